@@ -1,0 +1,1 @@
+"""From canonical events to a Response."""

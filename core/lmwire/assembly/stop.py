@@ -1,0 +1,136 @@
+"""Stop sequences on the client (MAP-13, MAP-22). All text parts count as one text."""
+
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
+
+from lmwire.vocabulary.events import StreamDeltaEvent, StreamEvent, TextDelta
+from lmwire.vocabulary.parts import Part, RefusalPart, TextPart
+from lmwire.vocabulary.response import Response, TokenLogprob
+
+
+class StopCutter:
+    """Holds back a delta that may end in the start of a sequence, and what follows it.
+
+    After a hit it discards text. Other events still pass if `keep_rest` is set.
+    """
+
+    def __init__(self, stop: Sequence[str], keep_rest: bool) -> None:
+        self.hit = False
+        self._stop = stop
+        self.keep_rest = keep_rest
+        self._held: list[StreamEvent] = []
+        self._text = ""  # of the held events
+
+    def feed(self, events: Iterable[StreamEvent]) -> list[StreamEvent]:
+        passed: list[StreamEvent] = []
+        for event in events:
+            delta = _text_delta(event)
+            if self.hit:
+                passed += [event] if self.keep_rest and delta is None else []
+            elif delta is None or not delta.text:
+                (self._held if self._held else passed).append(event)
+            else:
+                self._held.append(event)
+                self._text += delta.text
+                passed += self._release(_open_from(self._text, self._stop))
+        return passed
+
+    def flush(self) -> list[StreamEvent]:
+        return self._release(len(self._text))
+
+    def _release(self, settled: int) -> list[StreamEvent]:
+        """Pass on what lies before `settled`, from where a sequence may still begin."""
+        found = _first_hit(self._text, self._stop)
+        # A longer sequence that began earlier could still complete, and would cut earlier.
+        self.hit |= found is not None and found <= settled
+        room = found if self.hit and found is not None else settled
+        count = 0
+        for event in self._held:
+            if (delta := _text_delta(event)) is not None:
+                if len(delta.text) > room:
+                    break
+                room -= len(delta.text)
+                self._text = self._text[len(delta.text) :]
+            count += 1
+        passed, self._held = self._held[:count], self._held[count:]
+        if self.hit and self._held:
+            cut, *rest = self._held
+            self._held, self._text = [], ""
+            if room and (delta := _text_delta(cut)):
+                passed.append(StreamDeltaEvent(_cut_delta(delta, room)))
+            passed += self.feed(rest)
+        return passed
+
+
+def apply_client_side_stop(response: Response, stop: Sequence[str]) -> Response:
+    """Cut the text before the first stop sequence, and remove every later part."""
+    sequences = [stop] if isinstance(stop, str) else stop
+    text = response.text
+    if (found := _first_hit(text, [s for s in sequences if s])) is None:
+        return response
+    parts: list[Part] = []
+    room = found
+    for part in response.message.parts:
+        if isinstance(part, TextPart | RefusalPart):
+            if len(part.text) > room:
+                parts += [replace(part, text=part.text[:room])] if room else []
+                break
+            room -= len(part.text)
+        parts.append(part)
+    logprobs, complete = _logprobs_before(response.logprobs or (), text, found)
+    return replace(
+        response,
+        message=replace(response.message, parts=tuple(parts) or (TextPart(""),)),
+        finish_reason="tool_call" if any(p.type == "tool_call" for p in parts) else "stop",
+        logprobs=logprobs or None,
+        logprobs_complete=response.logprobs_complete and complete,
+    )
+
+
+def _text_delta(event: StreamEvent) -> TextDelta | None:
+    if type(event) is StreamDeltaEvent and type(event.delta) is TextDelta:
+        return event.delta
+    return None
+
+
+def _first_hit(text: str, stop: Sequence[str]) -> int | None:
+    return min([at for sequence in stop if (at := text.find(sequence)) >= 0], default=None)
+
+
+def _open_from(text: str, stop: Sequence[str]) -> int:
+    """Where the longest ending of `text` begins that could grow into a sequence."""
+    earliest = len(text)
+    for sequence in stop:
+        at = text.find(sequence[0], max(0, len(text) - len(sequence) + 1), earliest)
+        while at >= 0 and not sequence.startswith(text[at:]):
+            at = text.find(sequence[0], at + 1, earliest)
+        earliest = earliest if at < 0 else at
+    return earliest
+
+
+def _cut_delta(delta: TextDelta, at: int) -> TextDelta:
+    logprobs, complete = _logprobs_before(delta.logprobs, delta.text, at)
+    complete &= delta.logprobs_complete
+    return replace(delta, text=delta.text[:at], logprobs=logprobs, logprobs_complete=complete)
+
+
+def _logprobs_before(
+    logprobs: tuple[TokenLogprob, ...], text: str, at: int
+) -> tuple[tuple[TokenLogprob, ...], bool]:
+    """The tokens that lie wholly before `at`, and whether they cover all the text there."""
+    if not logprobs or not at:
+        return (), True
+    # Bytes, because a token can be part of a character.
+    rest, count = text[:at].encode(), 0
+    offset = 0
+    for entry in logprobs:
+        spelling = token_bytes(entry)
+        if offset == len(rest) or not rest.startswith(spelling, offset):
+            break
+        offset, count = offset + len(spelling), count + 1
+    return logprobs[:count], offset == len(rest)
+
+
+def token_bytes(entry: TokenLogprob) -> bytes:
+    return bytes([b & 255 for b in entry.bytes]) if entry.bytes else entry.token.encode()

@@ -1,0 +1,56 @@
+"""The dialects, and the registry that loads each when it is first used."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+
+from lmwire.framing.base import Framer
+from lmwire.framing.sse import SseFramer
+from lmwire.reading.reader import Reader
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoints
+
+    from lmwire.requests.draft import Draft
+    from lmwire.writing.writer import StreamWriter
+
+BUILT_IN = ("openai_chat", "openai_responses", "anthropic", "gemini", "bedrock", "ollama")
+
+
+class Dialect(Struct, frozen=True):
+    """A wire format. Register one under the entry point group `lmwire.dialects`."""
+
+    name: str
+    reader: type[Reader[Any]]
+    framer: type[Framer] = SseFramer
+    write_request: Callable[[Draft], None] | None = None
+    writer: type[StreamWriter] | None = None
+    takes_stop: bool = True  # whether its requests can carry stop sequences
+
+
+@cache
+def get_dialect(name: str) -> Dialect:
+    """The dialect of that name. Raises ValueError, which lists the known ones."""
+    dialect: Dialect
+    if name in BUILT_IN:
+        dialect = import_module(f"lmwire.dialects.{name}").DIALECT
+    elif name in _registered().names:
+        dialect = _registered()[name].load()
+    else:
+        raise ValueError(f"unknown dialect {name!r}; known: {', '.join(dialect_names())}")
+    return dialect
+
+
+def dialect_names() -> list[str]:
+    return [*BUILT_IN, *sorted(_registered().names.difference(BUILT_IN))]
+
+
+def _registered() -> EntryPoints:
+    from importlib.metadata import entry_points  # slow to import, and seldom needed
+
+    return entry_points(group="lmwire.dialects")

@@ -1,0 +1,62 @@
+"""Builds a call's arguments from Vertex's `partialArgs`: pieces of values, by JSON path."""
+
+import re
+from typing import Any
+
+from lmwire.dialects.gemini import wire
+from lmwire.errors import StreamAssemblyError
+
+_STEP = re.compile(r"""\.([^.\[]+)|\[(\d{1,9})\]|\['((?:[^'\\]|\\.)*)'\]|\["((?:[^"\\]|\\.)*)"\]""")
+
+
+class PartialArgs:
+    def __init__(self, slot: int, opening: Any) -> None:
+        self.slot = slot
+        self._root: dict[str, Any] = dict(opening or {})
+        self._strings: dict[str, list[str]] = {}  # still growing, by path
+
+    def add(self, piece: wire.PartialArg) -> None:
+        path = piece.json_path
+        if piece.string_value is None and path not in self._strings:
+            value = piece.bool_value if piece.number_value is None else piece.number_value
+            return self._set(path, value)
+        if path not in self._strings:
+            self._set(path, "")  # takes its place in order
+        self._strings.setdefault(path, []).append(piece.string_value or "")
+        return None if piece.will_continue else self._set(path, "".join(self._strings.pop(path)))
+
+    def whole(self) -> dict[str, Any]:
+        if self._strings:
+            raise self.cut_off()
+        return self._root
+
+    def cut_off(self) -> StreamAssemblyError:
+        message = f"the arguments of the tool call at part {self.slot} are cut off"
+        return StreamAssemblyError(message, rule="LW-1", part_index=self.slot)
+
+    def _set(self, path: str, value: Any) -> None:
+        steps = _steps(path)
+        holder: Any = self._root
+        for step, following in zip(steps, [*steps[1:], None], strict=True):
+            if isinstance(holder, list) != isinstance(step, int):
+                raise ValueError("a partialArgs path contradicts an earlier one")
+            fresh = value if following is None else [] if isinstance(following, int) else {}
+            if isinstance(holder, list) and step == len(holder):
+                holder.append(fresh)
+            elif following is None or (isinstance(holder, dict) and step not in holder):
+                holder[step] = fresh
+            holder = holder[step]
+
+
+def _steps(path: str) -> list[str | int]:
+    steps: list[str | int] = []
+    at = 1
+    while path[:1] == "$" and (found := _STEP.match(path, at)):
+        name, index, single, double = found.groups()
+        steps.append(
+            int(index) if index else name or re.sub(r"\\(.)", r"\1", single or double or "")
+        )
+        at = found.end()
+    if not steps or at != len(path):
+        raise ValueError("a partialArgs path cannot be read")
+    return steps

@@ -1,0 +1,229 @@
+"""Reads Gemini. Slots number across the stream, and a chunk may continue the last (MAP-20)."""
+
+from itertools import zip_longest
+from typing import Any
+
+import msgspec
+
+from lmwire.dialects.gemini import wire
+from lmwire.dialects.gemini.partial_args import PartialArgs
+from lmwire.errors import InvalidRequestError
+from lmwire.limits import Limits
+from lmwire.reading.logprobs import finite
+from lmwire.reading.reader import Reader
+from lmwire.reading.usage import checked_usage
+from lmwire.vocabulary.events import AudioDelta, ImageDelta
+from lmwire.vocabulary.response import TokenLogprob, TopLogprob, Usage
+
+
+class GeminiReader(Reader[wire.Chunk]):
+    frame_type = wire.Chunk
+    label = "gemini"
+
+    def __init__(self, limits: Limits) -> None:
+        super().__init__(limits)
+        self._id: object = object()
+        self._began = False
+        self._last = -1
+        self._last_kind = ""  # what can continue the last slot: "text", "thought" or "audio"
+        self._last_signed = -1
+        self._last_text = 0
+        self._logprobs: tuple[TokenLogprob, ...] = ()  # waiting for their text
+        self._streaming: PartialArgs | None = None
+        self._sources: list[wire.GroundingChunk] = []
+        self._cited: dict[tuple[str | None, ...], None] = {}
+
+    def read(self, chunk: wire.Chunk) -> None:
+        counts = chunk.usage_metadata
+        if counts is not None and (counts.total_token_count or counts != _NO_COUNTS):
+            self.count(counts)
+        if chunk.error or chunk.prompt_feedback is not None:
+            self._read_refusal(chunk)
+        for candidate in chunk.candidates or ():
+            if candidate.index:
+                self.skip(f"candidates[{candidate.index}]", "candidate")
+                continue
+            if chunk.response_id != self._id:
+                self._identify(chunk)
+            if candidate.logprobs_result is not None:
+                self._logprobs += _read_logprobs(candidate.logprobs_result)
+            if candidate.content is not None:
+                self._read_parts(candidate.content.parts or [])
+            if candidate.grounding_metadata or candidate.citation_metadata:
+                self._read_citations(candidate)
+            if candidate.finish_reason:
+                self._finish(candidate.finish_reason, candidate.finish_message)
+
+    def usage(self) -> Usage:
+        counts: wire.Counts = self.counts
+        return checked_usage(
+            (counts.prompt_token_count or 0) + (counts.tool_use_prompt_token_count or 0),
+            (counts.candidates_token_count or 0) + (counts.thoughts_token_count or 0),
+            counts.total_token_count,
+            cache_read=counts.cached_content_token_count or 0,
+            reasoning=counts.thoughts_token_count or 0,
+            input_audio=_audio(counts.prompt_tokens_details, counts.tool_use_prompt_tokens_details),
+            output_audio=_audio(counts.candidates_tokens_details),
+        )
+
+    def close(self) -> None:
+        if self._streaming is not None and self.finish_reason != "stop":
+            raise self._streaming.cut_off()
+        self._close_call()  # its closing frame is sometimes missing
+
+    def _identify(self, chunk: wire.Chunk) -> None:
+        if not self._began:
+            self._began = True
+            self.start(chunk.response_id, chunk.model_version)
+        elif not chunk.response_id:
+            return
+        elif self._id and self.slots and self.finish_reason is None:
+            raise self.spliced()
+        self._id = chunk.response_id
+
+    def _read_refusal(self, chunk: wire.Chunk) -> None:
+        if chunk.error:
+            raise self.error(chunk.error)
+        if (feedback := chunk.prompt_feedback) and (reason := feedback.block_reason):
+            detail = f": {feedback.block_reason_message}" if feedback.block_reason_message else ""
+            message = f"the prompt was blocked ({reason}){detail}"
+            raise InvalidRequestError(message, provider_code=reason, rule="LW-4")
+
+    def _finish(self, word: str, detail: str | None) -> None:
+        if word != "FINISH_REASON_UNSPECIFIED":
+            self.finish(word, detail)
+
+    def _read_parts(self, parts: list[wire.Part]) -> None:
+        first = True
+        for part in parts:
+            if text := part.text:
+                kind = "thought" if part.thought else "text"
+                if not first or kind != self._last_kind or part.thought_signature:
+                    self._place(kind, first, part)
+                if part.thought:
+                    self.thinking(self._last, text)
+                else:
+                    self.text(self._last, text, self._logprobs)
+                    self._logprobs = ()
+            elif not self._read_other(part, first):
+                continue
+            if part.thought_signature:
+                self._last_signed = self._last
+                self.keep("thought_signature", {"value": part.thought_signature}, self._last)
+            first = False
+
+    def _place(self, kind: str, first: bool, part: wire.Part) -> int:
+        """The slot for a part. A slot has room for one signature."""
+        taken = part.thought_signature and self._last_signed == self._last
+        if not (first and kind and kind == self._last_kind) or taken:
+            self._last, self._last_kind = self._last + 1, kind
+        if kind == "text":
+            self._last_text = self._last
+        return self._last
+
+    def _read_other(self, part: wire.Part, first: bool) -> bool:
+        """Read a part that has no text. True if it took a slot."""
+        if part.function_call is not None:
+            return self._read_call(part.function_call, part)
+        if media := part.inline_data or part.file_data:
+            return self._read_media(media, part, first)
+        if (
+            part.executable_code
+            or part.code_execution_result
+            or part.tool_call
+            or part.tool_response
+        ):
+            self.keep_block(msgspec.to_builtins(part))
+            self._last_kind = ""
+        elif part.thought_signature:
+            slot = self._place("thought" if part.thought else "text", first, part)
+            if part.thought and slot not in self.slots:
+                self.thinking(slot, "")
+            return True
+        elif part.text is None and not part.thought:
+            self.skip("candidates[0].content.parts", "unknown part")
+        return False
+
+    def _read_media(self, media: wire.Media, part: wire.Part, first: bool) -> bool:
+        kind = media.mime_type or "image/png"
+        if part.thought or not kind.startswith(("audio/", "image/")):
+            self.skip("candidates[0].content.parts", f"draft {kind}" if part.thought else kind)
+            self.keep_block(msgspec.to_builtins(part))
+            return False
+        audio = kind.startswith("audio/")
+        slot = self._place("audio" if audio else "", first, part)
+        self.media(
+            (AudioDelta if audio else ImageDelta)(media.data, media.file_uri, None, slot, kind)
+        )
+        return True
+
+    def _read_call(self, call: wire.FunctionCall, part: wire.Part) -> bool:
+        if call.name or (self._streaming is None and (call.args or call.partial_args)):
+            self._close_call()
+            slot = self._place("", False, part)
+            if not call.will_continue and not call.partial_args:
+                self.call(slot, call.args or {}, call.id, call.name)
+                return True
+            self.call(slot, "", call.id, call.name)
+            self._streaming = PartialArgs(slot, call.args)
+        if self._streaming is None:
+            return False
+        for piece in call.partial_args or ():
+            self._streaming.add(piece)
+        if not call.will_continue:
+            self._close_call()
+        return True
+
+    def _close_call(self) -> None:
+        streaming, self._streaming = self._streaming, None
+        if streaming is not None:
+            self.call(streaming.slot, streaming.whole())
+
+    def _read_citations(self, candidate: wire.Candidate) -> None:
+        if recited := candidate.citation_metadata:
+            for source in recited.citations or recited.citation_sources or ():
+                self._cite(None, source)
+        if not (grounding := candidate.grounding_metadata):
+            return
+        # Indices count across the stream, and a chunk may or may not repeat earlier sources.
+        fresh = grounding.grounding_chunks or []
+        repeated = len(self._sources) if fresh[: len(self._sources)] == self._sources else 0
+        self._sources += fresh[repeated:]
+        self.reserve(len(self._sources))
+        for support in grounding.grounding_supports or ():
+            for index in support.grounding_chunk_indices or ():
+                if 0 <= index < len(self._sources):
+                    self._cite(support.segment and support.segment.text, _of(self._sources[index]))
+        for chunk in () if grounding.grounding_supports else fresh:
+            self._cite(None, _of(chunk))
+
+    def _cite(self, text: str | None, source: wire.Source) -> None:
+        if (text, source.uri, source.title) not in self._cited:
+            self._cited[text, source.uri, source.title] = None
+            self.cite(self._last_text, text, source.uri, source.title)
+
+
+_NO_COUNTS = wire.Counts()
+
+
+def _of(chunk: wire.GroundingChunk) -> wire.Source:
+    return chunk.web or chunk.retrieved_context or chunk.maps or wire.Source()
+
+
+def _audio(*breakdowns: list[wire.Modality] | None) -> int | None:
+    found = [e.token_count or 0 for b in breakdowns for e in b or () if e.modality == "AUDIO"]
+    return sum(found) if found else None
+
+
+def _read_logprobs(result: wire.Logprobs) -> tuple[TokenLogprob, ...]:
+    def fields(token: wire.Token) -> Any:
+        return token.token, finite(token.log_probability), None, token.token_id
+
+    chosen = result.chosen_candidates or []
+    tops = [
+        tuple(TopLogprob(*fields(token)) for token in step.candidates or ())
+        for step in (result.top_candidates or [])[: len(chosen)]
+    ]
+    return tuple(
+        TokenLogprob(*fields(token), top=top or ()) for token, top in zip_longest(chosen, tops)
+    )

@@ -1,0 +1,2 @@
+def write_request(draft):
+    raise NotImplementedError

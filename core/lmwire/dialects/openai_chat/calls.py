@@ -1,0 +1,118 @@
+"""Tells which call a Chat fragment belongs to, when index, id and name are all unreliable."""
+
+from typing import Any
+
+from lmwire.framing.braces import BraceScanner
+from lmwire.reading.reader import Reader, json_text, same_json
+
+
+class Call:
+    def __init__(self, slot: int, id: str | None, name: str | None) -> None:
+        self.slot, self.id, self.name = slot, id, name
+        self.fragments: list[str] = []
+        # Some servers open with "{}" and then send the real arguments, so that one waits.
+        self.placeholder = False
+        self._scanner = BraceScanner()
+        self._scanned = 0
+        self._closed = False
+
+    def is_whole(self) -> bool:
+        """Whether the arguments' object has closed. Looks at each fragment once at most."""
+        if not self._closed:
+            fresh = "".join(self.fragments[self._scanned :]).encode()
+            self._scanned, self._closed = len(self.fragments), bool(self._scanner.find_end(fresh))
+        return self._closed
+
+
+class Calls:
+    def __init__(self, reader: Reader[Any]) -> None:
+        self._reader = reader
+        self._by_index: dict[int | None, Call] = {}
+        self._by_id: dict[str, Call] = {}
+        self._all: list[Call] = []
+        self._slots = 0
+
+    def next_slot(self) -> int:
+        self._slots += 1
+        return self._slots - 1
+
+    def read(self, index: int | None, id: str | None, name: str | None, input: Any) -> int | None:
+        """Read one streamed entry. Returns its call's slot."""
+        text = input if type(input) is str else "" if input is None else json_text(input)
+        call = self._by_index.get(index)
+        if call is None or id or name:
+            call = self._find(index, id)
+            if call is None and not (id or name or text):
+                return None
+            if call is None or (name and self._opens_another(call, id, name, text)):
+                return self.open(index, id, name, text)
+            self._by_index[index] = call
+            self._learn(call, id, name)
+        if text and not (text[0] == "{" and self._restates(call, text)):
+            self._append(call, text)
+        return call.slot
+
+    def open(self, index: int | None, id: str | None, name: str | None, text: str) -> int:
+        call = Call(self.next_slot(), id, name)
+        self._all.append(call)
+        self._by_index[index] = self._by_index[None] = call
+        call.placeholder = text == "{}"
+        call.fragments += [] if call.placeholder or not text else [text]
+        # Results are matched by id, so one that a server reuses is replaced (MAP-9).
+        shown = None if id in self._by_id else id
+        if id:
+            self._by_id[id] = call
+        self._reader.call(call.slot, "".join(call.fragments), shown, name)
+        return call.slot
+
+    def close(self) -> None:
+        for call in self._all:
+            if call.placeholder and not call.fragments:
+                self._append(call, "{}")
+
+    def _find(self, index: int | None, id: str | None) -> Call | None:
+        at_index = self._by_index.get(index)
+        if at_index is not None and at_index.id == id:
+            return at_index
+        known = self._by_id.get(id or "")
+        if known is not None and (at_index is not None or not known.is_whole()):
+            return known
+        return at_index
+
+    def _opens_another(self, call: Call, id: str | None, name: str, text: str) -> bool:
+        if call.name is None:
+            return False
+        whole = call.is_whole() or (call.placeholder and not call.fragments)
+        if id and call.id and id != call.id:
+            return whole or not call.fragments or name != call.name
+        if call.id is None and not call.fragments and name != call.name:
+            return True
+        if not whole:
+            return False
+        if name != call.name:
+            return True
+        if call.id is None:  # with no ids to go by, only a copy of several fragments is a resend
+            return bool(text) and not (len(call.fragments) > 1 and self._restates(call, text))
+        return text[:1] == "{" and call.is_whole() and not self._restates(call, text)
+
+    def _learn(self, call: Call, id: str | None, name: str | None) -> None:
+        """Take an id or a name that comes late, or a name that comes in pieces."""
+        new_id = id if call.id is None else None
+        new_name = None
+        if name and name != call.name and not (call.name and call.fragments):
+            known = call.name or ""
+            new_name = name if name.startswith(known) else known + name
+        if new_id or new_name:
+            call.id, call.name = call.id or new_id, new_name or call.name
+            self._by_id.update({new_id: call} if new_id else {})
+            self._reader.call(call.slot, "", new_id, new_name)
+
+    def _restates(self, call: Call, text: str) -> bool:
+        if not call.fragments:
+            call.placeholder |= text == "{}"
+            return text == "{}"
+        return call.is_whole() and same_json("".join(call.fragments), text)
+
+    def _append(self, call: Call, text: str) -> None:
+        call.fragments.append(text)
+        self._reader.call(call.slot, text)

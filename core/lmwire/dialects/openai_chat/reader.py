@@ -1,0 +1,269 @@
+"""Reads Chat Completions. Thinking, text and the first call share slot 0 (MAP-9)."""
+
+from typing import Any
+
+import msgspec
+
+from lmwire.dialects.openai_chat import wire
+from lmwire.dialects.openai_chat.calls import Calls
+from lmwire.limits import Limits
+from lmwire.reading.logprobs import read_logprobs
+from lmwire.reading.reader import Reader, json_text
+from lmwire.reading.usage import checked_usage
+from lmwire.vocabulary.events import AudioDelta
+from lmwire.vocabulary.response import TokenLogprob, Usage
+
+_NO_DETAILS = wire.TokenDetails()
+
+
+class ChatReader(Reader[wire.Chunk]):
+    frame_type = wire.Chunk
+    label = "openai_chat"
+
+    def __init__(self, limits: Limits) -> None:
+        super().__init__(limits)
+        self._calls = Calls(self)
+        self._id: object = object()
+        self._began_at: int | None = None  # the frame; -1 once ids have proved unstable
+        self._whole = False
+        self._details: list[tuple[dict[str, Any], list[str]]] = []
+        self._sources: list[Any] = []
+        self._custom: dict[int | None, tuple[int, list[str]]] = {}
+
+    def read(self, chunk: wire.Chunk) -> None:
+        if chunk.usage is not None or chunk.x_groq is not None or chunk.citations:
+            self._read_extras(chunk)
+        for choice in chunk.choices or ():
+            if choice.index:
+                self.skip(f"choices[{choice.index}]", "choice")
+                continue
+            if chunk.id != self._id:
+                self._identify(chunk, choice)
+            delta = choice.delta
+            # Nearly every chunk is text and nothing else.
+            if (
+                delta is not None
+                and type(text := delta.content) is str
+                and choice.logprobs is None
+                and not (delta.reasoning_content or delta.reasoning or delta.tool_calls)
+                and not (delta.refusal or delta.reasoning_details or delta.reasoning_text)
+                and not (delta.function_call or delta.annotations or delta.audio or delta.images)
+                and not delta.extra_content
+            ):
+                if text:
+                    self.text(0, text)
+            else:
+                self._read_choice(choice)
+            if choice.finish_reason or choice.usage is not None or choice.error:
+                self._read_ending(choice, chunk)
+        if chunk.error or (chunk.message and not chunk.choices):
+            self._read_error(chunk)
+
+    def read_body(self, body: wire.Chunk) -> None:
+        self._whole = bool(body.choices and body.choices[0].message)
+        self.read(body)
+        if self._whole:
+            self.terminate()
+
+    def usage(self) -> Usage:
+        counts: wire.Counts = self.counts
+        read = counts.prompt_tokens_details or _NO_DETAILS
+        written = counts.completion_tokens_details or _NO_DETAILS
+        prompt, output, total = counts.prompt_tokens, counts.completion_tokens, counts.total_tokens
+        if output is not None and total == (prompt or 0) + output + (written.reasoning_tokens or 0):
+            output += written.reasoning_tokens or 0  # xAI counts reasoning beside the completion
+        return checked_usage(
+            prompt,
+            output,
+            total,
+            cache_read=counts.cached_tokens if read.cached_tokens is None else read.cached_tokens,
+            cache_write=read.cache_write_tokens,
+            reasoning=written.reasoning_tokens,
+            input_audio=read.audio_tokens,
+            output_audio=written.audio_tokens,
+        )
+
+    def close(self) -> None:
+        self._calls.close()
+        for slot, pieces in self._custom.values():
+            if self.finish_reason not in ("length", "content_filter"):
+                self.call(slot, {"input": "".join(pieces)})
+        for url in self._sources:
+            self.cite(0, None, url if isinstance(url, str) else None, None)
+        if any(entry.get("signature") or entry.get("data") for entry, _ in self._details):
+            details = [{**e, _text_key(e): "".join(t)} if t else e for e, t in self._details]
+            self.keep("reasoning_details", {"details": details})
+
+    def _identify(self, chunk: wire.Chunk, choice: wire.Choice) -> None:
+        if self._began_at is None:
+            if choice.text is not None and choice.delta is None and choice.message is None:
+                return
+            self._began_at = self.frames
+            self.start(str(chunk.id or ""), chunk.model)
+        elif not chunk.id:
+            return
+        else:
+            # Some servers give each chunk an id of its own. A steady id that changes, with the
+            # role said anew, is a retry spliced into the body.
+            steady = self._id and 0 < self._began_at < self.frames - 1
+            restarts = choice.delta and choice.delta.role and not choice.finish_reason
+            if steady and restarts and self.slots and self.finish_reason is None:
+                raise self.spliced()
+            self._began_at = -1
+        self._id = chunk.id
+
+    def _read_error(self, chunk: wire.Chunk) -> None:
+        # vLLM's errors have no envelope. A `message` that is an object is another dialect's.
+        if chunk.error or isinstance(chunk.message, str):
+            raise self.error(chunk.error or {"message": chunk.message, "code": chunk.code})
+
+    def _read_extras(self, chunk: wire.Chunk) -> None:
+        self._count(chunk.usage or (chunk.x_groq.usage if chunk.x_groq else None))
+        self._sources = chunk.citations or self._sources  # Perplexity restates them every time
+        if chunk.x_groq and chunk.x_groq.error:
+            raise self.error(chunk.x_groq.error)
+
+    def _count(self, counts: wire.Counts | None) -> None:
+        if counts is None or counts == _NO_COUNTS:
+            return
+        if self.counts is None or counts.prompt_tokens:
+            self.count(counts)
+        elif counts.completion_tokens:  # output alone, after the input was counted
+            self.count(msgspec.structs.replace(counts, prompt_tokens=self.counts.prompt_tokens))
+
+    def _read_ending(self, choice: wire.Choice, chunk: wire.Chunk) -> None:
+        self._count(None if chunk.usage else choice.usage)
+        if choice.error or chunk.error:
+            raise self.error(choice.error or chunk.error)
+        if choice.finish_reason and choice.finish_reason != "null":
+            self.finish(choice.finish_reason)
+
+    def _read_choice(self, choice: wire.Choice) -> None:
+        # In a stream, `message` repeats the deltas; it counts only where there are none.
+        delta = choice.delta
+        if self._whole or (delta is None and not self.slots):
+            delta = choice.message
+        if delta is None:
+            return
+        thought = delta.reasoning_content or delta.reasoning or delta.reasoning_text
+        if delta.reasoning_details:
+            thought = self._read_details(delta.reasoning_details, thought)
+        if thought:
+            self.thinking(0, thought)
+        if delta.content or choice.logprobs:
+            logprobs = read_logprobs(choice.logprobs and choice.logprobs.content)
+            self._read_content(delta.content or "", logprobs)
+        if delta.tool_calls:
+            for entry in delta.tool_calls:
+                self._read_call(entry)
+        if delta.refusal or delta.function_call or delta.annotations or delta.audio or delta.images:
+            self._read_rarities(delta)
+        if delta.extra_content and self.finish_reason is None:
+            self._keep_extra(delta.extra_content, None)
+
+    def _read_content(
+        self, content: str | list[wire.ContentPart | str], logprobs: tuple[TokenLogprob, ...]
+    ) -> None:
+        for part in [content] if isinstance(content, str) else content:
+            if isinstance(part, str) or part.type in ("text", "output_text"):
+                text = part if isinstance(part, str) else part.text
+                if text or logprobs:
+                    self.text(0, text or "", logprobs)
+                    logprobs = ()
+            elif part.type in ("thinking", "reasoning"):
+                inner = part.thinking or part.text or ""
+                text = inner if isinstance(inner, str) else "".join(p.text or "" for p in inner)
+                if text:
+                    self.thinking(0, text)
+            elif part.type == "refusal" and part.refusal:
+                self.refusal(0, part.refusal)
+            elif part.image_url:
+                url = part.image_url
+                self.image(
+                    self._calls.next_slot(), url if isinstance(url, str) else url["url"] + ""
+                )
+            else:
+                self.skip("choices[0].content", part.type)
+
+    def _read_call(self, entry: wire.ToolCall) -> None:
+        id = str(entry.id) if entry.id else None
+        function = entry.function or wire.Function()
+        slot: int | None
+        if entry.custom and not function.name and (entry.custom.name or entry.custom.input):
+            slot = self._read_custom(entry.index, id, entry.custom)
+        elif self._whole:
+            input = "" if function.arguments is None else function.arguments
+            slot = self._calls.open(None, id, function.name, _as_text(input))
+        else:
+            slot = self._calls.read(entry.index, id, function.name, function.arguments)
+        if entry.extra_content and slot is not None:
+            self._keep_extra(entry.extra_content, slot)
+
+    def _read_custom(self, index: int | None, id: str | None, custom: wire.Custom) -> int:
+        """A custom tool takes free text, which becomes `{"input": text}` once it is whole."""
+        if self._whole or index not in self._custom:
+            slot = self._calls.next_slot()
+            index = -1 - slot if self._whole else index
+            self._custom[index] = slot, []
+            self.call(slot, "", id, custom.name)
+            self.keep("call_item", {"type": "custom"}, slot)
+        slot, pieces = self._custom[index]
+        pieces.append(custom.input or "")
+        return slot
+
+    def _keep_extra(self, extra: dict[str, Any], slot: int | None) -> None:
+        """Gemini's compatible endpoint signs its turns here."""
+        if "signature" in json_text(extra):
+            self.keep("extra_content", extra, slot)
+
+    def _read_rarities(self, delta: wire.Delta) -> None:
+        if delta.refusal:
+            self.refusal(0, delta.refusal)
+        if (legacy := delta.function_call) and not delta.tool_calls:
+            self._calls.read(0, None, legacy.name, legacy.arguments)
+        for note in delta.annotations or ():
+            if source := note.url_citation:
+                self.cite(0, source.content, source.url, source.title)
+            elif note.type != "file":  # OpenRouter's parse of a file that the caller sent
+                self.skip("choices[0].annotations", note.type)
+        if delta.images:
+            self._read_content(list(delta.images), ())
+        if audio := delta.audio:
+            if audio.transcript and not delta.content:
+                self.text(0, audio.transcript)
+            if audio.data:
+                self.media(AudioDelta(audio.data, media_type=_audio_type(audio.data, self._whole)))
+
+    def _read_details(self, entries: list[dict[str, Any]], thought: str | None) -> str:
+        """OpenRouter repeats its reasoning here, with signatures. Snowflake has it only here."""
+        said = []
+        for entry in entries:
+            text = entry.get(_text_key(entry))
+            last = self._details[-1][0] if self._details else {}
+            same = all(last.get(key) == entry.get(key) for key in ("type", "index"))
+            if not last or not same or last.get("signature") or last.get("data"):
+                self.reserve(len(self._details) + 1)
+                self._details.append(({}, []))
+            self._details[-1][0].update({k: v for k, v in entry.items() if v not in (None, "")})
+            if text and isinstance(text, str):
+                self._details[-1][1].append(text)
+                said.append(text)
+        return thought or "".join(said)
+
+
+_NO_COUNTS = wire.Counts()
+
+
+def _text_key(detail: dict[str, Any]) -> str:
+    return "summary" if detail.get("type") == "reasoning.summary" else "text"
+
+
+def _as_text(input: Any) -> str:
+    return input if isinstance(input, str) else json_text(input)
+
+
+def _audio_type(data: str, whole: bool) -> str:
+    """The wire does not say. Streams are always PCM; files open with their format's mark."""
+    marks = {"UklG": "wav", "SUQz": "mpeg", "//": "mpeg", "T2dn": "ogg", "ZkxhQ": "flac"}
+    found = (kind for mark, kind in marks.items() if whole and data.startswith(mark))
+    return f"audio/{next(found, 'pcm')}"

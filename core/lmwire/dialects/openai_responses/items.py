@@ -1,0 +1,182 @@
+"""An output item's final copy supplies what its fragments did not, or contradicts them (MAP-20)."""
+
+from typing import Any
+
+import msgspec
+
+from lmwire.dialects.openai_responses import wire
+from lmwire.errors import StreamAssemblyError
+from lmwire.reading.logprobs import read_logprobs
+from lmwire.reading.reader import Reader, json_text, same_json
+from lmwire.vocabulary.events import ImageDelta
+
+_PROVIDER_RUN = {
+    "web_search_call",
+    "x_search_call",
+    "file_search_call",
+    "code_interpreter_call",
+    "mcp_call",
+    "mcp_list_tools",
+    "tool_search_call",
+    "tool_search_output",
+    "shell_call",
+    "shell_call_output",
+    "custom_tool_call",
+    "program",
+    "program_output",
+    "compaction",
+}
+_FOR_THE_CALLER = {"local_shell_call", "computer_call", "apply_patch_call", "mcp_approval_request"}
+_ENVELOPE = {"type", "id", "call_id", "status", "execution", "caller", "namespace"}
+
+
+def is_for_the_caller(raw: dict[str, Any]) -> bool:
+    """Whether the caller must act on an item that is not a function call."""
+    kind = raw.get("type")
+    if kind == "custom_tool_call":  # xAI reports its own searches as these
+        return not str(raw.get("call_id")).startswith("xs_call")
+    if kind == "shell_call":
+        return not str((raw.get("environment") or {}).get("type")).startswith("container")
+    return kind in _FOR_THE_CALLER or raw.get("execution") == "client"
+
+
+class Item:
+    """What has been delivered of one output item."""
+
+    def __init__(self, reader: Reader[Any], slot: int) -> None:
+        self.slot = slot
+        self.opening: dict[str, Any] = {}
+        self.closed = False
+        self.text: list[str] = []  # or a call's arguments, or raw reasoning
+        self.summary: list[str] = []
+        self.summary_index = 0
+        self.declared: str | None = None  # by the fragments' own closing event
+        self.annotations = 0
+        self._reader = reader
+
+    def cite(self, note: wire.Annotation) -> None:
+        self.annotations += 1
+        self._reader.cite(self.slot, None, note.url, note.title or note.filename or note.file_id)
+
+    def may_be(self, raw: dict[str, Any]) -> bool:
+        """Whether `raw` is of this item's type, as far as that is known."""
+        return self.opening.get("type") in (None, raw.get("type"))
+
+    def close(self, raw: dict[str, Any]) -> None:
+        self.closed = True
+        kind = raw.get("type")
+        if kind == "message":
+            self._close_message(msgspec.convert(raw, wire.Item))
+        elif kind == "reasoning":
+            self._close_reasoning(msgspec.convert(raw, wire.Item))
+        elif kind == "function_call":
+            self._close_call(msgspec.convert(raw, wire.Item), raw)
+        elif kind == "image_generation_call":
+            item = msgspec.convert(raw, wire.Item)
+            self.show(item.result, item.output_format)
+        elif is_for_the_caller(raw):
+            self._close_other_call(raw)
+        else:
+            if kind not in _PROVIDER_RUN:
+                self._reader.skip(f"output[{self.slot}]", kind)
+            self._reader.keep_block(raw)
+
+    def abandon(self) -> None:
+        """The response ended with no final copy of this item."""
+        self.closed = True
+        kind = self.opening.get("type")
+        if kind == "function_call":
+            opening = None if self.text else self.opening.get("arguments")
+            self.close({**self.opening, "arguments": self.declared or opening or None})
+        elif is_for_the_caller(self.opening):
+            raise self._unfinished()
+        elif kind == "message" and self.declared and not self.text:
+            self._reader.text(self.slot, self.declared)
+
+    def show(self, image: str | None, format: str | None) -> None:
+        if image:
+            kind = f"image/{format or 'png'}"
+            self._reader.media(ImageDelta(image, part_index=self.slot, media_type=kind))
+
+    def _close_message(self, item: wire.Item) -> None:
+        contents = item.content or []
+        texts = [content.text or content.refusal or "" for content in contents]
+        if contents:
+            self._remainder(self.text, "".join(texts))
+        delivered = sum(map(len, self.text))
+        for content, text in zip(contents, texts, strict=True):
+            if not (rest := text[max(delivered, 0) :]):
+                if content.text is None and content.refusal is None:
+                    self._reader.skip(f"output[{self.slot}].content", content.type)
+            elif content.type == "refusal":
+                self._reader.refusal(self.slot, rest)
+            else:
+                self._reader.text(self.slot, rest, read_logprobs(content.logprobs) * (rest == text))
+            delivered -= len(text)
+        notes = [note for content in contents for note in content.annotations or ()]
+        for note in notes[self.annotations :]:
+            self.cite(note)
+        if item.phase and self.slot in self._reader.slots:
+            self._reader.keep("message_phase", {"phase": item.phase}, self.slot)
+
+    def _close_reasoning(self, item: wire.Item) -> None:
+        summary = "\n".join(part.text or "" for part in item.summary or ())
+        raw = "".join(part.text or "" for part in item.content or ())
+        # Servers that stream raw reasoning may copy it into the summary, which adds nothing.
+        if self.summary or (summary and not self.text):
+            rest = self._remainder(self.summary, summary) if summary else ""
+        else:
+            rest = self._remainder(self.text, raw) if raw else ""
+        if rest or self.slot not in self._reader.slots:
+            self._reader.thinking(self.slot, rest)
+        state = {"id": item.id, "encrypted_content": item.encrypted_content}
+        if state := {key: value for key, value in state.items() if value}:
+            self._reader.keep("reasoning_item", state, self.slot)
+
+    def _close_call(self, item: wire.Item, raw: dict[str, Any]) -> None:
+        sent, final = "".join(self.text), item.arguments
+        if final is None:
+            final = self.declared or sent
+        elif not isinstance(final, str):
+            final = json_text(final)
+        if self.declared and self.declared != final and not same_json(self.declared, final):
+            raise self._contradiction()
+        agreed = final == sent or same_json(sent, final)
+        rest = "" if agreed else self._remainder(self.text, final)
+        if not final and item.status == "incomplete":
+            raise self._unfinished()
+        if not final and item.status == "completed":
+            rest = "{}"
+        known = item.name == self.opening.get("name") and item.call_id == self.opening.get(
+            "call_id"
+        )
+        if rest or not known:
+            self._reader.call(self.slot, rest, item.call_id, item.name)
+        if extras := {key: raw[key] for key in ("namespace", "caller") if raw.get(key)}:
+            self._reader.keep("call_item", {"type": "function_call", **extras}, self.slot)
+
+    def _close_other_call(self, raw: dict[str, Any]) -> None:
+        """A tool call named after its type, whose input is the item's own fields."""
+        if raw.get("status") == "incomplete":
+            raise self._unfinished()
+        custom = raw["type"] == "custom_tool_call"
+        envelope = {k: v for k, v in raw.items() if k in _ENVELOPE or (custom and k == "name")}
+        input = {key: value for key, value in raw.items() if key not in envelope}
+        name = raw.get("name") if custom else raw["type"].removesuffix("_call")
+        id = raw.get("call_id") or raw.get("id")
+        self._reader.call(self.slot, input, *msgspec.convert((id, name), list[str | None]))
+        self._reader.keep("call_item", envelope, self.slot)
+
+    def _remainder(self, fragments: list[str], final: str) -> str:
+        sent = "".join(fragments)
+        if not final.startswith(sent):
+            raise self._contradiction()
+        return final[len(sent) :]
+
+    def _contradiction(self) -> StreamAssemblyError:
+        message = f"the final copy of part {self.slot} contradicts what was streamed"
+        return StreamAssemblyError(message, rule="MAP-20", part_index=self.slot)
+
+    def _unfinished(self) -> StreamAssemblyError:
+        message = f"the tool call at part {self.slot} was cut off"
+        return StreamAssemblyError(message, rule="LW-1", part_index=self.slot)

@@ -1,0 +1,254 @@
+"""Reads OpenAI's Responses API. An item's `output_index` is its slot."""
+
+from typing import Any
+
+import msgspec
+
+from lmwire.dialects.openai_responses import wire
+from lmwire.dialects.openai_responses.items import Item
+from lmwire.errors import ProviderError
+from lmwire.limits import Limits
+from lmwire.reading.logprobs import read_logprobs
+from lmwire.reading.reader import Reader, json_text
+from lmwire.reading.usage import checked_usage
+from lmwire.vocabulary.events import AudioDelta
+from lmwire.vocabulary.response import Usage
+
+_NO_DETAILS = wire.TokenDetails()
+_OPENING = {"response.created", "response.queued", "response.in_progress"}
+_ENDINGS = {"completed", "incomplete", "failed", "cancelled"}
+_CLOSING = {f"response.{word}" for word in (*_ENDINGS, "done")}
+
+
+class ResponsesReader(Reader[wire.Event]):
+    frame_type = wire.Event
+    body_type = wire.Body
+    label = "openai"
+
+    def __init__(self, limits: Limits) -> None:
+        super().__init__(limits)
+        self._all: dict[int, Item] = {}  # by slot
+        self._top = -1
+        self._items: dict[int | None, Item] = {}  # by the wire's index
+        self._by_id: dict[str, Item] = {}
+        self._latest: Item | None = None
+        self._first: wire.Body | None = None
+        self._restarted = False
+
+    def read(self, event: wire.Event) -> None:
+        if event.type == "response.output_text.delta" and (text := event.delta):
+            item = self._items.get(event.output_index) or self._item(event)
+            item.text.append(text)
+            self.text(item.slot, text, read_logprobs(event.logprobs) if event.logprobs else ())
+        elif handler := _HANDLERS.get(event.type):
+            handler(self, event)
+        elif event.error:
+            raise self.error(event.error)
+
+    def read_body(self, body: wire.Body) -> None:
+        if body.output is not None or body.error:
+            self._finish(body, body.status or "completed")
+
+    def knows(self, frame: dict[str, Any]) -> bool:
+        kind = frame.get("type")
+        return kind == "response.output_text.delta" or (type(kind) is str and kind in _HANDLERS)
+
+    def provider_data(self, frame: dict[str, Any]) -> Any:
+        return frame.get("response", frame)
+
+    def usage(self) -> Usage:
+        counts: wire.Counts = self.counts
+        read = counts.input_tokens_details or _NO_DETAILS
+        written = counts.output_tokens_details or _NO_DETAILS
+        return checked_usage(
+            counts.input_tokens,
+            counts.output_tokens,
+            counts.total_tokens,
+            cache_read=read.cached_tokens,
+            cache_write=read.cache_write_tokens,
+            reasoning=written.reasoning_tokens,
+            input_audio=read.audio_tokens,
+            output_audio=written.audio_tokens,
+        )
+
+    def close(self) -> None:
+        for item in self._all.values():
+            if not item.closed:
+                item.abandon()
+
+    def _item(self, event: wire.Event) -> Item:
+        """Ids change from event to event on some servers, and others send no index."""
+        if event.output_index is not None:
+            return self._items.get(event.output_index) or self._open(event.output_index)
+        raw = event.item or {}
+        for id in (event.item_id, raw.get("id"), raw.get("call_id")):
+            if id in self._by_id:
+                return self._by_id[id]
+        return self._latest if self._latest and not self._latest.closed else self._open(None)
+
+    def _open(self, index: int | None) -> Item:
+        """A new item. Some gateways number every item 0, so a taken slot gives way to the next."""
+        self.reserve(len(self._all) + 1 - len(self.slots))
+        slot = self._top + 1 if index is None or index in self._all else index
+        self._top = max(self._top, slot)
+        item = self._latest = self._all[slot] = Item(self, slot)
+        if index is not None:
+            self._items[index] = item
+        return item
+
+    def _on_opening(self, event: wire.Event) -> None:
+        body = event.response or wire.Body()
+        if self._first is None:
+            self._first = body
+            if not self.slots:
+                self.start(body.id, body.model)
+        elif event.type == "response.created" and self.slots:
+            if body.id != self._first.id:
+                raise self.spliced()
+            self._restarted = True
+
+    def _on_closing(self, event: wire.Event) -> None:
+        body, said = event.response or wire.Body(), event.type.removeprefix("response.")
+        usual = said in ("completed", "done")
+        self._finish(body, body.status if usual and body.status in _ENDINGS else said)
+
+    def _finish(self, body: wire.Body, status: str) -> None:
+        if body.usage is not None:
+            self.count(body.usage)
+        if body.error:
+            raise self.error(body.error)
+        if self._first is None and not self.slots:
+            self._first = body
+            self.start(body.id, body.model)
+        if status in ("queued", "in_progress"):
+            raise ProviderError(
+                f"the response is still {status}", provider_code=status, rule="LW-2"
+            )
+        why = body.incomplete_details.reason if body.incomplete_details else None
+        if status == "incomplete" or (why and status == "completed"):
+            self.finish(why or "length")
+            if self.finish_reason == "stop":  # whatever the word, the answer is not whole
+                self.finish(status, why)
+        else:
+            self.finish("completed" if status == "done" else status)
+        self._read_output(body.output or [])
+        self.close()
+        self.terminate()
+
+    def _read_output(self, output: list[dict[str, Any]]) -> None:
+        """The closing event's copies stand in for item events that never came."""
+        streamed = dict(self._all)
+        for index, raw in enumerate(output):
+            item = self._by_id.get(_id(raw)) if streamed else None
+            if item is None and index in streamed and streamed[index].may_be(raw):
+                item = streamed[index]
+            if item is None and len(output) > len(self._all):
+                item = self._open(index)
+            if item is not None and not item.closed:
+                item.close(raw)
+
+    def _on_item_added(self, event: wire.Event) -> None:
+        raw, item = event.item or {}, self._items.get(event.output_index)
+        if item is not None and item.opening and self._restarted:
+            raise self.spliced()
+        if item is not None and item.opening and _id(raw) == _id(item.opening) and not item.closed:
+            return
+        if item is None or item.opening or item.closed:
+            item = self._open(event.output_index)
+        item.opening = raw
+        self._register(item, raw)
+        if raw.get("type") == "function_call":
+            call = msgspec.convert(raw, wire.Item)
+            self.call(item.slot, "", call.call_id, call.name)
+
+    def _on_item_done(self, event: wire.Event) -> None:
+        raw = event.item or {}
+        item = self._item(event)
+        if item.closed or _id(raw) != _id(item.opening):
+            named = self._by_id.get(_id(raw))
+            item = named or (self._open(event.output_index) if item.closed else item)
+        if not item.closed:
+            self._register(item, raw)
+            item.close(raw)
+
+    def _register(self, item: Item, raw: dict[str, Any]) -> None:
+        for key in ("id", "call_id"):
+            if (id := raw.get(key)) and isinstance(id, str):
+                self._by_id[id] = item
+
+    def _on_arguments(self, event: wire.Event) -> None:
+        if event.delta:
+            item = self._item(event)
+            item.text.append(event.delta)
+            self.call(item.slot, event.delta)
+
+    def _on_arguments_done(self, event: wire.Event) -> None:
+        said = event.arguments
+        self._item(event).declared = said if isinstance(said, str | None) else json_text(said)
+
+    def _on_text_done(self, event: wire.Event) -> None:
+        self._item(event).declared = event.text
+
+    def _on_refusal(self, event: wire.Event) -> None:
+        if event.delta:
+            item = self._item(event)
+            item.text.append(event.delta)
+            self.refusal(item.slot, event.delta)
+
+    def _on_reasoning(self, event: wire.Event) -> None:
+        if event.delta:
+            item = self._item(event)
+            item.text.append(event.delta)
+            self.thinking(item.slot, event.delta)
+
+    def _on_summary(self, event: wire.Event) -> None:
+        if text := event.delta:
+            item = self._item(event)
+            if (index := event.summary_index or 0) > item.summary_index:
+                self.reserve(index - item.summary_index)
+                text, item.summary_index = "\n" * (index - item.summary_index) + text, index
+            item.summary.append(text)
+            self.thinking(item.slot, text)
+
+    def _on_annotation(self, event: wire.Event) -> None:
+        self._item(event).cite(event.annotation or wire.Annotation())
+
+    def _on_preview(self, event: wire.Event) -> None:
+        self._item(event).show(event.partial_image_b64, event.output_format)
+
+    def _on_audio(self, event: wire.Event) -> None:
+        self.media(
+            AudioDelta(event.delta, part_index=self._item(event).slot, media_type="audio/pcm")
+        )
+
+    def _on_transcript(self, event: wire.Event) -> None:
+        self.text(self._item(event).slot, event.delta or "")
+
+    def _on_error(self, event: wire.Event) -> None:
+        raise self.error(event.error or {"code": event.code, "message": event.message})
+
+
+def _id(raw: dict[str, Any]) -> str:
+    return str(raw.get("id") or raw.get("call_id") or "")
+
+
+_HANDLERS = {
+    **dict.fromkeys(_OPENING, ResponsesReader._on_opening),
+    **dict.fromkeys(_CLOSING, ResponsesReader._on_closing),
+    "response.output_item.added": ResponsesReader._on_item_added,
+    "response.output_item.done": ResponsesReader._on_item_done,
+    "response.function_call_arguments.delta": ResponsesReader._on_arguments,
+    "response.function_call_arguments.done": ResponsesReader._on_arguments_done,
+    "response.output_text.done": ResponsesReader._on_text_done,
+    "response.refusal.delta": ResponsesReader._on_refusal,
+    "response.reasoning.delta": ResponsesReader._on_reasoning,
+    "response.reasoning_text.delta": ResponsesReader._on_reasoning,
+    "response.reasoning_summary_text.delta": ResponsesReader._on_summary,
+    "response.output_text.annotation.added": ResponsesReader._on_annotation,
+    "response.image_generation_call.partial_image": ResponsesReader._on_preview,
+    "response.audio.delta": ResponsesReader._on_audio,
+    "response.output_audio.delta": ResponsesReader._on_audio,
+    "response.audio.transcript.delta": ResponsesReader._on_transcript,
+    "response.error": ResponsesReader._on_error,
+    "error": ResponsesReader._on_error,
+}

@@ -1,0 +1,1 @@
+"""Framers: bytes, sliced anyhow, in; whole frames out. They know no dialect."""

@@ -1,0 +1,53 @@
+"""What every framer has in common."""
+
+from lmwire.errors import LMWireError
+from lmwire.limits import Limits
+
+# A frame is a name (an SSE event's, else empty) and a payload.
+Frame = tuple[bytes, bytes]
+
+# No event's name can hold a line end, so these cannot be forged.
+BODY = b"\nbody"  # a whole JSON document in place of a stream
+STRAY = b"\nstray"  # lines outside the framing
+ERROR = b"error"
+
+
+class Framer:
+    """Subclass this for a framing of your own.
+
+    `feed` sets `fault` rather than raising, so that the frames before a fault still arrive.
+    """
+
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
+        self.fault: LMWireError | None = None
+
+    def feed(self, data: bytes) -> list[Frame]:
+        """The frames that `data` completes."""
+        raise NotImplementedError
+
+    def flush(self) -> list[Frame]:
+        """What is left at the end of input. Unless it parses, the body counts as cut."""
+        raise NotImplementedError
+
+    def fits(self, size: int) -> bool:
+        """Whether a frame may be this large. If not, that is the fault."""
+        if size > self.limits.frame_bytes:
+            self.fault = self.limits.exceeded("frame_bytes", "a frame")
+        return self.fault is None
+
+
+class BodyFramer(Framer):
+    """The whole body as one frame."""
+
+    def __init__(self, limits: Limits) -> None:
+        super().__init__(limits)
+        self._body = bytearray()
+
+    def feed(self, data: bytes) -> list[Frame]:
+        if self.fits(len(self._body) + len(data)):
+            self._body += data
+        return []
+
+    def flush(self) -> list[Frame]:
+        return [(BODY, bytes(self._body))]

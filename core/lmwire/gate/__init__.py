@@ -1,0 +1,1 @@
+"""The gate: text leaves only after it has passed."""

@@ -1,0 +1,90 @@
+"""`Forbid`: no character of a match is ever released."""
+
+from typing import Any
+
+from lmwire.gate.pattern import Searches, compile_searches
+from lmwire.gate.requirements import Requirement
+
+_SHORT = 256  # up to here held text is searched again on every delta
+
+
+class Forbid(Requirement):
+    """Rejects an answer in which the pattern matches: its text, thinking, citations or calls.
+
+    It runs no code of the caller's, so the machine applies it itself, with no check action.
+    """
+
+    def __init__(self, pattern: Any, flags: int = 0, *, name: str = "Forbid") -> None:
+        """`pattern` is a string or a compiled pattern. `flags` are the `regex` package's."""
+        self.name = name
+        self.searches = compile_searches(pattern, flags)
+
+    def fresh(self) -> "Forbid":
+        return self  # a stream's state is in its Scans
+
+
+class Scan:
+    """One pattern's progress through one growing text. Text before `passed` is clean."""
+
+    def __init__(self, searches: Searches) -> None:
+        self.passed = 0
+        self.held = 0  # how many characters may still become a match
+        self._searches = searches
+        self._window = ""  # those, after enough context for lookbehinds
+        self._start = 0  # of them in the window
+        self._offset = 0  # of the window in the text
+        self._waiting: list[str] = []
+        self._patience = 0
+
+    def feed(self, text: str) -> bool:
+        """True once a match is certain."""
+        self.held += len(text)
+        if self._patience > 0:
+            # Searching a long held text on every delta would be quadratic.
+            self._waiting.append(text)
+            self._patience -= len(text)
+            return self._patience <= 0 and self.look()
+        window = self._window = self._window + text
+        found = self._searches.quick.search(window, self._start, partial=True)
+        if found is None or found.partial:
+            self._advance(len(window) if found is None else found.start())
+            return False
+        return self.look()
+
+    def look(self) -> bool:
+        """Search all that has come, knowing that more may follow."""
+        window, searches = self._catch_up(), self._searches
+        touched = searches.undecided.search(window, self._start, partial=True)
+        open_from = len(window) if touched is None else touched.start()
+        match = searches.whole.search(window, self._start)
+        if match is None or match.start() >= open_from:
+            self._advance(open_from)
+            return bool(match and searches.confirmed and self._confirm())
+        self._advance(match.start())
+        return True
+
+    def finish(self) -> bool:
+        """Search as if the text had ended. Should it go on, a match is still found."""
+        window = self._catch_up()
+        match = self._searches.whole.search(window, self._start)
+        self.passed = max(self.passed, self._offset + (match.start() if match else len(window)))
+        return match is not None
+
+    def _confirm(self) -> bool:
+        return self._searches.confirmed.search(self._window, self._start) is not None
+
+    def _catch_up(self) -> str:
+        self._window += "".join(self._waiting)
+        self._waiting, self._patience = [], 0
+        return self._window
+
+    def _advance(self, clean: int) -> None:
+        if (passed := self._offset + clean) > self.passed:
+            self.passed = passed
+        held = self.held = len(self._window) - clean
+        if held > _SHORT:
+            self._patience = held // 8
+        if (spare := clean - self._searches.context) > 64:
+            self._window = self._window[spare:]
+            self._offset, clean = self._offset + spare, clean - spare
+        self._start = clean

@@ -1,0 +1,46 @@
+"""Each requirement's own way through the text."""
+
+from collections import deque
+
+from lmwire.gate.chunking import Chunker, ChunkingStrategy
+from lmwire.gate.requirements import Requirement
+
+
+class Lane:
+    """One requirement's unchecked chunks. It has passed the text before `passed`."""
+
+    def __init__(self, requirement: Requirement) -> None:
+        self.requirement = requirement
+        self.chunks: deque[str] = deque()
+        self.passed = 0
+        self.busy = False  # a check is outstanding, or one has failed
+
+    @property
+    def next_end(self) -> int:
+        return self.passed + len(self.chunks[0])
+
+
+class Cutter:
+    """Cuts the text once for all who use one strategy. With none, each delta is a chunk."""
+
+    def __init__(self, strategy: ChunkingStrategy | None) -> None:
+        self.lanes: list[Lane] = []
+        self.ends: list[deque[int]] = []  # who wants to know where chunks end
+        self._chunker = None if strategy is None else Chunker(strategy)
+        self._offset = 0
+
+    def feed(self, text: str) -> None:
+        if chunks := [text] if self._chunker is None else self._chunker.feed(text):
+            self._deal(chunks)
+
+    def flush(self) -> None:
+        if self._chunker is not None:
+            self._deal(self._chunker.flush())
+
+    def _deal(self, chunks: list[str]) -> None:
+        for lane in self.lanes:
+            lane.chunks += chunks
+        for chunk in chunks:
+            self._offset += len(chunk)
+            for ends in self.ends:
+                ends.append(self._offset)

@@ -1,0 +1,118 @@
+"""Applies a stream's Forbids to each kind of delta."""
+
+import json
+import re
+from contextlib import suppress
+
+from lmwire.framing.braces import BraceScanner
+from lmwire.gate.forbid import Forbid, Scan
+from lmwire.limits import Limits
+from lmwire.vocabulary.events import Delta, ToolCallDelta
+
+_STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"')
+
+
+class _Call:
+    def __init__(self) -> None:
+        self.fragments: list[str] = []
+        self.scanner: BraceScanner | None = BraceScanner()  # None once the object has closed
+
+
+class Screen:
+    """Says how much of the text and of the thinking is clean, and which calls are."""
+
+    def __init__(self, forbids: list[Forbid], limits: Limits) -> None:
+        self.text_passed = 0
+        self.thinking_passed = 0
+        self.open_calls: set[int] = set()  # by slot: not yet whole and clean
+        self.caught: Forbid | None = None
+        self._forbids = forbids
+        self._limits = limits
+        self._text = [(forbid, Scan(forbid.searches)) for forbid in forbids]
+        self._thinking = [(forbid, Scan(forbid.searches)) for forbid in forbids]
+        self._thinking_slot: int | None = None
+        self._calls: dict[int, _Call] = {}
+
+    def admit(self, delta: Delta) -> bool:
+        """Look at a delta. False if none of it may ever leave. Raises LimitError."""
+        if self._thinking_slot is not None and delta.type != "thinking":
+            self._end_thinking(delta.part_index)
+        if delta.type == "text":
+            self.text_passed = self._feed(self._text, delta.text)
+        elif delta.type == "thinking":
+            self._thinking_slot = delta.part_index
+            self.thinking_passed = self._feed(self._thinking, delta.text)
+        elif delta.type == "tool_call":
+            self._feed_call(delta)
+            return self.caught is None
+        elif delta.type == "citation":
+            return self._clean(delta.text, delta.title, delta.url)
+        return True
+
+    def catch_up(self) -> None:
+        """The stream broke off: pass what is clean whatever would have followed."""
+        self.text_passed = self._search(self._text, "look")
+        self.thinking_passed = self._search(self._thinking, "look")
+
+    def finish(self) -> None:
+        self.text_passed = self._search(self._text, "finish")
+        self.thinking_passed = self._search(self._thinking, "finish")
+        for slot in sorted(self.open_calls):
+            self._judge_call(slot)
+
+    def redact(self, message: str) -> str:
+        for forbid in self._forbids:
+            message = forbid.searches.whole.sub("[withheld]", message)
+        return message
+
+    def _feed(self, scans: list[tuple[Forbid, Scan]], text: str) -> int:
+        passed = None
+        for forbid, scan in scans:
+            if scan.feed(text) or (scan.held > self._limits.held_chars and scan.look()):
+                self.caught = self.caught or forbid
+            elif scan.held > self._limits.held_chars:
+                raise self._limits.exceeded("held_chars", f"the text that {forbid.name} holds back")
+            if passed is None or scan.passed < passed:
+                passed = scan.passed
+        return passed or 0
+
+    def _search(self, scans: list[tuple[Forbid, Scan]], how: str) -> int:
+        for forbid, scan in scans:
+            if getattr(scan, how)():
+                self.caught = self.caught or forbid
+        return min(scan.passed for _, scan in scans)
+
+    def _end_thinking(self, slot: int | None) -> None:
+        # Once another part has begun, the thinking's last word must not hold it up.
+        if slot is not None and slot != self._thinking_slot:
+            self._thinking_slot = None
+            self.thinking_passed = self._search(self._thinking, "finish")
+
+    def _feed_call(self, delta: ToolCallDelta) -> None:
+        slot = delta.part_index
+        if slot not in self._calls:
+            self._calls[slot] = _Call()
+        call = self._calls[slot]
+        call.fragments.append(delta.input)
+        if call.scanner is not None or delta.input.strip():
+            self.open_calls.add(slot)
+        self._clean(delta.name)
+        if call.scanner is not None and call.scanner.find_end(delta.input.encode()):
+            call.scanner = None
+            self._judge_call(slot)
+
+    def _judge_call(self, slot: int) -> None:
+        """Search the JSON text, and each string in it as the tool would see it."""
+        text = "".join(self._calls[slot].fragments)
+        strings = []
+        for literal in _STRING.findall(text):
+            with suppress(ValueError):
+                strings.append(json.loads(literal))
+        if self._clean(text, *strings):
+            self.open_calls.discard(slot)
+
+    def _clean(self, *texts: str | None) -> bool:
+        for forbid in self._forbids:
+            if any(text and forbid.searches.whole.search(text) for text in texts):
+                self.caught = self.caught or forbid
+        return self.caught is None

@@ -1,0 +1,137 @@
+"""What the machine outputs beside canonical events: lifecycle events and actions."""
+
+from typing import Any, ClassVar, Literal
+
+from msgspec import Struct
+
+from lmwire.errors import Failure
+from lmwire.vocabulary.events import StreamEvent
+from lmwire.vocabulary.response import Response
+
+Outcome = Literal["done", "failed", "rejected", "cancelled"]
+SpanName = Literal["stream", "generation"]
+
+
+class Validation(Struct, frozen=True, gc=False):
+    """One requirement's verdict. `passed` is None for unknown."""
+
+    requirement: str
+    passed: bool | None
+    reason: str = ""
+
+
+class LifecycleEvent(Struct, frozen=True):
+    """News for hooks. It needs no answer."""
+
+    type: ClassVar[str]
+
+
+class QuickCheckEvent(LifecycleEvent, frozen=True):
+    """A per-chunk check was answered. The text that it saw ends at `offset`."""
+
+    type: ClassVar[Literal["quick_check"]] = "quick_check"
+    requirement: str
+    passed: bool | None
+    reason: str
+    offset: int
+
+
+class ChunkEvent(LifecycleEvent, frozen=True):
+    """A chunk of text was released."""
+
+    type: ClassVar[Literal["chunk"]] = "chunk"
+    text: str
+    index: int
+
+
+class StreamingDoneEvent(LifecycleEvent, frozen=True):
+    """The answer is whole and every chunk has passed. Final checks come next."""
+
+    type: ClassVar[Literal["streaming_done"]] = "streaming_done"
+    full_text: str
+
+
+class FullValidationEvent(LifecycleEvent, frozen=True):
+    type: ClassVar[Literal["full_validation"]] = "full_validation"
+    passed: bool
+    validations: tuple[Validation, ...]
+
+
+class RetryEvent(LifecycleEvent, frozen=True):
+    """From a driver: attempt number `attempt` failed, and the next follows in `delay` seconds."""
+
+    type: ClassVar[Literal["retry"]] = "retry"
+    attempt: int
+    delay: float
+    error: Failure
+
+
+class CleanupWarningEvent(LifecycleEvent, frozen=True):
+    """Reading or closing failed after the answer had ended. The answer stands."""
+
+    type: ClassVar[Literal["cleanup_warning"]] = "cleanup_warning"
+    message: str
+
+
+class ErrorEvent(LifecycleEvent, frozen=True):
+    """The stream failed or was rejected. A caller who gives up is no error."""
+
+    type: ClassVar[Literal["failure"]] = "failure"
+    error: Failure
+
+
+class CompletedEvent(LifecycleEvent, frozen=True):
+    """Always a stream's last output."""
+
+    type: ClassVar[Literal["completed"]] = "completed"
+    outcome: Outcome
+    full_text: str
+
+    @property
+    def success(self) -> bool:
+        return self.outcome == "done"
+
+
+class SpanStart(Struct, frozen=True):
+    type: ClassVar[Literal["span_start"]] = "span_start"
+    span: SpanName
+    name: str
+    attributes: dict[str, Any]
+    parent: SpanName | None = None
+
+
+class SpanEvent(Struct, frozen=True):
+    type: ClassVar[Literal["span_event"]] = "span_event"
+    span: SpanName
+    name: str
+    attributes: dict[str, Any] = {}
+
+
+class SpanEnd(Struct, frozen=True):
+    """`error` is the description of an error status, and None if the status stays unset."""
+
+    type: ClassVar[Literal["span_end"]] = "span_end"
+    span: SpanName
+    outcome: Outcome
+    attributes: dict[str, Any]
+    error: str | None = None
+
+
+class RunCheck(Struct, frozen=True):
+    """Check a `chunk` or, finally, the `response`; then call `machine.verdict` with this."""
+
+    type: ClassVar[Literal["run_check"]] = "run_check"
+    id: int
+    requirement: str
+    chunk: str | None = None
+    response: Response | None = None
+
+
+class CloseSource(Struct, frozen=True):
+    """No more bytes are wanted."""
+
+    type: ClassVar[Literal["close_source"]] = "close_source"
+
+
+SpanAction = SpanStart | SpanEvent | SpanEnd
+Output = StreamEvent | LifecycleEvent | SpanAction | RunCheck | CloseSource

@@ -1,0 +1,1 @@
+"""From frames to canonical events: what all dialects share."""

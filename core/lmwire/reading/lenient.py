@@ -1,0 +1,58 @@
+"""The slow path for JSON that msgspec refuses and servers send all the same."""
+
+import json
+import re
+from typing import Any
+
+# The keys under which wires send a fragment of a longer string.
+_FRAGMENTS = frozenset(
+    [
+        "content",
+        "text",
+        "delta",
+        "thinking",
+        "reasoning",
+        "reasoning_content",
+        "refusal",
+        "transcript",
+        "response",
+        "arguments",
+        "partial_json",
+        "input",
+        "stringValue",
+    ]
+)
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class LenientJson:
+    """Takes NaN, infinities, raw control characters, and surrogate pairs split between frames."""
+
+    def __init__(self) -> None:
+        # First halves that ended a fragment, by where in the frame it stood.
+        self.halves: dict[tuple[str, ...], str] = {}
+
+    def loads(self, payload: bytes, *, streamed: bool) -> Any:
+        """Raises ValueError. Half a pair that finds no partner becomes U+FFFD."""
+        return self._mend(json.loads(payload.decode(), strict=False), (), streamed)
+
+    def _mend(self, value: Any, path: tuple[str, ...], streamed: bool) -> Any:
+        if isinstance(value, dict):
+            return {
+                _paired(key): self._mend(item, (*path[-3:], key), streamed)
+                for key, item in value.items()
+            }
+        if isinstance(value, list):
+            return [self._mend(item, path, streamed) for item in value]
+        if not isinstance(value, str) or not value:
+            return value
+        value = self.halves.pop(path, "") + value
+        if streamed and path and path[-1] in _FRAGMENTS and "\ud800" <= value[-1] <= "\udbff":
+            value, self.halves[path] = value[:-1], value[-1]
+        return _paired(value)
+
+
+def _paired(text: str) -> str:
+    if _SURROGATE.search(text):
+        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return text

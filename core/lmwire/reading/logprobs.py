@@ -1,0 +1,34 @@
+"""Log probabilities, in the shape that OpenAI's wires and Ollama share."""
+
+from msgspec import Struct
+
+from lmwire.vocabulary.response import TokenLogprob, TopLogprob
+
+# What OpenAI sends for an impossible token. JSON has no way to write minus infinity.
+IMPOSSIBLE = -9999.0
+
+
+class WireLogprob(Struct):
+    token: str | None = None
+    logprob: float | None = None
+    bytes: tuple[int, ...] | None = None
+    id: int | None = None
+    top_logprobs: "list[WireLogprob] | None" = None
+
+
+def finite(logprob: float | None) -> float:
+    return logprob if logprob is not None and IMPOSSIBLE < logprob < -IMPOSSIBLE else IMPOSSIBLE
+
+
+def read_logprobs(entries: list[WireLogprob] | None) -> tuple[TokenLogprob, ...]:
+    return tuple(
+        TokenLogprob(e.token or "", finite(e.logprob), e.bytes or None, e.id, _top(e))
+        for e in entries or ()
+    )
+
+
+def _top(entry: WireLogprob) -> tuple[TopLogprob, ...]:
+    return tuple(
+        TopLogprob(e.token or "", finite(e.logprob), e.bytes or None, e.id)
+        for e in entry.top_logprobs or ()
+    )

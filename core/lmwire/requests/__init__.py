@@ -1,0 +1,1 @@
+"""From a Request to an HTTP request: what all dialects share."""

@@ -1,0 +1,1 @@
+"""The canonical vocabulary: what every dialect is read into and written from."""

@@ -1,0 +1,123 @@
+"""The four stream events, and the deltas that they carry.
+
+A delta's `part_index` is a slot: deltas of one kind in one slot join into one part (MAP-9).
+"""
+
+from typing import Any, ClassVar, Literal
+
+from msgspec import Struct
+
+from lmwire.vocabulary.response import Adaptation, FinishReason, TokenLogprob, Unmapped, Usage
+
+
+class TextDelta(Struct, frozen=True, gc=False, tag="text"):
+    """Visible text. With `refusal` set, it assembles into a refusal part."""
+
+    type: ClassVar[Literal["text"]] = "text"
+    text: str
+    part_index: int = 0
+    logprobs: tuple[TokenLogprob, ...] = ()
+    logprobs_complete: bool = True
+    refusal: bool = False
+
+
+class ThinkingDelta(Struct, frozen=True, gc=False, tag="thinking"):
+    type: ClassVar[Literal["thinking"]] = "thinking"
+    text: str
+    part_index: int = 0
+
+
+class ToolCallDelta(Struct, frozen=True, gc=False, tag="tool_call"):
+    """A fragment of a call's arguments, as JSON text."""
+
+    type: ClassVar[Literal["tool_call"]] = "tool_call"
+    input: str
+    part_index: int = 0
+    id: str | None = None
+    name: str | None = None
+
+
+class CitationDelta(Struct, frozen=True, gc=False, tag="citation"):
+    type: ClassVar[Literal["citation"]] = "citation"
+    text: str | None = None
+    url: str | None = None
+    title: str | None = None
+    part_index: int = 0
+
+
+class MediaDelta(Struct, frozen=True, gc=False):
+    data: str | None = None
+    url: str | None = None
+    file_id: str | None = None
+    part_index: int = 0
+    media_type: str | None = None
+
+
+class ImageDelta(MediaDelta, frozen=True, tag="image"):
+    """A whole image. It replaces an earlier one in its slot."""
+
+    type: ClassVar[Literal["image"]] = "image"
+
+
+class AudioDelta(MediaDelta, frozen=True, tag="audio"):
+    """A run of audio, in base64 of its own."""
+
+    type: ClassVar[Literal["audio"]] = "audio"
+
+
+class ContinuationDelta(Struct, frozen=True, tag="continuation"):
+    """State for the next turn: of a slot's parts, or with no `part_index` of the message."""
+
+    type: ClassVar[Literal["continuation"]] = "continuation"
+    provider: str
+    kind: str
+    data: dict[str, Any] = {}
+    part_index: int | None = None
+
+
+Delta = (
+    TextDelta
+    | ThinkingDelta
+    | ToolCallDelta
+    | CitationDelta
+    | ImageDelta
+    | AudioDelta
+    | ContinuationDelta
+)
+
+
+class ErrorDetail(Struct, frozen=True):
+    """A failure as the event carries it. `http_response` may have `request_id`, `retry_after`."""
+
+    code: str
+    message: str = ""
+    provider_code: str | None = None
+    http_response: dict[str, Any] = {}
+
+
+class StreamStartEvent(Struct, frozen=True, tag="start"):
+    type: ClassVar[Literal["start"]] = "start"
+    id: str | None = None
+    model: str | None = None
+    adaptations: tuple[Adaptation, ...] = ()
+
+
+class StreamDeltaEvent(Struct, frozen=True, gc=False, tag="delta"):
+    type: ClassVar[Literal["delta"]] = "delta"
+    delta: Delta
+
+
+class StreamEndEvent(Struct, frozen=True, tag="end"):
+    type: ClassVar[Literal["end"]] = "end"
+    finish_reason: FinishReason | None = None
+    usage: Usage | None = None
+    provider_data: dict[str, Any] | None = None
+    unmapped: tuple[Unmapped, ...] = ()
+
+
+class StreamErrorEvent(Struct, frozen=True, tag="error"):
+    type: ClassVar[Literal["error"]] = "error"
+    error: ErrorDetail
+
+
+StreamEvent = StreamStartEvent | StreamDeltaEvent | StreamEndEvent | StreamErrorEvent

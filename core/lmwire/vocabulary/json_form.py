@@ -1,0 +1,91 @@
+"""The vocabulary's JSON form, which is lm15's."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, TypeVar, overload
+
+import msgspec
+from msgspec import Struct
+
+from lmwire.vocabulary.events import Delta, StreamEvent, ToolCallDelta
+from lmwire.vocabulary.message import Message
+from lmwire.vocabulary.parts import CitationPart, ContinuationState, Part
+from lmwire.vocabulary.request import Config, Request, Tool
+from lmwire.vocabulary.response import Adaptation, Response, Usage
+
+T = TypeVar("T")
+
+_EMPTY = (None, "", (), [], {})
+# Payloads belong to someone else, so they are written even when empty.
+_PAYLOADS = {"text", "input", "value", "parameters", "data", "token"}
+_FLAGS = {"is_error": False, "refusal": False, "logprobs_complete": True}
+
+
+def to_dict(value: Struct, *, provider_data: bool = False) -> dict[str, Any]:
+    """Any canonical value as plain JSON data. A Response has its `provider_data` on request."""
+    tag, fields = _layout(type(value))
+    result: dict[str, Any] = {"type": tag} if tag else {}
+    for name, omitted in fields:
+        item = getattr(value, name)
+        if isinstance(item, Struct):
+            item = to_dict(item)
+        if item in omitted:
+            continue
+        if type(item) is tuple:
+            item = [to_dict(each) if isinstance(each, Struct) else each for each in item]
+        result[name] = item
+    if isinstance(value, Response) and not provider_data:
+        result.pop("provider_data", None)
+    return result
+
+
+@cache
+def _layout(kind: type[Struct]) -> tuple[object, list[tuple[str, tuple[object, ...]]]]:
+    """A struct's tag, and its fields, each with the values that are left out."""
+
+    def omitted(name: str) -> tuple[object, ...]:
+        if name in _FLAGS:
+            return (_FLAGS[name],)
+        if name in _PAYLOADS and kind is not CitationPart:
+            return () if name == "value" else (None,)
+        return (None,) if kind in (Adaptation, ToolCallDelta) else _EMPTY
+
+    return kind.__struct_config__.tag, [(name, omitted(name)) for name in kind.__struct_fields__]
+
+
+@overload
+def from_dict(data: Mapping[str, Any]) -> Any: ...
+@overload
+def from_dict(data: Mapping[str, Any], kind: type[T]) -> T: ...
+def from_dict(data: Mapping[str, Any], kind: Any = None) -> Any:
+    """Read back what `to_dict` wrote. Without `kind`, the keys say what it is."""
+    if not isinstance(data, Mapping):
+        raise TypeError(f"from_dict takes a mapping first, not {type(data).__name__}")
+    kind = kind or _recognise(data)
+    try:
+        return msgspec.convert({"id": None, **data} if kind is Response else data, kind)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"not canonical JSON: {error}") from None
+
+
+def _recognise(data: Mapping[str, Any]) -> Any:
+    if "type" in data:
+        if data["type"] in ("start", "delta", "end", "error"):
+            return StreamEvent
+        if data["type"] in ("function", "builtin"):
+            return Tool
+        return Delta if "part_index" in data or data["type"] == "continuation" else Part
+    marks = {
+        "messages": Request,
+        "message": Response,
+        "role": Message,
+        "action": Adaptation,
+        "kind": ContinuationState,
+    }
+    for key, kind in marks.items():
+        if key in data:
+            return kind
+    for plain in (Usage, Config):
+        if data and set(data) <= set(plain.__struct_fields__):
+            return plain
+    raise ValueError(f"cannot tell what has the keys {sorted(data)}: pass its type as well")

@@ -1,0 +1,92 @@
+"""One turn of a conversation."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import force_setattr
+
+from lmwire.vocabulary.parts import (
+    ContinuationState,
+    Part,
+    PromptPart,
+    RefusalPart,
+    TextPart,
+    ToolResultPart,
+    as_parts,
+    freeze,
+)
+
+Role = Literal["user", "assistant", "tool", "developer"]
+Content = str | Part | Sequence[str | Part]
+P = TypeVar("P")
+
+_ALLOWED: dict[str, Any] = {
+    "user": PromptPart,
+    "developer": PromptPart,
+    "assistant": Part,
+    "tool": ToolResultPart,
+}
+
+
+class Message(Struct, frozen=True):
+    role: Role
+    parts: tuple[Part, ...]
+    continuation: tuple[ContinuationState, ...] = ()
+
+    def __post_init__(self) -> None:
+        allowed = _ALLOWED.get(self.role)
+        if allowed is None:
+            raise ValueError(f"role is one of {', '.join(_ALLOWED)}, not {self.role!r}")
+        if type(self.parts) is not tuple:
+            force_setattr(self, "parts", as_parts(self.parts))
+        if self.continuation != ():
+            freeze(self, "continuation")
+        if not self.parts:
+            raise ValueError("a message needs at least one part")
+        for part in self.parts:
+            if not isinstance(part, allowed) or (part.type == "tool_result" and allowed is Part):
+                raise ValueError(f"role {self.role!r} cannot hold a {type(part).__name__}")
+
+    @classmethod
+    def user(cls, content: Content) -> "Message":
+        return cls("user", as_parts(content))
+
+    @classmethod
+    def assistant(cls, content: Content) -> "Message":
+        return cls("assistant", as_parts(content))
+
+    @classmethod
+    def developer(cls, content: Content) -> "Message":
+        return cls("developer", as_parts(content))
+
+    @classmethod
+    def tool(
+        cls,
+        results: str | ToolResultPart | Sequence[ToolResultPart] | Mapping[str, Content],
+        output: Content | None = None,
+        *,
+        is_error: bool = False,
+    ) -> "Message":
+        """Tool results: `tool(call_id, output)`, `tool({call_id: output})`, or ready parts."""
+        if isinstance(results, str):
+            if output is None:
+                raise TypeError("Message.tool(call_id, output) needs the output")
+            results = {results: output}
+        if isinstance(results, Mapping):
+            results = [
+                ToolResultPart(call_id, as_parts(content), is_error=is_error)
+                for call_id, content in results.items()
+            ]
+        return cls("tool", as_parts(results))
+
+    def parts_of(self, kind: type[P]) -> list[P]:
+        return [part for part in self.parts if isinstance(part, kind)]
+
+    def first(self, kind: type[P]) -> P | None:
+        return next((part for part in self.parts if isinstance(part, kind)), None)
+
+    @property
+    def text(self) -> str:
+        """All visible text, refusals included, joined as it streamed: with no separator."""
+        return "".join([p.text for p in self.parts if isinstance(p, TextPart | RefusalPart)])

@@ -1,0 +1,108 @@
+"""What a model answered."""
+
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import force_setattr
+
+from lmwire.vocabulary.message import Message
+from lmwire.vocabulary.parts import CitationPart, ThinkingPart, ToolCallPart
+
+# "error" marks a response that is not finished: a partial or a snapshot.
+FinishReason = Literal["stop", "length", "tool_call", "content_filter", "pause", "error"]
+
+
+class Usage(Struct, frozen=True, gc=False):
+    """Token counts. Input and output include their subsets; what was not reported is None."""
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    total_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    input_audio_tokens: int | None = None
+    output_audio_tokens: int | None = None
+
+    def __post_init__(self) -> None:
+        read, written = self.input_tokens, self.output_tokens
+        if self.total_tokens is None and read is not None and written is not None:
+            force_setattr(self, "total_tokens", read + written)
+
+
+class TopLogprob(Struct, frozen=True, gc=False):
+    token: str
+    logprob: float
+    bytes: tuple[int, ...] | None = None
+    token_id: int | None = None
+
+
+class TokenLogprob(Struct, frozen=True, gc=False):
+    token: str
+    logprob: float
+    bytes: tuple[int, ...] | None = None
+    token_id: int | None = None
+    top: tuple[TopLogprob, ...] = ()
+
+
+class Adaptation(Struct, frozen=True):
+    """A setting that the wire could not take as it was asked for (MAP-13)."""
+
+    field: str
+    action: Literal["dropped", "clamped", "substituted", "client_side", "satisfied", "defaulted"]
+    reason: str = ""
+    asked: Any = None
+    applied: Any = None
+
+
+class Unmapped(Struct, frozen=True):
+    """Content that arrived and has no place in the vocabulary."""
+
+    path: str
+    type: str
+
+
+class Response(Struct, frozen=True):
+    id: str | None
+    model: str
+    message: Message
+    finish_reason: FinishReason
+    usage: Usage = Usage()
+    logprobs: tuple[TokenLogprob, ...] | None = None
+    provider_data: dict[str, Any] | None = None
+    adaptations: tuple[Adaptation, ...] = ()
+    logprobs_complete: bool = True
+    unmapped: tuple[Unmapped, ...] = ()
+
+    @property
+    def text(self) -> str:
+        """All visible text, refusals included; "" when there is none."""
+        return self.message.text
+
+    @property
+    def thinking(self) -> str:
+        return "".join(part.text for part in self.message.parts_of(ThinkingPart))
+
+    @property
+    def tool_calls(self) -> list[ToolCallPart]:
+        return self.message.parts_of(ToolCallPart)
+
+    @property
+    def citations(self) -> list[CitationPart]:
+        return self.message.parts_of(CitationPart)
+
+    @property
+    def json(self) -> Any:
+        """The text parsed as JSON, or None if it is not JSON. `parse_json` says why not."""
+        try:
+            return self.parse_json()
+        except ValueError:
+            return None
+
+    def parse_json(self, type: Any = Any) -> Any:
+        """The text parsed as JSON, and as `type` if one is given. Raises ValueError."""
+        try:
+            return msgspec.json.decode(self.text, type=type)
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise ValueError(f"the answer is not the JSON expected: {error}") from error

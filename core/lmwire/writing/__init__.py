@@ -1,0 +1,1 @@
+"""From canonical events to a provider's bytes: what all dialects share."""

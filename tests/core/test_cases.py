@@ -1,0 +1,30 @@
+"""Every case gives its expected values, under any slicing."""
+
+from lmwire import StreamAccumulator, from_dict, response_to_events, to_dict
+from tests.support import HARD_CASES, RECORDINGS, assert_expected, each_case, run_case, sliced
+
+
+def check(case):
+    machine, outputs = run_case(case)
+    assert_expected(machine, case["expect"])
+    body = case["path"].read_bytes()
+    for reads in (sliced(body, 1 + len(body) // 3000), sliced(body, 5000), body.splitlines(True)):
+        assert run_case(case, reads)[1] == outputs
+    if response := machine.response:
+        assert from_dict(to_dict(response, provider_data=True)) == response
+        for events in (outputs, response_to_events(response)):
+            accumulator = StreamAccumulator(machine.request)
+            accumulator.fold(events)
+            assert accumulator.response() == response
+    return machine
+
+
+@each_case(HARD_CASES)
+def test_hard_case(case):
+    check(case)
+
+
+@each_case(RECORDINGS)
+def test_recording(case):
+    response = check(case).response
+    assert response is None or {entry.type for entry in response.unmapped} <= {"choice"}
