@@ -1,7 +1,6 @@
 import os
 
 import pytest
-
 from hypothesis import HealthCheck, settings
 
 # Seeded and quick by default. HYPOTHESIS_PROFILE=deep searches afresh, and for longer.

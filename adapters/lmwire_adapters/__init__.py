@@ -1,0 +1,37 @@
+"""All of lmwire's IO. The HTTP sources are in `lmwire_adapters.httpx` and `.aiohttp`."""
+
+from lmwire_adapters.driver.handles import (
+    AsyncStream,
+    SyncStream,
+    complete,
+    complete_sync,
+    stream,
+    stream_sync,
+)
+from lmwire_adapters.driver.retry import Retry
+from lmwire_adapters.materialize import (
+    AsyncResponseStream,
+    acoalesce_stream,
+    amaterialize_response,
+)
+from lmwire_adapters.record import Record
+from lmwire_adapters.replay import Replay
+from lmwire_adapters.source import AsyncSource, Head, SyncSource
+
+__all__ = [
+    "AsyncResponseStream",
+    "AsyncSource",
+    "AsyncStream",
+    "Head",
+    "Record",
+    "Replay",
+    "Retry",
+    "SyncSource",
+    "SyncStream",
+    "acoalesce_stream",
+    "amaterialize_response",
+    "complete",
+    "complete_sync",
+    "stream",
+    "stream_sync",
+]

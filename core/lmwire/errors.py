@@ -44,6 +44,14 @@ class Failure(Struct, frozen=True):
             partial=partial,
         )
 
+    @classmethod
+    def from_exception(cls, error: BaseException) -> "Failure":
+        """An exception that is not one of lmwire's own counts as the transport's."""
+        if isinstance(error, LMWireError):
+            return error.failure
+        code = "timeout" if isinstance(error, builtins.TimeoutError) else "transport"
+        return cls.of(code, f"{type(error).__name__}: {error}".removesuffix(": "))
+
     def detail(self) -> ErrorDetail:
         """This failure as the canonical error event carries it."""
         http = {"request_id": self.request_id, "retry_after": self.retry_after}

@@ -12,7 +12,7 @@ from lmwire.assembly.accumulator import StreamAccumulator
 from lmwire.assembly.coalescer import Coalescer
 from lmwire.assembly.stop import StopCutter
 from lmwire.dialects import Dialect, get_dialect
-from lmwire.errors import Failure, LMWireError, MisuseError
+from lmwire.errors import Failure, MisuseError
 from lmwire.gate.gate import Gate
 from lmwire.limits import DEFAULT_LIMITS, Limits
 from lmwire.outputs import (
@@ -62,6 +62,7 @@ class StreamMachine:
         adaptations: Sequence[Adaptation] = (),
         stream: bool = True,
         record_content: bool = False,
+        secrets: Sequence[str] = (),
     ) -> None:
         if isinstance(provider, Dialect):
             dialect, self._provider = provider, Provider(provider.name, provider.name)
@@ -73,6 +74,7 @@ class StreamMachine:
         self.response: Response | None = None
         self.error: Failure | None = None
         self._stream, self._record_content = stream, record_content
+        self._secrets = secrets
         self._coalescer = Coalescer(request.model, tuple(adaptations))
         self._intake = Intake(dialect, self._coalescer, limits, quote=not (requirements or hold))
         self._cutter = _cutter(request, dialect, adaptations) if request.config.stop else None
@@ -168,8 +170,8 @@ class StreamMachine:
         if not self._accepts("the end of input"):
             return []
         if self._error_body is not None:
-            body, quote = bytes(self._error_body), self._gate is None
-            self._fail(http_failure(self._status or 0, self._headers, body, quote))
+            body = self._mask(self._error_body.decode(errors="replace"))
+            self._fail(http_failure(self._status or 0, self._headers, body))
             return self._outputs()
         return self._advance(self._intake.finish(), ended=True)
 
@@ -196,13 +198,15 @@ class StreamMachine:
         if error is None:
             self._fail(Failure("aborted", "the stream was closed before it was finished"))
         elif self.state is State.VALIDATING or self._intake.reader.terminated:
-            self._out.append(CleanupWarningEvent(self._redact(_transport_failure(error).message)))
+            self._out.append(
+                CleanupWarningEvent(self._redact(Failure.from_exception(error).message))
+            )
             self._out = self.receive_eof() or self._out
         elif self._error_body is not None:
             return self.receive_eof()  # the status says more than the lost connection
         else:
             self._pass_on(self._cutter.flush() if self._cutter else [])
-            self._fault = self._fault or _transport_failure(error)
+            self._fault = self._fault or Failure.from_exception(error)
             self._settle(wait=False)
         return self._outputs()
 
@@ -309,7 +313,12 @@ class StreamMachine:
         self._out.append(CompletedEvent(spans.outcome_of(failure), self.snapshot().text))
 
     def _redact(self, message: str) -> str:
-        return self._gate.redact(message) if self._gate else message
+        return self._mask(self._gate.redact(message) if self._gate else message)
+
+    def _mask(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "[key]")
+        return text
 
     def _outputs(self) -> list[Output]:
         outputs, self._out = self._out, []
@@ -356,10 +365,3 @@ def _is_content(event: StreamEvent) -> bool:
     if event.type != "delta" or event.delta.type == "continuation":
         return False
     return getattr(event.delta, "text", None) != ""
-
-
-def _transport_failure(error: BaseException) -> Failure:
-    if isinstance(error, LMWireError):
-        return error.failure
-    message = f"{type(error).__name__}: {error}".removesuffix(": ")
-    return Failure.of("timeout" if isinstance(error, TimeoutError) else "transport", message)

@@ -134,4 +134,17 @@ class CloseSource(Struct, frozen=True):
 
 
 SpanAction = SpanStart | SpanEvent | SpanEnd
-Output = StreamEvent | LifecycleEvent | SpanAction | RunCheck | CloseSource
+Output = (
+    StreamEvent
+    | QuickCheckEvent
+    | ChunkEvent
+    | StreamingDoneEvent
+    | FullValidationEvent
+    | RetryEvent
+    | CleanupWarningEvent
+    | ErrorEvent
+    | CompletedEvent
+    | SpanAction
+    | RunCheck
+    | CloseSource
+)

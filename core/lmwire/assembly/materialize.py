@@ -91,16 +91,15 @@ class ResponseStream(Materializer):
                 yield event.delta.text
 
     def events(self) -> Iterator[StreamEvent]:
+        error = None
         while not self._closed:
             try:
                 event = self._take(next(self._events))
             except BaseException as caught:
                 error = None if isinstance(caught, StopIteration) else caught
                 self._close(error, "ended")
-                break
-            yield event
-        else:
-            error = None
+            else:
+                yield event
         self._raise_failure(error)
 
     def close(self) -> None:

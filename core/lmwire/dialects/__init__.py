@@ -36,13 +36,14 @@ class Dialect(Struct, frozen=True):
 @cache
 def get_dialect(name: str) -> Dialect:
     """The dialect of that name. Raises ValueError, which lists the known ones."""
-    dialect: Dialect
     if name in BUILT_IN:
         dialect = import_module(f"lmwire.dialects.{name}").DIALECT
     elif name in _registered().names:
         dialect = _registered()[name].load()
     else:
         raise ValueError(f"unknown dialect {name!r}; known: {', '.join(dialect_names())}")
+    if not isinstance(dialect, Dialect):
+        raise TypeError(f"the entry point {name!r} must name a Dialect, not {dialect!r}")
     return dialect
 
 

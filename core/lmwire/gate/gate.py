@@ -158,9 +158,9 @@ class Gate:
             self._release()
         for lane in self._lanes:
             # No check sees text that a Forbid has not passed.
-            if lane.chunks and not lane.busy and lane.next_end <= clean:
-                if lane.passed < self._ceiling:
-                    self._ask(lane.requirement, lane, chunk=lane.chunks[0])
+            ready = lane.chunks and not lane.busy and lane.next_end <= clean
+            if ready and lane.passed < self._ceiling:
+                self._ask(lane.requirement, lane, chunk=lane.chunks[0])
         out, self._out = self._out, []
         return out
 
@@ -168,11 +168,11 @@ class Gate:
         return message if self._screen is None else self._screen.redact(message)
 
     def _make_cutters(self, usual: ChunkingStrategy | None) -> list[Cutter]:
-        cutters: dict[int, Cutter] = {}
+        cutters = {id(usual): Cutter(usual)}
+        cutters[id(usual)].ends.append(self._queue.chunk_ends)
         if usual is not None:
             self._pace = deque()
-            cutters[id(usual)] = Cutter(usual)
-            cutters[id(usual)].ends = [self._pace, self._queue.chunk_ends]
+            cutters[id(usual)].ends.append(self._pace)
         for lane in self._lanes:
             own = lane.requirement.chunking
             strategy = usual if own is None else resolve(own)

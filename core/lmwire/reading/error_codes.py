@@ -42,7 +42,8 @@ _STATUSES = {
 }
 
 _OVERFLOW = (
-    r"context[ _](length|window|size|limit|overflow)|maximum context|too many (total |input )?tokens"
+    r"context[ _](length|window|size|limit|overflow)|maximum context"
+    r"|too many (total |input )?tokens"
     r"|(prompt|input|conversation) (is |was )?too long|maximum (prompt|model|input) length"
     r"|input token count.{0,40} exceeds|exceeds the maximum number of tokens|max_model_len"
     r"|reduce the length of the (messages|prompt)|exceeded model token limit"

@@ -22,16 +22,16 @@ _REQUEST_IDS = (
 _WAIT = r"(?:try again|retry)(?: in| after) (?:(\d{1,4})m(?!s))?(\d{1,6}(?:\.\d+)?) ?(ms|s)"
 
 
-def http_failure(status: int, headers: Mapping[str, str], body: bytes, quote: bool) -> Failure:
-    """The failure for a status other than 2xx. `quote` allows showing a body that is not JSON."""
+def http_failure(status: int, headers: Mapping[str, str], body: str) -> Failure:
+    """The failure for a status other than 2xx."""
     try:
-        parsed = json.loads(body)
+        parsed = json.loads(body.removeprefix("\ufeff"))
     except (ValueError, RecursionError):
         parsed = None
     failure = provider_failure(parsed, status, headers.get("x-amzn-errortype"))
     if not _message(_envelopes(parsed)):
-        code = classify(status, [failure.provider_code or ""], body.decode(errors="replace"))
-        message = f"HTTP {status}" + (f": {preview(body)}" if body.strip() and quote else "")
+        code = classify(status, [failure.provider_code or ""], body)
+        message = f"HTTP {status}" + (f": {preview(body)}" if body.strip() else "")
         if 300 <= status < 400:
             message = f"HTTP {status}: a redirect, which is not followed"
         failure = Failure.of(code, message, provider_code=failure.provider_code, status=status)
@@ -69,9 +69,9 @@ def with_head(failure: Failure, headers: Mapping[str, str]) -> Failure:
     )
 
 
-def preview(data: bytes) -> str:
-    """The start of some bytes, safe to print."""
-    return repr(" ".join(data[:400].decode(errors="replace").split())[:120])
+def preview(text: str) -> str:
+    """The start of some text, safe to print."""
+    return repr(" ".join(text[:400].split())[:120])
 
 
 def _envelopes(body: Any) -> list[dict[str, Any]]:

@@ -206,7 +206,7 @@ class Intake:
         if not opening:
             return StreamAssemblyError("the body is empty", rule="LW-3")
         what = "an HTML page" if opening[:1] == b"<" else "other data"
-        shown = f": {preview(opening)}" if self._quote else ""
+        shown = f": {preview(opening.decode(errors='replace'))}" if self._quote else ""
         return ProviderError(f"no {self._name} answer arrived, but {what}{shown}", rule="LW-3")
 
     def _blame(self, error: Exception) -> None:

@@ -15,7 +15,7 @@ from lmwire.vocabulary.response import Adaptation, Response, Usage
 
 T = TypeVar("T")
 
-_EMPTY = (None, "", (), [], {})
+_EMPTY: tuple[object, ...] = (None, "", (), [], {})
 # Payloads belong to someone else, so they are written even when empty.
 _PAYLOADS = {"text", "input", "value", "parameters", "data", "token"}
 _FLAGS = {"is_error": False, "refusal": False, "logprobs_complete": True}

@@ -1,7 +1,6 @@
 """Reads Gemini. Slots number across the stream, and a chunk may continue the last (MAP-20)."""
 
 from itertools import zip_longest
-from typing import Any
 
 import msgspec
 
@@ -193,7 +192,7 @@ class GeminiReader(Reader[wire.Chunk]):
         for support in grounding.grounding_supports or ():
             for index in support.grounding_chunk_indices or ():
                 if 0 <= index < len(self._sources):
-                    self._cite(support.segment and support.segment.text, _of(self._sources[index]))
+                    self._cite((support.segment or wire.Segment()).text, _of(self._sources[index]))
         for chunk in () if grounding.grounding_supports else fresh:
             self._cite(None, _of(chunk))
 
@@ -216,7 +215,7 @@ def _audio(*breakdowns: list[wire.Modality] | None) -> int | None:
 
 
 def _read_logprobs(result: wire.Logprobs) -> tuple[TokenLogprob, ...]:
-    def fields(token: wire.Token) -> Any:
+    def fields(token: wire.Token) -> tuple[str, float, None, int | None]:
         return token.token, finite(token.log_probability), None, token.token_id
 
     chosen = result.chosen_candidates or []

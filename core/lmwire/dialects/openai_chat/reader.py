@@ -151,7 +151,7 @@ class ChatReader(Reader[wire.Chunk]):
         if thought:
             self.thinking(0, thought)
         if delta.content or choice.logprobs:
-            logprobs = read_logprobs(choice.logprobs and choice.logprobs.content)
+            logprobs = read_logprobs(choice.logprobs.content if choice.logprobs else None)
             self._read_content(delta.content or "", logprobs)
         if delta.tool_calls:
             for entry in delta.tool_calls:

@@ -1,0 +1,3 @@
+from lmwire_adapters.cli import main
+
+raise SystemExit(main())
