@@ -1,2 +1,130 @@
-class AnthropicWriter:
-    pass
+"""Writes Anthropic's Messages API."""
+
+from typing import Any, ClassVar
+
+from lmwire.vocabulary.events import CitationDelta, ContinuationDelta, ErrorDetail
+from lmwire.writing.blocks import Block
+from lmwire.writing.errors import names_of
+from lmwire.writing.frames import HOLE, encode, known, named
+from lmwire.writing.spelling import FinishWords, PartState
+from lmwire.writing.writer import StreamWriter
+
+_DELTAS = {
+    "text": {"type": "text_delta", "text": HOLE},
+    "thinking": {"type": "thinking_delta", "thinking": HOLE},
+    "call": {"type": "input_json_delta", "partial_json": HOLE},
+}
+
+
+class AnthropicWriter(StreamWriter):
+    label = "anthropic"
+    kinds = frozenset({"text", "thinking", "call", "server"})
+    part_state: ClassVar[PartState] = {
+        "thinking_signature": ("thinking",),
+        "redacted_thinking": ("thinking",),
+        "caller": ("call",),
+    }
+    message_state = frozenset({"container"})
+    finish_words: ClassVar[FinishWords] = {
+        "stop": "end_turn",
+        "length": "max_tokens",
+        "tool_call": "tool_use",
+        "content_filter": "refusal",
+        "pause": "pause_turn",
+    }
+    missing_counters = ("input_audio_tokens", "output_audio_tokens")
+
+    def opening(self) -> bytes:
+        return named("message_start", message=self.whole())
+
+    def takes(self, block: Block, state: ContinuationDelta) -> bool:
+        if state.kind == "redacted_thinking":
+            return not block.pieces and not block.state
+        return state.kind == "thinking_signature" or block.index is None
+
+    def begin(self, block: Block) -> bytes:
+        empty, rest = _content(block, whole=False), b""
+        if block.kind in _DELTAS:
+            block.around = _delta(block, _DELTAS[block.kind]).split(b"\0")
+        elif "input" in empty:  # clients expect a provider-run call's input in fragments too
+            text = encode(empty["input"]).decode()
+            empty = {**empty, "input": {}}
+            rest = _delta(block, {**_DELTAS["call"], "partial_json": text})
+        return named("content_block_start", index=block.index, content_block=empty) + rest
+
+    def end(self, block: Block) -> bytes:
+        deltas = [{"type": "citations_delta", "citation": _citation(c)} for c in block.citations]
+        if block.citations:
+            self.lose("where a citation points", "the events do not say", slot=block.slot)
+        if signed := block.state.get("thinking_signature"):
+            deltas.append({"type": "signature_delta", **signed})
+        stop = named("content_block_stop", index=block.index)
+        return b"".join([*(_delta(block, delta) for delta in deltas), stop])
+
+    def closing(self) -> bytes:
+        self.lose_unknown_counts()
+        ending = named("message_delta", delta=self._ending(), usage=self._counts())
+        return ending + named("message_stop")
+
+    def failure(self, error: ErrorDetail) -> bytes:
+        return named(**self.error_body(error))
+
+    def whole(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "type": "message",
+            "role": "assistant",
+            "model": self.model,
+            "content": [_content(block, whole=True) for block in self.blocks],
+            **self._ending(),
+            "usage": self._counts(),
+        }
+
+    def error_body(self, error: ErrorDetail) -> dict[str, Any]:
+        detail = {"type": names_of(error).anthropic, "message": error.message}
+        return {"type": "error", "error": detail}
+
+    def _ending(self) -> dict[str, Any]:
+        return {"stop_reason": self.finish_word, "stop_sequence": None, **self.state}
+
+    def _counts(self) -> dict[str, Any]:
+        usage = self.usage
+        cached = (usage.cache_read_tokens or 0) + (usage.cache_write_tokens or 0)
+        return known(
+            input_tokens=max((usage.input_tokens or 0) - cached, 0),
+            cache_read_input_tokens=usage.cache_read_tokens,
+            cache_creation_input_tokens=usage.cache_write_tokens,
+            output_tokens=usage.output_tokens or 0,
+            output_tokens_details=known(thinking_tokens=usage.reasoning_tokens),
+        )
+
+
+def _delta(block: Block, delta: Any) -> bytes:
+    return named("content_block_delta", index=block.index, delta=delta)
+
+
+def _content(block: Block, whole: bool) -> dict[str, Any]:
+    """A block as a body has it, or as a stream opens it."""
+    state, text = block.state, block.text if whole else ""
+    if block.kind == "server":
+        return state["block"]
+    if block.kind == "call":
+        input = block.raw_input if whole else {}
+        return {"type": "tool_use", "id": block.id, "name": block.name, "input": input, **state}
+    if "redacted_thinking" in state:
+        return {"type": "redacted_thinking", **state["redacted_thinking"]}
+    if block.kind == "thinking":
+        signed = state.get("thinking_signature", {}) if whole else {}
+        return {"type": "thinking", "thinking": text, "signature": "", **signed}
+    citations = [_citation(source) for source in block.citations if whole]
+    return {"type": "text", "text": text, **known(citations=citations)}
+
+
+def _citation(source: CitationDelta) -> dict[str, Any]:
+    if source.url:
+        kind = "web_search_result_location"
+        place: dict[str, Any] = {"url": source.url, "title": source.title, "encrypted_index": ""}
+    else:
+        kind, place = "char_location", {"document_title": source.title, "document_index": 0}
+        place |= {"start_char_index": 0, "end_char_index": 0}
+    return {"type": kind, "cited_text": source.text or "", **place}

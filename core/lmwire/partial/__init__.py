@@ -1,0 +1,1 @@
+"""Views of an answer that is still arriving."""
