@@ -1,2 +1,78 @@
-def write_request(draft):
-    raise NotImplementedError
+"""Writes requests for Ollama's native chat API."""
+
+from lmwire.requests.draft import Draft, Json
+from lmwire.requests.history import Accepts, Turn, join_results, read_turns, system_text
+from lmwire.requests.settings import put_logprobs, take_effort, take_summary
+from lmwire.requests.tools import declare, offer_tools
+from lmwire.vocabulary.parts import ImagePart, ThinkingPart, ToolCallPart
+from lmwire.vocabulary.request import FunctionTool, Tool
+
+_ACCEPTS = Accepts("ollama", {"user": {"image": ["data"]}, "assistant": {"image": ["data"]}})
+_OPTIONS = (
+    "temperature",
+    "top_p",
+    "top_k",
+    "stop",
+    "seed",
+    "frequency_penalty",
+    "presence_penalty",
+)
+_PLACES = {"max_tokens": "options.num_predict", **{name: f"options.{name}" for name in _OPTIONS}}
+
+
+def write_request(draft: Draft) -> None:
+    draft.path = "/api/chat"
+    draft.body.update(model=draft.request.model, stream=draft.stream)
+    draft.copy(_PLACES)
+    put_logprobs(draft, "logprobs", "top_logprobs")
+    _put_thinking(draft)
+    if format := draft.take("response_format"):
+        draft.put("format", format.get("schema", "json"))
+    draft.put("tools", [_tool(draft, t) for t in offer_tools(draft, "nothing").tools] or None)
+    system = system_text(draft)
+    messages = draft.body["messages"] = [{"role": "system", "content": system}] if system else []
+    for turn in join_results(read_turns(draft, _ACCEPTS), in_call_order=True):
+        messages += _results(turn) if turn.role == "tool" else [_message(turn)]
+
+
+def _put_thinking(draft: Draft) -> None:
+    effort = take_effort(draft)
+    take_summary(draft)
+    if effort is None or draft.quirks.efforts:
+        draft.put("think", effort != "off" and effort)
+        return
+    draft.put("think", effort != "off")
+    if effort != "off":
+        reason = "the model's thinking is on or off"
+        draft.adapt("config.reasoning.effort", "substituted", reason, effort, True)
+
+
+def _tool(draft: Draft, tool: Tool) -> Json:
+    if not isinstance(tool, FunctionTool):
+        draft.refuse(f"tools[{tool.name}]", "it runs no tools itself")
+    return {"type": "function", "function": declare(tool, "parameters")}
+
+
+def _results(turn: Turn) -> list[Json]:
+    return [
+        {"role": "tool", "content": result.marked_text(), "tool_call_id": result.id}
+        | ({"tool_name": result.name} if result.name else {})
+        for result in turn.parts
+    ]
+
+
+def _message(turn: Turn) -> Json:
+    message: Json = {"role": "system" if turn.role == "developer" else turn.role}
+    texts = []
+    for part in turn.parts:
+        if type(part) is ToolCallPart:
+            call = {"id": part.id, "function": {"name": part.name, "arguments": part.input}}
+            message.setdefault("tool_calls", []).append(call)
+        elif type(part) is ImagePart:
+            message.setdefault("images", []).append(part.data)
+        elif type(part) is ThinkingPart:
+            message["thinking"] = message.get("thinking", "") + part.text
+        else:
+            texts.append(part.text)
+    message["content"] = ("" if turn.role == "assistant" else "\n").join(texts)
+    return message
