@@ -1,0 +1,42 @@
+"""`lmwire chart`: draw the statechart."""
+
+import argparse
+import sys
+from typing import Any
+
+from lmwire import Forbid
+from lmwire_adapters.cli.show import emit
+from lmwire_statecharts import FORMATS
+from lmwire_statecharts.arrows import Fired
+
+
+def add_command(subparsers: Any) -> None:
+    parser = subparsers.add_parser("chart", help="draw the statechart")
+    parser.add_argument("--format", choices=FORMATS, default="mermaid", help="default: mermaid")
+    parser.add_argument(
+        "--trace",
+        metavar="FILE",
+        help="mark the path that a recording or a raw body takes; - for standard input",
+    )
+    parser.add_argument("--dialect", metavar="D", help="of the trace; by default, told from it")
+    parser.add_argument(
+        "--forbid",
+        action="append",
+        default=[],
+        metavar="PATTERN",
+        help="reject the traced answer if this regular expression matches",
+    )
+    parser.set_defaults(run=_run)
+
+
+def _run(args: argparse.Namespace) -> None:
+    if args.trace is None and (args.dialect or args.forbid):
+        raise ValueError("--dialect and --forbid need --trace FILE")
+    emit(FORMATS[args.format](() if args.trace is None else _trace(args)).encode())
+
+
+def _trace(args: argparse.Namespace) -> Fired:
+    from lmwire_statecharts.trace import trace  # slow to import
+
+    file = sys.stdin.buffer.read() if args.trace == "-" else args.trace
+    return trace(file, args.dialect, [Forbid(pattern) for pattern in args.forbid])
