@@ -62,8 +62,10 @@ class Result(Struct, gc=False):
         """The content, with any error told in its text."""
         if not self.is_error:
             return self.content
-        if self.content and type(self.content[0]) is TextPart:
-            return [TextPart(_ERROR_MARK + self.content[0].text), *self.content[1:]]
+        for at, part in enumerate(self.content):
+            if type(part) is TextPart:
+                marked = TextPart(_ERROR_MARK + part.text)
+                return [*self.content[:at], marked, *self.content[at + 1 :]]
         return [TextPart(_ERROR_MARK.strip()), *self.content]
 
 
@@ -81,8 +83,8 @@ class Turn(Struct, gc=False):
 
 def state(holder: Any, kind: str) -> Json | None:
     """The data of one kind of state on a Turn or on one of its parts."""
-    each: ContinuationState
-    for each in holder.continuation:
+    states: tuple[ContinuationState, ...] = holder.continuation
+    for each in states:
         if each.kind == kind:
             return each.data
     return None
@@ -128,8 +130,12 @@ class _History:
         turns = []
         for index, message in enumerate(self._draft.request.messages):
             role, own = message.role, message.continuation and self._own(message.continuation)
-            parts: list[Any]
-            if role == "assistant":
+            parts: list[Any] = [*message.parts]
+            first = parts[0]
+            bare = type(first) is TextPart and len(parts) == 1 and not (own or first.continuation)
+            if bare and role != "developer" and first.text and not first.text.isspace():
+                pass  # most messages are one plain text
+            elif role == "assistant":
                 parts = self._answer(message, own)
             elif role == "tool":
                 parts = [self._result(part) for part in message.parts]

@@ -38,11 +38,12 @@ def write_request(draft: Draft) -> None:
 def _put_thinking(draft: Draft) -> None:
     effort = take_effort(draft)
     take_summary(draft)
-    if effort is None or draft.quirks.efforts:
-        draft.put("think", effort != "off" and effort)
-        return
-    draft.put("think", effort != "off")
-    if effort != "off":
+    if effort == "off":
+        draft.put("think", False)
+    elif draft.quirks.efforts:
+        draft.put("think", effort)
+    elif effort:
+        draft.put("think", True)
         reason = "the model's thinking is on or off"
         draft.adapt("config.reasoning.effort", "substituted", reason, effort, True)
 

@@ -12,8 +12,9 @@ _MEDIA = dict.fromkeys(("image", "document", "binary"), ANY_SOURCE)
 ACCEPTS = Accepts(
     "openai", dict.fromkeys(("user", "developer", "tool"), _MEDIA), ".{1,64}", detail=True
 )
+_ANSWER = {"type": "message", "role": "assistant"}  # llama.cpp needs the type
 # Calls whose answer is not "<type>_output" with a "call_id": its type, and its key for the id.
-_ANSWERS = {
+_OUTPUTS = {
     "tool_search_call": ("tool_search_output", "call_id"),
     "mcp_approval_request": ("mcp_approval_response", "approval_request_id"),
 }
@@ -64,14 +65,14 @@ def _answer(draft: Draft, turn: Turn) -> list[Json]:
         else:
             phase = (part.continuation and state(part, "message_phase")) or {}
             if not items or items[-1] is not message or message.get("phase") != phase.get("phase"):
-                items.append(message := {"role": "assistant", "content": [], **phase})
+                items.append(message := {**_ANSWER, "content": [], **phase})
             said = {"type": "output_text", "text": part.text}
             refused = kind is RefusalPart
             message["content"].append(
                 {"type": "refusal", "refusal": part.text} if refused else said
             )
     if items[-1].get("type") == "reasoning":  # a turn cut short; some item must follow this one
-        items.append({"role": "assistant", "content": ""})
+        items.append({**_ANSWER, "content": [{"type": "output_text", "text": ""}]})
     return items
 
 
@@ -102,7 +103,7 @@ def _call(call: ToolCallPart) -> Json:
 def _output(draft: Draft, result: Result) -> Json:
     envelope = (result.call and state(result.call, "call_item")) or {}
     kind = envelope.get("type", "function_call")
-    answer, id_key = _ANSWERS.get(kind) or (f"{kind}_output", "call_id")
+    answer, id_key = _OUTPUTS.get(kind) or (f"{kind}_output", "call_id")
     item: Json = {"type": answer, id_key: result.id}
     if envelope:
         item |= {key: envelope[key] for key in ("caller", "execution") if envelope.get(key)}
