@@ -1,0 +1,113 @@
+"""A case: what a subject is given, and what it must make of it."""
+
+import os
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from lmwire_conformance.compare import exactly
+
+Json = dict[str, Any]
+Kind = Literal["stream", "complete", "error", "request"]
+
+
+def request(model: str = "m", **fields: Any) -> Json:
+    """A canonical request in its JSON form."""
+    question = {"role": "user", "parts": [{"type": "text", "text": "When is low tide?"}]}
+    return {"model": model, "messages": [question], **fields}
+
+
+class Case(Struct, frozen=True, eq=False):
+    rule: str
+    dialect: str
+    name: str
+    kind: Kind
+    expect: Json
+    body: bytes = b""
+    status: int = 200
+    headers: dict[str, str] = {}
+    request: Json = msgspec.field(default_factory=request)
+    provider: str | None = None  # a preset, where the dialect alone does not settle the answer
+    extensions: Json = {}  # fields beyond the vet protocol, which the subject must know
+    why: str = ""
+    reshaped: dict[str, bytes] = {}  # other bodies that mean the same
+    contradicted: bytes | None = None  # the body, with a final copy that disagrees
+
+
+class _Call(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    name: str
+    input: Json
+    id: str | None = None
+
+
+class _Expect(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """Strict, since a misspelt key would otherwise check nothing."""
+
+    outcome: Literal["done", "failed"] | None = None
+    text: str | None = None
+    thinking: str | None = None
+    tool_calls: list[_Call] | None = None
+    finish_reason: str | None = None
+    usage: dict[str, int | None] | None = None
+    error_code: str | None = None
+    keeps: str | None = None
+
+
+class _Line(Struct):
+    file: str
+    dialect: str
+    expect: _Expect
+    kind: Literal["stream", "complete", "error"] = "stream"
+    model: str = "m"
+    status: int = 200
+    content_type: str | None = None
+    headers: dict[str, str] = {}
+    why: str = ""
+
+
+def load_cases(folder: str | os.PathLike[str]) -> list[Case]:
+    """The cases that a folder's index.jsonl lists. Raises ValueError, naming file and line."""
+    index = Path(folder, "index.jsonl")
+    try:
+        lines = index.read_text("utf-8-sig").split("\n")
+    except UnicodeDecodeError:
+        raise ValueError(f"{index} is not UTF-8: save it in that encoding") from None
+    except OSError as error:
+        raise ValueError(f"cannot read {index}: {error.strerror}") from None
+    cases = []
+    for number, text in enumerate(lines, 1):
+        try:
+            if text.strip():
+                cases.append(_case(index.parent, msgspec.json.decode(text.strip(), type=_Line)))
+        except (ValueError, msgspec.DecodeError, OSError) as error:
+            raise ValueError(f"{index}, line {number}: {error}") from None
+    if not cases:
+        raise ValueError(f"{index} lists no case")
+    return cases
+
+
+def _case(folder: Path, line: _Line) -> Case:
+    folder = folder.resolve()
+    path = Path(os.path.normpath(folder / line.file.replace("\\", "/")))
+    if not path.is_relative_to(folder):
+        raise ValueError(f"{line.file} lies outside the folder")
+    if (line.kind == "error") == (200 <= line.status < 300):
+        raise ValueError(f"a case of kind {line.kind} cannot have status {line.status}")
+    expect = msgspec.to_builtins(line.expect)
+    for call in expect.get("tool_calls", ()):
+        call["input"] = exactly(call["input"])
+    content_type = {"content-type": line.content_type} if line.content_type else {}
+    return Case(
+        "CASES",
+        line.dialect,
+        f"{folder.name}/{path.relative_to(folder).as_posix()}",
+        line.kind,
+        expect,
+        path.read_bytes(),
+        line.status,
+        content_type | line.headers,
+        request(line.model or "m"),
+        why=line.why,
+    )

@@ -1,0 +1,50 @@
+"""`lmwire conform`. The suite itself is imported only when it runs, so `--help` stays quick."""
+
+import argparse
+from typing import Any
+
+
+def add_command(subparsers: Any) -> None:
+    parser = subparsers.add_parser(
+        "conform",
+        help="check lmwire, a dialect or another library against the rules",
+        epilog="Exit status: 0 if nothing fails, 1 if a check fails, 2 if nothing was checked.",
+    )
+    repeatable = {
+        "--subject": ("COMMAND", "a program that speaks the vet protocol, or lmwire (the default)"),
+        "--cases": ("DIR", "add a folder of cases"),
+        "--rule": ("ID", "only this rule, such as MAP-9"),
+        "--dialect": ("NAME", "only this dialect"),
+    }
+    for flag, (name, help) in repeatable.items():
+        parser.add_argument(
+            flag, metavar=name, action="append", default=[], help=f"{help}; repeatable"
+        )
+    for flag, form in {"--json": "JSON", "--junit": "JUnit XML", "--html": "HTML"}.items():
+        parser.add_argument(flag, metavar="FILE", help=f"write a report in {form}")
+    parser.add_argument(
+        "--timeout",
+        metavar="SECONDS",
+        type=_seconds,
+        default=10.0,
+        help="for one reply (default: 10)",
+    )
+    parser.add_argument(
+        "--trace",
+        metavar="FILE",
+        help="only check these canonical events, one a line; - for standard input",
+    )
+    parser.add_argument("--verbose", action="store_true", help="print every failure in full")
+    parser.set_defaults(run=_run)
+
+
+def _seconds(text: str) -> float:
+    if not 0 < (seconds := float(text)) <= 86400:
+        raise argparse.ArgumentTypeError("give more than 0 seconds and at most a day")
+    return seconds
+
+
+def _run(args: argparse.Namespace) -> int:
+    from lmwire_conformance.command import conform
+
+    return conform(args)

@@ -1,0 +1,85 @@
+"""Expected against actual.
+
+An expected dict names only the keys that matter, None means absent, and a list must match
+item for item. A `Want` stands for whatever a plain value cannot say.
+"""
+
+import json
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+
+class Want(NamedTuple):
+    description: str
+    holds: Callable[[Any], bool]
+
+
+class Difference(NamedTuple):
+    path: str
+    expected: Any
+    actual: Any
+
+
+def differences(
+    expected: Any, actual: Any, path: str = "", *, whole: bool = False
+) -> Iterator[Difference]:
+    """With `whole`, keys that are not expected count too."""
+    if isinstance(expected, Want):
+        if not expected.holds(actual):
+            yield Difference(path, expected, actual)
+    elif isinstance(expected, dict) and isinstance(actual, dict):
+        for key in {**expected, **actual} if whole else expected:
+            inner = f"{path}.{key}".removeprefix(".")
+            pair = expected.get(key), actual.get(key)
+            if whole and (key in expected) != (key in actual):  # null is not absence here
+                yield Difference(inner, *pair)
+            else:
+                yield from differences(*pair, inner, whole=whole)
+    elif isinstance(expected, list) and isinstance(actual, list) and len(expected) == len(actual):
+        for at, item in enumerate(expected):
+            yield from differences(item, actual[at], f"{path}[{at}]", whole=whole)
+    elif expected != actual or isinstance(expected, bool) != isinstance(actual, bool):
+        yield Difference(path, expected, actual)
+
+
+def spell(value: Any) -> str:
+    """A value as a report shows it."""
+    return "absent" if value is None else _spell(value)
+
+
+def _spell(value: Any) -> str:
+    if isinstance(value, Want):
+        return value.description
+    if isinstance(value, list):
+        return f"[{', '.join(map(_spell, value))}]"
+    if isinstance(value, dict):
+        return (
+            "{" + ", ".join(f"{_spell(key)}: {_spell(item)}" for key, item in value.items()) + "}"
+        )
+    return json.dumps(value, ensure_ascii=False)
+
+
+def exactly(expected: Any) -> Want:
+    description = json.dumps(expected, ensure_ascii=False)
+    return Want(description, lambda actual: not any(differences(expected, actual, whole=True)))
+
+
+def one_of(*choices: Any) -> Want:
+    return Want(
+        " or ".join(map(spell, choices)),
+        lambda actual: any(not any(differences(choice, actual)) for choice in choices),
+    )
+
+
+def anything_but(value: Any) -> Want:
+    return Want(f"anything but {spell(value)}", lambda actual: actual != value)
+
+
+def holding(text: str) -> Want:
+    """For a string, or for the JSON of anything else."""
+    spellings = (text, json.dumps(text, ensure_ascii=False)[1:-1])
+    return Want(f"holding {spell(text)}", lambda actual: any(s in spell(actual) for s in spellings))
+
+
+def lacking(text: str) -> Want:
+    return Want(f"without {spell(text)}", lambda actual: not holding(text).holds(actual))

@@ -1,0 +1,56 @@
+"""Bodies as frames, cut and damaged. lmwire's framers are under test, so none is used here."""
+
+import re
+from typing import TypeVar
+
+T = TypeVar("T")
+
+_SSE = re.compile(rb"^(?:\xef\xbb\xbf)?data:", re.M)
+
+
+def is_sse(body: bytes) -> bool:
+    return _SSE.search(body) is not None and not _is_binary(body)
+
+
+def _is_binary(body: bytes) -> bool:
+    return body[:1] == b"\0"
+
+
+def split_frames(body: bytes) -> list[bytes]:
+    """AWS messages, SSE events, or else lines. Joined, they are the body."""
+    if not _is_binary(body):
+        return re.findall(rb".+?(?:(?:\r?\n){%d,}|\Z)" % (1 + is_sse(body)), body, re.S)
+    frames, at = [], 0
+    while at < len(body):
+        size = max(int.from_bytes(body[at : at + 4]), 16)
+        frames.append(body[at : at + size])
+        at += size
+    return frames
+
+
+def spread(items: list[T], most: int) -> list[T]:
+    """At most that many of the items, evenly spaced, with the first and the last."""
+    if len(items) <= most:
+        return items
+    return [items[step * (len(items) - 1) // (most - 1)] for step in range(most)]
+
+
+def damaged(frame: bytes) -> bytes | None:
+    """The frame with half of its JSON gone, or with a wrong checksum. None if it has neither."""
+    if _is_binary(frame):
+        return frame[:-1] + bytes([frame[-1] ^ 1])
+    start, end = frame.find(b"{"), frame.rfind(b"}")
+    if not 0 <= start < end:
+        return None
+    return frame[: (start + end + 1) // 2] + frame[end + 1 :]
+
+
+def reframings(body: bytes) -> dict[str, bytes]:
+    """Other ways in which SSE allows the same events to be written."""
+    if not is_sse(body):
+        return {}
+    events = split_frames(body)
+    return {
+        "crlf": re.sub(rb"\r?\n", b"\r\n", body),
+        "comments": b": keep-alive\n\n".join(events),
+    }

@@ -1,0 +1,84 @@
+"""A server on loopback that misbehaves to order, and notices when its client leaves."""
+
+import threading
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any, Literal, Self
+
+from msgspec import Struct
+
+PATIENCE = 5.0  # seconds to wait for something that should take no time
+
+
+class Script(Struct, frozen=True):
+    """Send `reads` as HTTP chunks. Then end the body, drop the line, or wait on the client."""
+
+    reads: tuple[bytes, ...]
+    then: Literal["end", "drop", "wait"] = "end"
+    status: int | None = 200  # None: not even a head
+    headers: dict[str, str] = {}
+
+
+class Received(Struct, frozen=True):
+    path: str
+    headers: dict[str, str]
+    body: bytes
+
+
+class ScriptServer(ThreadingHTTPServer):
+    def __init__(self, script: Script) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.script = script
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.received: list[Received] = []
+        self.waiting, self.client_left, self.gave_up = (threading.Event() for _ in range(3))
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    timeout = PATIENCE
+    server: ScriptServer
+
+    def do_POST(self) -> None:
+        server, script = self.server, self.server.script
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        body = self.rfile.read(int(headers.get("content-length", 0)))
+        server.received.append(Received(self.path, headers, body))
+        self.close_connection = True
+        with suppress(ConnectionError):
+            self._send(script)
+        if script.then == "wait":
+            server.waiting.set()
+            (server.client_left if self._sees_close() else server.gave_up).set()
+
+    def _send(self, script: Script) -> None:
+        if script.status is None:
+            return
+        self.send_response(script.status)
+        usual = {
+            "content-type": "text/event-stream",
+            "transfer-encoding": "chunked",
+            "connection": "close",
+        }
+        for name, value in (usual | script.headers).items():
+            self.send_header(name, value)
+        self.end_headers()
+        for data in script.reads + (b"",) * (script.then == "end"):
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
+
+    def _sees_close(self) -> bool:
+        try:
+            return self.connection.recv(1) == b""
+        except OSError as error:
+            return isinstance(error, ConnectionError)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass

@@ -1,0 +1,66 @@
+"""The checks as tests, for the pytest plugin."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from lmwire import Dialect, get_dialect
+from lmwire_conformance.case import Case
+from lmwire_conformance.checks import Check, collect, run
+from lmwire_conformance.reports.runs import explain
+from lmwire_conformance.sources import MakeSource, source_checks
+from lmwire_conformance.subjects import Subject
+
+Tests = list[tuple[str, Callable[[], None]]]
+
+
+def dialect_tests(
+    dialect: str | Dialect, cases: str | os.PathLike[str] | None = None, *, relative_to: Path
+) -> Tests:
+    unregistered = isinstance(dialect, Dialect)
+    dialect = dialect if isinstance(dialect, Dialect) else get_dialect(dialect)
+    subject = Subject.of(dialect)
+    checks = [
+        check
+        for check in collect([relative_to / cases] if cases else [], dialects=[dialect.name])
+        # `prepare` finds a dialect by name, so it would test another one than this object.
+        if not (unregistered and check.case.kind == "request")
+        and (dialect.writer or check.rule != "ROUND-TRIP")
+    ]
+    tests: Tests = [(check.id, partial(_assert_passes, check, subject)) for check in checks]
+    for check in checks:
+        if check.variant == "cut":  # one for each stream that is a whole answer
+            id = Check("MAP-20", check.case, "random").id
+            tests.append((id, partial(_assert_at_random, check.case, subject)))
+    return tests
+
+
+def source_tests(make: MakeSource) -> Tests:
+    return list(source_checks(make).items())
+
+
+def _assert_passes(check: Check, subject: Subject) -> None:
+    result = run(check, subject)
+    if result.verdict == "unsupported":
+        pytest.skip(result.reason)
+    if result.verdict == "fail":
+        pytest.fail(explain(result), pytrace=False)
+
+
+def _assert_at_random(case: Case, subject: Subject) -> None:
+    pytest.importorskip("hypothesis", reason="random slicings and cuts need lmwire[testing]")
+    from hypothesis import HealthCheck, given, settings
+
+    from lmwire_conformance.strategies import checks_on
+
+    @settings(max_examples=20, deadline=None, suppress_health_check=list(HealthCheck))
+    @given(checks_on(case))
+    def holds(check: Check) -> None:
+        result = run(check, subject)
+        assert result.verdict != "fail", f"{check.id}\n{explain(result)}"
+
+    _assert_passes(Check("MAP-20", case, after=case), subject)  # skips if the case itself fails
+    holds()

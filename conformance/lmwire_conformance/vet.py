@@ -1,0 +1,184 @@
+"""`lmwire vet`: lmwire as a subject. One JSON message a line in, one reply a line out."""
+
+import json
+import re
+import sys
+from base64 import b64decode, b64encode
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import redirect_stdout
+from importlib.metadata import version
+from itertools import cycle
+from typing import Any
+from urllib.parse import parse_qsl
+
+import lmwire
+from lmwire import Dialect, Failure, Limits, LMWireError, Request, StreamMachine, from_dict, to_dict
+from lmwire.writing.writer import stream_writer
+
+Json = dict[str, Any]
+_Target = str | Dialect
+
+_EXTENSIONS = ["headers", "limits", "read_error", "read_sizes"]
+# lm15 needs a preset to cut a stop sequence that the server echoes. lmwire always cuts.
+_PRESETS = {"tinker": "openai_chat"}
+_FAILURE_FIELDS = ("feature", "retry_after", "rule", "frame", "part_index")
+
+
+class _Failed(Exception):
+    def __init__(self, failure: Failure, **more: Any) -> None:
+        self.failure, self.more = failure, more
+
+
+def add_command(subparsers: Any) -> None:
+    parser = subparsers.add_parser("vet", help="answer the vet protocol on standard input")
+    parser.set_defaults(run=lambda args: serve())
+
+
+def serve(respond: Callable[[Any], Json] | None = None) -> int:
+    out = sys.stdout
+    with redirect_stdout(sys.stderr):  # a dialect's own print() must not pass for a reply
+        for line in sys.stdin.buffer:
+            if not line.strip():
+                continue
+            try:
+                message = json.loads(line)
+            except (ValueError, RecursionError) as error:
+                reply = {"id": None, "ok": False, "error": _describe(error)}
+            else:
+                reply = (respond or answer)(message)
+            print(json.dumps(reply, separators=(",", ":")), file=out, flush=True)
+    return 0
+
+
+def answer(message: Any, dialects: Mapping[str, Dialect] = {}) -> Json:
+    """The reply to one message. `dialects` adds some that are not registered."""
+    id = message.get("id") if isinstance(message, dict) else None
+    try:
+        return {"id": id, "ok": True, "result": _result(message, dialects)}
+    except Exception as error:
+        return {"id": id, "ok": False, "error": _describe(error)}
+
+
+def _result(message: Any, dialects: Mapping[str, Dialect]) -> Json:
+    if not isinstance(message, dict):
+        raise ValueError("a message is a JSON object")
+    if (op := str(message.get("op"))) == "capabilities":
+        return {
+            "language": "python",
+            "ops": sorted([op, *_OPS]),
+            "impl_version": version("lmwire"),
+            "dialects": list(dict.fromkeys([*lmwire.dialect_names(), *dialects])),
+            "extensions": _EXTENSIONS,
+        }
+    if op not in _OPS:
+        raise ValueError(f"unknown op: {op}")
+    name = message["provider"]
+    return _OPS[op](dialects.get(name) or _PRESETS.get(name, name), message)
+
+
+def _describe(error: Exception) -> Json:
+    if not isinstance(error, _Failed | LMWireError):
+        return {"type": type(error).__name__, "message": str(error)}
+    failure = error.failure
+    known = {
+        name: value for name in _FAILURE_FIELDS if (value := getattr(failure, name)) is not None
+    }
+    if failure.partial is not None:
+        known["partial_response"] = _response(failure.partial)["canonical_response"]
+    return {
+        "type": type(failure.exception()).__name__,
+        "code": failure.code,
+        "provider_code": failure.provider_code,
+        "message": failure.message,
+        **known,
+        **(error.more if isinstance(error, _Failed) else {}),
+    }
+
+
+def _response(response: lmwire.Response) -> Json:
+    """The protocol has `unmapped` beside the response."""
+    data = to_dict(response)
+    unmapped = data.pop("unmapped", None)
+    return {"canonical_response": data} | ({"unmapped": unmapped} if unmapped else {})
+
+
+def _request(message: Json) -> Request:
+    return from_dict(message["canonical_request"], Request)
+
+
+def _reads(body: bytes, sizes: list[int]) -> Iterator[bytes]:
+    at = 0
+    for size in cycle(sizes or [len(body)]):
+        if at >= len(body):
+            return
+        yield body[at : (at := at + max(size, 1))]
+
+
+def _run(machine: StreamMachine, message: Json, status: int, body: bytes) -> list[Json]:
+    """Returns the canonical events."""
+    outputs = machine.start() + machine.receive_head(status, message.get("headers") or {})
+    for data in _reads(body, message.get("read_sizes", [])):
+        outputs += machine.receive(data)
+    lost = message.get("read_error")
+    outputs += machine.abort(ConnectionResetError()) if lost else machine.receive_eof()
+    return [to_dict(output) for output in outputs if isinstance(output, lmwire.StreamEvent)]
+
+
+def _read(target: _Target, message: Json) -> Json:
+    stream, limits = message["op"] == "replay_stream", Limits(**message.get("limits", {}))
+    machine = StreamMachine(target, _request(message), limits=limits, stream=stream)
+    events = _run(machine, message, 200, b64decode(message["body_b64"]))
+    trace = {"events": events} if stream else {}
+    if machine.error is not None:
+        raise _Failed(machine.error, **trace)
+    assert machine.response is not None
+    return trace | _response(machine.response)
+
+
+def _normalize_error(target: _Target, message: Json) -> Json:
+    machine = StreamMachine(target, Request("m", [lmwire.Message.user("")]))
+    _run(machine, message, int(message["status"]), message["body_text"].encode(errors="replace"))
+    if machine.error is None:
+        raise ValueError("this status and body are an answer, not an error")
+    error = _describe(_Failed(machine.error))
+    return {"class": error.pop("type"), **error}
+
+
+def _build_request(target: _Target, message: Json) -> Json:
+    row = lmwire.get_provider(target if isinstance(target, str) else target.name)
+    prepared = lmwire.prepare(row, _request(message), stream=bool(message.get("stream")))
+    path, _, query = prepared.path.partition("?")
+    # No variable is read, so a row's placeholders get their defaults or stay as they are.
+    base = message.get("base_url") or re.sub(r"\{\w+:([^}]*)\}", r"\1", row.base_url or "")
+    key = message.get("api_key")
+    secret = f"Bearer {key}" if row.key_header == "authorization" else key
+    result = {
+        "method": prepared.method,
+        "url": base.rstrip("/") + path,
+        "params": dict(parse_qsl(query)),
+        "headers": prepared.headers | ({row.key_header: secret} if key else {}),
+        "body": json.loads(prepared.body),
+    }
+    notes = [{k: v for k, v in to_dict(a).items() if k != "reason"} for a in prepared.adaptations]
+    return result | ({"adaptations": notes} if notes else {})
+
+
+def _write_stream(target: _Target, message: Json) -> Json:
+    try:
+        writer = stream_writer(target)
+    except ValueError as error:
+        raise lmwire.UnsupportedFeatureError(str(error)) from None
+    body = b"".join(writer.write(from_dict(event)) for event in message["events"]) + writer.close()
+    return {"body_b64": b64encode(body).decode(), "losses": [str(loss) for loss in writer.losses]}
+
+
+_OPS = {
+    "replay_stream": _read,
+    "parse_response": _read,
+    "normalize_error": _normalize_error,
+    "build_request": _build_request,
+    "write_stream": _write_stream,
+}
+
+if __name__ == "__main__":
+    raise SystemExit(serve())

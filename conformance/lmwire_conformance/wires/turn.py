@@ -1,0 +1,88 @@
+"""A model's turn in no dialect, from which each wire is written."""
+
+import json
+from collections.abc import Callable
+from typing import Any, Literal
+
+from msgspec import UNSET, Struct
+
+ID, MODEL = "resp-7", "m-served"
+Frame = Any  # JSON data, or bytes that go out as they are
+
+
+class Block(Struct, frozen=True):
+    """A `search` is a tool that the provider runs. Thinking with no pieces is hidden."""
+
+    kind: Literal["text", "refusal", "thinking", "call", "search"]
+    pieces: tuple[str, ...] = ()
+    id: str | None = None
+    name: str | None = None
+    signature: str | None = None
+
+    @property
+    def whole(self) -> str:
+        return "".join(self.pieces)
+
+    @property
+    def input(self) -> Any:
+        return json.loads(self.whole or "{}")
+
+
+class Turn(Struct, frozen=True):
+    blocks: tuple[Block, ...]
+    finish: str = "stop"  # a canonical reason, or a word of the wire's own
+    usage: Any = UNSET  # in the wire's terms; by default, 12 tokens in and 7 out
+
+
+class Wire(Struct, frozen=True):
+    words: dict[str, str]  # its finish reasons, by canonical name
+    usage: dict[str, Any]
+    frames_of: Callable[[tuple[Block, ...], str, Any], list[Frame]]
+    body_of: Callable[[tuple[Block, ...], str, Any], Any]
+    encode: Callable[[Frame], bytes]
+    closing: int  # how many frames, from the one with the finish reason on
+
+    def frames(self, turn: Turn) -> list[Frame]:
+        return self.frames_of(*self._spell(turn))
+
+    def join(self, frames: list[Frame]) -> bytes:
+        return b"".join(f if isinstance(f, bytes) else self.encode(f) for f in frames)
+
+    def stream(self, turn: Turn) -> bytes:
+        return self.join(self.frames(turn))
+
+    def body(self, turn: Turn) -> bytes:
+        return dumps(self.body_of(*self._spell(turn)))
+
+    def _spell(self, turn: Turn) -> tuple[tuple[Block, ...], str, Any]:
+        usage = self.usage if turn.usage is UNSET else turn.usage
+        return turn.blocks, self.words.get(turn.finish, turn.finish), usage
+
+
+def text(*pieces: str, signature: str | None = None) -> Block:
+    return Block("text", pieces, signature=signature)
+
+
+def thinking(*pieces: str, signature: str | None = None) -> Block:
+    return Block("thinking", pieces, signature=signature)
+
+
+def call(id: str | None, name: str | None, *pieces: str, signature: str | None = None) -> Block:
+    return Block("call", pieces, id, name, signature)
+
+
+def given(**fields: Any) -> dict[str, Any]:
+    """The fields that are not None."""
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def dumps(value: Any) -> bytes:
+    return json.dumps(value, ensure_ascii=False).encode()
+
+
+def sse(frame: Frame) -> bytes:
+    return b"data: %s\n\n" % dumps(frame)
+
+
+def named_sse(frame: Frame) -> bytes:
+    return b"event: %s\n%s" % (frame["type"].encode(), sse(frame))
