@@ -107,7 +107,7 @@ class Layout(Spelling):
         kind: Kind = delta.type
         logprobs = delta.logprobs if delta.type == "text" else ()
         if delta.type == "text" and delta.refusal:
-            kind = "refusal" if "refusal" in self.kinds else "text"
+            kind = "refusal" if self.has_refusals else "text"
             if kind == "text":
                 self.lose("a refusal", "written as plain text", slot=delta.part_index)
         block = self._block(kind, delta.part_index)
@@ -124,16 +124,17 @@ class Layout(Spelling):
         block.logprobs += logprobs
 
     def _write_media(self, delta: ImageDelta | AudioDelta) -> None:
-        if delta.type not in self.kinds or delta.file_id:
-            self.lose(delta.type, slot=delta.part_index)
-        elif delta.data or delta.url:
-            block = self._block(delta.type, delta.part_index)
-            if delta.type == "image":
-                block.image = delta  # it replaces any preview
-            else:
-                self._send(block)
-                block.audio.append(delta)
-                self.out.append(self.audio(delta))
+        if not (delta.data or delta.url or delta.file_id):
+            return
+        if not self.shows(delta):
+            self.lose(delta.type, "the target cannot carry it in this form", slot=delta.part_index)
+        elif delta.type == "image":
+            self._block("image", delta.part_index).image = delta  # it replaces any preview
+        else:
+            block = self._block("audio", delta.part_index)
+            self._send(block)
+            block.audio.append(delta)
+            self.out.append(self.audio(delta))
 
     def _place_state(self, state: ContinuationDelta) -> None:
         """A call takes its state at once, since that may decide how the call begins."""
@@ -148,13 +149,16 @@ class Layout(Spelling):
     def _write_state(self, state: ContinuationDelta) -> None:
         slot, block = state.part_index, self._open
         carriers = self.part_state.get(state.kind, ()) if slot is not None else ()
-        if state.kind == "server_block" and "server" in self.kinds and "block" in state.data:
+        of_message = slot is None and state.kind in self.message_state
+        if of_message and state.kind == "server_block":
             self._write_server_block(state)
-        elif slot is None and state.kind in self.message_state and state.kind not in self.state:
+        elif of_message and state.kind not in self.state:
             self.state[state.kind] = state.data
         elif block is not None and block.slot == slot and block.kind in carriers:
             self._attach(block, state)
-        elif carriers and carriers[0] != "call" and slot not in self._slots:
+        elif carriers and carriers[0] != "call":
+            if slot in self._slots:
+                self._lose_state(state, "it came late, so it is written on an empty part")
             self._attach(self._block(carriers[0], slot), state)
         else:
             self._lose_state(state, "no open part can carry it")

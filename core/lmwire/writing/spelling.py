@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 from msgspec import Struct
 
-from lmwire.vocabulary.events import AudioDelta, ContinuationDelta, ErrorDetail
+from lmwire.vocabulary.events import AudioDelta, ContinuationDelta, ErrorDetail, ImageDelta
 from lmwire.vocabulary.response import FinishReason, TokenLogprob, Usage
 from lmwire.writing.blocks import Block, Kind
 from lmwire.writing.frames import encode
@@ -31,7 +31,7 @@ class Spelling:
     """How a dialect spells each step. The steps come in order, with one block open at a time."""
 
     label: ClassVar[str]  # the `provider` of its continuation state
-    kinds: ClassVar[frozenset[Kind]]
+    has_refusals: ClassVar[bool] = False
     part_state: ClassVar[PartState] = {}
     message_state: ClassVar[frozenset[str]] = frozenset()
     finish_words: ClassVar[FinishWords]
@@ -80,6 +80,9 @@ class Spelling:
         """A fragment of text that has log probabilities."""
         self.lose("log probabilities", slot=block.slot)
         return self.fragment(block, text)
+
+    def shows(self, media: ImageDelta | AudioDelta) -> bool:
+        return False
 
     def audio(self, delta: AudioDelta) -> bytes:
         raise NotImplementedError

@@ -18,13 +18,12 @@ _DELTAS = {
 
 class AnthropicWriter(StreamWriter):
     label = "anthropic"
-    kinds = frozenset({"text", "thinking", "call", "server"})
     part_state: ClassVar[PartState] = {
         "thinking_signature": ("thinking",),
         "redacted_thinking": ("thinking",),
         "caller": ("call",),
     }
-    message_state = frozenset({"container"})
+    message_state = frozenset({"container", "server_block"})
     finish_words: ClassVar[FinishWords] = {
         "stop": "end_turn",
         "length": "max_tokens",

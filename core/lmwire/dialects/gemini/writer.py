@@ -1,9 +1,10 @@
 """Writes Gemini's streamGenerateContent, as server-sent events."""
 
+import re
 from typing import Any, ClassVar
 
 from lmwire.reading.logprobs import finite
-from lmwire.vocabulary.events import AudioDelta, ErrorDetail, MediaDelta
+from lmwire.vocabulary.events import AudioDelta, ErrorDetail, ImageDelta, MediaDelta
 from lmwire.vocabulary.response import TokenLogprob, TopLogprob, Usage
 from lmwire.writing.blocks import Block
 from lmwire.writing.errors import names_of
@@ -11,10 +12,12 @@ from lmwire.writing.frames import HOLE, data, known
 from lmwire.writing.spelling import FinishWords, PartState
 from lmwire.writing.writer import StreamWriter
 
+_BASE64 = re.compile(r"[A-Za-z0-9+/_-]*+={0,2}")
+
 
 class GeminiWriter(StreamWriter):
     label = "gemini"
-    kinds = frozenset({"text", "thinking", "call", "image", "audio", "server"})
+    message_state = frozenset({"server_block"})
     part_state: ClassVar[PartState] = {"thought_signature": ("text", "thinking", "call", "image")}
     finish_words: ClassVar[FinishWords] = {
         "stop": "STOP",
@@ -34,6 +37,12 @@ class GeminiWriter(StreamWriter):
 
     def scored(self, block: Block, text: str, logprobs: tuple[TokenLogprob, ...]) -> bytes:
         return data(self._chunk([{"text": text}], logprobsResult=_logprobs([*logprobs])))
+
+    def shows(self, media: ImageDelta | AudioDelta) -> bool:
+        if not media.data:
+            return bool(media.url)
+        # Google's SDK gives up on the whole stream for one part that is not base64.
+        return len(media.data) % 4 == 0 and bool(_BASE64.fullmatch(media.data))
 
     def audio(self, delta: AudioDelta) -> bytes:
         return data(self._chunk([_media(delta, "audio/wav")]))

@@ -15,7 +15,7 @@ _FIELDS = {"text": "content", "refusal": "refusal", "thinking": "reasoning_conte
 
 class ChatWriter(StreamWriter):
     label = "openai_chat"
-    kinds = frozenset({"text", "refusal", "thinking", "call"})
+    has_refusals = True
     part_state: ClassVar[PartState] = {"extra_content": ("call",), "call_item": ("call",)}
     message_state = frozenset({"extra_content", "reasoning_details"})
     finish_words: ClassVar[FinishWords] = {

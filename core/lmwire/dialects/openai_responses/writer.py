@@ -2,7 +2,13 @@
 
 from typing import Any, ClassVar
 
-from lmwire.vocabulary.events import CitationDelta, ContinuationDelta, ErrorDetail
+from lmwire.vocabulary.events import (
+    AudioDelta,
+    CitationDelta,
+    ContinuationDelta,
+    ErrorDetail,
+    ImageDelta,
+)
 from lmwire.vocabulary.response import TokenLogprob
 from lmwire.writing.blocks import Block
 from lmwire.writing.errors import openai_error
@@ -22,7 +28,8 @@ _PREFIXES = {"thinking": "rs", "call": "fc", "image": "ig"}
 
 class ResponsesWriter(StreamWriter):
     label = "openai"
-    kinds = frozenset({"text", "refusal", "thinking", "call", "image", "server"})
+    has_refusals = True
+    message_state = frozenset({"server_block"})
     part_state: ClassVar[PartState] = {
         "reasoning_item": ("thinking",),
         "message_phase": ("text", "refusal"),
@@ -48,6 +55,9 @@ class ResponsesWriter(StreamWriter):
 
     def takes(self, block: Block, state: ContinuationDelta) -> bool:
         return block.index is None or state.data.get("type") == "function_call" or _is_text(block)
+
+    def shows(self, media: ImageDelta | AudioDelta) -> bool:
+        return media.type == "image" and bool(media.data)
 
     def begin(self, block: Block) -> bytes:
         item = self._item(block, "in_progress")
@@ -80,8 +90,6 @@ class ResponsesWriter(StreamWriter):
         frames = self._end_fragments(block) if block.around else []
         cut = _is_text(block) and self.finish_word not in (None, "completed")
         item = self._item(block, "incomplete" if cut else "completed")
-        if block.image.url:
-            self.lose("an image's address", slot=block.slot)
         self._done.append(item)
         frames.append(self._event("response.output_item.done", output_index=block.index, item=item))
         return b"".join(frames)
