@@ -3,6 +3,7 @@
 import argparse
 import json
 import sys
+from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from lmwire_conformance.reports.page import as_html
 from lmwire_conformance.reports.runs import Run, one_line, overall
 from lmwire_conformance.subjects import OWN_COMMAND, Program, Subject
 from lmwire_conformance.trace import check_trace
+from lmwire_conformance.wires import WIRES
 
 _REPORTS = {"json": as_json, "junit": as_junit, "html": as_html}
 
@@ -43,12 +45,13 @@ def _check_subjects(args: argparse.Namespace) -> int:
             Path(path).write_text(render(runs), "utf-8")
     if any(overall(each.results) == "fail" for each in runs):
         return 1
+    others = [check.case.dialect for check in checks if check.case.dialect not in WIRES]
     for each in runs:
-        _insist_on_support(each, args.dialect)
+        _insist_on_support(each, dict.fromkeys(args.dialect + others))
     return 0
 
 
-def _insist_on_support(run: Run, dialects: list[str]) -> None:
+def _insist_on_support(run: Run, dialects: Iterable[str]) -> None:
     """Passing must not stand in for what was asked for and never checked."""
     groups = {"the checks": run.results, "the added cases": run.by_rule().get("CASES", [])}
     for dialect in dialects:

@@ -1,6 +1,7 @@
 """Bodies as frames, cut and damaged. lmwire's framers are under test, so none is used here."""
 
 import re
+from itertools import pairwise
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -19,7 +20,9 @@ def _is_binary(body: bytes) -> bool:
 def split_frames(body: bytes) -> list[bytes]:
     """AWS messages, SSE events, or else lines. Joined, they are the body."""
     if not _is_binary(body):
-        return re.findall(rb".+?(?:(?:\r?\n){%d,}|\Z)" % (1 + is_sse(body)), body, re.S)
+        gap = rb"\n(?:\r?\n)+" if is_sse(body) else rb"\n(?:\r?\n)*"
+        edges = sorted({0, len(body), *(found.end() for found in re.finditer(gap, body))})
+        return [body[start:end] for start, end in pairwise(edges)]
     frames, at = [], 0
     while at < len(body):
         size = max(int.from_bytes(body[at : at + 4]), 16)

@@ -16,7 +16,7 @@ from lmwire_conformance.outcome import SubjectFault, Unsupported
 from lmwire_conformance.subjects import Subject
 from lmwire_conformance.trace import Violation, assembled, check_trace
 
-_CONTENT = ("text", "thinking", "tool_calls")
+_CONTENT = ("text", "thinking", "tool_calls", "finish_reason")
 # Which rule a folder's case, being written for none, has most likely met.
 _RULE_OF_KEY = {
     **dict.fromkeys(("text", "tool_calls", "finish_reason"), "MAP-9"),
@@ -42,7 +42,7 @@ def as_expected(subject: Subject, case: Case) -> list[Finding]:
     facts = subject.read(case)
     found = _differences(case.expect, facts)
     if found and found[0].path == "outcome":
-        shows = _same("message", facts) if facts["outcome"] == "failed" else None
+        shows = _cause(facts) if facts["outcome"] == "failed" else None
         return [_located(_finding(case, found[0], facts), subject, case, shows)]
     return [_located(_finding(case, d, facts), subject, case, _symptom(d, facts)) for d in found]
 
@@ -55,7 +55,9 @@ def passes(subject: Subject, case: Case) -> bool:
 
 def keeps_trace_rule(rule: str, subject: Subject, case: Case) -> list[Finding]:
     facts = _answer(subject, case)
-    violations = check_trace(facts["events"])
+    if "violations" not in facts:  # the checks of five rules share them
+        facts["violations"] = check_trace(facts["events"])
+    violations = facts["violations"]
     if rule == "MAP-9" and not any(violation.rule == rule for violation in violations):
         found = differences(assembled(facts["events"]), facts)
         return [Finding(f"{d.path}, against the events", *_spelt(d)) for d in found]
@@ -74,7 +76,7 @@ def same_as_complete(complete: Case, subject: Subject, case: Case) -> list[Findi
 
 def survives_writing(subject: Subject, case: Case) -> list[Finding]:
     body, losses = subject.write(case, _answer(subject, case)["events"])
-    keys = ("outcome", "text") if losses else ("outcome", "finish_reason", *_CONTENT)
+    keys = ("outcome", "text") if losses else ("outcome", *_CONTENT)
     expect = {key: case.expect[key] for key in keys if key in case.expect}
     return as_expected(subject, replace(case, body=body, expect=expect))
 
@@ -200,6 +202,16 @@ def _so_far(key: str, facts: Json) -> object:
 
 def _same(key: str, facts: Json) -> _Shows:
     return lambda early: _so_far(key, early) == facts[key]
+
+
+def _cause(facts: Json) -> _Shows:
+    """A call with no name fails the stream at its end, but goes wrong where it begins."""
+
+    def has_nameless_call(early: Json) -> bool:
+        events = [*(early["events"] or ()), {"type": "end"}]
+        return any(violation.rule == "MAP-9" for violation in check_trace(events))
+
+    return has_nameless_call if has_nameless_call(facts) else _same("message", facts)
 
 
 def _symptom(difference: Difference, facts: Json) -> _Shows | None:

@@ -37,7 +37,8 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
             raise ValueError(f"it needs one of the markers {' and '.join(_MARKERS)}")
     except ValueError as error:
         raise pytest.Collector.CollectError(f"{_FIXTURE}: {error}") from None
-    metafunc.parametrize(_FIXTURE, [test for _, test in tests], True, [id for id, _ in tests])
+    params = [pytest.param(test, id=id) for id, test in tests]
+    metafunc.parametrize(_FIXTURE, params, indirect=True)
 
 
 @pytest.fixture

@@ -76,7 +76,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _sees_close(self) -> bool:
         try:
-            return self.connection.recv(1) == b""
+            return not self.connection.recv(1)
         except OSError as error:
             return isinstance(error, ConnectionError)
 

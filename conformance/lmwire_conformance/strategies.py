@@ -1,6 +1,7 @@
 """Hypothesis strategies for authors of dialects. They need the extra `testing`."""
 
 import json
+from functools import partial
 from itertools import pairwise
 
 from hypothesis import strategies as st
@@ -76,6 +77,6 @@ def checks_on(case: Case) -> st.SearchStrategy[Check]:
         return Check("MAP-20", replace(case, extensions={"read_sizes": sizes}), f"reads-of-{sizes}")
 
     def cut(body: bytes) -> Check:
-        return Check("LW-2", case, f"cut-at-{len(body)}", lambda *given: harmless(*given, body))
+        return Check("LW-2", case, f"cut-at-{len(body)}", partial(harmless, body=body))
 
     return slicings(case.body).map(sliced) | cuts(case.body).map(cut)

@@ -90,7 +90,7 @@ class Subject:
         needs = [("dialect", dialect, has.dialects), ("op", op, has.ops)]
         for kind, name, known in needs + [("extension", e, has.extensions) for e in extensions]:
             if name not in known:
-                raise Unsupported(f"the subject lacks the {kind} {name}")
+                raise Unsupported(f"the subject lacks the {kind} {name!r}")
 
 
 class Program:

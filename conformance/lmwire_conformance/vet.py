@@ -72,7 +72,7 @@ def _result(message: Any, dialects: Mapping[str, Dialect]) -> Json:
         }
     if op not in _OPS:
         raise ValueError(f"unknown op: {op}")
-    name = message["provider"]
+    name = str(message["provider"])
     return _OPS[op](dialects.get(name) or _PRESETS.get(name, name), message)
 
 

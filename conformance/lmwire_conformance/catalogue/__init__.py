@@ -3,7 +3,7 @@
 from functools import cache
 
 from lmwire_conformance.case import Case
-from lmwire_conformance.catalogue import answers, errors, requests, stricter, usage
+from lmwire_conformance.catalogue import answers, errors, reasoning, requests, stricter, usage
 from lmwire_conformance.catalogue.stricter import no_answer
 
 __all__ = ["built_in_cases", "no_answer"]
@@ -11,5 +11,5 @@ __all__ = ["built_in_cases", "no_answer"]
 
 @cache
 def built_in_cases() -> tuple[Case, ...]:
-    modules = (answers, usage, errors, requests, stricter)
+    modules = (answers, usage, errors, reasoning, requests, stricter)
     return tuple(case for module in modules for group in module.GROUPS for case in group())

@@ -1,6 +1,6 @@
 """MAP's rules for reading an answer. Each case accepts what MAP allows, stricter or not."""
 
-from lmwire_conformance.case import request
+from lmwire_conformance.case import Json, request
 from lmwire_conformance.catalogue.making import (
     ALL,
     ANTHROPIC,
@@ -159,7 +159,7 @@ def shapes() -> Cases:
     joined = said(Turn((thinking("One.\nTwo."),)))
     yield streamed("MAP-20", "summary-parts", RESPONSES, frames, joined)
     blocks = (text("Before."), CALL, text("After ", "it."))
-    slots = {"parts": [{"text": "Before."}, {"type": "tool_call"}, {"text": "After it."}]}
+    slots: Json = {"parts": [{"text": "Before."}, {"type": "tool_call"}, {"text": "After it."}]}
     yield from turns("MAP-20", "text-around-a-call", [GEMINI], Turn(blocks, "tool_call"), slots)
     frames = [gemini.chunk([{"text": "A"}]), gemini.chunk([{"text": "B"}, {"text": "C"}], "STOP")]
     slots = {"outcome": "done", "parts": [{"text": "AB"}, {"text": "C"}]}

@@ -73,8 +73,8 @@ def _details(at: int, run: Run) -> Iterator[str]:
         if any(result.verdict != "pass" for result in results):
             yield f'<h3 id="s{at}-{rule}">{rule}: {_text(RULES[rule])}</h3>'
         yield from (_failure(result) for result in results if result.verdict == "fail")
-        for reason, count in reasons(results):
-            yield f"<p>{count} unsupported: {_text(reason)}</p>"
+        if why := "; ".join(f"{reason} ({count})" for reason, count in reasons(results)):
+            yield f"<p>Unsupported: {_text(why)}.</p>"
 
 
 def _failure(result: Result) -> str:

@@ -1,0 +1,177 @@
+"""`lmwire conform` and `lmwire vet`, with subjects that are real processes."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+from base64 import b64encode
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import pytest
+
+from lmwire_adapters.cli import main
+from lmwire_conformance.case import request
+from tests.conformance.toy import write_cases
+from tests.support import ROOT, chat_reads
+
+NASTY = "<script>alert(1)</script>]]>&\x1b[2J\x00\r\nok FORGED\ud800\uffff\u202e"
+
+
+def subject(tmp_path, act, when='message.get("provider") == "gemini"'):
+    """lmwire, but for one act that replaces some replies."""
+    script = tmp_path / "subject.py"
+    script.write_text(
+        "import os, sys, time\nfrom lmwire_conformance import vet\n"
+        f"def respond(message):\n    if {when}:\n        {act}\n    return vet.answer(message)\n"
+        "vet.serve(respond)\n"
+    )
+    return shlex.join([sys.executable, str(script)])
+
+
+def conform(tmp_path, *arguments):
+    status = main(["conform", "--json", str(tmp_path / "out" / "r.json"), *arguments])
+    return status, json.loads((tmp_path / "out" / "r.json").read_text())["subjects"]
+
+
+def test_the_default_subject_is_lmwire(tmp_path, capfd):
+    status, (run,) = conform(tmp_path, "--rule", "map-2", "--dialect", "gemini")
+    assert [(check["id"], check["verdict"]) for check in run["checks"]] == [
+        ("MAP-2/gemini/no-content.stream", "pass"),
+        ("MAP-2/gemini/no-content.complete", "pass"),
+    ]
+    assert status == 0 and capfd.readouterr().out.endswith("lmwire: 2 pass\n")
+
+
+@pytest.mark.parametrize(
+    ("act", "message"),
+    [
+        ("time.sleep(600)", "no reply within 2 s"),
+        ("sys.exit('out of cheese')", "ended without a reply; its standard error ends: out of"),
+        ("os.write(1, b'hello\\n')", "not the reply"),
+        ("return {'id': message['id'], 'ok': True, 'result': {'events': 7}}", "protocol's form"),
+        ("return {'id': message['id'], 'ok': False, 'error': {'type': 'Oops'}}", "Oops"),
+    ],
+)
+def test_a_subject_that_misbehaves_costs_one_case(tmp_path, act, message):
+    when = 'message.get("provider") == "gemini" and message["op"] == "replay_stream"'
+    command = subject(tmp_path, act, when)
+    status, (run,) = conform(tmp_path, "--subject", command, "--rule", "MAP-2", "--timeout", "2")
+    (failure,) = [check for check in run["checks"] if check["verdict"] != "pass"]
+    assert (status, failure["id"]) == (1, "MAP-2/gemini/no-content.stream")
+    assert message in failure["findings"][0]["actual"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--rule", "MAP-11"], "no case is for the rule 'MAP-11'"),
+        (["--dialect", "acme"], "no case is for the dialect 'acme'"),
+        (["--rule", "LW-7", "--dialect", "gemini"], "no check of LW-7 is for gemini"),
+        (["--cases", "no-such-folder"], "cannot read"),
+        (["--subject", "no-such-program"], "cannot be started"),
+        (["--subject", ""], "cannot be empty"),
+        (["--subject", shlex.join([sys.executable, "-c", "pass"])], "ended without a reply"),
+    ],
+)
+def test_checking_nothing_is_not_success(arguments, message, capfd):
+    assert main(["conform", *arguments]) == 2
+    assert message in capfd.readouterr().err
+
+
+def test_supporting_nothing_is_not_success(tmp_path, capfd):
+    command = subject(tmp_path, "return {'id': message['id'], 'result': {'ops': []}}", "True")
+    assert main(["conform", "--subject", command, "--rule", "MAP-2"]) == 2
+    assert "supports none of the checks" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("more", [["--rule", "CASES"], []])
+def test_cases_of_a_dialect_that_is_not_installed_are_not_success(tmp_path, capfd, more):
+    cases = str(write_cases(tmp_path / "cases"))
+    assert main(["conform", "--cases", cases, "--rule", "LW-3", *more]) == 2
+    assert "lacks the dialect 'toy'" in capfd.readouterr().err
+
+
+def test_a_registered_dialect_that_prints_and_hangs_costs_one_case(tmp_path, monkeypatch):
+    (info := tmp_path / "toy-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: toy\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[lmwire.dialects]\ntoy = tests.conformance.toy:STUCK\n")
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tmp_path), str(ROOT)]))
+    cases = str(write_cases(tmp_path / "cases"))
+    status, (run,) = conform(tmp_path, "--cases", cases, "--rule", "CASES", "--timeout", "5")
+    assert (status, [check["verdict"] for check in run["checks"]]) == (1, ["pass", "fail"])
+    assert "no reply within" in run["checks"][1]["findings"][0]["actual"]
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_reports_agree_and_keep_a_subjects_text_as_text(tmp_path, capfd):
+    error = {"code": "server", "message": NASTY}
+    command = subject(tmp_path, f"return {{'id': message['id'], 'ok': False, 'error': {error!a}}}")
+    html, junit = tmp_path / "r.html", tmp_path / "r.xml"
+    options = ["--rule", "MAP-2", "--html", str(html), "--junit", str(junit)]
+    status, runs = conform(tmp_path, "--subject", "lmwire", "--subject", command, *options)
+    assert (status, [run["totals"]["fail"] for run in runs]) == (1, [0, 2])
+
+    suites, page = ElementTree.parse(junit).getroot(), Page(html.read_text("utf-8"))
+    assert [len(suite.findall("testcase/failure")) for suite in suites] == [0, 2]
+    assert [a["class"] for tag, a in page.tags if tag == "td" and a] == ["pass", "fail"]
+    links = {a["href"] for _, a in page.tags if "href" in a}
+    assert links == {"#" + a["id"] for _, a in page.tags if "id" in a} == {"#s1-MAP-2"}
+    for text in (capfd.readouterr().out, page.text, "".join(suites.itertext())):
+        assert NASTY.encode("unicode_escape").decode() in text
+
+
+def test_a_trace_file(tmp_path, capfd):
+    trace = tmp_path / "events.jsonl"
+    trace.write_bytes(b'\xef\xbb\xbf{"type": "start"}\r\n\r\n{"type": "end"}')
+    assert main(["conform", "--trace", str(trace)]) == 0
+    trace.write_text('{"type": "start"}\n{"type": "start"}\n{"type": "end"}\n')
+    assert main(["conform", "--trace", str(trace)]) == 1
+    assert "MAP-4 at event 2: a second start" in capfd.readouterr().out
+    trace.write_text("data: {}\n")
+    assert main(["conform", "--trace", str(trace)]) == 2
+
+
+def test_vet_answers_each_line_in_order():
+    asked = {"provider": "openai_chat", "canonical_request": request()}
+    messages = [
+        {
+            "op": "replay_stream",
+            **asked,
+            "body_b64": b64encode(b"".join(chat_reads("Hi"))).decode(),
+        },
+        {"op": "replay_stream", **asked, "body_b64": b64encode(chat_reads("Hi")[0]).decode()},
+        {"op": "normalize_error", **asked, "status": 401, "body_text": "no"},
+        {"op": "build_request", **asked, "provider": "gemini", "api_key": "k", "stream": True},
+        {"op": "dance"},
+    ]
+    lines = [json.dumps({"id": id, **message}) for id, message in enumerate(messages)]
+    command = [sys.executable, "-m", "lmwire_adapters", "vet"]
+    given = "\n\n".join([*lines, "{", "[]"])
+    done = subprocess.run(
+        command, input=given, capture_output=True, text=True, cwd=ROOT, check=True
+    )
+    replies = [json.loads(line) for line in done.stdout.splitlines()]
+    whole, cut, error, built, *refused = [r.get("result") or r["error"] for r in replies]
+
+    assert [reply["id"] for reply in replies] == [0, 1, 2, 3, 4, None, None]
+    assert [event["type"] for event in whole["events"]] == ["start", "delta", "end"]
+    assert (cut["type"], cut["code"]) == ("StreamAssemblyError", "stream_assembly")
+    assert cut["partial_response"]["message"] == whole["canonical_response"]["message"]
+    assert (error["class"], error["code"], error["provider_code"]) == ("AuthError", "auth", None)
+    assert built["url"].endswith(".googleapis.com/v1beta/models/m:streamGenerateContent")
+    assert (built["params"], built["headers"]["x-goog-api-key"]) == ({"alt": "sse"}, "k")
+    assert [each["type"] for each in refused] == ["ValueError", "JSONDecodeError", "ValueError"]

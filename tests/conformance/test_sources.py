@@ -1,0 +1,138 @@
+"""The source suite passes lmwire's sources, and catches ones that are broken."""
+
+from contextlib import asynccontextmanager, contextmanager, suppress
+
+import httpx
+import pytest
+
+from lmwire_adapters import Head
+from lmwire_adapters.httpx import HttpxSource
+from lmwire_conformance import script_server, sources
+
+
+def make_httpx(base_url):
+    return HttpxSource("openai_chat", base_url=base_url)
+
+
+def make_aiohttp(base_url):
+    module = pytest.importorskip("lmwire_adapters.aiohttp")
+    return module.AiohttpSource("openai_chat", base_url=base_url)
+
+
+@pytest.mark.lmwire_source(make=make_httpx)
+def test_httpx(lmwire_check):
+    lmwire_check()
+
+
+@pytest.mark.lmwire_source(make=make_aiohttp)
+def test_aiohttp(lmwire_check):
+    lmwire_check()
+
+
+class Plain:
+    """Sound, until a subclass spoils one step."""
+
+    provider = "openai_chat"
+
+    def __init__(self, base_url):
+        self.url, self.client = base_url, httpx.Client(trust_env=False)
+        self.close, self.responses = self.client.close, []
+
+    @contextmanager
+    def open(self, prepared):
+        self.responses.append(response := self.client.send(self.request(prepared), stream=True))
+        try:
+            yield self.head(response), self.reads(response)
+        finally:
+            self.release(response)
+
+    def request(self, prepared):
+        url = self.url + prepared.path
+        return httpx.Request("POST", url, headers=prepared.headers, content=prepared.body)
+
+    def head(self, response):
+        return Head(response.status_code, response.headers)
+
+    def reads(self, response):
+        return response.iter_bytes()
+
+    def release(self, response):
+        response.close()
+
+
+class NoHeaders(Plain):
+    def request(self, prepared):
+        return httpx.Request("POST", self.url + prepared.path, content=prepared.body)
+
+
+class RaisesForStatus(Plain):
+    def head(self, response):
+        return super().head(response.raise_for_status())
+
+
+class Buffers(Plain):
+    def reads(self, response):
+        return iter(list(SwallowsErrors.reads(self, response)))
+
+
+class SwallowsErrors(Plain):
+    def reads(self, response):
+        with suppress(httpx.TransportError):
+            yield from response.iter_bytes()
+
+
+class NeverCloses(Plain):
+    def reads(self, response):
+        self.responses.append(reads := response.iter_bytes())
+        return iter(reads.__next__, None)
+
+    def release(self, response):
+        pass
+
+
+class LeaksWhenCancelled(HttpxSource):
+    """Lacks a `finally`."""
+
+    def __init__(self, base_url):
+        super().__init__("openai_chat", base_url=base_url)
+
+    @asynccontextmanager
+    async def aopen(self, prepared):
+        self.opened = super().aopen(prepared)
+        head, self.reads = await self.opened.__aenter__()
+        yield head, self.stalled()
+
+    async def stalled(self):
+        yield await anext(self.reads)
+        await sources.anyio.sleep_forever()
+
+
+@pytest.mark.lmwire_source(make=Plain)
+def test_a_minimal_source(lmwire_check):
+    lmwire_check()
+
+
+@pytest.mark.parametrize(
+    ("source", "id"),
+    [
+        (NoHeaders, "open/sends-the-request"),
+        (RaisesForStatus, "open/error-status"),
+        (Buffers, "open/streams"),
+        (SwallowsErrors, "open/dropped-in-the-body"),
+        (NeverCloses, "open/closes-on-early-exit"),
+        (NeverCloses, "open/closes-on-an-exception"),
+        (NeverCloses, "open/closes-on-a-bad-frame"),
+        (LeaksWhenCancelled, "aopen/cancelled-in-the-body"),
+    ],
+)
+def test_a_broken_source_is_caught(source, id, monkeypatch):
+    # These wait for something that never comes, so any patience gives the same verdict.
+    monkeypatch.setattr(sources, "PATIENCE", 0.3)
+    monkeypatch.setattr(script_server._Handler, "timeout", 0.3)
+    with pytest.raises(AssertionError, match="expected"):
+        sources.source_checks(source)[f"SOURCE/{id}"]()
+
+
+def test_an_object_that_cannot_open_is_no_source():
+    with pytest.raises(ValueError, match="needs `open` or `aopen`"):
+        sources.source_checks(str)
