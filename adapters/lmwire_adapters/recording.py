@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from lmwire import Adaptation, Failure
+from lmwire import Adaptation, Config, Failure, Message, Request
 from lmwire.framing.choose import BOM
 from lmwire_adapters.recognise import recognise
 from lmwire_adapters.source import Head
@@ -66,6 +66,11 @@ class Exchange(Struct):
     @property
     def body(self) -> bytes:
         return b"".join(data for _, data in self.reads)
+
+    def reading_request(self) -> Request:
+        """As much of the request as reading the answer depends on."""
+        model, stop = (self.request.model, self.request.stop) if self.request else ("unknown", ())
+        return Request(model, [Message.user("")], config=Config(stop=stop))
 
 
 _UNFINISHED = Failure("transport", "the recording stops before the response did")

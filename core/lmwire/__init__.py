@@ -64,7 +64,9 @@ from lmwire.outputs import (
     StreamingDoneEvent,
     Validation,
 )
-from lmwire.providers import Provider, get_provider
+from lmwire.partial.calls import LiveCall, ToolCallTracker
+from lmwire.partial.value import PartialJson
+from lmwire.providers import Provider, Quirks, get_provider, provider_names, register_provider
 from lmwire.requests.prepare import PreparedRequest, prepare
 from lmwire.statechart import State
 from lmwire.vocabulary.events import (
@@ -119,6 +121,8 @@ from lmwire.vocabulary.response import (
     Unmapped,
     Usage,
 )
+from lmwire.writing.spelling import Loss
+from lmwire.writing.writer import StreamWriter, stream_writer
 
 __all__ = [
     "Aborted",
@@ -164,6 +168,8 @@ __all__ = [
     "LifecycleEvent",
     "LimitError",
     "Limits",
+    "LiveCall",
+    "Loss",
     "MaxLength",
     "Message",
     "MisuseError",
@@ -171,10 +177,12 @@ __all__ = [
     "Output",
     "ParagraphChunking",
     "Part",
+    "PartialJson",
     "PreparedRequest",
     "Provider",
     "ProviderError",
     "QuickCheckEvent",
+    "Quirks",
     "RateLimitError",
     "Reasoning",
     "RefusalPart",
@@ -200,6 +208,7 @@ __all__ = [
     "StreamEvent",
     "StreamMachine",
     "StreamStartEvent",
+    "StreamWriter",
     "StreamingDoneEvent",
     "TextDelta",
     "TextPart",
@@ -209,6 +218,7 @@ __all__ = [
     "TokenLogprob",
     "ToolCallDelta",
     "ToolCallPart",
+    "ToolCallTracker",
     "ToolChoice",
     "ToolResultPart",
     "TopLogprob",
@@ -229,6 +239,9 @@ __all__ = [
     "get_provider",
     "materialize_response",
     "prepare",
+    "provider_names",
+    "register_provider",
     "response_to_events",
+    "stream_writer",
     "to_dict",
 ]

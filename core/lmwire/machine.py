@@ -71,6 +71,7 @@ class StreamMachine:
             dialect = get_dialect(self._provider.dialect)
         self.request = request
         self.state = State.IDLE
+        self.triggers: list[str] = []  # the statechart's, as they fired
         self.response: Response | None = None
         self.error: Failure | None = None
         self._stream, self._record_content = stream, record_content
@@ -119,7 +120,7 @@ class StreamMachine:
     def start(self) -> list[Output]:
         if self.state is not State.IDLE:
             raise MisuseError(f"start() was called in the state {self.state}")
-        fire("start", self)
+        self._fire("start")
         return self._outputs()
 
     def receive_head(
@@ -220,8 +221,10 @@ class StreamMachine:
     def _advance(self, events: list[StreamEvent], ended: bool = False) -> list[Output]:
         intake, cutter = self._intake, self._cutter
         if self.state is State.STARTED and intake.reader.frames:
-            fire("first_frame", self)
+            self._fire("first_frame")
         fault = intake.fault
+        if not (events or ended or fault):
+            return []
         if not self._has_content:
             events = self._mark_first_chunk(events)
         if cutter is not None:
@@ -233,9 +236,7 @@ class StreamMachine:
         elif fault is not None:
             self._fault = replace(fault.failure, frame=intake.reader.frames or None)
         elif ended:
-            end = intake.ending()
-            stopped = cutter is not None and cutter.hit and end.finish_reason == "length"
-            self._end_input(replace(end, finish_reason="stop") if stopped else end)
+            self._end_input(self._ending())
         self._settle()
         return self._outputs()
 
@@ -259,17 +260,25 @@ class StreamMachine:
         else:
             self._gate.feed(events)
 
+    def _ending(self) -> StreamEndEvent:
+        """The provider's last frame is left out where it may hold text that must not leave."""
+        end = self._intake.ending()
+        if self._cutter is not None and self._cutter.hit:
+            reason = "stop" if end.finish_reason == "length" else end.finish_reason
+            return replace(end, finish_reason=reason, provider_data=None)
+        return replace(end, provider_data=None) if self._gate and end.unmapped else end
+
     def _end_input(self, end: StreamEndEvent) -> None:
         answer = self._read.assemble(end)
         if isinstance(answer, Failure):
-            nameless = answer.rule == "MAP-9" and self._intake.whole_body
+            nameless = answer.rule == "MAP-9" and (self._intake.whole_body or not self._stream)
             self._fault = replace(answer, code="provider") if nameless else answer
             return
         self._answer = answer
         if self._gate is not None:
             self._release(self._gate)
             self._gate.close()
-        fire("end_of_input", self)
+        self._fire("end_of_input")
 
     def _settle(self, wait: bool = True) -> None:
         """Release what has passed, and finish if nothing is left to wait for."""
@@ -294,7 +303,7 @@ class StreamMachine:
                 gate.check_finally(answer)
                 return self._settle()
         self.response = answer
-        fire("all_passed", self)
+        self._fire("all_passed")
         return self._out.append(CompletedEvent("done", answer.text))
 
     def _release(self, gate: Gate) -> None:
@@ -309,7 +318,7 @@ class StreamMachine:
         partial = None if void or self._error_body is not None else self.snapshot()
         self.error = with_head(replace(self.error, partial=partial), self._headers)
         rejected = failure.code == "rejected" and self.state not in (State.IDLE, State.STARTED)
-        fire("rejection" if rejected else "abort" if failure.code == "aborted" else "error", self)
+        self._fire("rejection" if rejected else "abort" if failure.code == "aborted" else "error")
         self._out.append(CompletedEvent(spans.outcome_of(failure), self.snapshot().text))
 
     def _redact(self, message: str) -> str:
@@ -319,6 +328,10 @@ class StreamMachine:
         for secret in self._secrets:
             text = text.replace(secret, "[key]")
         return text
+
+    def _fire(self, trigger: str) -> None:
+        self.triggers.append(trigger)
+        fire(trigger, self)
 
     def _outputs(self) -> list[Output]:
         outputs, self._out = self._out, []

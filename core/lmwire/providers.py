@@ -44,9 +44,7 @@ class Provider(Struct, frozen=True):
     key_variables: tuple[str, ...] = ()  # none: the server needs no key
     key_header: str = "authorization"  # which takes "Bearer <key>"; any other, the bare key
     trace_name: str | None = None  # gen_ai.provider.name, if not `name`
-    headers: Mapping[
-        str, str
-    ] = {}  # for every request; never a credential, since they are recorded
+    headers: Mapping[str, str] = {}  # sent with every request, and recorded: never a credential
     quirks: Quirks = Quirks()
     model_quirks: Mapping[str, Quirks] = {}  # in place of `quirks`, by how a model's name starts
 

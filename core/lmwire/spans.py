@@ -66,7 +66,8 @@ def starts(provider: Provider, request: Request, stream: bool, content: bool) ->
         "gen_ai.request.model": request.model,
     }
     config = request.config
-    attributes = {"gen_ai.operation.name": operation, **shared, **_present(config, _SETTINGS)}
+    attributes: dict[str, Any] = {"gen_ai.operation.name": operation, **shared}
+    _copy_present(config, _SETTINGS, attributes)
     if stream:
         attributes["gen_ai.request.stream"] = True
     if config.stop:
@@ -92,7 +93,7 @@ def generation_end(seen: Response | None, failure: Failure | None) -> SpanEnd:
         attributes["gen_ai.response.model"] = seen.model
         if seen.id:
             attributes["gen_ai.response.id"] = seen.id
-        attributes |= _present(seen.usage, _USAGE)
+        _copy_present(seen.usage, _USAGE, attributes)
     return _end("generation", attributes, failure)
 
 
@@ -123,8 +124,10 @@ def _end(span: SpanName, attributes: dict[str, Any], failure: Failure | None) ->
     return SpanEnd(span, outcome, {**attributes, "error.type": failure.code}, failure.message)
 
 
-def _present(source: object, names: dict[str, str]) -> dict[str, Any]:
-    return {key: v for name, key in names.items() if (v := getattr(source, name)) is not None}
+def _copy_present(source: object, names: dict[str, str], attributes: dict[str, Any]) -> None:
+    for name in names:
+        if (value := getattr(source, name)) is not None:
+            attributes[names[name]] = value
 
 
 def _message(message: Message) -> dict[str, Any]:

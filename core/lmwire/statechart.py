@@ -6,9 +6,9 @@ end and the source closes exactly once.
 """
 
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from transitions import Machine
+import transitions
 
 
 class State(StrEnum):
@@ -48,8 +48,35 @@ TABLE = (
 )
 FINAL = (State.DONE, State.FAILED)
 
+
+# The usual classes log every step, some at INFO, and look for kinds of callback that this table
+# does not have. On a short stream that cost more than reading it.
+class _QuietTransition(transitions.Transition):
+    def execute(self, event_data: transitions.EventData) -> bool:
+        stream = event_data.model
+        event_data.machine.set_state(_STATES[self.dest], [stream])
+        for action in self.after:
+            getattr(stream, str(action))()
+        return True
+
+
+class _QuietEvent(transitions.Event):
+    def trigger(self, model: Any, *args: Any, **kwargs: Any) -> bool:
+        source = model.state._name_
+        if source not in self.transitions:
+            raise transitions.MachineError(f"the table has no {self.name} from {model.state}")
+        data = transitions.EventData(_STATES[source], self, self.machine, model, args, kwargs)
+        return self.transitions[source][0].execute(data)
+
+
+class _Machine(transitions.Machine):
+    event_cls = _QuietEvent
+    transition_cls = _QuietTransition
+
+
 # One machine with no model serves all streams and threads: only a stream holds state.
-_MACHINE = Machine(model=None, states=State, initial=State.IDLE, auto_transitions=False)
+_MACHINE = _Machine(model=None, states=State, initial=State.IDLE, auto_transitions=False)
+_STATES: dict[Any, transitions.State] = dict(_MACHINE.states)
 for _row in TABLE:
     _MACHINE.add_transition(
         _row.trigger, _row.source, _row.dest, after=[f"_{name}" for name in _row.actions]

@@ -3,10 +3,9 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from unittest.mock import patch
 
-from lmwire import Config, LMWireError, Message, Request, Requirement, StreamMachine
-from lmwire.statechart import TABLE, Transition, fire
+from lmwire import LMWireError, Requirement, State
+from lmwire.statechart import TABLE, Transition
 from lmwire_adapters import Replay, stream_sync
 
 _ROWS = {(row.source, row.trigger): row for row in TABLE}
@@ -17,22 +16,15 @@ def trace(
     dialect: str | None = None,
     requirements: Sequence[Requirement] = (),
 ) -> list[Transition]:
-    """The rows fired by each of the file's exchanges in turn. Run no other stream meanwhile."""
+    """The rows fired by each of the file's exchanges in turn."""
     source = Replay(file, dialect)
     fired: list[Transition] = []
-
-    def noting(trigger: str, machine: StreamMachine) -> None:
-        fired.append(_ROWS[machine.state, trigger])
-        fire(trigger, machine)
-
-    # Outputs do not name their trigger, so listen at the call that fires it rather than guess.
-    with patch("lmwire.machine.fire", noting):
-        for exchange in source.exchanges:
-            stop = exchange.request.stop if exchange.request else ()
-            request = Request("unknown", [Message.user("")], config=Config(stop=stop))
-            with (
-                stream_sync(request, source, requirements=requirements) as s,
-                suppress(LMWireError),
-            ):
-                s.finish()
+    for exchange in source.exchanges:
+        handle = stream_sync(exchange.reading_request(), source, requirements=requirements)
+        with handle, suppress(LMWireError):
+            handle.finish()
+        state = State.IDLE
+        for trigger in handle.triggers:
+            fired.append(_ROWS[state, trigger])
+            state = fired[-1].dest
     return fired

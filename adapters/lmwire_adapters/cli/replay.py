@@ -9,13 +9,12 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-import lmwire
-from lmwire import Config, Message, PreparedRequest, Request
+from lmwire import PreparedRequest, Request, StreamWriter, stream_writer
 from lmwire_adapters import Head, Replay, SyncStream, stream_sync
 from lmwire_adapters.cli.options import add_stream_options, output_form, stream_options
-from lmwire_adapters.cli.show import complain, emit, show
+from lmwire_adapters.cli.show import complain, emit_escaped, show
 from lmwire_adapters.recognise import recognise_opening
-from lmwire_adapters.recording import RequestLine, is_recording
+from lmwire_adapters.recording import Exchange, is_recording
 
 
 def add_command(subparsers: Any) -> None:
@@ -32,24 +31,22 @@ def _run(args: argparse.Namespace) -> int:
     source = (
         _from_stdin(args) if args.file == "-" else Replay(args.file, args.dialect, pace=args.pace)
     )
-    recorded = [e.request for e in source.exchanges] if isinstance(source, Replay) else [None]
     status = 0
-    for line in recorded:
-        how = partial(_show_as, lmwire.stream_writer(args.to)) if args.to else output_form(args)
-        status |= show(stream_sync(_request(line), source, **stream_options(args)), how)
+    for exchange in source.exchanges:
+        how = output_form(args)
+        if args.to:
+            how = partial(_show_as, stream_writer(args.to, source=source.provider))
+        handle = stream_sync(exchange.reading_request(), source, **stream_options(args))
+        status |= show(handle, how)
     return status
 
 
-def _request(line: RequestLine | None) -> Request:
-    model, stop = (line.model, line.stop) if line else ("unknown", ())
-    return Request(model, [Message.user("")], config=Config(stop=stop))
-
-
-def _show_as(writer: Any, handle: SyncStream) -> None:
+def _show_as(writer: StreamWriter, handle: SyncStream) -> None:
     try:
         for event in handle.events():
-            emit(writer.write(event))
+            emit_escaped(writer.write(event).decode())
     finally:
+        emit_escaped(writer.close().decode())
         for loss in writer.losses:
             complain(f"lost: {loss}")
 
@@ -76,6 +73,7 @@ class _Pipe:
 
     def __init__(self, dialect: str, reads: Iterator[bytes]) -> None:
         self.provider, self._reads = dialect, reads
+        self.exchanges = [Exchange(dialect)]
 
     def prepare(self, request: Request, stream: bool) -> PreparedRequest:
         return PreparedRequest("POST", "", {}, b"")

@@ -26,10 +26,14 @@ def emit(data: bytes) -> None:
     sys.stdout.buffer.flush()
 
 
-def emit_json(value: StreamEvent | Response, indent: int | None = None) -> None:
-    text = json.dumps(to_dict(value), ensure_ascii=False, indent=indent)
+def emit_escaped(text: str) -> None:
+    """For text whose control characters all lie inside JSON strings."""
     text = _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
-    emit(text.encode(errors="backslashreplace") + b"\n")
+    emit(text.encode(errors="backslashreplace"))
+
+
+def emit_json(value: StreamEvent | Response, indent: int | None = None) -> None:
+    emit_escaped(json.dumps(to_dict(value), ensure_ascii=False, indent=indent) + "\n")
 
 
 def show_text(handle: SyncStream) -> None:

@@ -58,6 +58,11 @@ class _Handle:
         return self._run.machine.state
 
     @property
+    def triggers(self) -> list[str]:
+        """The path that the last attempt has taken through the statechart."""
+        return list(self._run.machine.triggers)
+
+    @property
     def response(self) -> Response:
         """The answer. Raises the stream's failure, or MisuseError if it is not finished."""
         machine = self._run.machine

@@ -17,6 +17,7 @@ from lmwire.vocabulary.events import (
     StreamStartEvent,
     TextDelta,
     ThinkingDelta,
+    ToolCallDelta,
 )
 from lmwire.vocabulary.message import Message
 from lmwire.vocabulary.parts import ContinuationState, Part, TextPart, ToolCallPart
@@ -58,6 +59,9 @@ class StreamAccumulator:
                             continue
                     elif type(delta) is ThinkingDelta:
                         self._slot.thinking.append(delta.text)
+                        continue
+                    elif type(delta) is ToolCallDelta and not (delta.id or delta.name):
+                        self._slot.arguments.append(delta.input)
                         continue
                 self._add(delta)
             elif type(event) is StreamStartEvent:

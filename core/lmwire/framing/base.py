@@ -42,10 +42,12 @@ class BodyFramer(Framer):
 
     def __init__(self, limits: Limits) -> None:
         super().__init__(limits)
-        self._body = bytearray()
+        self._body: bytes | bytearray = b""
 
     def feed(self, data: bytes) -> list[Frame]:
         if self.fits(len(self._body) + len(data)):
+            if self._body and type(self._body) is bytes:  # most bodies come in one read, uncopied
+                self._body = bytearray(self._body)
             self._body += data
         return []
 

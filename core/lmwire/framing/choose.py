@@ -39,7 +39,7 @@ class Chooser(Framer):
             return self._usual if issubclass(self._usual, NdjsonFramer) else BodyFramer
         if first == b"[":
             return JsonArrayFramer
-        # A binary message opens with its size, so text there is some other kind of body.
-        if self._usual is EventStreamFramer and first >= b" ":
+        # A binary message opens with its size, and NDJSON with a brace: this is something else.
+        if self._usual is NdjsonFramer or (self._usual is EventStreamFramer and first >= b" "):
             return SseFramer
         return self._usual

@@ -21,7 +21,7 @@ class SseFramer(Framer):
         self._data: list[bytes] = []
         self._stray: list[bytes] = []
         self._size = 0  # of the event so far, without line ends
-        self._shortcut_size = 0  # 0 in the middle of an event
+        self._shortcut_size = limits.frame_bytes  # 0 in the middle of an event
         self._learn(b"", crlf=False)
 
     def feed(self, data: bytes) -> list[Frame]:
@@ -30,10 +30,14 @@ class SseFramer(Framer):
             payload, _, closing = rest.partition(self._line_end)
             if closing == self._closing and self._other_end not in payload:
                 return [(self._usual_name, payload)]
+        if len(data) <= self._shortcut_size and self._learn_from(data):
+            return self.feed(data)
         return self._read_run(data) if len(data) > 2048 else self._read_lines(data)
 
     def flush(self) -> list[Frame]:
         # A last line that only lacks its end may be whole, unless it stops inside a field's name.
+        if self._shortcut_size:
+            return []
         line = bytes(self._line)
         cut = bool(line) and b":" not in line and not self._stray
         frames = self._read_lines(b"\n") if line else []
@@ -49,6 +53,16 @@ class SseFramer(Framer):
         self._line_end, self._closing = eol[:1], eol[1:] + eol
         self._other_end = 10 if crlf else 13
 
+    def _learn_from(self, data: bytes) -> bool:
+        """Take the spelling from the event that opens `data`. True if it is a new one."""
+        end = data.find(10)
+        crlf = end > 0 and data[end - 1] == 13
+        name = data[7 : end - crlf] if data[:7] == b"event: " else b""
+        if end < 0 or 13 in name or (name == self._usual_name and crlf == self._crlf):
+            return False
+        self._learn(name, crlf)
+        return True
+
     def _read_run(self, data: bytes) -> list[Frame]:
         """Many events at once: split where one ends and a usual one opens."""
         name, opening, limit = self._usual_name, self._opening, self.limits.frame_bytes
@@ -58,11 +72,11 @@ class SseFramer(Framer):
             return self._read_lines(data)
         frames = self._read_lines(pieces[0] + blank)
         limit -= len(opening)
-        for piece in pieces[1:-1]:
-            if self.fault is not None:
-                return frames
+        for piece in () if self.fault else pieces[1:-1]:
             if 10 in piece or 13 in piece or len(piece) > limit:
                 frames += self._read_lines(opening + piece + blank)
+                if self.fault is not None:
+                    return frames
             else:
                 frames.append((name, piece))
         return frames if self.fault else frames + self._read_lines(opening + pieces[-1])
@@ -88,10 +102,8 @@ class SseFramer(Framer):
             self.fits(size + len(self._line))
         else:
             self._shortcut_size = limit
-        if frames:
-            name, crlf = frames[-1][0], data[-2:] == b"\r\n" or b"\r\n" in data[-512:]
-            if (name != self._usual_name or crlf != self._crlf) and name != STRAY:
-                self._learn(name, crlf)
+        if len(frames) > 2 and frames[-1][0] != STRAY:
+            self._learn(frames[-1][0], crlf=13 in data)
         return frames
 
     def _whole_lines(self, data: bytes) -> list[bytes]:

@@ -22,6 +22,9 @@ class Forbid(Requirement):
     def fresh(self) -> "Forbid":
         return self  # a stream's state is in its Scans
 
+    def checks_anything(self) -> bool:
+        return True
+
 
 class Scan:
     """One pattern's progress through one growing text. Text before `passed` is clean."""

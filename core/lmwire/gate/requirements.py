@@ -57,6 +57,9 @@ class Requirement:
         """Whether `check` or `check_final` was written."""
         return getattr(type(self), method) is not getattr(Requirement, method)
 
+    def checks_anything(self) -> bool:
+        return self.has("check") or self.has("check_final")
+
 
 RequirementLike = Requirement | Callable[[str], Result]
 
@@ -136,8 +139,10 @@ class DecodesAs(Requirement):
 def as_requirement(given: RequirementLike) -> Requirement:
     """One stream's own copy of a requirement or a function."""
     if isinstance(given, Requirement):
+        if not given.checks_anything():
+            raise TypeError(f"{given.name} has neither check() nor check_final()")
         return given.fresh()
-    if isinstance(given, type) or not callable(given):
+    if not callable(given) or hasattr(given, "check_final"):
         raise TypeError(f"a requirement is a Requirement instance or a function, not {given!r}")
     return ChunkCheck(given).fresh()
 

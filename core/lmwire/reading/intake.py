@@ -43,6 +43,7 @@ class Intake:
         self._lenient = LenientJson()
         self._quote = quote  # whether messages may show bytes that no gate has seen
         self._opening = b""
+        self._body: dict[str, Any] | None = None
         self._steady = False  # started, not terminated, and no half character waits
 
     def feed(self, data: bytes) -> list[StreamEvent]:
@@ -110,8 +111,8 @@ class Intake:
 
     def ending(self) -> StreamEndEvent:
         """All that the terminal frames said."""
-        reader, data = self.reader, None
-        if reader.final_payload:
+        reader, data = self.reader, self._body
+        if data is None and reader.final_payload:
             with suppress(ValueError, RecursionError):
                 data = reader.provider_data(self._parse(reader.final_payload, streamed=False))
         return StreamEndEvent(reader.finish_reason, self.usage(), data, tuple(reader.unmapped))
@@ -136,9 +137,9 @@ class Intake:
         read = reader.read_body if whole else reader.read
         if payload.strip() == _DONE and name != ERROR:
             return reader.terminate()
-        if name != ERROR and not self._lenient.halves:
+        if name != ERROR and not whole and not self._lenient.halves:
             try:
-                frame = _decoder(kind)(payload)
+                frame = self._decode(payload)
             except _UNDECODED:
                 pass
             else:
@@ -150,7 +151,9 @@ class Intake:
         if name == ERROR or (isinstance(value, dict) and value.get("error")):
             raise reader.error(value)
         if isinstance(value, dict):
-            self._read_loosely(read, value, kind)
+            self._body = value if whole else None
+            named = {"type": name.decode(errors="replace")} if name and 10 not in name else {}
+            self._read_loosely(read, named | value, kind)
         return None
 
     def _parse(self, payload: bytes, streamed: bool) -> Any:

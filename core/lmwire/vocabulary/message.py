@@ -21,6 +21,7 @@ Role = Literal["user", "assistant", "tool", "developer"]
 Content = str | Part | Sequence[str | Part]
 P = TypeVar("P")
 
+_VISIBLE = (TextPart, RefusalPart)
 _ALLOWED: dict[str, Any] = {
     "user": PromptPart,
     "developer": PromptPart,
@@ -89,4 +90,4 @@ class Message(Struct, frozen=True):
     @property
     def text(self) -> str:
         """All visible text, refusals included, joined as it streamed: with no separator."""
-        return "".join([p.text for p in self.parts if isinstance(p, TextPart | RefusalPart)])
+        return "".join([part.text for part in self.parts if isinstance(part, _VISIBLE)])

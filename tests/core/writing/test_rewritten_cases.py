@@ -44,8 +44,7 @@ def test_lmwire_reads_the_same_answer(case, target):
             same = (getattr(now.usage, name) or 0) == (getattr(was.usage, name) or 0)
             assert same or "usage." in lost
         for state in states(outputs, writer.label):
-            streamed_details = body is data and "the text in reasoning_details" in lost
-            assert state in states(read, writer.label) or streamed_details
+            assert state in states(read, writer.label)
     for state in deltas(outputs, "continuation"):
         assert state.provider == writer.label or f"{state.provider} {state.kind}" in lost
 

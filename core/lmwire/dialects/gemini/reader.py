@@ -76,7 +76,7 @@ class GeminiReader(Reader[wire.Chunk]):
             self.start(chunk.response_id, chunk.model_version)
         elif not chunk.response_id:
             return
-        elif self._id and self.slots and self.finish_reason is None:
+        elif self._id and self.slots:
             raise self.spliced()
         self._id = chunk.response_id
 

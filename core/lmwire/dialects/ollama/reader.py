@@ -22,7 +22,7 @@ class OllamaReader(Reader[wire.Line]):
         if line.error:
             raise self.error(line.error)
         if not self._began:
-            if line.done is None and line.message is None:
+            if line.done is None and (line.message is None or line.message.content is None):
                 return
             self._began = True
             self.start(None, line.model)

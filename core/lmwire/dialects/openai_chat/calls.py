@@ -30,6 +30,7 @@ class Calls:
         self._by_index: dict[int | None, Call] = {}
         self._by_id: dict[str, Call] = {}
         self._all: list[Call] = []
+        self._unnumbered: Call | None = None  # the latest call, if it opened with no index
         self._slots = 0
 
     def next_slot(self) -> int:
@@ -56,6 +57,7 @@ class Calls:
         call = Call(self.next_slot(), id, name)
         self._all.append(call)
         self._by_index[index] = self._by_index[None] = call
+        self._unnumbered = call if index is None else None
         call.placeholder = text == "{}"
         call.fragments += [] if call.placeholder or not text else [text]
         # Results are matched by id, so one that a server reuses is replaced (MAP-9).
@@ -77,6 +79,9 @@ class Calls:
         known = self._by_id.get(id or "")
         if known is not None and (at_index is not None or not known.is_whole()):
             return known
+        unnumbered = self._unnumbered
+        if at_index is None and unnumbered is not None and not unnumbered.is_whole():
+            return unnumbered
         return at_index
 
     def _opens_another(self, call: Call, id: str | None, name: str, text: str) -> bool:

@@ -25,7 +25,7 @@ class ChatReader(Reader[wire.Chunk]):
         self._calls = Calls(self)
         self._id: object = object()
         self._began_at: int | None = None  # the frame; -1 once ids have proved unstable
-        self._whole = False
+        self._whole = self._thinks_plainly = False
         self._details: list[tuple[dict[str, Any], list[str]]] = []
         self._sources: list[Any] = []
         self._custom: dict[int | None, tuple[int, list[str]]] = {}
@@ -107,8 +107,10 @@ class ChatReader(Reader[wire.Chunk]):
             # role said anew, is a retry spliced into the body.
             steady = self._id and 0 < self._began_at < self.frames - 1
             restarts = choice.delta and choice.delta.role and not choice.finish_reason
-            if steady and restarts and self.slots and self.finish_reason is None:
-                raise self.spliced()
+            if steady and restarts and self.slots:
+                if self.finish_reason is None or (choice.delta and choice.delta.content):
+                    raise self.spliced()
+                self.terminate()  # so that any more content fails
             self._began_at = -1
         self._id = chunk.id
 
@@ -146,10 +148,11 @@ class ChatReader(Reader[wire.Chunk]):
         if delta is None:
             return
         thought = delta.reasoning_content or delta.reasoning or delta.reasoning_text
-        if delta.reasoning_details:
-            thought = self._read_details(delta.reasoning_details, thought)
         if thought:
+            self._thinks_plainly = True
             self.thinking(0, thought)
+        if delta.reasoning_details:
+            self._read_details(delta.reasoning_details)
         if delta.content or choice.logprobs:
             logprobs = read_logprobs(choice.logprobs.content if choice.logprobs else None)
             self._read_content(delta.content or "", logprobs)
@@ -234,9 +237,8 @@ class ChatReader(Reader[wire.Chunk]):
             if audio.data:
                 self.media(AudioDelta(audio.data, media_type=_audio_type(audio.data, self._whole)))
 
-    def _read_details(self, entries: list[dict[str, Any]], thought: str | None) -> str:
+    def _read_details(self, entries: list[dict[str, Any]]) -> None:
         """OpenRouter repeats its reasoning here, with signatures. Snowflake has it only here."""
-        said = []
         for entry in entries:
             text = entry.get(_text_key(entry))
             last = self._details[-1][0] if self._details else {}
@@ -247,8 +249,8 @@ class ChatReader(Reader[wire.Chunk]):
             self._details[-1][0].update({k: v for k, v in entry.items() if v not in (None, "")})
             if text and isinstance(text, str):
                 self._details[-1][1].append(text)
-                said.append(text)
-        return thought or "".join(said)
+                if not self._thinks_plainly:
+                    self.thinking(0, text)
 
 
 _NO_COUNTS = wire.Counts()

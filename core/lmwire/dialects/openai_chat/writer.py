@@ -56,8 +56,6 @@ class ChatWriter(StreamWriter):
     def closing(self) -> bytes:
         # These lists go out once: OpenAI's SDK cannot merge entries that have no index.
         extras = self._extras()
-        if details := extras.get("reasoning_details"):
-            extras["reasoning_details"] = [self._without_text(entry) for entry in details]
         # Usage rides on a choice, since only clients that ask for it expect a chunk with none.
         choice = {"index": 0, "delta": {}, "finish_reason": self.finish_word}
         last = data(self._envelope("chat.completion.chunk", choice) | known(usage=self._counts()))
@@ -111,13 +109,6 @@ class ChatWriter(StreamWriter):
         details = self.state.get("reasoning_details", {}).get("details")
         extra = self.state.get("extra_content")
         return known(annotations=notes, reasoning_details=details, extra_content=extra)
-
-    def _without_text(self, entry: dict[str, Any]) -> dict[str, Any]:
-        """The text has gone out as thinking, and readers would show it a second time."""
-        rest = {key: value for key, value in entry.items() if key not in ("text", "summary")}
-        if rest != entry:
-            self.lose("the text in reasoning_details", "it is in reasoning_content alone")
-        return rest
 
     def _counts(self) -> dict[str, Any]:
         usage = self.usage

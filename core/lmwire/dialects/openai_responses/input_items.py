@@ -79,7 +79,7 @@ def _answer(draft: Draft, turn: Turn) -> list[Json]:
 def _reasoning(draft: Draft, text: str, kept: Json) -> Json:
     """Hosts of open models want the reasoning itself back; OpenAI, only its summary (MAP-7.8)."""
     item = {"type": "reasoning", **kept, "summary": []}
-    if text and draft.quirks.thinking_field == "content":
+    if text and ("content" in kept or draft.quirks.thinking_field == "content"):
         item["content"] = [{"type": "reasoning_text", "text": text}]
     elif text:
         item["summary"] = [{"type": "summary_text", "text": text}]

@@ -129,8 +129,11 @@ class Item:
             rest = self._remainder(self.text, raw) if raw else ""
         if rest or self.slot not in self._reader.slots:
             self._reader.thinking(self.slot, rest)
-        state = {"id": item.id, "encrypted_content": item.encrypted_content}
-        if state := {key: value for key, value in state.items() if value}:
+        keys = {"id": item.id, "encrypted_content": item.encrypted_content}
+        state: dict[str, Any] = {key: value for key, value in keys.items() if value}
+        if state and item.content and summary in ("", raw):
+            state["content"] = []  # marks that the text goes back as content, not as a summary
+        if state:
             self._reader.keep("reasoning_item", state, self.slot)
 
     def _close_call(self, item: wire.Item, raw: dict[str, Any]) -> None:

@@ -178,6 +178,8 @@ class ResponsesWriter(StreamWriter):
             return state["block"]
         if block.kind == "thinking":
             own = state.get("reasoning_item", {})
+            if "content" in own and done:
+                own = {**own, "content": [{"type": "reasoning_text", "text": block.text}]}
             return {"id": head["id"], "type": "reasoning", "summary": parts, **own}
         if block.kind == "image":
             format = (block.image.media_type or "image/png").removeprefix("image/")

@@ -1,0 +1,43 @@
+"""CPU time of several contenders, taken in turns so that all meet the same machine."""
+
+import gc
+import time
+from typing import NamedTuple
+
+
+class Row(NamedTuple):
+    """`ours` and each peer are functions that do the same job; `units` divides their time."""
+
+    name: str
+    units: int
+    ours: object
+    peers: dict
+    agree: bool = True  # whether all must return the same result
+    clock: object = time.process_time
+
+
+def measure(row, rounds):
+    """The best µs a unit of each contender, ours first."""
+    contenders = {"lmwire": row.ours, **row.peers}
+    results = {name: job() for name, job in contenders.items()}  # also warms them up
+    for name, result in results.items():
+        if row.agree and result is not None and result != results["lmwire"]:
+            raise AssertionError(f"{row.name}: {name} and lmwire disagree")
+    gc.freeze()  # so that no contender pays for collecting the others' modules
+    best = dict.fromkeys(contenders, float("inf"))
+    for _ in range(rounds):
+        for name, job in contenders.items():
+            gc.collect()
+            began = row.clock()
+            job()
+            best[name] = min(best[name], row.clock() - began)
+    return {name: seconds * 1e6 / row.units for name, seconds in best.items()}
+
+
+def repeat(times, job):
+    def repeated():
+        for _ in range(times):
+            result = job()
+        return result
+
+    return repeated

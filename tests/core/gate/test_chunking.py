@@ -1,0 +1,99 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lmwire import Chunker, ChunkingStrategy, SentenceChunking
+from tests.support import cut_at
+
+NAMES = ("sentence", "word", "paragraph")
+PIECES = [
+    "a",
+    "Hi",
+    " ",
+    " ",
+    ".",
+    "!",
+    "\n",
+    "\n",
+    "\r\n",
+    "\t",
+    "。",
+    "」",
+    '"',
+    "Dr",
+    "1",
+    "x" * 700,
+]
+TEXTS = st.lists(st.sampled_from(PIECES), max_size=25).map("".join)
+
+
+def chunks_of(strategy, deltas):
+    chunker = Chunker(strategy)
+    return [chunk for delta in deltas for chunk in chunker.feed(delta)] + chunker.flush()
+
+
+@given(st.sampled_from(NAMES), TEXTS, st.lists(st.integers(0, 5000)))
+def test_any_slicing_gives_the_chunks_of_one_split(name, text, points):
+    whole = Chunker(name).strategy.split(text)
+    tail = text[len("".join(whole)) :]
+    expected = [*whole, tail] if tail else whole
+    assert "".join(expected) == text
+    for deltas in ([text], text, cut_at(text, points)):
+        assert chunks_of(name, deltas) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "deltas", "chunks"),
+    [
+        ("sentence", ["One.", " Two"], ["One. ", "Two"]),
+        ("sentence", ['He said "Go." ', " Then?! No"], ['He said "Go."  ', "Then?! ", "No"]),
+        ("sentence", "Pi is 3.14, says Dr. Smith, e.g. here.", None),
+        ("sentence", "Steps:\n1. item\n2. Item", None),
+        ("sentence", "1. First. 2. Second", ["1. First. ", "2. Second"]),
+        ("sentence", "I count 10. Then stop", ["I count 10. ", "Then stop"]),
+        ("sentence", "潮です。「本当？」はい", ["潮です。", "「本当？」", "はい"]),
+        ("sentence", "Title\n\nBody", ["Title\n\n", "Body"]),
+        ("word", ["  ha", "lf a", "  word"], ["  half ", "a  ", "word"]),
+        ("paragraph", ["One\n\n", "\nTwo\nmore"], ["One\n\n\n", "Two\nmore"]),
+        ("paragraph", "One\r\n\r\n  Two", ["One\r\n\r\n", "  Two"]),
+    ],
+)
+def test_where_chunks_end(name, deltas, chunks):
+    assert chunks_of(name, deltas) == (chunks or [deltas])
+
+
+class Counting(SentenceChunking):
+    work = 0
+
+    def split(self, text):
+        self.work += len(text)
+        return super().split(text)
+
+
+@pytest.mark.parametrize("delta", ["abcd", "Dr. ", "...."])
+def test_work_is_linear_when_no_boundary_comes(delta):
+    work = []
+    for count in (5_000, 50_000):
+        chunks_of(strategy := Counting(), [delta] * count)
+        work.append(strategy.work)
+    assert work[1] < 11 * work[0]
+
+
+def test_a_long_chunk_still_leaves_as_soon_as_it_ends():
+    chunker = Chunker("sentence")
+    assert not any(chunker.feed("abcd") for _ in range(5000))
+    assert chunker.feed(". N") == ["abcd" * 5000 + ". "]
+
+
+def test_a_strategy_that_alters_the_text_is_named():
+    class Lossy(ChunkingStrategy):
+        def split(self, text):
+            return text.split(" ")[:-1]
+
+    with pytest.raises(ValueError, match=r"Lossy\.split altered the text"):
+        chunks_of(Lossy(), "a b c ")
+
+
+def test_an_unknown_name_lists_the_known_ones():
+    with pytest.raises(ValueError, match="sentence, word, paragraph"):
+        Chunker("line")

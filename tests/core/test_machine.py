@@ -1,0 +1,224 @@
+"""The machine's contract: every state and input, and the invariants under any order of inputs."""
+
+import logging
+from collections import Counter
+
+import pytest
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+
+from lmwire import (
+    CleanupWarningEvent,
+    CloseSource,
+    FinalCheck,
+    Forbid,
+    MisuseError,
+    RunCheck,
+    SpanEnd,
+    SpanStart,
+    State,
+    StreamMachine,
+)
+from lmwire.dialects.openai_chat import wire
+from lmwire.statechart import TABLE
+from tests.support import REQUEST, chat_reads, chunk, of_type, run, sse, text_of
+
+TEXT, ENDING = chat_reads("Hi. ")
+FRAME = wire.Chunk(choices=[wire.Choice(delta=wire.Delta(content="Hi"))])
+INPUTS = {
+    "start": lambda m, check: m.start(),
+    "head": lambda m, check: m.receive_head(200, {}),
+    "bytes": lambda m, check: m.receive(TEXT),
+    "frame": lambda m, check: m.receive_frame(FRAME),
+    "eof": lambda m, check: m.receive_eof(),
+    "verdict": lambda m, check: m.verdict(check, True),
+    "break": lambda m, check: m.abort(OSError("reset")),
+    "abort": lambda m, check: m.abort(),
+}
+# What each input leads to, in the order above. "!" raises, and "-" outputs nothing.
+EXPECTED = {
+    "idle": "started ! ! ! ! ! failed failed",
+    "started": "! - streaming streaming failed ! failed failed",
+    "streaming": "! ! streaming streaming failed ! failed failed",
+    "validating": "! ! - - - done validating failed",
+    "done": "! ! - - - - - -",
+    "failed": "! ! - - - - - -",
+}
+
+
+def machine_in(state):
+    machine = StreamMachine("openai_chat", REQUEST, requirements=[FinalCheck(bool)])
+    check = RunCheck(99, "unknown")
+    if state != "idle":
+        machine.start()
+    if state not in ("idle", "started"):
+        machine.receive(TEXT)
+    if state in ("validating", "done", "failed"):
+        machine.receive(ENDING)
+        (check,) = of_type(machine.receive_eof(), RunCheck)
+    if state in ("done", "failed"):
+        machine.verdict(check, state == "done")
+    assert machine.state == state
+    return machine, check
+
+
+@pytest.mark.parametrize("state", State)
+@pytest.mark.parametrize("name", INPUTS)
+def test_every_state_and_input(state, name):
+    machine, check = machine_in(state)
+    expected = dict(zip(INPUTS, EXPECTED[state].split(), strict=True))[name]
+    if expected == "!":
+        with pytest.raises(MisuseError):
+            INPUTS[name](machine, check)
+    else:
+        assert bool(INPUTS[name](machine, check)) == (expected != "-")
+    assert machine.state == (state if expected in "!-" else expected)
+
+
+def test_every_action_in_the_table_is_a_method():
+    assert all(hasattr(StreamMachine, f"_{action}") for row in TABLE for action in row.actions)
+
+
+def test_the_order_of_outputs():
+    machine, outputs = run("openai_chat", chat_reads("Hi"))
+    assert [output.type for output in outputs] == [
+        *("span_start", "span_start", "start", "span_event", "delta", "close_source"),
+        *("span_end", "streaming_done", "end", "span_end", "completed"),
+    ]
+    assert [span.span for span in of_type(outputs, SpanStart | SpanEnd)] == [
+        *("stream", "generation", "generation", "stream")
+    ]
+    assert machine.triggers == ["start", "first_frame", "end_of_input", "all_passed"]
+
+
+def test_a_head_comes_once_and_before_any_bytes():
+    for first in (lambda m: m.receive_head(200), lambda m: m.receive(b"da")):
+        machine, _ = machine_in("started")
+        first(machine)
+        with pytest.raises(MisuseError):
+            machine.receive_head(200)
+
+
+def test_a_frame_of_another_type_is_misuse():
+    machine, _ = machine_in("streaming")
+    with pytest.raises(MisuseError, match="Chunk"):
+        machine.receive_frame({"choices": []})
+    assert machine.state == "streaming"
+
+
+def test_decoded_frames_give_the_answer():
+    machine = StreamMachine("openai_chat", REQUEST)
+    last = wire.Chunk(choices=[wire.Choice(finish_reason="stop")])
+    outputs = machine.start() + [o for f in (FRAME, FRAME, last) for o in machine.receive_frame(f)]
+    machine.receive_eof()
+    assert text_of(outputs) == machine.response.text == "HiHi"
+
+
+def test_any_buffer_is_taken_and_not_kept():
+    buffer = bytearray(TEXT)
+    machine, _ = machine_in("started")
+    machine.receive(memoryview(buffer)[:20])
+    machine.receive(buffer[20:])
+    buffer.clear()
+    assert machine.snapshot().text == "Hi. "
+
+
+def test_a_read_error_after_the_terminator_is_a_warning():
+    machine = StreamMachine("openai_chat", REQUEST)
+    machine.start()
+    machine.receive(TEXT + ENDING)
+    outputs = machine.abort(ConnectionResetError("gone"))
+    assert machine.response.text == "Hi. "
+    assert of_type(outputs, CleanupWarningEvent)[0].message == "ConnectionResetError: gone"
+
+
+def test_a_read_error_after_a_mere_finish_reason_is_a_failure():
+    machine = StreamMachine("openai_chat", REQUEST)
+    machine.start()
+    machine.receive(TEXT + sse(chunk("stop")))
+    machine.abort(TimeoutError())
+    error = machine.error
+    assert (error.code, error.retryable, error.partial.finish_reason) == ("timeout", True, "error")
+
+
+def test_a_snapshot_has_the_usage_so_far_even_after_an_abort():
+    machine = StreamMachine("anthropic", REQUEST)
+    machine.start()
+    machine.receive(sse({"type": "message_start", "message": {"usage": {"input_tokens": 7}}}))
+    machine.abort()
+    assert machine.error.code == "aborted"
+    assert machine.snapshot().usage.input_tokens == machine.error.partial.usage.input_tokens == 7
+
+
+def test_nothing_is_logged(caplog):
+    with caplog.at_level(logging.DEBUG):
+        run("openai_chat", chat_reads("Hi"))
+    assert not caplog.records
+
+
+def test_an_unknown_name_lists_the_known_ones():
+    with pytest.raises(ValueError, match=r"anthropic.*groq"):
+        StreamMachine("antropic", REQUEST)
+
+
+READS = [TEXT, ENDING, TEXT[:9], sse(chunk(content="bad ")), sse({"error": "no"}), b"\xff\n\n", b""]
+
+
+class AnyOrder(RuleBasedStateMachine):
+    @initialize(gated=st.booleans(), hold=st.booleans())
+    def make(self, gated, hold):
+        checks = [bool, len, FinalCheck(bool), Forbid("bad")] if gated else []
+        self.machine = StreamMachine("openai_chat", REQUEST, requirements=checks, hold=hold)
+        self.outputs = []
+
+    def attempt(self, method, *args):
+        before = self.machine.state
+        try:
+            self.outputs += method(*args)
+        except MisuseError:
+            assert self.machine.state == before
+
+    @rule()
+    def start(self):
+        self.attempt(self.machine.start)
+
+    @rule(status=st.sampled_from([200, 200, 429]))
+    def head(self, status):
+        self.attempt(self.machine.receive_head, status)
+
+    @rule(reads=st.lists(st.sampled_from(READS[:2] * 4 + READS), max_size=3))
+    def receive(self, reads):
+        for data in reads:
+            self.attempt(self.machine.receive, data)
+
+    @rule()
+    def eof(self):
+        self.attempt(self.machine.receive_eof)
+
+    @rule(back=st.integers(1, 3), result=st.sampled_from([True] * 6 + [None, False, OSError()]))
+    def verdict(self, back, result):
+        for check in of_type(self.outputs, RunCheck)[-back:]:
+            self.attempt(self.machine.verdict, check, result)
+
+    @rule(error=st.sampled_from([None, OSError(), *[False] * 8]))
+    def abort(self, error):
+        if error is not False:
+            self.attempt(self.machine.abort, error)
+
+    @invariant()
+    def holds(self):
+        machine, kinds = self.machine, Counter(output.type for output in self.outputs)
+        over = machine.state in ("done", "failed")
+        assert kinds["end"] == (machine.state == "done") == (machine.response is not None)
+        assert kinds["error"] == (machine.state == "failed") == (machine.error is not None)
+        assert kinds["completed"] == over
+        assert len(of_type(self.outputs, CloseSource)) == (over or machine.state == "validating")
+        assert kinds["start"] <= 1 and (kinds["start"] or not kinds["delta"])
+        assert text_of(self.outputs) == machine.snapshot().text
+        if over:
+            assert kinds["span_start"] == kinds["span_end"]
+            assert self.outputs[-1].type == "completed"
+            assert not machine.wants_data
+
+
+TestAnyOrder = AnyOrder.TestCase
