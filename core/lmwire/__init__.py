@@ -1,7 +1,11 @@
 """lmwire's core: provider bytes in; canonical events, validated text and span actions out."""
 
-from lmwire.assembly.accumulator import StreamAccumulator
-from lmwire.assembly.materialize import ResponseStream, coalesce_stream, materialize_response
+from lmwire.assembly.materialize import (
+    ResponseStream,
+    StreamAccumulator,
+    coalesce_stream,
+    materialize_response,
+)
 from lmwire.assembly.stop import apply_client_side_stop
 from lmwire.assembly.to_events import response_to_events
 from lmwire.dialects import Dialect, dialect_names, get_dialect

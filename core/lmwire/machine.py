@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from lmwire import spans
-from lmwire.assembly.accumulator import StreamAccumulator
+from lmwire.assembly.accumulator import Accumulator
 from lmwire.assembly.coalescer import Coalescer
 from lmwire.assembly.stop import StopCutter
 from lmwire.dialects import Dialect, get_dialect
@@ -80,16 +80,17 @@ class StreamMachine:
         self._intake = Intake(dialect, self._coalescer, limits, quote=not (requirements or hold))
         self._cutter = _cutter(request, dialect, adaptations) if request.config.stop else None
         # What has been released, and what has been read. Without a gate they are the same.
-        self._released = self._read = StreamAccumulator(request, limits)
+        self._released = self._read = Accumulator(request.model, limits)
         self._gate: Gate | None = None
         if chunking is not None or requirements or hold:
             self._gate = Gate(chunking, requirements, hold, limits)
-            self._read = StreamAccumulator(request, limits)
+            self._read = Accumulator(request.model, limits)
         self._status: int | None = None
         self._headers: dict[str, str] = {}
         self._error_body: bytearray | None = None
         self._has_bytes = self._has_content = self._announced = False
         self._direct = False  # events go straight from the reader to the caller
+        self._gate_only: Gate | None = None  # or through this and nothing else
         self._answer: Response | None = None  # assembled, and not yet validated
         self._fault: Failure | None = None  # waiting for the checks on the text before it
         self._out: list[Output] = []
@@ -144,6 +145,15 @@ class StreamMachine:
                 self._released.fold(events)
                 return events  # type: ignore[return-value]
             return self._advance(events)
+        if self._gate_only is not None and type(data) is bytes:
+            events = self._intake.feed(data)
+            if self._intake.fault is not None:
+                return self._advance(events)
+            self._read.fold(events)
+            if not self._gate_only.feed(events):
+                return []
+            self._settle()
+            return self._outputs()
         if not self._accepts("bytes"):
             return []
         data = data if type(data) is bytes else bytes(memoryview(data))
@@ -249,7 +259,8 @@ class StreamMachine:
                     self._release(self._gate)
                 self._out.append(spans.FIRST_CHUNK)
                 self._has_content = True
-                self._direct = self._cutter is None and self._gate is None
+                if self._cutter is None:
+                    self._direct, self._gate_only = self._gate is None, self._gate
                 return events[at:]
         return events
 
@@ -287,7 +298,9 @@ class StreamMachine:
             if self._fault is not None:
                 gate.interrupt()
             self._release(gate)
-            if wait and gate.may_release_more:
+            if self._fault is not None or gate.failure is not None:
+                self._gate_only = None
+            if wait and gate.outstanding and gate.may_release_more:
                 return
         if failure := (gate and gate.failure) or self._fault:
             self._fail(failure)
@@ -343,7 +356,7 @@ class StreamMachine:
         self._out += spans.starts(self._provider, self.request, self._stream, self._record_content)
 
     def _close_source(self) -> None:
-        self._direct = False
+        self._direct, self._gate_only = False, None
         self._out.append(_CLOSE)
 
     def _end_generation_span(self) -> None:

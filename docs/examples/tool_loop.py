@@ -26,7 +26,7 @@ def shown(city: str) -> list[Message]:
 
 async def converse(source: AsyncSource, model: str) -> list[Message]:
     messages = [*shown("Rome"), *shown("Oslo"), Message.user("What is the weather in Paris?")]
-    for choice in (ToolChoice("required"), ToolChoice("auto")):
+    for choice in (ToolChoice("required"), ToolChoice("none")):
         config = Config(temperature=0, max_tokens=60, tool_choice=choice)
         async with stream(Request(model, messages, tools=TOOLS, config=config), source) as answer:
             async for text in answer:

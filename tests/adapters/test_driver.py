@@ -149,7 +149,8 @@ def test_nothing_runs_in_the_background_and_a_slow_consumer_slows_the_reading():
         async with stream(REQUEST, source) as handle:
             async for _ in handle:
                 await asyncio.sleep(0.001)
-                assert (source.reads, len(asyncio.all_tasks())) == (taken := taken + 1, 1)
+                taken += 1
+                assert (source.reads, len(asyncio.all_tasks())) == (taken, 1)
         return taken
 
     assert asyncio.run(main()) == 4

@@ -196,7 +196,7 @@ def test_a_recorded_timeout_replays_as_one(ask, tmp_path):
 
 @pytest.mark.parametrize("make", [HttpxSource, AiohttpSource])
 def test_connections_are_reused_and_a_source_outlives_its_loop(make, caplog):
-    async def twice():
+    async def twice(source):
         return [await complete(REQUEST, source) for _ in range(2)]
 
     gc.collect()  # what other tests left
@@ -204,7 +204,7 @@ def test_connections_are_reused_and_a_source_outlives_its_loop(make, caplog):
         warnings.simplefilter("always")
         source = make("openai_chat", base_url=server.url)
         for _ in range(2):
-            asyncio.run(twice())
+            asyncio.run(twice(source))
         del source
         gc.collect()
     ports = [request[3] for request in server.requests]

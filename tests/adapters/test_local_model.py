@@ -48,7 +48,9 @@ def test_a_tool_loop(source):
     assert [(call.name, call.input) for call in asked.parts[-1:]] == [
         ("weather", {"city": "Paris"})
     ]
-    assert results.role == "tool" and answered.role == "assistant"
+    assert (results.role, answered.role) == ("tool", "assistant")
+    # On its Messages wire llama.cpp ignores tool_choice "none", and this model then calls again.
+    assert answered.text or source.provider.name == "anthropic"
 
 
 def test_a_stop_sequence(source):

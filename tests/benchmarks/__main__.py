@@ -2,10 +2,10 @@
 
 import argparse
 
-from tests.benchmarks import reading
+from tests.benchmarks import driving, others, reading
 from tests.benchmarks.measure import measure
 
-TABLES = reading.TABLES
+TABLES = reading.TABLES | driving.TABLES | others.TABLES
 
 
 def figure(value):
@@ -30,4 +30,5 @@ def main():
         print()
 
 
-main()
+if __name__ == "__main__":
+    main()

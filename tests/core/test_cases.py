@@ -1,7 +1,15 @@
 """Every case gives its expected values, under any slicing."""
 
-from lmwire import StreamAccumulator, from_dict, response_to_events, to_dict
-from tests.support import HARD_CASES, RECORDINGS, assert_expected, each_case, run_case, sliced
+from lmwire import StreamEvent, from_dict, materialize_response, response_to_events, to_dict
+from tests.support import (
+    HARD_CASES,
+    RECORDINGS,
+    assert_expected,
+    each_case,
+    of_type,
+    run_case,
+    sliced,
+)
 
 
 def check(case):
@@ -13,9 +21,7 @@ def check(case):
     if response := machine.response:
         assert from_dict(to_dict(response, provider_data=True)) == response
         for events in (outputs, response_to_events(response)):
-            accumulator = StreamAccumulator(machine.request)
-            accumulator.fold(events)
-            assert accumulator.response() == response
+            assert materialize_response(of_type(events, StreamEvent), machine.request) == response
     return machine
 
 

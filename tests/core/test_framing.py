@@ -14,8 +14,10 @@ from tests.support import chat_reads, cut_at, run, sliced
 
 POINTS = st.lists(st.integers(0, 10_000), max_size=12)
 LINES = st.sampled_from(
-    [b"data: a", b"data:b", b"data", b"data:  c", b"event: e", b"event:f", b": note", b"id: 1"]
-    + [b"", b"", b"", b"retry: 5", b"other: x", b"data: " + b"long" * 200]
+    [
+        *(b"data: a", b"data:b", b"data", b"data:  c", b"event: e", b"event:f", b": note"),
+        *(b"id: 1", b"", b"", b"", b"retry: 5", b"other: x", b"data: " + b"long" * 200),
+    ]
 )
 ENDS = st.sampled_from([b"\n", b"\r\n", b"\r"])
 

@@ -146,18 +146,18 @@ class _AsyncItems:
     """Not a generator: one that is left unfinished would be closed later, on another task."""
 
     def __init__(self, run: Run) -> None:
-        self._run, self._take = run, run.outbox.take
+        self._run, self._outbox = run, run.outbox
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> Any:
-        run = self._run
+        run, outbox = self._run, self._outbox
         if run.waiting:
             raise MisuseError("a stream has one consumer, and another task is reading this one")
-        while (item := self._take()) is None:
-            run.waiting = True
-            try:
+        run.waiting = True
+        try:
+            while not outbox.queue or (item := outbox.take()) is None:
                 if run.reading:
                     try:
                         data = await run.world.reads.__anext__()
@@ -169,13 +169,13 @@ class _AsyncItems:
                         run.received(data)
                 elif not await run.step():
                     break
-            except BaseException:
-                await run.close()  # an interrupted read cannot be resumed
-                raise
-            finally:
-                run.waiting = False
-        else:
-            return item
+            else:
+                return item
+        except BaseException:
+            await run.close()  # an interrupted read cannot be resumed
+            raise
+        finally:
+            run.waiting = False
         run.raise_failure()
         raise StopAsyncIteration
 
@@ -207,9 +207,9 @@ class SyncStream(_Handle):
         return self.response
 
     def _items(self) -> Iterator[Any]:
-        run, take = self._run, self._run.outbox.take
+        run, outbox = self._run, self._run.outbox
         while True:
-            while (item := take()) is not None:
+            while outbox.queue and (item := outbox.take()) is not None:
                 yield item
             try:
                 if run.reading:

@@ -20,6 +20,7 @@ class Outbox:
         self.queue: deque[Any] = deque()
         self.jobs: deque[Callable[[], Awaitable[object]]] = deque()  # before the consumer's turn
         self.wants_events = False  # rather than text
+        self.has_hooks = bool(hooks)
         self.chunked = gated or bool(hooks)  # text comes from ChunkEvents rather than from deltas
         self._id, self._hooks, self._gated, self._world = id, tuple(hooks), gated, world
         self._chunks = 0
@@ -42,6 +43,9 @@ class Outbox:
                     return item
                 if not self.chunked and type(delta := item.delta) is TextDelta and delta.text:
                     return delta.text
+            elif type(item) is ChunkEvent and not self._hooks:
+                if not self.wants_events:
+                    return item.text
             elif isinstance(item, LifecycleEvent):
                 self._announce(item)
                 if type(item) is ChunkEvent and not self.wants_events:
@@ -57,7 +61,8 @@ class Outbox:
     def abandon(self) -> None:
         """The consumer has left. Hooks still hear how the stream ended, but of no more text."""
         self._dropped += self._queued_text()
-        items, self.queue = self.queue, deque()
+        items = list(self.queue)
+        self.queue.clear()
         for item in items:
             if isinstance(item, CompletedEvent):
                 self._announce(replace(item, full_text=self.seen_of(item.full_text)))

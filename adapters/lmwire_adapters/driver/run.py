@@ -21,6 +21,7 @@ from lmwire import (
     StreamCleanupWarning,
     StreamMachine,
 )
+from lmwire.spans import FIRST_CHUNK
 from lmwire_adapters.driver.checks import Checks
 from lmwire_adapters.driver.outbox import Hook, Outbox
 from lmwire_adapters.driver.retry import Retry
@@ -78,15 +79,18 @@ class Run:
         self._attempts = 0
         self._delay: float | None = None  # set while a retry is due
         self._start: list[Output] = []  # the start event waits for content, in case of a retry
-        self._released = self._plain = False
+        self._released = self._flowing = False
+        self._plain = False  # a read's outputs can go straight to the outbox
 
     def received(self, data: bytes | None) -> None:
         """The result of a read: None at the end of the body."""
         machine = self.machine
         outputs = machine.receive_eof() if data is None else machine.receive(data)
-        if self._plain and machine.state is _STREAMING:
-            self.outbox.queue.extend(outputs)
-        elif outputs:
+        if not outputs:
+            return
+        if self._plain and machine.state is _STREAMING and type(outputs[-1]) is not RunCheck:
+            self.outbox.queue.extend(outputs)  # there is no action among them
+        else:
             self._react(outputs)
 
     def failed(self, error: Exception) -> None:
@@ -164,7 +168,7 @@ class Run:
 
     async def _open(self) -> None:
         self._attempts += 1
-        self.cause, self._start = None, []
+        self.cause, self._start, self._flowing = None, [], False
         self._react(self.machine.start())
         try:
             head = await self.world.open(self._prepared)
@@ -184,6 +188,7 @@ class Run:
             outputs = self._before_release(outputs)
         for output in outputs:
             if isinstance(output, _SPAN_ACTIONS):
+                self._flowing |= output is FIRST_CHUNK
                 if self._tracing is not None:
                     self._tracing.apply(output)
             elif type(output) is RunCheck:
@@ -195,6 +200,7 @@ class Run:
                 self.outbox.put(output)
                 if type(output) is CleanupWarningEvent:
                     self._warn(output.message)
+        self._plain = self._released and self._flowing and not self.outbox.has_hooks
 
     def _before_release(self, outputs: list[Output]) -> list[Output]:
         """Until content has been released, the attempt can be made again unseen."""
@@ -206,7 +212,7 @@ class Run:
             if output.type == "error" and not self._released and (retry := self._plan_retry()):
                 return [*kept, retry]  # the attempt's own span has ended; the stream's stays open
             if output.type in ("delta", "end", "error") and not self._released:
-                self._released, self._plain = True, not self.outbox.chunked
+                self._released = True
                 kept += self._start
             kept.append(output)
         return kept

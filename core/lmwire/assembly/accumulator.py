@@ -13,7 +13,6 @@ from lmwire.vocabulary.events import (
     Delta,
     StreamDeltaEvent,
     StreamEndEvent,
-    StreamEvent,
     StreamStartEvent,
     TextDelta,
     ThinkingDelta,
@@ -21,7 +20,6 @@ from lmwire.vocabulary.events import (
 )
 from lmwire.vocabulary.message import Message
 from lmwire.vocabulary.parts import ContinuationState, Part, TextPart, ToolCallPart
-from lmwire.vocabulary.request import Request
 from lmwire.vocabulary.response import FinishReason, Response, TokenLogprob, Usage
 
 _NO_START = StreamStartEvent()
@@ -29,14 +27,12 @@ _NO_END = StreamEndEvent("error")
 _NO_USAGE = Usage()
 
 
-class StreamAccumulator:
-    """`push` events, then ask for the `response`. Error events are the caller's to act on."""
-
-    def __init__(self, request: Request, limits: Limits = DEFAULT_LIMITS) -> None:
-        self.request = request
+class Accumulator:
+    def __init__(self, model: str, limits: Limits = DEFAULT_LIMITS) -> None:
+        self._model = model
         self._limits = limits
         self._start = _NO_START
-        self._end = _NO_END
+        self.end = _NO_END
         self._slots: dict[int, Slot] = {}
         self._state: list[ContinuationState] = []
         self._logprobs: list[TokenLogprob] = []
@@ -44,11 +40,8 @@ class StreamAccumulator:
         self._index: int | None = None  # of the slot last written, which `_slot` is
         self._slot: Slot
 
-    def push(self, event: StreamEvent) -> None:
-        self.fold((event,))
-
     def fold(self, events: Iterable[Any]) -> None:
-        """Push many. Outputs that are not canonical events are passed over."""
+        """Outputs that are not canonical events are passed over, and so are error events."""
         for event in events:
             if type(event) is StreamDeltaEvent:
                 delta = event.delta
@@ -67,18 +60,7 @@ class StreamAccumulator:
             elif type(event) is StreamStartEvent:
                 self._start = event
             elif type(event) is StreamEndEvent:
-                self._end = event
-
-    def response(self) -> Response:
-        """What has been pushed. Before an end event, its finish reason is "error".
-
-        Raises StreamAssemblyError, with the rest as `partial`, for a call that has no name or
-        whose arguments are not whole.
-        """
-        result = self.assemble(self._end)
-        if isinstance(result, Failure):
-            raise result.exception()
-        return result
+                self.end = event
 
     def assemble(self, end: StreamEndEvent) -> Response | Failure:
         """The Response, were `end` the end event."""
@@ -92,7 +74,7 @@ class StreamAccumulator:
 
     def snapshot(self, end: StreamEndEvent | None = None) -> Response:
         """The response so far. It has whole calls only, and never claims to have stopped."""
-        end = end or self._end
+        end = end or self.end
         reason: FinishReason = end.finish_reason or "error"
         parts, _ = self._parts(cut_short=reason not in ("stop", "tool_call"), any_call=True)
         return self._build(parts, "error" if reason == "stop" else reason, end, None)
@@ -146,7 +128,7 @@ class StreamAccumulator:
     ) -> Response:
         return Response(
             self._start.id,
-            self._start.model or self.request.model,
+            self._start.model or self._model,
             Message("assistant", tuple(parts) or (TextPart(""),), tuple(self._state)),
             reason,
             end.usage or _NO_USAGE,

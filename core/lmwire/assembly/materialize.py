@@ -1,16 +1,51 @@
 """lm15's materialisation interface, over the machine's own coalescer and accumulator."""
 
 import warnings
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
-from lmwire.assembly.accumulator import StreamAccumulator
+from lmwire.assembly.accumulator import Accumulator
 from lmwire.assembly.coalescer import Coalescer
 from lmwire.errors import Failure, StreamAssemblyError, StreamCleanupWarning
-from lmwire.vocabulary.events import StreamEvent
+from lmwire.vocabulary.events import StreamDeltaEvent, StreamEvent
 from lmwire.vocabulary.parts import CitationPart, ToolCallPart
 from lmwire.vocabulary.request import Request
 from lmwire.vocabulary.response import Adaptation, FinishReason, Response, Usage
+
+
+class StreamAccumulator:
+    """`push` events, then ask for the `response`. Error events are the caller's to act on."""
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self._accumulator = Accumulator(request.model)
+        self._unfolded: list[object] = []  # folding many at once is cheaper
+
+    def push(self, event: object) -> None:
+        """Take a canonical event. A machine's other outputs are passed over."""
+        self._unfolded.append(event)
+
+    def response(self) -> Response:
+        """What has been pushed. Before an end event, its finish reason is "error".
+
+        Raises StreamAssemblyError, with the rest as `partial`, for a call that has no name or
+        whose arguments are not whole.
+        """
+        accumulator = self._folded()
+        result = accumulator.assemble(accumulator.end)
+        if isinstance(result, Failure):
+            raise result.exception()
+        return result
+
+    def snapshot(self) -> Response:
+        """The response so far, less any call that is not whole. Never raises."""
+        return self._folded().snapshot()
+
+    def _folded(self) -> Accumulator:
+        self._accumulator.fold(self._unfolded)
+        self._unfolded.clear()
+        return self._accumulator
 
 
 class Materializer:
@@ -32,7 +67,9 @@ class Materializer:
             message = f"a {event.type} event came after the end event"
             self._failure = StreamAssemblyError(message, rule="MAP-3", partial=self._response)
             raise self._failure
-        self._accumulator.fold((event,))
+        self._accumulator.push(event)
+        if type(event) is StreamDeltaEvent:
+            return event
         if event.type == "end":
             self._response = self._accumulator.response()
         elif event.type == "error":
@@ -115,8 +152,7 @@ class ResponseStream(Materializer):
 
     @property
     def response(self) -> Response:
-        for _ in self.events():
-            pass
+        deque(self.events(), maxlen=0)
         return self._result()
 
     @property

@@ -17,7 +17,9 @@ class NdjsonFramer(Framer):
             self._pending += data
             self.fits(len(self._pending))
             return []
-        lines = (bytes(self._pending) + data if self._pending else data).split(b"\n")
+        lines = data.split(b"\n")
+        if self._pending:
+            lines[0] = b"".join((self._pending, lines[0]))
         self._pending[:] = lines.pop()
         frames: list[Frame] = []
         for line in lines:

@@ -115,7 +115,7 @@ class SseFramer(Framer):
         self._after_cr = data[-1] == 13
         tail = b"" if data[-1] in (10, 13) else lines.pop()
         if self._line and lines:
-            lines[0] = bytes(self._line) + lines[0]
+            lines[0] = b"".join((self._line, lines[0]))
             self._line.clear()
         self._line += tail
         return lines

@@ -14,6 +14,7 @@ class ChunkingStrategy(ABC):
 
 class _AtSeparators(ChunkingStrategy):
     separator: re.Pattern[str]
+    marks: frozenset[str] | None = None  # if given, every separator opens with one of these
 
     def split(self, text: str) -> list[str]:
         chunks: list[str] = []
@@ -37,12 +38,14 @@ class WordChunking(_AtSeparators):
 class ParagraphChunking(_AtSeparators):
     """Ends a chunk after a run of blank lines."""
 
+    marks = frozenset("\n")
     separator = re.compile(r"\n(?:[ \t\r]*\n)+(?:[ \t\r]+\Z)?")
 
 
 class SentenceChunking(_AtSeparators):
     """Ends a chunk after a sentence's closing mark and its space, or after a blank line."""
 
+    marks = frozenset(".!?…।؟。！？｡\n")
     # One opening character class lets the search skip ahead in C.
     separator = re.compile(
         r"""[.!?…।؟。！？｡\n](?:
@@ -65,7 +68,7 @@ class SentenceChunking(_AtSeparators):
         before = text[max(start, at - 16) : at]
         if before[-1:].isdigit() and (number := self._number.search(before)):
             return number[1] is None and not text[found.end()].islower()  # else a list's marker
-        return not self._abbreviation.search(before)
+        return not self._abbreviation.search(before, before.rfind(" ") + 1)
 
 
 Chunking = str | ChunkingStrategy
@@ -74,6 +77,7 @@ _ALIASES = {
     "word": WordChunking(),
     "paragraph": ParagraphChunking(),
 }
+_MARKS: dict[type, frozenset[str] | None] = {type(s): s.marks for s in _ALIASES.values()}
 _SHORT = 1024  # up to here the whole fragment is split on every delta
 _WINDOW = 64
 
@@ -101,19 +105,22 @@ class Chunker:
         self._tail = ""
         self._patience = 0  # how many more characters may come before the next full split
         self._false_alarms = 0
+        # A subclass may split in other places, so only the built-in strategies' marks count.
+        self._marks = _MARKS.get(type(self.strategy))
+        self._unmarked = self._marks  # None while a mark is undecided, or the fragment is long
 
     def feed(self, delta: str) -> list[str]:
         """The chunks that `delta` completes. Raises ValueError if the strategy alters the text."""
         text = self._tail + delta
+        if self._unmarked is not None and len(text) <= _SHORT and self._unmarked.isdisjoint(delta):
+            self._tail = text
+            return []
         if self._settled:
             self._patience -= len(delta)
             if self._patience > 0 and not self._seems_to_end(text):
                 self._settled.append(text[:-_WINDOW])
                 self._tail = text[-_WINDOW:]
                 return []
-        elif len(text) <= _SHORT and not self.strategy.split(text):
-            self._tail = text
-            return []
         return self._split(text)
 
     def flush(self) -> list[str]:
@@ -131,16 +138,24 @@ class Chunker:
         return seems
 
     def _split(self, tail: str) -> list[str]:
-        text = "".join(self._settled) + tail
-        chunks = [chunk for chunk in self.strategy.split(text) if chunk] if text else []
+        text = "".join(self._settled) + tail if self._settled else tail
+        chunks = self.strategy.split(text) if text else []
+        if "" in chunks:
+            chunks = [chunk for chunk in chunks if chunk]
         if not text.startswith(whole := "".join(chunks)):
             raise ValueError(
                 f"{type(self.strategy).__name__}.split altered the text: joined, its chunks must "
                 "begin the text, with every separator kept"
             )
         rest = text[len(whole) :]
-        self._false_alarms *= not chunks
-        self._patience = len(rest) // 8
-        long = len(rest) > _SHORT
-        self._settled, self._tail = ([rest[:-_WINDOW]], rest[-_WINDOW:]) if long else ([], rest)
+        if len(rest) > _SHORT:
+            self._settled, self._tail, self._unmarked = [rest[:-_WINDOW]], rest[-_WINDOW:], None
+            self._false_alarms *= not chunks
+            self._patience = len(rest) // 8
+        else:
+            marks = self._marks
+            self._settled, self._tail, self._false_alarms = [], rest, 0
+            # After a letter or a digit, no earlier mark can still become a separator.
+            quiet = marks is not None and (rest[-1:].isalnum() or marks.isdisjoint(rest))
+            self._unmarked = marks if quiet else None
         return chunks

@@ -41,18 +41,31 @@ class Scan:
 
     def feed(self, text: str) -> bool:
         """True once a match is certain."""
-        self.held += len(text)
         if self._patience > 0:
             # Searching a long held text on every delta would be quadratic.
             self._waiting.append(text)
+            self.held += len(text)
             self._patience -= len(text)
-            return self._patience <= 0 and self.look()
+            return self._patience <= 0 and self.look_again()
         window = self._window = self._window + text
-        found = self._searches.quick.search(window, self._start, partial=True)
-        if found is None or found.partial:
-            self._advance(len(window) if found is None else found.start())
-            return False
-        return self.look()
+        # Positional, for speed: no end, keep the GIL, and allow a partial match.
+        found = self._searches.quick.search(window, self._start, None, False, True)
+        if found is not None and not found.partial:
+            return self.look()
+        clean = len(window) if found is None else found.start()
+        if clean == len(window) < _SHORT:
+            self._start, self.passed, self.held = clean, self._offset + clean, 0
+        else:
+            self._advance(clean)
+        return False
+
+    def look_again(self) -> bool:
+        """Like `look`, but one pass if a match may still start where the held text does."""
+        found = self._searches.quick.match(self._catch_up(), self._start, partial=True)
+        if found is None or not found.partial:
+            return self.look()
+        self._advance(self._start)
+        return False
 
     def look(self) -> bool:
         """Search all that has come, knowing that more may follow."""

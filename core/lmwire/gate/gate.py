@@ -48,6 +48,7 @@ class Gate:
         self._length = 0  # of the text so far
         self._limit = 0  # up to which it may leave
         self._ceiling = inf  # from which it never will
+        self._backlog = False  # a whole chunk is waiting
         self._checks = 0
         self._finals: dict[int, Validation] = {}
         self._out: list[Output] = []
@@ -55,7 +56,7 @@ class Gate:
     @property
     def holding(self) -> bool:
         """Whether something that was read has not been released."""
-        return bool(self._queue.events)
+        return bool(self._queue.events or self._queue.run)
 
     @property
     def may_release_more(self) -> bool:
@@ -65,26 +66,43 @@ class Gate:
         lanes = (lane for _, _, lane in self.outstanding.values() if lane is not None)
         return not self._hold and any(lane.passed < self._ceiling for lane in lanes)
 
-    def feed(self, events: list[StreamEvent]) -> None:
-        screen = self._screen
-        for event in events:
-            if self.failure is not None:
-                return
-            if type(event) is not StreamDeltaEvent:
-                self._out.append(event)  # the start event, which has nothing before it
-                continue
-            delta = event.delta
-            try:
-                if screen is None or screen.admit(delta):
-                    self._queue.events.append(event)
-                if type(delta) is TextDelta and delta.text:
-                    self._length += len(delta.text)
+    def feed(self, events: list[StreamEvent]) -> bool:
+        """False if nothing can have come due: it was all text inside one unfinished chunk."""
+        screen, queue = self._screen, self._queue
+        due = self._backlog
+        try:
+            for event in () if self.failure is not None else events:
+                if type(event) is not StreamDeltaEvent:
+                    self._out.append(event)  # the start event, which has nothing before it
+                    due = True
+                    continue
+                delta = event.delta
+                if (
+                    type(delta) is TextDelta
+                    and delta.part_index == queue.run_slot
+                    and not (delta.logprobs or delta.refusal)
+                    and delta.logprobs_complete
+                ):
+                    queue.run.append(delta.text)
+                    if screen is not None:
+                        screen.feed_text(delta.text)
+                else:
+                    due = True
+                    if screen is None or screen.admit(delta):
+                        queue.add(event)
+                if type(delta) is TextDelta and (text := delta.text):
+                    self._length += len(text)
                     for cutter in self._cutters:
-                        cutter.feed(delta.text)
-            except Exception as error:
-                self._broke(error)
-            if screen is not None and screen.caught is not None:
-                self._caught(screen.caught)
+                        if chunks := cutter.cut(text):
+                            cutter.deal(chunks)
+                            due = True
+                if screen is not None and screen.caught is not None:
+                    self._caught(screen.caught)
+                    return True
+        except Exception as error:
+            self._broke(error)
+            return True
+        return due
 
     def close(self) -> None:
         """The text is whole."""
@@ -144,20 +162,22 @@ class Gate:
 
     def drain(self) -> list[Output]:
         """The outputs so far: verdicts, then what they released, then the next checks."""
-        screen, queue = self._screen, self._queue
+        screen = self._screen
         clean = self._length if screen is None else screen.text_passed
         passed = clean
         for lane in self._lanes:
-            passed = min(passed, lane.passed)
+            passed = lane.passed if lane.passed < passed else passed
         if self._pace is None:
             self._limit = passed
         else:
             while self._pace and self._pace[0] <= passed:
                 self._limit = self._pace.popleft()
-        if queue.events and not self._hold:
+        if not self._hold:
             self._release()
+        self._backlog = bool(self._pace)
         for lane in self._lanes:
             # No check sees text that a Forbid has not passed.
+            self._backlog |= bool(lane.chunks)
             ready = lane.chunks and not lane.busy and lane.next_end <= clean
             if ready and lane.passed < self._ceiling:
                 self._ask(lane.requirement, lane, chunk=lane.chunks[0])
@@ -189,9 +209,8 @@ class Gate:
         if not released:
             return
         if (offset := queue.text_released) > before:
-            self._out += [
-                QuickCheckEvent(forbid.name, True, "", offset) for forbid in self._forbids
-            ]
+            for forbid in self._forbids:
+                self._out.append(QuickCheckEvent(forbid.name, True, "", offset))
         self._out += released
         if self._pace is None:
             self._out += queue.close_chunk()

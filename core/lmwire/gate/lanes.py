@@ -1,6 +1,7 @@
 """Each requirement's own way through the text."""
 
 from collections import deque
+from collections.abc import Callable
 
 from lmwire.gate.chunking import Chunker, ChunkingStrategy
 from lmwire.gate.requirements import Requirement
@@ -27,20 +28,21 @@ class Cutter:
         self.lanes: list[Lane] = []
         self.ends: list[deque[int]] = []  # who wants to know where chunks end
         self._chunker = None if strategy is None else Chunker(strategy)
+        self.cut: Callable[[str], list[str]] = self._chunker.feed if self._chunker else _whole
         self._offset = 0
-
-    def feed(self, text: str) -> None:
-        if chunks := [text] if self._chunker is None else self._chunker.feed(text):
-            self._deal(chunks)
 
     def flush(self) -> None:
         if self._chunker is not None:
-            self._deal(self._chunker.flush())
+            self.deal(self._chunker.flush())
 
-    def _deal(self, chunks: list[str]) -> None:
+    def deal(self, chunks: list[str]) -> None:
         for lane in self.lanes:
             lane.chunks += chunks
         for chunk in chunks:
             self._offset += len(chunk)
             for ends in self.ends:
                 ends.append(self._offset)
+
+
+def _whole(text: str) -> list[str]:
+    return [text]

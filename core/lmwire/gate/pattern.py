@@ -7,7 +7,9 @@ they are rewritten to touch it first.
 
 import re
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 _ANY = r"[\s\S]"
 _TOUCH = rf"(?={_ANY})"
@@ -29,7 +31,7 @@ _REFUSED_FLAGS = ("REVERSE", "WORD", "POSIX", "VERSION1", "FULLCASE", "BESTMATCH
 _MAX_CONTEXT = 10_000
 
 
-class Searches(NamedTuple):
+class Searches(Struct, frozen=True):
     whole: Any  # the pattern itself
     quick: Any  # finds nothing in most text, and then all of that text is clean
     undecided: Any  # never matches; its partial match starts where the text may still match

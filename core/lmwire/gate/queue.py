@@ -13,7 +13,9 @@ class HeldEvents:
     """Text leaves a chunk at a time, as one delta where its part allows, with a ChunkEvent."""
 
     def __init__(self) -> None:
-        self.events: deque[StreamEvent] = deque()
+        self.events: deque[StreamDeltaEvent] = deque()
+        self.run: list[str] = []  # plain text after those events, which becomes one more
+        self.run_slot = -1
         self.chunk_ends: deque[int] = deque()
         self.text_released = 0
         self._thinking_released = 0
@@ -22,12 +24,18 @@ class HeldEvents:
         self._chunks = 0
         self._late_logprobs: list[StreamEvent] = []
 
+    def add(self, event: StreamDeltaEvent) -> None:
+        self._seal_run()
+        self.events.append(event)
+        self.run_slot = event.delta.part_index if type(event.delta) is TextDelta else -1
+
     def release(self, text: int, thinking: float, open_calls: Container[int]) -> list[Output]:
-        """Let out everything up to these offsets. `text` is the end of a chunk."""
+        """Let out everything up to these offsets."""
         out: list[Output] = []
+        if self.run and self.text_released < text:
+            self._seal_run()
         while self.events:
-            event = self.events[0]
-            delta = event.delta if type(event) is StreamDeltaEvent else None
+            delta = self.events[0].delta
             if type(delta) is TextDelta:
                 if delta.text and self.text_released >= text:
                     break
@@ -35,7 +43,7 @@ class HeldEvents:
             elif type(delta) is ThinkingDelta:
                 if not self._release_thinking(delta, thinking, out):
                     break
-            elif delta is not None and delta.type == "tool_call" and delta.part_index in open_calls:
+            elif delta.type == "tool_call" and delta.part_index in open_calls:
                 break
             else:
                 out.append(self.events.popleft())
@@ -43,44 +51,48 @@ class HeldEvents:
 
     def close_chunk(self) -> list[Output]:
         """Announce the text that has left since the last chunk."""
-        if not self._chunk:
+        text, self._chunk = "".join(self._chunk), []
+        if not text:
             return []
-        event = ChunkEvent("".join(self._chunk), self._chunks)
-        self._chunk, self._chunks = [], self._chunks + 1
-        return [event]
+        self._chunks += 1
+        return [ChunkEvent(text, self._chunks - 1)]
 
     def release_logprobs(self) -> list[StreamEvent]:
         late, self._late_logprobs = self._late_logprobs, []
         return late
 
+    def _seal_run(self) -> None:
+        if text := "".join(self.run):
+            self.events.append(StreamDeltaEvent(TextDelta(text, self.run_slot)))
+        self.run.clear()
+
     def _release_text(self, first: TextDelta, limit: int, out: list[Output]) -> None:
+        """Let out one delta: up to the end of the chunk, the limit or the part."""
         ends, events = self.chunk_ends, self.events
-        end = min(ends[0], limit) if ends else limit
-        room = max(0, end - self.text_released)
-        pieces: list[str] = []
-        logprobs: list[TokenLogprob] = []
-        complete, delta = True, first
+        room = (ends[0] if ends and ends[0] < limit else limit) - self.text_released
+        text, delta, complete = "", first, True
+        logprobs: tuple[TokenLogprob, ...] = ()
         while True:
-            pieces.append(piece := delta.text[self._used : self._used + room])
-            room -= len(piece)
-            self._used += len(piece)
-            if self._used < len(delta.text):
+            end = self._used + room - len(text)
+            text += delta.text[self._used : end]
+            if end < len(delta.text):
+                self._used = end
                 break
             events.popleft()
             self._used, complete = 0, complete and delta.logprobs_complete
             if delta.logprobs:
-                logprobs += self._safe_logprobs(delta)
-            following = getattr(events[0], "delta", None) if events and room else None
+                logprobs = self._safe_logprobs(delta)
+                break
+            following = events[0].delta if events and len(text) < room else None
             if type(following) is not TextDelta or following.part_index != first.part_index:
                 break
             if following.refusal != first.refusal:
                 break
             delta = following
-        text = "".join(pieces)
-        joined = TextDelta(text, first.part_index, tuple(logprobs), complete, first.refusal)
+        joined = TextDelta(text, first.part_index, logprobs, complete, first.refusal)
         out.append(StreamDeltaEvent(joined))
         self.text_released += len(text)
-        self._chunk += [text] if text else []
+        self._chunk.append(text)
         if ends and ends[0] <= self.text_released:
             ends.popleft()
             out += self.close_chunk()

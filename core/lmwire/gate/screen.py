@@ -22,8 +22,6 @@ class Screen:
     """Says how much of the text and of the thinking is clean, and which calls are."""
 
     def __init__(self, forbids: list[Forbid], limits: Limits) -> None:
-        self.text_passed = 0
-        self.thinking_passed = 0
         self.open_calls: set[int] = set()  # by slot: not yet whole and clean
         self.caught: Forbid | None = None
         self._forbids = forbids
@@ -33,15 +31,29 @@ class Screen:
         self._thinking_slot: int | None = None
         self._calls: dict[int, _Call] = {}
 
+    @property
+    def text_passed(self) -> int:
+        return _least(self._text)
+
+    @property
+    def thinking_passed(self) -> int:
+        return _least(self._thinking)
+
+    def feed_text(self, text: str) -> None:
+        for forbid, scan in self._text:
+            if (matched := scan.feed(text)) or scan.held:
+                self._note(forbid, scan, matched)
+
     def admit(self, delta: Delta) -> bool:
         """Look at a delta. False if none of it may ever leave. Raises LimitError."""
         if self._thinking_slot is not None and delta.type != "thinking":
             self._end_thinking(delta.part_index)
         if delta.type == "text":
-            self.text_passed = self._feed(self._text, delta.text)
+            self.feed_text(delta.text)
         elif delta.type == "thinking":
             self._thinking_slot = delta.part_index
-            self.thinking_passed = self._feed(self._thinking, delta.text)
+            for forbid, scan in self._thinking:
+                self._note(forbid, scan, scan.feed(delta.text))
         elif delta.type == "tool_call":
             self._feed_call(delta)
             return self.caught is None
@@ -51,12 +63,12 @@ class Screen:
 
     def catch_up(self) -> None:
         """The stream broke off: pass what is clean whatever would have followed."""
-        self.text_passed = self._search(self._text, "look")
-        self.thinking_passed = self._search(self._thinking, "look")
+        self._search(self._text, "look")
+        self._search(self._thinking, "look")
 
     def finish(self) -> None:
-        self.text_passed = self._search(self._text, "finish")
-        self.thinking_passed = self._search(self._thinking, "finish")
+        self._search(self._text, "finish")
+        self._search(self._thinking, "finish")
         for slot in sorted(self.open_calls):
             self._judge_call(slot)
 
@@ -65,28 +77,22 @@ class Screen:
             message = forbid.searches.whole.sub("[withheld]", message)
         return message
 
-    def _feed(self, scans: list[tuple[Forbid, Scan]], text: str) -> int:
-        passed = None
-        for forbid, scan in scans:
-            if scan.feed(text) or (scan.held > self._limits.held_chars and scan.look()):
-                self.caught = self.caught or forbid
-            elif scan.held > self._limits.held_chars:
-                raise self._limits.exceeded("held_chars", f"the text that {forbid.name} holds back")
-            if passed is None or scan.passed < passed:
-                passed = scan.passed
-        return passed or 0
+    def _note(self, forbid: Forbid, scan: Scan, matched: bool) -> None:
+        if matched or (scan.held > self._limits.held_chars and scan.look_again()):
+            self.caught = self.caught or forbid
+        elif scan.held > self._limits.held_chars:
+            raise self._limits.exceeded("held_chars", f"the text that {forbid.name} holds back")
 
-    def _search(self, scans: list[tuple[Forbid, Scan]], how: str) -> int:
+    def _search(self, scans: list[tuple[Forbid, Scan]], how: str) -> None:
         for forbid, scan in scans:
             if getattr(scan, how)():
                 self.caught = self.caught or forbid
-        return min(scan.passed for _, scan in scans)
 
     def _end_thinking(self, slot: int | None) -> None:
         # Once another part has begun, the thinking's last word must not hold it up.
         if slot is not None and slot != self._thinking_slot:
             self._thinking_slot = None
-            self.thinking_passed = self._search(self._thinking, "finish")
+            self._search(self._thinking, "finish")
 
     def _feed_call(self, delta: ToolCallDelta) -> None:
         slot = delta.part_index
@@ -116,3 +122,7 @@ class Screen:
             if any(text and forbid.searches.whole.search(text) for text in texts):
                 self.caught = self.caught or forbid
         return self.caught is None
+
+
+def _least(scans: list[tuple[Forbid, Scan]]) -> int:
+    return scans[0][1].passed if len(scans) == 1 else min(scan.passed for _, scan in scans)

@@ -49,8 +49,9 @@ class Intake:
     def feed(self, data: bytes) -> list[StreamEvent]:
         """The hot path: one decode and one `read` a frame, and `_read_slowly` for the rest."""
         self._room -= len(data)
-        framer, reader = self._framer, self.reader
-        frames = framer.feed(data) if self._steady and self._room >= 0 else self._frame_slowly(data)
+        reader, decode = self.reader, self._decode
+        usual = self._steady and self._room >= 0
+        frames = self._framer.feed(data) if usual else self._frame_slowly(data)
         events = reader.events = []
         try:
             for name, payload in frames:
@@ -58,7 +59,7 @@ class Intake:
                 reader.payload = payload
                 if self._steady and not reader.terminated and name != ERROR:
                     try:
-                        frame = self._decode(payload)
+                        frame = decode(payload)
                     except _UNDECODED:
                         pass
                     else:

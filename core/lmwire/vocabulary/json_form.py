@@ -7,7 +7,7 @@ from typing import Any, TypeVar, overload
 import msgspec
 from msgspec import Struct
 
-from lmwire.vocabulary.events import Delta, StreamEvent, ToolCallDelta
+from lmwire.vocabulary.events import Delta, StreamDeltaEvent, StreamEvent, TextDelta, ToolCallDelta
 from lmwire.vocabulary.message import Message
 from lmwire.vocabulary.parts import CitationPart, ContinuationState, Part
 from lmwire.vocabulary.request import Config, Request, Tool
@@ -23,7 +23,13 @@ _FLAGS = {"is_error": False, "refusal": False, "logprobs_complete": True}
 
 def to_dict(value: Struct, *, provider_data: bool = False) -> dict[str, Any]:
     """Any canonical value as plain JSON data. A Response has its `provider_data` on request."""
-    tag, fields = _layout(type(value))
+    kind = type(value)
+    # Deltas are nearly all that is ever converted, and text is nearly all of those.
+    delta = value.delta if type(value) is StreamDeltaEvent else None
+    if type(delta) is TextDelta and delta == TextDelta(delta.text, delta.part_index):
+        plain = {"type": "text", "text": delta.text, "part_index": delta.part_index}
+        return {"type": "delta", "delta": plain}
+    tag, fields = _layout(kind)
     result: dict[str, Any] = {"type": tag} if tag else {}
     for name, omitted in fields:
         item = getattr(value, name)
@@ -34,7 +40,7 @@ def to_dict(value: Struct, *, provider_data: bool = False) -> dict[str, Any]:
         if type(item) is tuple:
             item = [to_dict(each) if isinstance(each, Struct) else each for each in item]
         result[name] = item
-    if isinstance(value, Response) and not provider_data:
+    if kind is Response and not provider_data:
         result.pop("provider_data", None)
     return result
 
@@ -70,7 +76,9 @@ def from_dict(data: Mapping[str, Any], kind: Any = None) -> Any:
 
 def _recognise(data: Mapping[str, Any]) -> Any:
     if "type" in data:
-        if data["type"] in ("start", "delta", "end", "error"):
+        if data["type"] == "delta":
+            return StreamDeltaEvent  # msgspec caches what it learns of a class, but not of a union
+        if data["type"] in ("start", "end", "error"):
             return StreamEvent
         if data["type"] in ("function", "builtin"):
             return Tool

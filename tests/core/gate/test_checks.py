@@ -56,7 +56,8 @@ def test_a_gate_that_passes_everything_changes_nothing(case):
     checks = [ChunkCheck(bool, chunking="word"), Forbid("s[e-t]+@@")]
     machine, outputs = run_case(case, chunking="sentence", requirements=checks)
     accumulator = StreamAccumulator(machine.request)
-    accumulator.fold(outputs)
+    for output in outputs:
+        accumulator.push(output)
     plain = run_case(case)[0].response
     assert accumulator.response() == machine.response
     assert (machine.response.message, machine.response.usage) == (plain.message, plain.usage)

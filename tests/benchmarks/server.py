@@ -1,0 +1,63 @@
+"""A loopback server in a process of its own, so that a client's CPU time is the client's alone."""
+
+import asyncio
+import multiprocessing
+import socket
+import time
+from contextlib import contextmanager, suppress
+
+from tests.benchmarks import inputs
+
+HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
+
+
+def chunked(frames):
+    return [b"%x\r\n%s\r\n" % (len(frame), frame) for frame in frames] + [b"0\r\n\r\n"]
+
+
+async def read_request(reader):
+    """The path, and the body."""
+    head = (await reader.readuntil(b"\r\n\r\n")).lower()
+    size = int(head.partition(b"content-length:")[2].split()[0])
+    return head.split()[1].decode(), await reader.readexactly(size)
+
+
+async def answer_frames(reader, writer):
+    """/<frames>/<gap in µs>/... gets that many Chat frames, each an HTTP chunk."""
+    replies = {}
+    while True:
+        count, gap = map(int, (await read_request(reader))[0].split("/")[1:3])
+        if count not in replies:
+            replies[count] = chunked(inputs.openai_chat(inputs.tokens(count)))
+        writer.write(HEAD)
+        for piece in replies[count] if gap else [b"".join(replies[count])]:
+            writer.write(piece)
+            time.sleep(gap / 1e6)  # the event loop's own timers are too coarse
+        await writer.drain()
+
+
+def _serve(listener, answer):
+    async def handle(reader, writer):
+        with suppress(asyncio.IncompleteReadError, ConnectionError):
+            await answer(reader, writer)
+        writer.close()
+
+    async def main():
+        async with await asyncio.start_server(handle, sock=listener, backlog=8192):
+            await asyncio.sleep(900)  # it stops by itself if its parent does not stop it
+
+    asyncio.run(main())
+
+
+@contextmanager
+def serving(answer):
+    with socket.create_server(("127.0.0.1", 0), backlog=8192) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        context = multiprocessing.get_context("spawn")
+        process = context.Process(target=_serve, args=(listener, answer), daemon=True)
+        process.start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            process.terminate()
+            process.join()
