@@ -13,8 +13,7 @@ from fastapi import FastAPI, HTTPException
 from fastapi.responses import Response, StreamingResponse
 from pydantic import BaseModel
 
-from lmwire import Config, Forbid, LMWireError, Message, Request
-from lmwire.writing.writer import stream_writer
+from lmwire import Config, Forbid, LMWireError, Message, Request, stream_writer
 from lmwire_adapters import stream
 from lmwire_adapters.httpx import HttpxSource
 

@@ -33,6 +33,7 @@ class Gate:
         hold: bool,
         limits: Limits,
     ) -> None:
+        self.guards = bool(requirements or hold)  # rather than only chunking
         self.failure: Failure | None = None
         self.outstanding: dict[int, tuple[RunCheck, Requirement, Lane | None]] = {}
         self.streaming_failures: list[Validation] = []

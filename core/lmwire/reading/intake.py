@@ -46,6 +46,10 @@ class Intake:
         self._body: dict[str, Any] | None = None
         self._steady = False  # started, not terminated, and no half character waits
 
+    @property
+    def started(self) -> bool:
+        return self._coalescer.started
+
     def feed(self, data: bytes) -> list[StreamEvent]:
         """The hot path: one decode and one `read` a frame, and `_read_slowly` for the rest."""
         self._room -= len(data)

@@ -1,6 +1,20 @@
 """MAP-19: counters that contradict each other are withheld, never repaired."""
 
+from msgspec import Struct
+
 from lmwire.vocabulary.response import Usage
+
+
+class TokenDetails(Struct, gc=False):
+    """A breakdown of input or output, as both of OpenAI's wires spell it."""
+
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    audio_tokens: int | None = None
+
+
+NO_DETAILS = TokenDetails()
 
 
 def checked_usage(

@@ -9,11 +9,9 @@ from lmwire.dialects.openai_chat.calls import Calls
 from lmwire.limits import Limits
 from lmwire.reading.logprobs import read_logprobs
 from lmwire.reading.reader import Reader, json_text
-from lmwire.reading.usage import checked_usage
+from lmwire.reading.usage import NO_DETAILS, checked_usage
 from lmwire.vocabulary.events import AudioDelta
 from lmwire.vocabulary.response import TokenLogprob, Usage
-
-_NO_DETAILS = wire.TokenDetails()
 
 
 class ChatReader(Reader[wire.Chunk]):
@@ -67,8 +65,8 @@ class ChatReader(Reader[wire.Chunk]):
 
     def usage(self) -> Usage:
         counts: wire.Counts = self.counts
-        read = counts.prompt_tokens_details or _NO_DETAILS
-        written = counts.completion_tokens_details or _NO_DETAILS
+        read = counts.prompt_tokens_details or NO_DETAILS
+        written = counts.completion_tokens_details or NO_DETAILS
         prompt, output, total = counts.prompt_tokens, counts.completion_tokens, counts.total_tokens
         if output is not None and total == (prompt or 0) + output + (written.reasoning_tokens or 0):
             output += written.reasoning_tokens or 0  # xAI counts reasoning beside the completion

@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from lmwire.reading.logprobs import WireLogprob
+from lmwire.reading.usage import TokenDetails
 
 
 class Function(Struct, gc=False):
@@ -64,13 +65,6 @@ class Delta(Struct, gc=False):
     audio: Audio | None = None
     images: list[ContentPart] | None = None
     extra_content: dict[str, Any] | None = None
-
-
-class TokenDetails(Struct, gc=False):
-    cached_tokens: int | None = None
-    cache_write_tokens: int | None = None
-    reasoning_tokens: int | None = None
-    audio_tokens: int | None = None
 
 
 class Counts(Struct, gc=False):

@@ -10,11 +10,10 @@ from lmwire.errors import ProviderError
 from lmwire.limits import Limits
 from lmwire.reading.logprobs import read_logprobs
 from lmwire.reading.reader import Reader, json_text
-from lmwire.reading.usage import checked_usage
+from lmwire.reading.usage import NO_DETAILS, checked_usage
 from lmwire.vocabulary.events import AudioDelta
 from lmwire.vocabulary.response import Usage
 
-_NO_DETAILS = wire.TokenDetails()
 _OPENING = {"response.created", "response.queued", "response.in_progress"}
 _ENDINGS = {"completed", "incomplete", "failed", "cancelled"}
 _CLOSING = {f"response.{word}" for word in (*_ENDINGS, "done")}
@@ -58,8 +57,8 @@ class ResponsesReader(Reader[wire.Event]):
 
     def usage(self) -> Usage:
         counts: wire.Counts = self.counts
-        read = counts.input_tokens_details or _NO_DETAILS
-        written = counts.output_tokens_details or _NO_DETAILS
+        read = counts.input_tokens_details or NO_DETAILS
+        written = counts.output_tokens_details or NO_DETAILS
         return checked_usage(
             counts.input_tokens,
             counts.output_tokens,

@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from lmwire.reading.logprobs import WireLogprob
+from lmwire.reading.usage import TokenDetails
 
 
 class Annotation(Struct, gc=False):
@@ -38,13 +39,6 @@ class Item(Struct, gc=False):
     encrypted_content: str | None = None
     result: str | None = None
     output_format: str | None = None
-
-
-class TokenDetails(Struct, gc=False):
-    cached_tokens: int | None = None
-    cache_write_tokens: int | None = None
-    reasoning_tokens: int | None = None
-    audio_tokens: int | None = None
 
 
 class Counts(Struct, gc=False):
