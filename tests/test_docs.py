@@ -31,7 +31,7 @@ def offline(monkeypatch):
 def test_the_samples_run(page, offline):
     namespace = {"__name__": "sample"}
     for block in BLOCK.findall(page.read_text("utf-8")):
-        exec(compile(block, str(page), "exec"), namespace)
+        exec(compile(block, f"<{page.name}>", "exec"), namespace)
 
 
 def anchors(page):
