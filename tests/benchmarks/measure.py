@@ -23,7 +23,8 @@ def measure(row, rounds):
     for name, result in results.items():
         if row.agree and result is not None and result != results["lmwire"]:
             raise AssertionError(f"{row.name}: {name} and lmwire disagree")
-    gc.freeze()  # so that no contender pays for collecting the others' modules
+    if rounds:
+        gc.freeze()  # so that no contender pays for collecting the others' modules
     best = dict.fromkeys(contenders, float("inf"))
     for _ in range(rounds):
         for name, job in contenders.items():
