@@ -146,3 +146,12 @@ def test_the_accumulator_orders_slots_and_shares_their_state():
 def test_response_to_events_raises_rather_than_lose(part):
     with pytest.raises(TypeError):
         next(lm.response_to_events(lm.Response(None, "m", lm.Message.assistant(part), "stop")))
+
+
+def test_the_accumulator_merges_starts_and_ends_that_were_not_coalesced():
+    accumulator = lm.StreamAccumulator(REQUEST)
+    ends = StreamEndEvent("length"), StreamEndEvent(usage=lm.Usage(1, 2)), StreamEndEvent()
+    for event in (START, StreamStartEvent(), HI, *ends):
+        accumulator.push(event)
+    response = accumulator.response()
+    assert (response.id, response.finish_reason, response.usage) == ("id", "length", lm.Usage(1, 2))

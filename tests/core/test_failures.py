@@ -27,6 +27,8 @@ def error(message, **fields):
         "Input is too long for requested model.",
         "This model's maximum prompt length is 131072 but the request contains 537812 tokens.",
         "Please reduce the length of the messages or completion.",
+        "prompt token count of 93854 exceeds the limit of 64000",
+        "Input length 9000 exceeds maximum allowed token size 8192",
         "the request exceeds the available context size, try increasing it",
         "Prompt contains 40000 tokens, too large for model with 32768 maximum context length",
     ],

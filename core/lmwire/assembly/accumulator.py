@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from lmwire.assembly.arguments import parse_arguments
+from lmwire.assembly.coalescer import merge_ends
 from lmwire.assembly.slot import Slot
 from lmwire.errors import Failure, LimitError
 from lmwire.limits import DEFAULT_LIMITS, Limits
@@ -58,9 +59,13 @@ class Accumulator:
                         continue
                 self._add(delta)
             elif type(event) is StreamStartEvent:
-                self._start = event
+                old = self._start
+                adaptations = event.adaptations or old.adaptations
+                self._start = StreamStartEvent(
+                    event.id or old.id, event.model or old.model, adaptations
+                )
             elif type(event) is StreamEndEvent:
-                self.end = event
+                self.end = event if self.end is _NO_END else merge_ends(self.end, event)
 
     def assemble(self, end: StreamEndEvent) -> Response | Failure:
         """The Response, were `end` the end event."""

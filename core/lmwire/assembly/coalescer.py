@@ -20,7 +20,7 @@ class Coalescer:
             return [event]
         events: list[StreamEvent] = [] if self.started else [self._start(StreamStartEvent())]
         if event.type == "end":
-            self.end = event if self.end is None else _merge(self.end, event)
+            self.end = event if self.end is None else merge_ends(self.end, event)
         else:
             events.append(event)
         return events
@@ -35,7 +35,7 @@ class Coalescer:
         return StreamStartEvent(event.id, event.model or self._model, adaptations)
 
 
-def _merge(old: StreamEndEvent, new: StreamEndEvent) -> StreamEndEvent:
+def merge_ends(old: StreamEndEvent, new: StreamEndEvent) -> StreamEndEvent:
     def rank(end: StreamEndEvent) -> int:
         """The frame with the usage is the provider data, else the one with the finish reason."""
         if end.provider_data is None:

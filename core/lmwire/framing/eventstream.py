@@ -66,9 +66,10 @@ def _open(message: bytes, header_size: int) -> Frame:
 def _envelope(block: bytes) -> tuple[bytes, bytes]:
     """A message's frame name, and the JSON that goes before its payload."""
     headers = _headers(block)
-    if headers.get(":message-type", "event") == "event":
-        return b"", b"{%s:" % msgspec.json.encode(headers.get(":event-type", ""))
-    code = headers.get(":exception-type") or headers.get(":error-code")
+    event = headers.get(":event-type", "")
+    if headers.get(":message-type", "event") == "event" and not event.endswith("Exception"):
+        return b"", b"{%s:" % msgspec.json.encode(event)
+    code = headers.get(":exception-type") or headers.get(":error-code") or event
     known = msgspec.json.encode({"code": code, "message": headers.get(":error-message")})
     return ERROR, known[:-1] + b',"error":'
 

@@ -6,7 +6,8 @@ import msgspec
 
 from lmwire.errors import StreamAssemblyError
 from lmwire.limits import Limits
-from lmwire.reading.reader import Reader
+from lmwire.reading.fragments import Fragments
+from lmwire.reading.reader import Reader, json_text
 
 F = TypeVar("F")
 
@@ -16,9 +17,9 @@ class Block:
         self.slot = slot
         self.kept: dict[str, Any] | None = None  # provider-run, so it yields no part
         self.kept_input: list[str] = []
-        self.is_call = False
+        self.call_id: str | None = None
+        self.arguments: Fragments | None = None  # of a call
         self.opening_input: Any = None  # the call's input, unless fragments follow
-        self.has_input = False
         self.signature: list[str] = []
         self.opening_signature: str | None = None  # likewise
         self.redacted: str | None = None
@@ -47,11 +48,22 @@ class BlockReader(Reader[F]):
         block = self.blocks[index] = self._open[index] = Block(self._top)
         return block
 
-    def read_input(self, block: Block, fragment: str) -> None:
+    def open_call(self, index: int, id: str | None, name: str | None, input: Any) -> Block:
+        block = self._open.get(index)
+        if block is None or self.restarted or not id or id != block.call_id:  # else said again
+            block = self.open_block(index)
+            block.call_id, block.arguments = id, Fragments()
+            self.call(block.slot, "", id, name)
+        block.opening_input = input or block.opening_input
+        return block
+
+    def read_input(self, block: Block, fragment: Any) -> None:
+        """The next fragment of JSON text, or from some gateways the object itself."""
+        if type(fragment) is not str:
+            fragment = json_text(fragment)
         if block.kept is not None:
             block.kept_input.append(fragment)
-        elif fragment:
-            block.has_input = True
+        elif fragment and (block.arguments is None or (fragment := block.arguments.add(fragment))):
             self.call(block.slot, fragment)
 
     def close_block(self, index: int) -> None:
@@ -65,9 +77,9 @@ class BlockReader(Reader[F]):
             if block.slot not in self.slots:
                 self.thinking(block.slot, "")  # MAP-7.11: hidden thinking is an empty part
             self.keep("thinking_signature", {"signature": signature}, block.slot)
-        elif block.is_call and not block.has_input:
+        elif block.arguments and not block.arguments.pieces:
             self._bare = block
-            if block.opening_input:
+            if block.opening_input or block.arguments.placeholder:
                 self.confirm_call()
 
     def close_blocks(self) -> None:
@@ -77,7 +89,7 @@ class BlockReader(Reader[F]):
     def confirm_call(self) -> None:
         """The model went on after a call that had no fragments, so its input is whole."""
         block, self._bare = self._bare, None
-        if block is not None and not block.has_input:
+        if block and block.arguments and not block.arguments.pieces:
             self.call(block.slot, block.opening_input or {})
 
     def stop(self, word: str) -> None:
@@ -92,12 +104,15 @@ class BlockReader(Reader[F]):
         last = self.blocks.get(len(self.blocks) - 1)
         if word:
             self.finish(word)
-        if last and last.is_call and self.finish_reason == "length":
+        if last and last.arguments and self.finish_reason == "length":
             message = f"the token limit cut off the tool call at part {last.slot}"
             raise StreamAssemblyError(message, rule="LW-1", part_index=last.slot)
         self.close_blocks()
         self.confirm_call()
         self.terminate()
+
+    def is_settled(self) -> bool:
+        return bool(self.blocks) and not self._open
 
     def close(self) -> None:
         self.close_blocks()

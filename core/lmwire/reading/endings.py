@@ -6,8 +6,9 @@ from lmwire.errors import Failure
 from lmwire.vocabulary.response import FinishReason
 
 _WORDS: dict[FinishReason, str] = {
-    "stop": "stop end_turn stop_sequence eos eos_token end complete completed",
-    "length": "length max_tokens max_output_tokens model_length model_context_window_exceeded",
+    "stop": "stop end_turn stop_sequence eos eos_token stop_token end complete completed",
+    "length": "length max_tokens max_output_tokens model_length model_context_window_exceeded "
+    "max_messages reasoning_deadline_exceeded",
     "tool_call": "tool_calls tool_call function_call tool_use",
     "pause": "pause_turn pause compaction",
     "content_filter": "content_filter content_filtered refusal safety sensitive recitation spii "
@@ -16,10 +17,15 @@ _WORDS: dict[FinishReason, str] = {
 }
 _REASONS = {word: reason for reason, words in _WORDS.items() for word in words.split()}
 
+# What some servers write for null, on every frame before the last.
+UNFINISHED = frozenset({"null", "none", "unspecified", "finish_reason_unspecified"})
+
+_CUT = re.compile("token|length|limit|truncat|repetition")
+_FILTERED = re.compile("filter|safety|block|blacklist|policy|moderat|guardrail|censor")
 _SERVER_FAULT = re.compile("insufficient_system_resource|network_error|overload|server_error")
 _FAILURE = re.compile(
     "error|fail|abort|cancel|interrupt|incomplete|time_?out|malformed|unexpected|missing|too_many"
-    "|no_image|other$|^(un)?load$"
+    "|deadline|no_image|other$|^(un)?load$"
 )
 
 
@@ -32,6 +38,6 @@ def finish_reason(word: str, detail: str | None = None) -> FinishReason | None:
         message = f"the provider ended the answer with {word!r}" + (f": {detail}" if detail else "")
         code = "server" if retryable else "provider"
         raise Failure.of(code, message, provider_code=word, rule="LW-4").exception()
-    if "token" in lowered or "length" in lowered:
+    if _CUT.search(lowered):
         return "length"
-    return "content_filter" if "filter" in lowered or "safety" in lowered else None
+    return "content_filter" if _FILTERED.search(lowered) else None

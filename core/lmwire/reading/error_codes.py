@@ -48,7 +48,8 @@ _OVERFLOW = (
     r"|input token count.{0,40} exceeds|exceeds the maximum number of tokens|max_model_len"
     r"|reduce the length of the (messages|prompt)|exceeded model token limit"
     r"|`inputs` tokens \+ `max_new_tokens`|range of input length|prompt exceeds max length"
-    r"|input tokens exceed"
+    r"|input tokens exceed|prompt token count.{0,40} exceeds|`inputs` must have less than"
+    r"|input length.{0,40} exceeds|maximum allowed input length"
 )
 _NOT_FOUND = {
     "not_found_error",

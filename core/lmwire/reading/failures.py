@@ -56,6 +56,11 @@ def provider_failure(body: Any, status: int | None = None, named: str | None = N
     )
 
 
+def is_error(value: Any) -> bool:
+    """Whether an `error` member holds one. Some gateways put a blank one on every answer."""
+    return any(value.values()) if isinstance(value, dict) else bool(value)
+
+
 def with_head(failure: Failure, headers: Mapping[str, str]) -> Failure:
     """Add what the response's headers say about a failure."""
     request_id = next((headers[name] for name in _REQUEST_IDS if headers.get(name)), None)
@@ -97,7 +102,11 @@ def _strings(layers: list[dict[str, Any]], *keys: str) -> list[str]:
 
 def _codes(layers: list[dict[str, Any]], named: str | None) -> list[str]:
     statuses = [word for word in _strings(layers, "status") if not word.isdigit()]
-    codes = statuses + _strings(layers, "code", "type", "__type") + ([named] if named else [])
+    codes = (
+        statuses
+        + _strings(layers, "code", "error_code", "type", "__type")
+        + ([named] if named else [])
+    )
     # AWS wraps its names as "namespace#Name" and "Name:address".
     return [code.rpartition("#")[2].partition(":")[0] for code in codes if code != "error"]
 
@@ -108,7 +117,7 @@ def _inner_status(layers: list[dict[str, Any]]) -> int | None:
 
 
 def _message(layers: list[dict[str, Any]]) -> str:
-    if messages := _strings(layers, "message", "Message"):
+    if messages := _strings(layers, "message", "Message", "msg", "status_msg"):
         # OpenRouter's own message is a placeholder for the upstream's.
         upstream = _strings(_objects([layer.get("metadata") for layer in layers]), "raw")
         return ": ".join(messages[:1] + upstream[:1])

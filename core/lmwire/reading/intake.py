@@ -1,5 +1,6 @@
 """Bytes to canonical events: the framer, the decoder, the dialect's reader and the coalescer."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -13,13 +14,15 @@ from lmwire.errors import LMWireError, ProviderError, StreamAssemblyError
 from lmwire.framing.base import BODY, ERROR, STRAY, Frame, Framer
 from lmwire.framing.choose import Chooser
 from lmwire.limits import Limits
-from lmwire.reading.failures import preview
-from lmwire.reading.lenient import LenientJson
+from lmwire.reading.failures import is_error, preview
+from lmwire.reading.lenient import LenientJson, convert_loosely
 from lmwire.vocabulary.events import StreamDeltaEvent, StreamEndEvent, StreamEvent
 from lmwire.vocabulary.response import Usage
 
 _UNDECODED = (msgspec.DecodeError, UnicodeDecodeError)
 _DONE = b"[DONE]"
+# A keep-alive that a gateway has wrapped as data.
+_KEEP_ALIVE = re.compile(rb":|(ping|keep-?alive|heartbeat)$", re.I)
 
 
 @cache
@@ -141,7 +144,8 @@ class Intake:
         kind = (whole and reader.body_type) or reader.frame_type
         read = reader.read_body if whole else reader.read
         if payload.strip() == _DONE and name != ERROR:
-            return reader.terminate()
+            # Gateways add it to streams of any dialect, and to streams that broke upstream.
+            return reader.terminate() if reader.finish_reason or reader.is_settled() else None
         if name != ERROR and not whole and not self._lenient.halves:
             try:
                 frame = self._decode(payload)
@@ -153,7 +157,7 @@ class Intake:
             value = self._parse(payload, streamed=not whole)
         except ValueError as error:
             return self._read_garbage(name, payload, last, error)
-        if name == ERROR or (isinstance(value, dict) and value.get("error")):
+        if name == ERROR or _reports_error(value):
             raise reader.error(value)
         if isinstance(value, dict):
             self._body = value if whole else None
@@ -171,7 +175,7 @@ class Intake:
 
     def _read_loosely(self, read: Callable[[Any], None], value: dict[str, Any], kind: type) -> None:
         try:
-            frame: Any = msgspec.convert(value, kind, strict=False)
+            frame: Any = convert_loosely(value, kind, self.reader.skip)
         except msgspec.ValidationError:
             if self.reader.knows(value):
                 raise
@@ -183,7 +187,7 @@ class Intake:
         text = payload.strip()
         if name == ERROR and not (last and text[:1] in b"{"):
             raise self.reader.error(text.decode(errors="replace"))
-        if self.reader.terminated:
+        if self.reader.terminated or _KEEP_ALIVE.match(text):
             return
         if name == STRAY and text[:1] != b"{":
             if b"{" in text:
@@ -226,6 +230,14 @@ class Intake:
             error = ProviderError(f"a frame is not valid {self._name}: {why}", rule="LW-10")
             error.__cause__ = cause if self._quote else None
         self.fault = error
+
+
+def _reports_error(value: Any) -> bool:
+    if isinstance(value, list) and value:  # as Google wraps them
+        value = value[0]
+    return isinstance(value, dict) and (
+        is_error(value.get("error")) or value.get("type") == "error"
+    )
 
 
 def _why(error: ValueError) -> str:

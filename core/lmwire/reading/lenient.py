@@ -2,7 +2,11 @@
 
 import json
 import re
+from collections.abc import Callable
+from copy import deepcopy
 from typing import Any
+
+import msgspec
 
 # The keys under which wires send a fragment of a longer string.
 _FRAGMENTS = frozenset(
@@ -23,6 +27,28 @@ _FRAGMENTS = frozenset(
     ]
 )
 _SURROGATE = re.compile("[\ud800-\udfff]")
+# The keys under which wires say something about an answer that stands without it.
+_ASIDE = re.compile(
+    r"at `\$((?:[.\[][\w\]]+)*)\.(usage|usageMetadata|\w+_tokens_details|logprobs|logprobsResult"
+    r"|annotations?|citations?|citationMetadata|groundingMetadata)\b"
+)
+
+
+def convert_loosely(value: dict[str, Any], kind: type, skip: Callable[[str, str], None]) -> Any:
+    """`value` as a `kind`. Counts, scores and sources of a strange shape go to `skip`."""
+    for _ in range(8):
+        try:
+            return msgspec.convert(value, kind, strict=False)
+        except msgspec.ValidationError as error:
+            if not (found := _ASIDE.search(str(error))):
+                raise
+        holder: Any
+        holder = value = deepcopy(value)  # the original may become `provider_data`
+        for step in re.findall(r"\w+", found[1]):
+            holder = holder[int(step) if step.isdigit() else step]
+        del holder[found[2]]
+        skip(f"{found[1]}.{found[2]}"[1:], "unreadable")
+    return msgspec.convert(value, kind, strict=False)
 
 
 class LenientJson:

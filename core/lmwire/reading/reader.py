@@ -6,8 +6,8 @@ import msgspec
 
 from lmwire.errors import LMWireError, StreamAssemblyError
 from lmwire.limits import Limits
-from lmwire.reading.endings import finish_reason
-from lmwire.reading.failures import provider_failure
+from lmwire.reading.endings import UNFINISHED, finish_reason
+from lmwire.reading.failures import is_error, provider_failure
 from lmwire.vocabulary.events import (
     CitationDelta,
     ContinuationDelta,
@@ -65,6 +65,10 @@ class Reader(Generic[F]):
 
     def knows(self, frame: dict[str, Any]) -> bool:
         """Whether JSON that does not fit `frame_type` is a fault, rather than a new event."""
+        return True
+
+    def is_settled(self) -> bool:
+        """Whether a `[DONE]` with no finish reason before it can be the end of a whole answer."""
         return True
 
     def close(self) -> None:
@@ -146,6 +150,8 @@ class Reader(Generic[F]):
 
     def finish(self, word: str, detail: str | None = None) -> None:
         """The wire's finish reason. Raises if it means that the generation failed."""
+        if word.lower() in UNFINISHED:
+            return
         reason = finish_reason(word, detail)
         if reason is None:
             self.skip("finish_reason", word)
@@ -162,6 +168,11 @@ class Reader(Generic[F]):
     def error(self, body: Any) -> LMWireError:
         """The exception for an error that the provider sent as JSON."""
         return provider_failure(body).exception()
+
+    def raise_if(self, error: Any) -> None:
+        """Fail the stream if an `error` member holds one."""
+        if is_error(error):
+            raise self.error(error)
 
     def spliced(self) -> LMWireError:
         """The exception for a second response that begins inside this one."""

@@ -8,10 +8,13 @@ from lmwire.dialects.anthropic import wire
 from lmwire.errors import ProviderError
 from lmwire.limits import Limits
 from lmwire.reading.blocks import Block, BlockReader
+from lmwire.reading.failures import is_error
 from lmwire.reading.usage import checked_usage, with_cache
 from lmwire.vocabulary.response import Usage
 
 _PARTS = {"text", "thinking", "redacted_thinking", "tool_use"}
+_INPUTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+_DELTAS = {"text_delta", "thinking_delta", "signature_delta", "input_json_delta"}
 _PROVIDER_RUN = ("_tool_use", "_tool_result", "compaction", "container_upload")
 
 
@@ -47,15 +50,14 @@ class AnthropicReader(BlockReader[wire.Event]):
         elif kind == "message_stop":
             self.close_blocks()
             self.terminate()
-        elif kind == "error" or event.error:
+        elif kind == "error" or is_error(event.error):
             raise self.error({"error": event.error, "request_id": event.request_id})
         elif kind == "content_block_delta":
             raise ProviderError("a content_block_delta has no delta", rule="LW-10")
 
     def read_body(self, body: wire.Message) -> None:
-        if body.error:
-            raise self.error(body.error)
-        if body.content is not None:
+        self.raise_if(body.error)
+        if body.content is not None or body.stop_reason:
             self.start(body.id, body.model)
             self._read_message(body)
             self.stop_body(body.stop_reason)
@@ -105,26 +107,30 @@ class AnthropicReader(BlockReader[wire.Event]):
         if counts is None:
             return
         if self.counts is not None:
+            if not any(getattr(counts, name) for name in _INPUTS):
+                # No request is free, so these zeros are a gateway's blanks.
+                known = {name: None for name in _INPUTS if getattr(self.counts, name)}
+                counts = msgspec.structs.replace(counts, **known)
             for name in counts.__struct_fields__[:-1]:  # an earlier total is out of date
                 if getattr(counts, name) is None:
                     setattr(counts, name, getattr(self.counts, name))
         self.count(counts)
 
     def _start_block(self, index: int, raw: dict[str, Any]) -> None:
-        block = self.open_block(index)
         kind = str(raw.get("type"))
         if kind not in _PARTS:
-            block.kept = dict(raw)
+            self.open_block(index).kept = dict(raw)
             if not kind.endswith(_PROVIDER_RUN):
                 self.skip(f"content[{index}]", kind)
             return
         content = msgspec.convert(raw, wire.Block)
         if kind == "tool_use":
-            block.is_call, block.opening_input = True, content.input
-            self.call(block.slot, "", content.id, content.name)
+            block = self.open_call(index, content.id, content.name, content.input)
             if content.caller and content.caller.get("type") != "direct":
                 self.keep("caller", content.caller, block.slot)
-        elif kind == "redacted_thinking":
+            return
+        block = self.open_block(index)
+        if kind == "redacted_thinking":
             self.thinking(block.slot, "")
             block.redacted = content.data
         elif kind == "thinking":
@@ -137,21 +143,22 @@ class AnthropicReader(BlockReader[wire.Event]):
             self._cite(block, citation)
 
     def _read_delta(self, block: Block, delta: wire.Delta) -> None:
-        if delta.partial_json is not None:
+        if delta.partial_json:
             self.read_input(block, delta.partial_json)
         elif block.kept is not None:
             for key in ("content", "encrypted_content"):  # a compaction's, sent whole
                 if getattr(delta, key) is not None:
                     block.kept[key] = getattr(delta, key)
-        elif delta.thinking:
-            self.thinking(block.slot, delta.thinking)
-        elif delta.signature:
-            block.signature.append(delta.signature)
+        elif delta.thinking or delta.signature:
+            if delta.thinking:
+                self.thinking(block.slot, delta.thinking)
+            if delta.signature:
+                block.signature.append(delta.signature)
         elif delta.citation is not None:
             self._cite(block, delta.citation)
         elif delta.text and delta.type is None:
             self.text(block.slot, delta.text)
-        elif delta.type not in ("text_delta", "thinking_delta", "signature_delta"):
+        elif delta.type not in _DELTAS and delta.partial_json is None:
             self.skip(f"content[{block.slot}]", delta.type)
 
     def _cite(self, block: Block, source: wire.Citation) -> None:

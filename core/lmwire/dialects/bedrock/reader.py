@@ -68,16 +68,14 @@ class BedrockReader(BlockReader[wire.Event]):
         return holder
 
     def _start_block(self, index: int, raw: dict[str, Any]) -> None:
-        block = self.open_block(index)
         use = raw.get("toolUse")
         if "toolResult" in raw or (use and use.get("type") == "server_tool_use"):
-            block.kept = {key: dict(value) for key, value in raw.items()}
+            self.open_block(index).kept = {key: dict(value) for key, value in raw.items()}
         elif use is not None:
-            block.is_call, block.opening_input = True, use.get("input")
             id, name = msgspec.convert((use.get("toolUseId"), use.get("name")), list[str | None])
-            self.call(block.slot, "", id, name)
+            self.open_call(index, id, name, use.get("input"))
         else:
-            self._read_content(block, raw)
+            self._read_content(self.open_block(index), raw)
 
     def _read_content(self, block: Block, raw: dict[str, Any]) -> None:
         content = msgspec.convert(raw, wire.Content)

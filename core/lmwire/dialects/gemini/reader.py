@@ -51,7 +51,15 @@ class GeminiReader(Reader[wire.Chunk]):
             if candidate.grounding_metadata or candidate.citation_metadata:
                 self._read_citations(candidate)
             if candidate.finish_reason:
-                self._finish(candidate.finish_reason, candidate.finish_message)
+                self.finish(candidate.finish_reason, candidate.finish_message)
+
+    def read_body(self, body: wire.Chunk) -> None:
+        self.read(body)
+        if self.slots:  # whole JSON was not cut, though it may lack a finish reason
+            self.terminate()
+
+    def is_settled(self) -> bool:
+        return False
 
     def usage(self) -> Usage:
         counts: wire.Counts = self.counts
@@ -81,16 +89,12 @@ class GeminiReader(Reader[wire.Chunk]):
         self._id = chunk.response_id
 
     def _read_refusal(self, chunk: wire.Chunk) -> None:
-        if chunk.error:
-            raise self.error(chunk.error)
-        if (feedback := chunk.prompt_feedback) and (reason := feedback.block_reason):
+        self.raise_if(chunk.error)
+        feedback = chunk.prompt_feedback or wire.Feedback()
+        if (reason := feedback.block_reason) and not reason.endswith("_UNSPECIFIED"):
             detail = f": {feedback.block_reason_message}" if feedback.block_reason_message else ""
             message = f"the prompt was blocked ({reason}){detail}"
             raise InvalidRequestError(message, provider_code=reason, rule="LW-4")
-
-    def _finish(self, word: str, detail: str | None) -> None:
-        if word != "FINISH_REASON_UNSPECIFIED":
-            self.finish(word, detail)
 
     def _read_parts(self, parts: list[wire.Part]) -> None:
         first = True
@@ -104,6 +108,8 @@ class GeminiReader(Reader[wire.Chunk]):
                 else:
                     self.text(self._last, text, self._logprobs)
                     self._logprobs = ()
+                if part.function_call is not None:  # Google never sends both; translators do
+                    self._read_call(part.function_call, part)
             elif not self._read_other(part, first):
                 continue
             if part.thought_signature:

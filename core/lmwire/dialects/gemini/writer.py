@@ -27,9 +27,6 @@ class GeminiWriter(StreamWriter):
     }
     missing_counters = ("cache_write_tokens",)
 
-    def opening(self) -> bytes:
-        return b""
-
     def begin(self, block: Block) -> bytes:
         if block.kind in ("text", "thinking"):
             block.around = data(self._chunk([_text(block, HOLE)])).split(b"\0")

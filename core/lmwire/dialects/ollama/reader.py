@@ -20,7 +20,7 @@ class OllamaReader(Reader[wire.Line]):
 
     def read(self, line: wire.Line) -> None:
         if line.error:
-            raise self.error(line.error)
+            self.raise_if(line.error)
         if not self._began:
             if line.done is None and (line.message is None or line.message.content is None):
                 return
@@ -38,6 +38,9 @@ class OllamaReader(Reader[wire.Line]):
                 self.count(line)
             self.finish(line.done_reason or "stop")
             self.terminate()
+
+    def is_settled(self) -> bool:
+        return False
 
     def usage(self) -> Usage:
         return checked_usage(self.counts.prompt_eval_count, self.counts.eval_count)

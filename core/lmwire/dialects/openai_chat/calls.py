@@ -2,26 +2,14 @@
 
 from typing import Any
 
-from lmwire.framing.braces import BraceScanner
-from lmwire.reading.reader import Reader, json_text, same_json
+from lmwire.reading.fragments import Fragments
+from lmwire.reading.reader import Reader, json_text
 
 
-class Call:
+class Call(Fragments):
     def __init__(self, slot: int, id: str | None, name: str | None) -> None:
+        super().__init__()
         self.slot, self.id, self.name = slot, id, name
-        self.fragments: list[str] = []
-        # Some servers open with "{}" and then send the real arguments, so that one waits.
-        self.placeholder = False
-        self._scanner = BraceScanner()
-        self._scanned = 0
-        self._closed = False
-
-    def is_whole(self) -> bool:
-        """Whether the arguments' object has closed. Looks at each fragment once at most."""
-        if not self._closed:
-            fresh = "".join(self.fragments[self._scanned :]).encode()
-            self._scanned, self._closed = len(self.fragments), bool(self._scanner.find_end(fresh))
-        return self._closed
 
 
 class Calls:
@@ -29,7 +17,7 @@ class Calls:
         self._reader = reader
         self._by_index: dict[int | None, Call] = {}
         self._by_id: dict[str, Call] = {}
-        self._all: list[Call] = []
+        self.all: list[Call] = []
         self._unnumbered: Call | None = None  # the latest call, if it opened with no index
         self._slots = 0
 
@@ -49,28 +37,26 @@ class Calls:
                 return self.open(index, id, name, text)
             self._by_index[index] = call
             self._learn(call, id, name)
-        if text and not (text[0] == "{" and self._restates(call, text)):
-            self._append(call, text)
+        if text and (text := call.add(text)):
+            self._reader.call(call.slot, text)
         return call.slot
 
     def open(self, index: int | None, id: str | None, name: str | None, text: str) -> int:
         call = Call(self.next_slot(), id, name)
-        self._all.append(call)
+        self.all.append(call)
         self._by_index[index] = self._by_index[None] = call
         self._unnumbered = call if index is None else None
-        call.placeholder = text == "{}"
-        call.fragments += [] if call.placeholder or not text else [text]
         # Results are matched by id, so one that a server reuses is replaced (MAP-9).
         shown = None if id in self._by_id else id
         if id:
             self._by_id[id] = call
-        self._reader.call(call.slot, "".join(call.fragments), shown, name)
+        self._reader.call(call.slot, text and call.add(text), shown, name)
         return call.slot
 
     def close(self) -> None:
-        for call in self._all:
-            if call.placeholder and not call.fragments:
-                self._append(call, "{}")
+        for call in self.all:
+            if call.placeholder:
+                self._reader.call(call.slot, "{}")
 
     def _find(self, index: int | None, id: str | None) -> Call | None:
         at_index = self._by_index.get(index)
@@ -87,37 +73,27 @@ class Calls:
     def _opens_another(self, call: Call, id: str | None, name: str, text: str) -> bool:
         if call.name is None:
             return False
-        whole = call.is_whole() or (call.placeholder and not call.fragments)
+        whole = call.is_whole() or call.placeholder
         if id and call.id and id != call.id:
-            return whole or not call.fragments or name != call.name
-        if call.id is None and not call.fragments and name != call.name:
+            return whole or not call.pieces or name != call.name
+        if call.id is None and not call.pieces and name != call.name:
             return True
         if not whole:
             return False
         if name != call.name:
             return True
         if call.id is None:  # with no ids to go by, only a copy of several fragments is a resend
-            return bool(text) and not (len(call.fragments) > 1 and self._restates(call, text))
-        return text[:1] == "{" and call.is_whole() and not self._restates(call, text)
+            return bool(text) and not (len(call.pieces) > 1 and call.restated_by(text))
+        return text[:1] == "{" and call.is_whole() and not call.restated_by(text)
 
     def _learn(self, call: Call, id: str | None, name: str | None) -> None:
         """Take an id or a name that comes late, or a name that comes in pieces."""
         new_id = id if call.id is None else None
         new_name = None
-        if name and name != call.name and not (call.name and call.fragments):
+        if name and name != call.name and not (call.name and call.pieces):
             known = call.name or ""
             new_name = name if name.startswith(known) else known + name
         if new_id or new_name:
             call.id, call.name = call.id or new_id, new_name or call.name
             self._by_id.update({new_id: call} if new_id else {})
             self._reader.call(call.slot, "", new_id, new_name)
-
-    def _restates(self, call: Call, text: str) -> bool:
-        if not call.fragments:
-            call.placeholder |= text == "{}"
-            return text == "{}"
-        return call.is_whole() and same_json("".join(call.fragments), text)
-
-    def _append(self, call: Call, text: str) -> None:
-        call.fragments.append(text)
-        self._reader.call(call.slot, text)

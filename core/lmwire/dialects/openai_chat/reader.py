@@ -6,7 +6,9 @@ import msgspec
 
 from lmwire.dialects.openai_chat import wire
 from lmwire.dialects.openai_chat.calls import Calls
+from lmwire.errors import StreamAssemblyError
 from lmwire.limits import Limits
+from lmwire.reading.endings import finish_reason
 from lmwire.reading.logprobs import read_logprobs
 from lmwire.reading.reader import Reader, json_text
 from lmwire.reading.usage import NO_DETAILS, checked_usage
@@ -23,7 +25,8 @@ class ChatReader(Reader[wire.Chunk]):
         self._calls = Calls(self)
         self._id: object = object()
         self._began_at: int | None = None  # the frame; -1 once ids have proved unstable
-        self._whole = self._thinks_plainly = False
+        self._whole = self._thinks_plainly = self._other_finished = False
+        self._message: wire.Delta | None = None  # that stood in for the deltas
         self._details: list[tuple[dict[str, Any], list[str]]] = []
         self._sources: list[Any] = []
         self._custom: dict[int | None, tuple[int, list[str]]] = {}
@@ -34,6 +37,7 @@ class ChatReader(Reader[wire.Chunk]):
         for choice in chunk.choices or ():
             if choice.index:
                 self.skip(f"choices[{choice.index}]", "choice")
+                self._other_finished |= bool(choice.finish_reason)
                 continue
             if chunk.id != self._id:
                 self._identify(chunk, choice)
@@ -54,7 +58,7 @@ class ChatReader(Reader[wire.Chunk]):
                 self._read_choice(choice)
             if choice.finish_reason or choice.usage is not None or choice.error:
                 self._read_ending(choice, chunk)
-        if chunk.error or (chunk.message and not chunk.choices):
+        if chunk.error or chunk.base_resp or not chunk.choices:
             self._read_error(chunk)
 
     def read_body(self, body: wire.Chunk) -> None:
@@ -82,6 +86,8 @@ class ChatReader(Reader[wire.Chunk]):
         )
 
     def close(self) -> None:
+        if self._other_finished and self.finish_reason is None:
+            raise StreamAssemblyError("another choice finished, but not the first", rule="LW-2")
         self._calls.close()
         for slot, pieces in self._custom.values():
             if self.finish_reason not in ("length", "content_filter"):
@@ -113,15 +119,18 @@ class ChatReader(Reader[wire.Chunk]):
         self._id = chunk.id
 
     def _read_error(self, chunk: wire.Chunk) -> None:
-        # vLLM's errors have no envelope. A `message` that is an object is another dialect's.
-        if chunk.error or isinstance(chunk.message, str):
-            raise self.error(chunk.error or {"message": chunk.message, "code": chunk.code})
+        self.raise_if(chunk.error)
+        if chunk.base_resp and chunk.base_resp.get("status_code"):  # MiniMax
+            raise self.error({**chunk.base_resp, "code": chunk.base_resp["status_code"]})
+        # vLLM's and FastAPI's have no envelope. A `message` that is an object is another dialect's.
+        bare = chunk.detail or (chunk.message and isinstance(chunk.message, str))
+        if bare and not chunk.choices and chunk.code != 0:
+            raise self.error({"message": chunk.message, "detail": chunk.detail, "code": chunk.code})
 
     def _read_extras(self, chunk: wire.Chunk) -> None:
         self._count(chunk.usage or (chunk.x_groq.usage if chunk.x_groq else None))
         self._sources = chunk.citations or self._sources  # Perplexity restates them every time
-        if chunk.x_groq and chunk.x_groq.error:
-            raise self.error(chunk.x_groq.error)
+        self.raise_if(chunk.x_groq and chunk.x_groq.error)
 
     def _count(self, counts: wire.Counts | None) -> None:
         if counts is None or counts == _NO_COUNTS:
@@ -133,17 +142,36 @@ class ChatReader(Reader[wire.Chunk]):
 
     def _read_ending(self, choice: wire.Choice, chunk: wire.Chunk) -> None:
         self._count(None if chunk.usage else choice.usage)
-        if choice.error or chunk.error:
-            raise self.error(choice.error or chunk.error)
-        if choice.finish_reason and choice.finish_reason != "null":
+        self.raise_if(choice.error)
+        self.raise_if(chunk.error)
+        if choice.message is not None and not self._whole:
+            self._read_last_message(choice.message)
+        if choice.finish_reason:
             self.finish(choice.finish_reason)
+        # OpenRouter can call a cut or failed answer "stop", and give the upstream's word here.
+        native = (
+            choice.native_finish_reason if self.finish_reason in ("stop", "tool_call") else None
+        )
+        if isinstance(native, str) and finish_reason(native) in ("length", "content_filter"):
+            self.finish(native)
+
+    def _read_last_message(self, message: wire.Delta) -> None:
+        """A copy of the whole answer may hold calls that no delta did."""
+        if not self.slots:
+            self._read_choice(wire.Choice(message=message))
+        elif not self._calls.all and not self._custom:
+            for entry in message.tool_calls or ():
+                self._read_call(entry)
 
     def _read_choice(self, choice: wire.Choice) -> None:
         # In a stream, `message` repeats the deltas; it counts only where there are none.
         delta = choice.delta
         if self._whole or (delta is None and not self.slots):
-            delta = choice.message
+            delta = self._message = choice.message
         if delta is None:
+            first, again = self._message, choice.message
+            if first and again and again.content not in (None, "", first.content):
+                raise self.spliced()  # or a fragment, or the answer so far: nothing says which
             return
         thought = delta.reasoning_content or delta.reasoning or delta.reasoning_text
         if thought:
@@ -151,7 +179,9 @@ class ChatReader(Reader[wire.Chunk]):
             self.thinking(0, thought)
         if delta.reasoning_details:
             self._read_details(delta.reasoning_details)
-        if delta.content or choice.logprobs:
+        if isinstance(delta.content, int):
+            self.text(0, str(delta.content))
+        elif delta.content or choice.logprobs:
             logprobs = read_logprobs(choice.logprobs.content if choice.logprobs else None)
             self._read_content(delta.content or "", logprobs)
         if delta.tool_calls:

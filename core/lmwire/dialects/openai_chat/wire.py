@@ -53,7 +53,7 @@ class Audio(Struct):
 
 class Delta(Struct, gc=False):
     role: str | None = None
-    content: str | list[ContentPart | str] | None = None
+    content: str | int | list[ContentPart | str] | None = None  # Workers AI sends digits bare
     reasoning_content: str | None = None
     reasoning: str | None = None
     tool_calls: list[ToolCall] | None = None
@@ -85,6 +85,7 @@ class Choice(Struct, gc=False):
     delta: Delta | None = None
     logprobs: Logprobs | None = None
     finish_reason: str | None = None
+    native_finish_reason: Any = None
     message: Delta | None = None
     usage: Counts | None = None
     error: Any = None
@@ -106,3 +107,5 @@ class Chunk(Struct, gc=False):
     citations: list[Any] | None = None
     message: Any = None
     code: Any = None
+    detail: Any = None
+    base_resp: dict[str, Any] | None = None

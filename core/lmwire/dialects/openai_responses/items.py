@@ -40,6 +40,14 @@ def is_for_the_caller(raw: dict[str, Any]) -> bool:
     return kind in _FOR_THE_CALLER or raw.get("execution") == "client"
 
 
+def _texts(message: wire.Item) -> list[str]:
+    return [content.text or content.refusal or "" for content in message.content or ()]
+
+
+def _blank(arguments: Any) -> bool:
+    return not arguments or "".join(str(arguments).split()) in ("", "{}", "null")
+
+
 class Item:
     """What has been delivered of one output item."""
 
@@ -47,7 +55,10 @@ class Item:
         self.slot = slot
         self.opening: dict[str, Any] = {}
         self.closed = False
-        self.text: list[str] = []  # or a call's arguments, or raw reasoning
+        self.copied: set[Any] = set()  # the types of its final copies: gateways mix them up
+        self.text: list[str] = []
+        self.arguments: list[str] = []
+        self.reasoning: list[str] = []
         self.summary: list[str] = []
         self.summary_index = 0
         self.declared: str | None = None  # by the fragments' own closing event
@@ -58,13 +69,34 @@ class Item:
         self.annotations += 1
         self._reader.cite(self.slot, None, note.url, note.title or note.filename or note.file_id)
 
-    def may_be(self, raw: dict[str, Any]) -> bool:
-        """Whether `raw` is of this item's type, as far as that is known."""
-        return self.opening.get("type") in (None, raw.get("type"))
+    def kinds(self) -> set[Any]:
+        """The types of item that this is known to be."""
+        streamed = {
+            "message": self.text,
+            "function_call": self.arguments,
+            "reasoning": self.reasoning or self.summary,
+        }
+        named = {self.opening.get("type"), *self.copied} - {None}
+        return named | {kind for kind, fragments in streamed.items() if fragments}
+
+    def awaits(self, raw: dict[str, Any]) -> bool:
+        """Whether `raw` is a message that restates text which has had no final copy."""
+        if raw.get("type") != "message" or "message" in self.copied or not self.text:
+            return False
+        final = "".join(_texts(msgspec.convert(raw, wire.Item)))
+        return len(final) >= len(self.text) and final.startswith("".join(self.text))
+
+    def recheck(self, raw: dict[str, Any]) -> None:
+        """The closing event's copy of a closed item, whose own final copy may have been blank."""
+        if raw.get("type") == "function_call":
+            if _blank("".join(self.arguments)) and not _blank(raw.get("arguments")):
+                raise self._contradiction()
+        elif raw.get("type") == "message" and not self.text:
+            self._close_message(msgspec.convert(raw, wire.Item))
 
     def close(self, raw: dict[str, Any]) -> None:
         self.closed = True
-        kind = raw.get("type")
+        self.copied.add(kind := raw.get("type"))
         if kind == "message":
             self._close_message(msgspec.convert(raw, wire.Item))
         elif kind == "reasoning":
@@ -86,12 +118,12 @@ class Item:
         self.closed = True
         kind = self.opening.get("type")
         if kind == "function_call":
-            opening = None if self.text else self.opening.get("arguments")
+            opening = None if self.arguments else self.opening.get("arguments")
             self.close({**self.opening, "arguments": self.declared or opening or None})
         elif is_for_the_caller(self.opening):
             raise self._unfinished()
-        elif kind == "message" and self.declared and not self.text:
-            self._reader.text(self.slot, self.declared)
+        elif self.declared and kind in ("message", None) and not self.arguments:
+            self._close_message(wire.Item())
 
     def show(self, image: str | None, format: str | None) -> None:
         if image:
@@ -99,8 +131,9 @@ class Item:
             self._reader.media(ImageDelta(image, part_index=self.slot, media_type=kind))
 
     def _close_message(self, item: wire.Item) -> None:
-        contents = item.content or []
-        texts = [content.text or content.refusal or "" for content in contents]
+        if not item.content and self.declared and self.declared.startswith("".join(self.text)):
+            item.content = [wire.Content("output_text", self.declared)]
+        contents, texts = item.content or [], _texts(item)
         if contents:
             self._remainder(self.text, "".join(texts))
         delivered = sum(map(len, self.text))
@@ -112,21 +145,22 @@ class Item:
                 self._reader.refusal(self.slot, rest)
             else:
                 self._reader.text(self.slot, rest, read_logprobs(content.logprobs) * (rest == text))
+            self.text += [rest] if rest else []
             delivered -= len(text)
         notes = [note for content in contents for note in content.annotations or ()]
         for note in notes[self.annotations :]:
             self.cite(note)
-        if item.phase and self.slot in self._reader.slots:
+        if item.phase and self.text:
             self._reader.keep("message_phase", {"phase": item.phase}, self.slot)
 
     def _close_reasoning(self, item: wire.Item) -> None:
         summary = "\n".join(part.text or "" for part in item.summary or ())
         raw = "".join(part.text or "" for part in item.content or ())
         # Servers that stream raw reasoning may copy it into the summary, which adds nothing.
-        if self.summary or (summary and not self.text):
+        if self.summary or (summary and not self.reasoning):
             rest = self._remainder(self.summary, summary) if summary else ""
         else:
-            rest = self._remainder(self.text, raw) if raw else ""
+            rest = self._remainder(self.reasoning, raw) if raw else ""
         if rest or self.slot not in self._reader.slots:
             self._reader.thinking(self.slot, rest)
         keys = {"id": item.id, "encrypted_content": item.encrypted_content}
@@ -137,7 +171,7 @@ class Item:
             self._reader.keep("reasoning_item", state, self.slot)
 
     def _close_call(self, item: wire.Item, raw: dict[str, Any]) -> None:
-        sent, final = "".join(self.text), item.arguments
+        sent, final = "".join(self.arguments), item.arguments
         if final is None:
             final = self.declared or sent
         elif not isinstance(final, str):
@@ -145,7 +179,7 @@ class Item:
         if self.declared and self.declared != final and not same_json(self.declared, final):
             raise self._contradiction()
         agreed = final == sent or same_json(sent, final)
-        rest = "" if agreed else self._remainder(self.text, final)
+        rest = "" if agreed else self._remainder(self.arguments, final)
         if not final and item.status == "incomplete":
             raise self._unfinished()
         if not final and item.status == "completed":
@@ -154,13 +188,15 @@ class Item:
             "call_id"
         )
         if rest or not known:
+            self.arguments.append(rest)
             self._reader.call(self.slot, rest, item.call_id, item.name)
         if extras := {key: raw[key] for key in ("namespace", "caller") if raw.get(key)}:
             self._reader.keep("call_item", {"type": "function_call", **extras}, self.slot)
 
     def _close_other_call(self, raw: dict[str, Any]) -> None:
         """A tool call named after its type, whose input is the item's own fields."""
-        if raw.get("status") == "incomplete":
+        cut = self._reader.finish_reason in ("length", "content_filter")
+        if raw.get("status") == "incomplete" or (cut and raw.get("status") != "completed"):
             raise self._unfinished()
         custom = raw["type"] == "custom_tool_call"
         envelope = {k: v for k, v in raw.items() if k in _ENVELOPE or (custom and k == "name")}

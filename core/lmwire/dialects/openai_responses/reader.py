@@ -1,5 +1,6 @@
 """Reads OpenAI's Responses API. An item's `output_index` is its slot."""
 
+from collections import defaultdict
 from typing import Any
 
 import msgspec
@@ -8,6 +9,7 @@ from lmwire.dialects.openai_responses import wire
 from lmwire.dialects.openai_responses.items import Item
 from lmwire.errors import ProviderError
 from lmwire.limits import Limits
+from lmwire.reading.failures import is_error
 from lmwire.reading.logprobs import read_logprobs
 from lmwire.reading.reader import Reader, json_text
 from lmwire.reading.usage import NO_DETAILS, checked_usage
@@ -31,6 +33,8 @@ class ResponsesReader(Reader[wire.Event]):
         self._items: dict[int | None, Item] = {}  # by the wire's index
         self._by_id: dict[str, Item] = {}
         self._latest: Item | None = None
+        self._speaker: Item | None = None  # the latest to stream text
+        self._renumbered = False  # an index was reused, so ids say more
         self._first: wire.Body | None = None
         self._restarted = False
 
@@ -38,14 +42,15 @@ class ResponsesReader(Reader[wire.Event]):
         if event.type == "response.output_text.delta" and (text := event.delta):
             item = self._items.get(event.output_index) or self._item(event)
             item.text.append(text)
+            self._speaker = item
             self.text(item.slot, text, read_logprobs(event.logprobs) if event.logprobs else ())
         elif handler := _HANDLERS.get(event.type):
             handler(self, event)
-        elif event.error:
-            raise self.error(event.error)
+        else:
+            self.raise_if(event.error)
 
     def read_body(self, body: wire.Body) -> None:
-        if body.output is not None or body.error:
+        if body.output is not None or is_error(body.error):
             self._finish(body, body.status or "completed")
 
     def knows(self, frame: dict[str, Any]) -> bool:
@@ -70,6 +75,9 @@ class ResponsesReader(Reader[wire.Event]):
             output_audio=written.audio_tokens,
         )
 
+    def is_settled(self) -> bool:
+        return bool(self._all) and all(item.closed for item in self._all.values())
+
     def close(self) -> None:
         for item in self._all.values():
             if not item.closed:
@@ -77,6 +85,8 @@ class ResponsesReader(Reader[wire.Event]):
 
     def _item(self, event: wire.Event) -> Item:
         """Ids change from event to event on some servers, and others send no index."""
+        if self._renumbered and event.item_id in self._by_id:
+            return self._by_id[event.item_id]
         if event.output_index is not None:
             return self._items.get(event.output_index) or self._open(event.output_index)
         raw = event.item or {}
@@ -89,6 +99,7 @@ class ResponsesReader(Reader[wire.Event]):
         """A new item. Some gateways number every item 0, so a taken slot gives way to the next."""
         self.reserve(len(self._all) + 1 - len(self.slots))
         slot = self._top + 1 if index is None or index in self._all else index
+        self._renumbered |= index in self._items
         self._top = max(self._top, slot)
         item = self._latest = self._all[slot] = Item(self, slot)
         if index is not None:
@@ -114,8 +125,7 @@ class ResponsesReader(Reader[wire.Event]):
     def _finish(self, body: wire.Body, status: str) -> None:
         if body.usage is not None:
             self.count(body.usage)
-        if body.error:
-            raise self.error(body.error)
+        self.raise_if(body.error)
         if self._first is None and not self.slots:
             self._first = body
             self.start(body.id, body.model)
@@ -126,7 +136,7 @@ class ResponsesReader(Reader[wire.Event]):
         why = body.incomplete_details.reason if body.incomplete_details else None
         if status == "incomplete" or (why and status == "completed"):
             self.finish(why or "length")
-            if self.finish_reason == "stop":  # whatever the word, the answer is not whole
+            if self.finish_reason in (None, "stop"):  # whatever the word, the answer is not whole
                 self.finish(status, why)
         else:
             self.finish("completed" if status == "done" else status)
@@ -136,15 +146,24 @@ class ResponsesReader(Reader[wire.Event]):
 
     def _read_output(self, output: list[dict[str, Any]]) -> None:
         """The closing event's copies stand in for item events that never came."""
-        streamed = dict(self._all)
-        for index, raw in enumerate(output):
-            item = self._by_id.get(_id(raw)) if streamed else None
-            if item is None and index in streamed and streamed[index].may_be(raw):
-                item = streamed[index]
-            if item is None and len(output) > len(self._all):
-                item = self._open(index)
-            if item is not None and not item.closed:
+        for index, (raw, item) in enumerate(zip(output, self._match(output), strict=True)):
+            item = item or self._open(index if index > self._top else None)
+            if raw.get("type") in item.copied:
+                item.recheck(raw)
+            else:
                 item.close(raw)
+
+    def _match(self, output: list[dict[str, Any]]) -> list[Item | None]:
+        """The streamed item for each copy: by id, else by its order among those of its type."""
+        free: defaultdict[Any, dict[Item | None, Item]] = defaultdict(dict)
+        for item in reversed(self._all.values()):
+            for kind in item.kinds() or {None}:
+                free[kind][item] = item
+        matches = [free[raw.get("type")].pop(self._by_id.get(_id(raw)), None) for raw in output]
+        for at, raw in enumerate(output):
+            if matches[at] is None and (others := free[raw.get("type")] or free[None]):
+                matches[at] = others.popitem()[1]
+        return matches
 
     def _on_item_added(self, event: wire.Event) -> None:
         raw, item = event.item or {}, self._items.get(event.output_index)
@@ -163,6 +182,16 @@ class ResponsesReader(Reader[wire.Event]):
     def _on_item_done(self, event: wire.Event) -> None:
         raw = event.item or {}
         item = self._item(event)
+        if (
+            (speaker := self._speaker)
+            and speaker.awaits(raw)
+            and (speaker is item or not item.text)
+        ):
+            # Gateways stream text under another item's index.
+            item.closed |= item is not speaker and item.kinds() <= {"message"}
+            self._register(speaker, raw)
+            speaker.close(raw)
+            return
         if item.closed or _id(raw) != _id(item.opening):
             named = self._by_id.get(_id(raw))
             item = named or (self._open(event.output_index) if item.closed else item)
@@ -178,7 +207,7 @@ class ResponsesReader(Reader[wire.Event]):
     def _on_arguments(self, event: wire.Event) -> None:
         if event.delta:
             item = self._item(event)
-            item.text.append(event.delta)
+            item.arguments.append(event.delta)
             self.call(item.slot, event.delta)
 
     def _on_arguments_done(self, event: wire.Event) -> None:
@@ -197,7 +226,7 @@ class ResponsesReader(Reader[wire.Event]):
     def _on_reasoning(self, event: wire.Event) -> None:
         if event.delta:
             item = self._item(event)
-            item.text.append(event.delta)
+            item.reasoning.append(event.delta)
             self.thinking(item.slot, event.delta)
 
     def _on_summary(self, event: wire.Event) -> None:
