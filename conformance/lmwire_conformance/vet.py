@@ -13,7 +13,6 @@ from urllib.parse import parse_qsl
 
 import lmwire
 from lmwire import Dialect, Failure, Limits, LMWireError, Request, StreamMachine, from_dict, to_dict
-from lmwire.writing.writer import stream_writer
 
 Json = dict[str, Any]
 _Target = str | Dialect
@@ -165,7 +164,7 @@ def _build_request(target: _Target, message: Json) -> Json:
 
 def _write_stream(target: _Target, message: Json) -> Json:
     try:
-        writer = stream_writer(target)
+        writer = lmwire.stream_writer(target)
     except ValueError as error:
         raise lmwire.UnsupportedFeatureError(str(error)) from None
     body = b"".join(writer.write(from_dict(event)) for event in message["events"]) + writer.close()

@@ -11,10 +11,12 @@ from lmwire.reading.usage import checked_usage
 from lmwire.requests.draft import Draft
 from lmwire.requests.history import Accepts, Result, Turn, read_turns, system_text
 from lmwire.requests.tools import declare, offer_tools
+from lmwire.writing.blocks import Block
 from lmwire.writing.writer import StreamWriter
 
 __all__ = [
     "Accepts",
+    "Block",
     "Dialect",
     "Draft",
     "EventStreamFramer",

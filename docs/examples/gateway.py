@@ -1,19 +1,16 @@
-"""Serves Anthropic to OpenAI clients, and lets no API key through in an answer.
-
-Run it with ANTHROPIC_API_KEY set:  uvicorn --app-dir docs/examples gateway:app
-"""
+"""Serves Anthropic to OpenAI clients, and lets no API key through (docs/gateways.md)."""
 
 import logging
 import os
 import time
-from contextlib import suppress
+from collections.abc import AsyncIterator
 from typing import Literal
 
 from fastapi import FastAPI, HTTPException
 from fastapi.responses import Response, StreamingResponse
 from pydantic import BaseModel
 
-from lmwire import Config, Forbid, LMWireError, Message, Request, stream_writer
+from lmwire import Config, Forbid, LMWireError, Message, Request, TextPart, stream_writer
 from lmwire_adapters import stream
 from lmwire_adapters.httpx import HttpxSource
 
@@ -34,37 +31,29 @@ class Chat(BaseModel, extra="forbid"):  # a setting that is not passed on is ref
     stream: bool = False
 
 
-async def relay(request, writer):
-    try:
-        with suppress(LMWireError):  # raised after its error event, which has been written
-            async with stream(request, upstream, requirements=[no_keys]) as answer:
-                async for event in answer.events():
-                    yield writer.write(event)
-        yield writer.close()
-    finally:
-        for loss in writer.losses:
-            logging.warning("lost: %s", loss)
-
-
 @app.post("/v1/chat/completions")
-async def complete(chat: Chat):
-    system = "\n\n".join(turn.content for turn in chat.messages if turn.role == "system")
-    turns = [Message(turn.role, turn.content) for turn in chat.messages if turn.role != "system"]
+async def complete(chat: Chat) -> Response:
+    system = "\n\n".join(t.content for t in chat.messages if t.role == "system")
+    turns = [Message(t.role, (TextPart(t.content),)) for t in chat.messages if t.role != "system"]
     try:
         request = Request(chat.model, turns, system or None, config=Config(chat.max_tokens))
     except ValueError as error:
         raise HTTPException(422, str(error)) from None
     writer = stream_writer("openai_chat", source="anthropic", created=int(time.time()))
-    frames = relay(request, writer)
-    first = await anext(frames)  # an error at the outset can still have its HTTP status
 
-    async def all_frames():
-        yield first
-        async for data in frames:
-            yield data
+    async def relay() -> AsyncIterator[bytes]:
+        try:
+            async with stream(request, upstream, requirements=[no_keys]) as answer:
+                async for event in answer.events():
+                    if event.type == "start":
+                        yield b""  # the cue to send the head: an earlier error keeps its status
+                    yield writer.write(event)
+        except LMWireError as error:  # a refused request has had no error event
+            yield writer.close(error.failure.detail())
+        for loss in writer.losses:
+            logging.warning("lost: %s", loss)
 
-    if chat.stream and not writer.error:
-        return StreamingResponse(all_frames(), media_type=writer.content_type)
-    async for _ in frames:
-        pass
+    async for _ in (frames := relay()):
+        if chat.stream and not writer.error:
+            return StreamingResponse(frames, media_type=writer.content_type)
     return Response(writer.body(), writer.status, media_type="application/json")

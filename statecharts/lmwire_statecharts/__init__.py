@@ -7,6 +7,8 @@ from lmwire_statecharts.graphviz import dot, svg
 from lmwire_statecharts.mermaid import mermaid
 from lmwire_statecharts.scxml import scxml
 
+__all__ = ["FORMATS", "dot", "mermaid", "scxml", "svg"]
+
 FORMATS: dict[str, Callable[[Fired], str]] = {
     "mermaid": mermaid,
     "dot": dot,

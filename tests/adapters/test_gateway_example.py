@@ -5,8 +5,15 @@ from contextlib import contextmanager
 
 import pytest
 
-from lmwire import StreamDeltaEvent, StreamEndEvent, TextDelta, Usage
-from lmwire.writing.writer import stream_writer
+from lmwire import (
+    StreamDeltaEvent,
+    StreamEndEvent,
+    TextDelta,
+    UnsupportedFeatureError,
+    Usage,
+    stream_writer,
+)
+from lmwire_adapters.httpx import HttpxSource
 from lmwire_adapters.serve import ReplayApp
 from tests.core.writing.sdks import MESSAGES, ask, client_for
 from tests.servers import serving
@@ -55,6 +62,15 @@ def test_a_key_does_not(gateway):
 def test_an_upstream_error_has_its_status(gateway):
     error = b'{"type": "error", "error": {"type": "rate_limit_error", "message": "slow down"}}'
     with gateway(file=error) as client, pytest.raises(openai.RateLimitError, match="slow down"):
+        ask("openai_chat", client)
+
+
+def test_a_request_that_is_refused_unsent_says_why(gateway, monkeypatch):
+    def refuse(*args):
+        raise UnsupportedFeatureError("it takes no such thing")
+
+    monkeypatch.setattr(HttpxSource, "prepare", refuse, raising=False)
+    with gateway("Hello") as client, pytest.raises(openai.BadRequestError, match="no such thing"):
         ask("openai_chat", client)
 
 

@@ -10,7 +10,7 @@ from lmwire_adapters.cli import main
 from lmwire_adapters.recording import load
 from lmwire_adapters.serve import Fault, ReplayApp
 from lmwire_adapters.serve.reply import Ask, reply_to
-from tests.core.writing.sdks import TARGETS, ask, client_for, sdk_error
+from tests.core.writing.sdks import TARGETS, ask, client_for, read_with_sdk, sdk_error
 from tests.servers import serving
 from tests.support import HARD_CASES, ROOT, chat_reads, run, run_case
 
@@ -67,6 +67,15 @@ def test_the_sdks_read_it_over_a_socket(url, target, streamed):
             response = run_case(case)[0].response
             calls = [(call.name, call.input) for call in response.tool_calls]
             assert ask(target, client, streamed, case["path"].stem) == (response.text, calls)
+
+
+@pytest.mark.parametrize("name", ["responses-text", "responses-tool"])
+def test_a_quirk_that_trips_an_sdk_can_be_rewritten_away(name):
+    (case,) = (case for case in DONE if case["path"].stem == name)
+    response = run_case(case)[0].response
+    reply = post(ReplayApp([case["path"]], rewrite=True), PATHS["openai_responses"])
+    calls = [(call.name, call.input) for call in response.tool_calls]
+    assert read_with_sdk("openai_responses", reply.content) == (response.text, calls)
 
 
 def test_files_come_in_turn_and_unchanged_in_their_own_dialect():

@@ -80,6 +80,13 @@ def test_replay_recognises_it_only_once_it_is_installed(monkeypatch):
     assert "cannot tell the body's dialect" in command("replay", PACKAGE / "cases/text.sse").stderr
 
 
+def test_it_passes_the_suite_under_pytest():
+    argv = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "test_cohere.py"]
+    result = subprocess.run(argv, cwd=PACKAGE, capture_output=True, encoding="utf-8")
+    assert result.returncode == 0, result.stdout
+    assert "40 passed" in result.stdout
+
+
 def test_a_stream_and_a_body_give_the_same_message():
     streamed, whole = (run("cohere", body(name))[0] for name in ("calls.sse", "calls.json"))
     assert streamed.response.message == whole.response.message

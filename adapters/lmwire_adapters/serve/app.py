@@ -10,8 +10,7 @@ from typing import Any
 import anyio
 import msgspec
 
-from lmwire import ErrorDetail, get_provider
-from lmwire.writing.spelling import Loss
+from lmwire import ErrorDetail, Loss, get_provider
 from lmwire_adapters.recording import Exchange, load
 from lmwire_adapters.serve.reply import Ask, Fault, Form, Reply, error_reply, reply_to
 
@@ -45,6 +44,7 @@ class ReplayApp:
         files: Iterable[str | os.PathLike[str]],
         dialect: str | None = None,
         *,
+        rewrite: bool = False,
         pace: bool = False,
         delay: float = 0.0,
         fault: Fault | None = None,
@@ -56,7 +56,8 @@ class ReplayApp:
             raise ValueError("there is no file to serve")
         self._by_stem = {stem: cycle(exchanges) for stem, exchanges in loaded}
         self._turns = cycle([exchange for _, exchanges in loaded for exchange in exchanges])
-        self._pace, self._delay, self._fault, self._on_loss = pace, delay, fault, on_loss
+        self._pace, self._delay, self._fault = pace, delay, fault
+        self._rewrite, self._on_loss = rewrite, on_loss
 
     async def __call__(self, scope: Event, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or (body := await _read_body(receive)) is None:
@@ -65,7 +66,7 @@ class ReplayApp:
         if isinstance(ask, Reply):
             return await self._send(ask, 0.0, send)
         exchange = next(self._by_stem.get(ask.model, self._turns))
-        reply = reply_to(ask, exchange, self._fault)
+        reply = reply_to(ask, exchange, self._fault, self._rewrite)
         for loss in reply.losses:
             self._on_loss(loss)
         async with anyio.create_task_group() as tasks:

@@ -24,6 +24,7 @@ def add_command(subparsers: Any) -> None:
     parser.add_argument("--dialect", metavar="D", help="the files'; by default, told from each")
     parser.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
     parser.add_argument("--port", type=port, default=8000, help="default: 8000; 0 takes a free one")
+    parser.add_argument("--rewrite", action="store_true", help="even for its own dialect's clients")
     parser.add_argument("--pace", action="store_true", help="keep a recording's timing")
     parser.add_argument("--delay", type=seconds, default=0.0, help="seconds before each frame")
     faults = parser.add_mutually_exclusive_group()
@@ -52,6 +53,7 @@ def _run(args: argparse.Namespace) -> int:
     app = ReplayApp(
         args.files,
         args.dialect,
+        rewrite=args.rewrite,
         pace=args.pace,
         delay=args.delay,
         fault=_fault(args),

@@ -8,10 +8,18 @@ from typing import Literal
 
 from msgspec import Struct
 
-from lmwire import Config, ErrorDetail, Message, Output, Request, StreamMachine
+from lmwire import (
+    Config,
+    ErrorDetail,
+    Loss,
+    Message,
+    Output,
+    Request,
+    StreamMachine,
+    StreamWriter,
+    stream_writer,
+)
 from lmwire.framing.choose import BOM
-from lmwire.writing.spelling import Loss
-from lmwire.writing.writer import StreamWriter, stream_writer
 from lmwire_adapters.recording import Exchange
 
 Form = Literal["sse", "json", "array"]  # the last is Gemini's stream without `alt=sse`
@@ -55,8 +63,9 @@ def error_reply(dialect: str, error: ErrorDetail, status: int | None = None) -> 
     return Reply(writer.status, "json", [(0.0, writer.body())])
 
 
-def reply_to(ask: Ask, exchange: Exchange, fault: Fault | None) -> Reply:
-    reply = _reply(ask, exchange, intact=fault is None)
+def reply_to(ask: Ask, exchange: Exchange, fault: Fault | None, rewrite: bool = False) -> Reply:
+    own = ask.dialect == exchange.dialect and not rewrite
+    reply = _reply(ask, exchange, own, intact=fault is None)
     recorded = exchange.head.headers if exchange.head else {}
     reply.headers = {k.lower(): v for k, v in recorded.items() if k.lower() in _PASSED_ON}
     if fault is not None and reply.status == 200:
@@ -66,9 +75,10 @@ def reply_to(ask: Ask, exchange: Exchange, fault: Fault | None) -> Reply:
     return reply
 
 
-def _reply(ask: Ask, exchange: Exchange, intact: bool) -> Reply:
+def _reply(ask: Ask, exchange: Exchange, own: bool, intact: bool) -> Reply:
+    """With `own`, the recorded bytes themselves, if they have the form that the client wants."""
     status = exchange.head.status if exchange.head else None
-    form, own = _form_of(exchange.body), ask.dialect == exchange.dialect
+    form = _form_of(exchange.body)
     writer = stream_writer(ask.dialect, created=int(time.time()), source=exchange.dialect)
     written = [(at, b"".join(map(writer.write, out))) for at, out in _read(exchange, ask.model)]
     refused = status is not None and not 200 <= status < 300

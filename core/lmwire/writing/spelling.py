@@ -30,7 +30,7 @@ class Loss(Struct, frozen=True):
 class Spelling:
     """How a dialect spells each step. The steps come in order, with one block open at a time."""
 
-    label: ClassVar[str]  # the `provider` of its continuation state
+    label: ClassVar[str] = ""  # the `provider` of its continuation state
     has_refusals: ClassVar[bool] = False
     part_state: ClassVar[PartState] = {}
     message_state: ClassVar[frozenset[str]] = frozenset()
@@ -63,7 +63,7 @@ class Spelling:
                 self.lose(f"usage.{counter}", "it is unknown, but may read as 0")
 
     def opening(self) -> bytes:
-        raise NotImplementedError
+        return b""
 
     def holds(self, block: Block) -> bool:
         """Whether a block must wait until it closes, since state could change how it begins."""
@@ -71,7 +71,7 @@ class Spelling:
 
     def begin(self, block: Block) -> bytes:
         """Open a block, and set its `around` if fragments are to follow."""
-        raise NotImplementedError
+        return b""
 
     def fragment(self, block: Block, text: str) -> bytes:
         return encode(text).join(block.around) if block.around else b""
@@ -92,7 +92,7 @@ class Spelling:
         return True
 
     def end(self, block: Block) -> bytes:
-        raise NotImplementedError
+        return b""
 
     def closing(self) -> bytes:
         raise NotImplementedError

@@ -148,7 +148,7 @@ def stream_writer(target: Target, **options: Any) -> StreamWriter:
     dialect = _dialect(target)
     if dialect.writer is None:
         able = ", ".join(name for name in dialect_names() if get_dialect(name).writer)
-        raise ValueError(f"{dialect.name} streams cannot be written; these can: {able}")
+        raise ValueError(f"{dialect.name} streams cannot be written: only those of {able} can")
     return dialect.writer(**options)
 
 
