@@ -1,5 +1,7 @@
 """Server-sent events, by the whole grammar of the HTML standard."""
 
+from itertools import repeat
+
 from lmwire.framing.base import ERROR, STRAY, Frame, Framer
 from lmwire.limits import Limits
 
@@ -71,14 +73,18 @@ class SseFramer(Framer):
         if len(pieces) == 1:
             return self._read_lines(data)
         frames = self._read_lines(pieces[0] + blank)
+        whole = [] if self.fault else pieces[1:-1]
         limit -= len(opening)
-        for piece in () if self.fault else pieces[1:-1]:
-            if 10 in piece or 13 in piece or len(piece) > limit:
-                frames += self._read_lines(opening + piece + blank)
-                if self.fault is not None:
-                    return frames
-            else:
-                frames.append((name, piece))
+        if 10 not in (joined := b"".join(whole)) and 13 not in joined and len(joined) <= limit:
+            frames += zip(repeat(name), whole)
+        else:
+            for piece in whole:
+                if 10 in piece or 13 in piece or len(piece) > limit:
+                    frames += self._read_lines(opening + piece + blank)
+                    if self.fault is not None:
+                        return frames
+                else:
+                    frames.append((name, piece))
         return frames if self.fault else frames + self._read_lines(opening + pieces[-1])
 
     def _read_lines(self, data: bytes) -> list[Frame]:

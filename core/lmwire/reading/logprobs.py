@@ -21,9 +21,11 @@ def finite(logprob: float | None) -> float:
 
 
 def read_logprobs(entries: list[WireLogprob] | None) -> tuple[TokenLogprob, ...]:
+    if not entries:
+        return ()
     return tuple(
         TokenLogprob(e.token or "", finite(e.logprob), e.bytes or None, e.id, _top(e))
-        for e in entries or ()
+        for e in entries
     )
 
 

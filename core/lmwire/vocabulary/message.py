@@ -1,6 +1,7 @@
 """One turn of a conversation."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any, Literal, TypeVar
 
 from msgspec import Struct
@@ -30,14 +31,18 @@ _ALLOWED: dict[str, Any] = {
 }
 
 
+@cache  # `isinstance` on a wide union costs more than the rest of making a message
+def _may_hold(role: str, kind: type) -> bool:
+    return issubclass(kind, _ALLOWED[role]) and (role == "tool") == issubclass(kind, ToolResultPart)
+
+
 class Message(Struct, frozen=True):
     role: Role
     parts: tuple[Part, ...]
     continuation: tuple[ContinuationState, ...] = ()
 
     def __post_init__(self) -> None:
-        allowed = _ALLOWED.get(self.role)
-        if allowed is None:
+        if self.role not in _ALLOWED:
             raise ValueError(f"role is one of {', '.join(_ALLOWED)}, not {self.role!r}")
         if type(self.parts) is not tuple:
             force_setattr(self, "parts", as_parts(self.parts))
@@ -46,7 +51,7 @@ class Message(Struct, frozen=True):
         if not self.parts:
             raise ValueError("a message needs at least one part")
         for part in self.parts:
-            if not isinstance(part, allowed) or (part.type == "tool_result" and allowed is Part):
+            if not _may_hold(self.role, part.__class__):
                 raise ValueError(f"role {self.role!r} cannot hold a {type(part).__name__}")
 
     @classmethod

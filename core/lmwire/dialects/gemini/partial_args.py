@@ -16,14 +16,17 @@ class PartialArgs:
         self._strings: dict[str, list[str]] = {}  # still growing, by path
 
     def add(self, piece: wire.PartialArg) -> None:
-        path = piece.json_path
-        if piece.string_value is None and path not in self._strings:
-            value = piece.bool_value if piece.number_value is None else piece.number_value
-            return self._set(path, value)
-        if path not in self._strings:
-            self._set(path, "")  # takes its place in order
-        self._strings.setdefault(path, []).append(piece.string_value or "")
-        return None if piece.will_continue else self._set(path, "".join(self._strings.pop(path)))
+        path, text = piece.json_path, piece.string_value
+        if path in self._strings:
+            self._strings[path].append(text or "")
+            if not piece.will_continue:
+                self._set(path, "".join(self._strings.pop(path)))
+        elif text is None:
+            self._set(path, piece.bool_value if piece.number_value is None else piece.number_value)
+        else:
+            self._set(path, text)  # even if it is to grow, it takes its place in order
+            if piece.will_continue:
+                self._strings[path] = [text]
 
     def whole(self) -> dict[str, Any]:
         if self._strings:

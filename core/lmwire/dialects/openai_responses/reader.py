@@ -148,18 +148,23 @@ class ResponsesReader(Reader[wire.Event]):
         """The closing event's copies stand in for item events that never came."""
         for index, (raw, item) in enumerate(zip(output, self._match(output), strict=True)):
             item = item or self._open(index if index > self._top else None)
-            if raw.get("type") in item.copied:
+            if _is_copied(raw, item):
                 item.recheck(raw)
             else:
                 item.close(raw)
 
     def _match(self, output: list[dict[str, Any]]) -> list[Item | None]:
         """The streamed item for each copy: by id, else by its order among those of its type."""
+        named = [self._by_id.get(_id(raw)) for raw in output]
+        if not self._all or (
+            named == [*self._all.values()] and all(map(_is_copied, output, named))
+        ):
+            return named
         free: defaultdict[Any, dict[Item | None, Item]] = defaultdict(dict)
         for item in reversed(self._all.values()):
             for kind in item.kinds() or {None}:
                 free[kind][item] = item
-        matches = [free[raw.get("type")].pop(self._by_id.get(_id(raw)), None) for raw in output]
+        matches = [free[raw.get("type")].pop(named[at], None) for at, raw in enumerate(output)]
         for at, raw in enumerate(output):
             if matches[at] is None and (others := free[raw.get("type")] or free[None]):
                 matches[at] = others.popitem()[1]
@@ -182,17 +187,14 @@ class ResponsesReader(Reader[wire.Event]):
     def _on_item_done(self, event: wire.Event) -> None:
         raw = event.item or {}
         item = self._item(event)
-        if (
-            (speaker := self._speaker)
-            and speaker.awaits(raw)
-            and (speaker is item or not item.text)
-        ):
+        speaker, misplaced = self._speaker, item.closed or _id(raw) != _id(item.opening)
+        if speaker and (misplaced if speaker is item else not item.text) and speaker.awaits(raw):
             # Gateways stream text under another item's index.
             item.closed |= item is not speaker and item.kinds() <= {"message"}
             self._register(speaker, raw)
             speaker.close(raw)
             return
-        if item.closed or _id(raw) != _id(item.opening):
+        if misplaced:
             named = self._by_id.get(_id(raw))
             item = named or (self._open(event.output_index) if item.closed else item)
         if not item.closed:
@@ -258,6 +260,10 @@ class ResponsesReader(Reader[wire.Event]):
 
 def _id(raw: dict[str, Any]) -> str:
     return str(raw.get("id") or raw.get("call_id") or "")
+
+
+def _is_copied(raw: dict[str, Any], item: Item | None) -> bool:
+    return item is not None and raw.get("type") in item.copied
 
 
 _HANDLERS = {
