@@ -1,6 +1,7 @@
 """Each kind of fault in the hard cases, in the other dialects and shapes where it can occur."""
 
 import json
+from typing import get_args
 
 import pytest
 
@@ -316,3 +317,41 @@ def test_usage_in_two_frames_and_an_empty_one():
     counts = [{"prompt_tokens": 5, "completion_tokens": 0}, {"completion_tokens": "2"}, {}]
     body = sse(chunk("stop"), *({"choices": [], "usage": usage} for usage in counts))
     assert run("openai_chat", body)[0].response.usage == Usage(5, 2, 7)
+
+
+def vendors_finish_words():
+    from anthropic.types.beta import BetaStopReason
+    from botocore.session import get_session
+    from google.genai.types import FinishReason
+
+    bedrock = get_session().get_service_model("bedrock-runtime").shape_for("StopReason")
+    return [*get_args(BetaStopReason), *(word.value for word in FinishReason), *bedrock.enum]
+
+
+def test_no_finish_reason_that_a_vendor_lists_is_taken_for_a_plain_stop():
+    for peer in ("anthropic", "botocore", "google.genai"):
+        pytest.importorskip(peer)
+    plain = set()
+    for word in vendors_finish_words():
+        response = run("gemini", sse(candidate({"text": "a"}, finishReason=word)))[0].response
+        plain |= {word} if response and response.finish_reason == "stop" else set()
+    assert plain == {"STOP", "end_turn", "stop_sequence"}
+
+
+@pytest.mark.parametrize("whole", [False, True])
+@pytest.mark.parametrize("call", [False, True])
+def test_a_block_that_anthropic_marks_as_incomplete(whole, call):
+    text = {"type": "text", "text": "Hi"}
+    last = {"type": "tool_use", "id": "c", "name": "f", "input": {}} if call else text
+    marked = {**last, "type": f"incomplete_{last['type']}"}
+    message = {"content": [text], "incomplete_content": [marked], "stop_reason": "pause_turn"}
+    stop = b'"content_block_stop", "index": 1'
+    frames = anthropic([text], [last], stop="pause_turn")
+    body = frames.replace(stop, stop + b', "incomplete": true')
+    machine, _ = run("anthropic", json.dumps(message).encode() if whole else body)
+    seen = machine.snapshot()
+    assert (seen.text, seen.tool_calls) == ("Hi" if call else "HiHi", [])
+    assert (seen.finish_reason, machine.error and machine.error.rule) == (
+        "pause",
+        "LW-1" if call else None,
+    )

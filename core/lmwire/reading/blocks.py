@@ -35,6 +35,7 @@ class BlockReader(Reader[F]):
         self._opened = 0
         self._top = -1
         self._bare: Block | None = None  # a closed call with no input, which a cut could explain
+        self._cut: Block | None = None
 
     def open_block(self, index: int) -> Block:
         if index in self.blocks:
@@ -82,6 +83,15 @@ class BlockReader(Reader[F]):
             if block.opening_input or block.arguments.placeholder:
                 self.confirm_call()
 
+    def cut_block(self, index: int) -> None:
+        """The wire says that a block is not whole. Its text stands, and a call cannot."""
+        if (block := self._open.pop(index, None)) is None:
+            return
+        if block.arguments:
+            self._cut = block
+        elif block.kept is not None:
+            self.skip(f"content[{block.slot}]", "unfinished provider-run call")
+
     def close_blocks(self) -> None:
         for index in list(self._open):
             self.close_block(index)
@@ -101,12 +111,11 @@ class BlockReader(Reader[F]):
 
     def stop_body(self, word: str | None) -> None:
         """The end of a non-streamed body, where a call that was cut is still valid JSON."""
-        last = self.blocks.get(len(self.blocks) - 1)
+        last = self.blocks.get(index := len(self.blocks) - 1)
         if word:
             self.finish(word)
         if last and last.arguments and self.finish_reason == "length":
-            message = f"the token limit cut off the tool call at part {last.slot}"
-            raise StreamAssemblyError(message, rule="LW-1", part_index=last.slot)
+            self.cut_block(index)
         self.close_blocks()
         self.confirm_call()
         self.terminate()
@@ -116,6 +125,9 @@ class BlockReader(Reader[F]):
 
     def close(self) -> None:
         self.close_blocks()
+        if cut := self._cut:  # only now, so that the partial has the usage and the finish reason
+            message = f"the arguments of the tool call at part {cut.slot} are cut off"
+            raise StreamAssemblyError(message, rule="LW-1", part_index=cut.slot)
 
     def input_holder(self, kept: dict[str, Any]) -> dict[str, Any]:
         """The object in a provider-run block that has the `input` key."""

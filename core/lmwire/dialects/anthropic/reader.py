@@ -15,7 +15,7 @@ from lmwire.vocabulary.response import Usage
 _PARTS = {"text", "thinking", "redacted_thinking", "tool_use"}
 _INPUTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _DELTAS = {"text_delta", "thinking_delta", "signature_delta", "input_json_delta"}
-_PROVIDER_RUN = ("_tool_use", "_tool_result", "compaction", "container_upload")
+_PROVIDER_RUN = ("_tool_use", "_tool_result", "_tool_listing", "compaction", "container_upload")
 
 
 class AnthropicReader(BlockReader[wire.Event]):
@@ -39,6 +39,8 @@ class AnthropicReader(BlockReader[wire.Event]):
         elif kind == "content_block_start":
             self._start_block(event.index, event.content_block or {})
         elif kind == "content_block_stop":
+            if event.incomplete:
+                self.cut_block(event.index)
             self.close_block(event.index)
         elif kind == "message_start":
             self._start_message(event.message or wire.Message())
@@ -60,6 +62,9 @@ class AnthropicReader(BlockReader[wire.Event]):
         if body.content is not None or body.stop_reason:
             self.start(body.id, body.model)
             self._read_message(body)
+            for index, raw in enumerate(body.incomplete_content or (), len(self.blocks)):
+                self._start_block(index, {**raw, "type": raw["type"].removeprefix("incomplete_")})
+                self.cut_block(index)
             self.stop_body(body.stop_reason)
 
     def knows(self, frame: dict[str, Any]) -> bool:
@@ -128,6 +133,8 @@ class AnthropicReader(BlockReader[wire.Event]):
             block = self.open_call(index, content.id, content.name, content.input)
             if content.caller and content.caller.get("type") != "direct":
                 self.keep("caller", content.caller, block.slot)
+            if content.toolset_name:
+                self.keep("toolset", {"toolset_name": content.toolset_name}, block.slot)
             return
         block = self.open_block(index)
         if kind == "redacted_thinking":

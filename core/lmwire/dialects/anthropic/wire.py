@@ -38,6 +38,7 @@ class Block(Struct):
     name: str | None = None
     input: Any = None
     caller: dict[str, Any] | None = None
+    toolset_name: str | None = None
     citations: list[Citation] | None = None
 
 
@@ -63,6 +64,7 @@ class Message(Struct):
     stop_reason: str | None = None
     usage: Counts | None = None
     container: dict[str, Any] | None = None
+    incomplete_content: list[dict[str, Any]] | None = None
     error: Any = None
 
 
@@ -73,5 +75,6 @@ class Event(Struct, gc=False):
     content_block: dict[str, Any] | None = None
     message: Message | None = None
     usage: Counts | None = None
+    incomplete: bool | None = None
     error: Any = None
     request_id: str | None = None
