@@ -83,6 +83,12 @@ def test_done_does_not_finish_a_choice_when_only_another_has_finished():
     assert run("openai_chat", body)[0].error.rule == "LW-2"
 
 
+@pytest.mark.parametrize("end", [[], [ending(index=0)], [ending(index=3)]])
+def test_fragments_numbered_as_choices_do_not_pass_for_a_short_answer(end):
+    frames = [{"choices": [{"index": n, "delta": {"content": "a"}}]} for n in range(3)]
+    assert run("openai_chat", sse(*frames, *end, DONE))[0].error.rule == "LW-2"
+
+
 @pytest.mark.parametrize("word", ["null", "None", "unspecified"])
 def test_a_word_for_null_is_no_finish_reason(word):
     assert run("openai_chat", sse(chunk(word, content="a")))[0].error.rule == "LW-2"

@@ -25,7 +25,8 @@ class ChatReader(Reader[wire.Chunk]):
         self._calls = Calls(self)
         self._id: object = object()
         self._began_at: int | None = None  # the frame; -1 once ids have proved unstable
-        self._whole = self._thinks_plainly = self._other_finished = False
+        self._whole = self._thinks_plainly = False
+        self._others: dict[int, bool] = {}  # the other choices, and whether each has finished
         self._message: wire.Delta | None = None  # that stood in for the deltas
         self._details: list[tuple[dict[str, Any], list[str]]] = []
         self._sources: list[Any] = []
@@ -36,8 +37,7 @@ class ChatReader(Reader[wire.Chunk]):
             self._read_extras(chunk)
         for choice in chunk.choices or ():
             if choice.index:
-                self.skip(f"choices[{choice.index}]", "choice")
-                self._other_finished |= bool(choice.finish_reason)
+                self._pass_over(choice.index, bool(choice.finish_reason))
                 continue
             if chunk.id != self._id:
                 self._identify(chunk, choice)
@@ -86,8 +86,8 @@ class ChatReader(Reader[wire.Chunk]):
         )
 
     def close(self) -> None:
-        if self._other_finished and self.finish_reason is None:
-            raise StreamAssemblyError("another choice finished, but not the first", rule="LW-2")
+        if self._others and not self._whole:
+            self._check_choices()
         self._calls.close()
         for slot, pieces in self._custom.values():
             if self.finish_reason not in ("length", "content_filter"):
@@ -97,6 +97,17 @@ class ChatReader(Reader[wire.Chunk]):
         if any(entry.get("signature") or entry.get("data") for entry, _ in self._details):
             details = [{**e, _text_key(e): "".join(t)} if t else e for e, t in self._details]
             self.keep("reasoning_details", {"details": details})
+
+    def _pass_over(self, index: int, finished: bool) -> None:
+        self.skip(f"choices[{index}]", "choice")
+        self._others[index] = finished or self._others.get(index, False)
+
+    def _check_choices(self) -> None:
+        """Some servers give each fragment the next `index`, so choice 0 is not the answer."""
+        unfinished = [*self._others.values()].count(False)
+        if self.finish_reason is None or (self.terminated and unfinished > 1):
+            message = "the answer is spread over choices that did not finish"
+            raise StreamAssemblyError(message, rule="LW-2")
 
     def _identify(self, chunk: wire.Chunk, choice: wire.Choice) -> None:
         if self._began_at is None:
