@@ -5,44 +5,9 @@ import random
 import struct
 from zlib import crc32
 
-WORDS = [
-    "the",
-    "of",
-    "and",
-    "a",
-    "to",
-    "in",
-    "is",
-    "that",
-    "it",
-    "for",
-    "as",
-    "with",
-    "was",
-    "on",
-    "be",
-    "by",
-    "at",
-    "this",
-    "have",
-    "from",
-    "or",
-    "tide",
-    "harbour",
-    "estuary",
-    "sailors",
-    "measure",
-    "strongly",
-    "currents",
-    "moon's",
-    "pull",
-    "twice",
-    "daily",
-    "café",
-    "3.14",
-    "(roughly)",
-    "shelf",
-]
+PROSE = """the of and a to in is that it for as with was on be by at this have from or tide harbour
+estuary sailors measure strongly currents moon's pull twice daily café 3.14 (roughly) shelf"""
+WORDS = PROSE.split()
 
 
 def tokens(count, seed=0):

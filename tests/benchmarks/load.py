@@ -45,6 +45,7 @@ async def answer_together(reader, writer):
     await turn.wait()
     for piece in pieces[3 : {"transport": 8, "aborted": 8}.get(fate(n))]:
         writer.write(piece)
+        await writer.drain()  # raises once the client has left
         await asyncio.sleep(0)
     if fate(n) == "aborted":
         await reader.read()
