@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from lmwire import Adaptation, Config, Failure, Message, Request
 from lmwire.framing.choose import BOM
+from lmwire_adapters.raw_body import split_head
 from lmwire_adapters.recognise import recognise
 from lmwire_adapters.source import Head
 
@@ -90,8 +91,7 @@ def load(file: str | os.PathLike[str] | bytes, dialect: str | None = None) -> li
     """
     data = file if isinstance(file, bytes) else Path(file).read_bytes()
     if not is_recording(data):
-        reads = [(0.0, data[at : at + _READ_SIZE]) for at in range(0, len(data), _READ_SIZE)]
-        return [Exchange(dialect or recognise(data), head=Head(200, {}), reads=reads)]
+        return [_raw_exchange(data, dialect)]
     exchanges: dict[int, Exchange] = {}
     for number, line in _lines(data):
         if isinstance(line, RequestLine):
@@ -104,6 +104,14 @@ def load(file: str | os.PathLike[str] | bytes, dialect: str | None = None) -> li
     if not exchanges:
         raise ValueError("the recording holds no request")
     return list(exchanges.values())
+
+
+def _raw_exchange(data: bytes, dialect: str | None) -> Exchange:
+    head, body = split_head(data)
+    if head.status >= 300:  # an error, whatever its body is, and every dialect reads it alike
+        dialect = dialect or "openai_chat"
+    reads = [(0.0, body[at : at + _READ_SIZE]) for at in range(0, len(body), _READ_SIZE)]
+    return Exchange(dialect or recognise(body), head=head, reads=reads)
 
 
 def _lines(data: bytes) -> list[tuple[int, Any]]:

@@ -115,3 +115,23 @@ def test_ctrl_c():
             assert process.stdout.read(3) == b"Low"
             process.send_signal(signal.SIGINT)
             assert (process.communicate(), process.returncode) == ((b"\n", b"interrupted\n"), 130)
+
+
+@pytest.mark.parametrize(
+    ("saved", "out", "err"),
+    [
+        (
+            b"HTTP/1.1 100 Continue\r\n\r\nHTTP/2 200 \r\nserver: x\r\n\r\n"
+            b'{"message":{"content":"Low"},"done":true,"done_reason":"stop"}\n',
+            "Low\n",
+            "done: stop",
+        ),
+        (b"HTTP/1.1 502 Bad Gateway\nX-Request-Id: r1\n\n<html>\n", "", "HTTP 502, request r1"),
+    ],
+)
+def test_what_curl_i_saves(lmwire, saved, out, err):
+    status, *printed = lmwire("replay", saved)
+    assert printed[0] == out and err in printed[1]
+    with spawn("replay", "-") as process:
+        piped = [text.decode() for text in process.communicate(saved)]
+    assert (piped, process.returncode) == (printed, status)

@@ -13,6 +13,7 @@ from lmwire import PreparedRequest, Request, StreamWriter, stream_writer
 from lmwire_adapters import Head, Replay, SyncStream, stream_sync
 from lmwire_adapters.cli.options import add_stream_options, output_form, stream_options
 from lmwire_adapters.cli.show import complain, emit_escaped, show
+from lmwire_adapters.raw_body import split_head
 from lmwire_adapters.recognise import recognise_opening
 from lmwire_adapters.recording import Exchange, is_recording
 
@@ -63,16 +64,18 @@ def _from_stdin(args: argparse.Namespace) -> "Replay | _Pipe":
             break
         if len(opening) < 1 << 16 or len(opening) > 2 * tried:  # trying costs the whole opening
             tried = len(opening)
-            if opening.strip() and (dialect := args.dialect or recognise_opening(bytes(opening))):
-                return _Pipe(dialect, chain([bytes(opening)], reads))
+            head, body = split_head(bytes(opening))
+            begun = not b"HTTP/".startswith(body.lstrip()[:5])  # rather than blank, or a head
+            if begun and (dialect := args.dialect or recognise_opening(body)):
+                return _Pipe(dialect, head, chain([body], reads))
     return Replay(bytes(opening) + b"".join(reads), args.dialect, pace=args.pace)
 
 
 class _Pipe:
     retryable = False
 
-    def __init__(self, dialect: str, reads: Iterator[bytes]) -> None:
-        self.provider, self._reads = dialect, reads
+    def __init__(self, dialect: str, head: Head, reads: Iterator[bytes]) -> None:
+        self.provider, self._head, self._reads = dialect, head, reads
         self.exchanges = [Exchange(dialect)]
 
     def prepare(self, request: Request, stream: bool) -> PreparedRequest:
@@ -80,4 +83,4 @@ class _Pipe:
 
     @contextmanager
     def open(self, prepared: PreparedRequest) -> Iterator[tuple[Head, Iterator[bytes]]]:
-        yield Head(200, {}), self._reads
+        yield self._head, self._reads
