@@ -233,3 +233,9 @@ def test_how_long_a_retry_waits():
 def test_a_call_that_is_not_streamed():
     source = Scripted([b'{"choices": [{"message": {"content": "Hi"}}]}'])
     assert complete_sync(REQUEST, source).text == anyio.run(complete, REQUEST, source).text == "Hi"
+
+
+def test_requirements_given_as_an_iterator_guard_a_retry_too():
+    source = Scripted([Head(503, {}), b""], chat_reads("secret"))
+    options = {"requirements": map(Forbid, ["secret"]), "retries": Retry(backoff=0)}
+    assert [error.code for error in consume("sync", source, **options)[1]] == ["rejected"]

@@ -65,6 +65,8 @@ class Run:
         self.reading = self.closed = False
         self.waiting = False  # the consumer is suspended in a read or a step
         self.cause: BaseException | None = None
+        # Every attempt needs them, and an iterator would leave the second one unguarded.
+        options["requirements"] = tuple(options.get("requirements") or ())
         gated = any(options.get(key) for key in ("chunking", "requirements", "hold"))
         self.outbox = Outbox(self.id, hooks, gated, world)
         self._options, self._on_reject = options, on_reject
