@@ -2,25 +2,25 @@
 
 import os
 import re
+from collections.abc import Iterable
 from urllib.parse import SplitResult, urlsplit
 
 from lmwire import NotConfiguredError, PreparedRequest, Provider, get_provider
 
 CONNECT_TIMEOUT = 10.0
 IDLE_TIMEOUT = 600.0  # reasoning models can be silent for minutes
-_PLACEHOLDER = re.compile(r"\{(\w+)(?::([^}]*))?\}")
+_PLACEHOLDER = re.compile(r"\{([\w|]+)(?::([^}]*))?\}")
 _SHORTEST_SECRET = 8  # shorter keys are stand-ins, such as "EMPTY", that may occur in any text
 
 
 class HttpSource:
     def __init__(self, provider: str | Provider, base_url: str | None, api_key: str | None) -> None:
         self.provider = get_provider(provider)
-        home, missing = _fill(self.provider.base_url)
-        if base_url is None and home is None:
-            hint = f" or set {missing}" if missing else ""
-            raise NotConfiguredError(f"{self.provider.name} needs an address: pass base_url{hint}")
-        self._base = _split(base_url or home or "")
-        self._at_home = home is not None and _origin(self._base) == _origin(urlsplit(home))
+        self._base = _split(base_url, "base_url") if base_url else _home(self.provider)
+        try:
+            self._at_home = _origin(self._base) == _origin(_home(self.provider))
+        except NotConfiguredError:
+            self._at_home = False
         self._given_key = api_key
         self.address = _origin(self._base)[1:]
 
@@ -38,8 +38,7 @@ class HttpSource:
         """A key from the environment is for the provider's own host alone."""
         if self._given_key is not None:
             return self._given_key.strip()
-        variables = self.provider.key_variables if self._at_home else ()
-        return next(filter(None, (os.environ.get(name, "").strip() for name in variables)), None)
+        return _variable(self.provider.key_variables) if self._at_home else None
 
     def _url(self, prepared: PreparedRequest) -> str:
         path, _, query = prepared.path.partition("?")
@@ -61,20 +60,29 @@ class HttpSource:
         return prepared.headers
 
 
-def _fill(template: str | None) -> tuple[str | None, str | None]:
-    """A row's address with its `{VARIABLE:default}`s filled in, or the variable that is unset."""
-    for name, default in _PLACEHOLDER.findall(template or ""):
-        if not (os.environ.get(name) or default):
-            return None, name
-    if template is None:
-        return None, None
-    return _PLACEHOLDER.sub(lambda m: (os.environ.get(m[1]) or m[2]).rstrip("/"), template), None
+def _home(provider: Provider) -> SplitResult:
+    """The row's own address, filled in from the environment. Raises if it has none."""
+    need = f"{provider.name} needs an address: pass base_url"
+
+    def fill(found: re.Match[str]) -> str:
+        if value := _variable(found[1].split("|")) or found[2]:
+            return value.rstrip("/")
+        raise NotConfiguredError(f"{need} or set {found[1]}")
+
+    if provider.base_url is None:
+        raise NotConfiguredError(need)
+    url = _split(_PLACEHOLDER.sub(fill, provider.base_url), provider.base_url)
+    return url._replace(netloc=provider.hosts.get(url.netloc, url.netloc))
 
 
-def _split(url: str) -> SplitResult:
-    parts = urlsplit(url)
+def _variable(names: Iterable[str]) -> str | None:
+    return next(filter(None, (os.environ.get(name, "").strip() for name in names)), None)
+
+
+def _split(url: str, origin: str) -> SplitResult:
+    parts = urlsplit(url.strip())
     if parts.scheme not in ("http", "https") or not parts.hostname:
-        raise NotConfiguredError("base_url must begin with http:// or https:// and name a host")
+        raise NotConfiguredError(f"{origin} must begin with http:// or https:// and name a host")
     return parts
 
 

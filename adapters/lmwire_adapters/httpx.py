@@ -22,6 +22,18 @@ def _client_options() -> dict[str, Any]:
     return {"verify": httpx.create_ssl_context(), "limits": limits}
 
 
+class _Closer:
+    """A trace hook. httpx leaves the socket open when asyncio cancels its own cleanup."""
+
+    socket: Any = None
+
+    async def __call__(self, event: str, info: dict[str, Any]) -> None:
+        if event == "connection.connect_tcp.complete":
+            self.socket = info["return_value"]
+        elif event == "http11.response_closed.failed" and self.socket is not None:
+            await self.socket.aclose()
+
+
 class HttpxSource(HttpSource):
     """Reuse it: it keeps its connections. A `client` that is passed in stays yours to close."""
 
@@ -69,7 +81,9 @@ class HttpxSource(HttpSource):
     ) -> AsyncIterator[tuple[Head, AsyncIterator[bytes]]]:
         client = self._client or await self._own_async.get()
         request = self._build(client, prepared, is_async=True)
+        request.extensions["trace"] = closer = _Closer()
         response = await client.send(request, stream=True, follow_redirects=False)
+        closer.socket = response.extensions.get("network_stream")
         try:
             yield Head(response.status_code, response.headers), response.aiter_bytes()
         finally:

@@ -36,7 +36,7 @@ class Quirks(Struct, frozen=True, kw_only=True):
 
 
 class Provider(Struct, frozen=True):
-    """`base_url` may hold `{VARIABLE}` or `{VARIABLE:default}`, which the sources fill in."""
+    """`base_url` may hold `{VARIABLE}` or `{VARIABLE|OTHER:default}`, which the sources fill in."""
 
     name: str
     dialect: str
@@ -47,6 +47,7 @@ class Provider(Struct, frozen=True):
     headers: Mapping[str, str] = {}  # sent with every request, and recorded: never a credential
     quirks: Quirks = Quirks()
     model_quirks: Mapping[str, Quirks] = {}  # in place of `quirks`, by how a model's name starts
+    hosts: Mapping[str, str] = {}  # in place of a host that filling in `base_url` gives
 
     def __hash__(self) -> int:
         return hash((self.name, self.dialect, self.base_url))
@@ -105,16 +106,21 @@ _ROWS = (
     Provider(
         "vertex",
         "gemini",
-        "https://aiplatform.googleapis.com/v1beta1"
+        "https://{GOOGLE_CLOUD_LOCATION:global}-aiplatform.googleapis.com/v1beta1"
         "/projects/{GOOGLE_CLOUD_PROJECT}/locations/{GOOGLE_CLOUD_LOCATION:global}",
         ("GOOGLE_OAUTH_ACCESS_TOKEN", "CLOUDSDK_AUTH_ACCESS_TOKEN"),
         trace_name="gcp.vertex_ai",
         quirks=Quirks(publisher="google", fields=_lacks("store", "service_tier")),
+        hosts={
+            "global-aiplatform.googleapis.com": "aiplatform.googleapis.com",
+            "us-aiplatform.googleapis.com": "aiplatform.us.rep.googleapis.com",
+            "eu-aiplatform.googleapis.com": "aiplatform.eu.rep.googleapis.com",
+        },
     ),
     Provider(
         "bedrock",
         "bedrock",
-        "https://bedrock-runtime.{AWS_REGION:us-east-1}.amazonaws.com",
+        "https://bedrock-runtime.{AWS_REGION|AWS_DEFAULT_REGION:us-east-1}.amazonaws.com",
         ("AWS_BEARER_TOKEN_BEDROCK",),
         trace_name="aws.bedrock",
     ),

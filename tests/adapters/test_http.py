@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 import lmwire
 from lmwire import ImagePart, Message, Provider
-from lmwire_adapters import Head, Record, Replay, Retry, complete, complete_sync
+from lmwire_adapters import Head, Record, Replay, Retry, complete, complete_sync, stream
 from lmwire_adapters.aiohttp import AiohttpSource
 from lmwire_adapters.httpx import HttpxSource
 from tests.adapters.fakes import consume, http_server
@@ -70,7 +70,6 @@ def test_a_refused_connection(ask):
 @pytest.mark.parametrize("ending", [["drop"], [0.2, "reset"]])
 def test_a_connection_lost_mid_body(ask, ending):
     async def slow(stream_id, event):
-
         await anyio.sleep(0.05)
 
     with http_server([READS[0], 0.02, READS[1], *ending]) as server:
@@ -150,7 +149,6 @@ def test_a_clients_own_signing_stands_in_for_the_key():
         return await handler(sign(request))
 
     async def with_aiohttp(row):
-
         async with aiohttp.ClientSession(middlewares=[sign_too]) as session:
             await complete(REQUEST, AiohttpSource(row, session=session))
             assert not session.closed
@@ -228,3 +226,41 @@ def test_addresses(monkeypatch):
         HttpxSource("azure")
     with pytest.raises(lmwire.NotConfiguredError, match="http://"):
         HttpxSource("openai", base_url="localhost:8080")
+
+
+@pytest.mark.parametrize(
+    ("provider", "variable", "value", "host"),
+    [
+        ("vertex", "GOOGLE_CLOUD_LOCATION", "", "aiplatform"),
+        ("vertex", "GOOGLE_CLOUD_LOCATION", "europe-west4", "europe-west4-aiplatform"),
+        ("vertex", "GOOGLE_CLOUD_LOCATION", "eu", "aiplatform.eu.rep"),
+        ("bedrock", "AWS_DEFAULT_REGION", "eu-west-1", "bedrock-runtime.eu-west-1"),
+    ],
+)
+def test_the_host_follows_the_region(monkeypatch, provider, variable, value, host):
+    monkeypatch.setenv("GOOGLE_CLOUD_PROJECT", "p")
+    monkeypatch.delenv("AWS_REGION", raising=False)
+    monkeypatch.setenv(variable, value)
+    assert HttpxSource(provider).address[0].rsplit(".", 2)[0] == host
+
+
+@pytest.mark.parametrize("make", [HttpxSource, AiohttpSource])
+@pytest.mark.parametrize("leaves", [True, False], ids=["break", "cancel"])
+def test_a_cancelled_cleanup_still_closes_the_connection(make, leaves):
+    async def read(source, started):
+        async with stream(REQUEST, source) as handle:
+            async for _ in handle:
+                started.set()
+                if leaves:
+                    break
+
+    async def main(server):
+        async with make("openai_chat", base_url=server.url) as source:
+            task = asyncio.create_task(read(source, started := asyncio.Event()))
+            await started.wait()
+            while task.cancel():
+                await asyncio.sleep(0)
+            assert await asyncio.to_thread(server.client_left.wait, 5)
+
+    with http_server([READS[0], "stall"]) as server:
+        asyncio.run(main(server))
