@@ -25,6 +25,7 @@ OFF, HIGH = Reasoning("off"), Reasoning("high")
 CALL = Message.assistant(ToolCallPart("1", "a", {}))
 IMAGE = ImagePart(data="AAAA")
 OWN = "additionalModelRequestFields"
+THINKING = "generationConfig.thinkingConfig.thinking"
 
 
 def ask(target, messages=(HI,), system="be brief", tools=TOOLS, **config):
@@ -63,6 +64,17 @@ SENT = [
     ("anthropic claude-sonnet-5", {"reasoning": OFF}, "thinking", {"type": "disabled"}, None),
     ("anthropic claude-opus-4-6", {"reasoning": OFF}, "thinking", None, None),
     ("anthropic claude-fable-5", {"reasoning": OFF}, "output_config.effort", "low", "substituted"),
+    ("anthropic claude-opus-5-5", {"reasoning": OFF}, "output_config.effort", "low", "substituted"),
+    ("anthropic claude-opus-4-6", {"reasoning": Reasoning("xhigh")},
+     "output_config.effort", "high", "clamped"),
+    ("gemini gemini-3.1-pro", {"reasoning": OFF}, f"{THINKING}Level", "low", "substituted"),
+    ("gemini gemini-3.7-flash", {"reasoning": OFF}, f"{THINKING}Level", "low", "substituted"),
+    ("gemini gemini-3-flash", {"reasoning": OFF}, f"{THINKING}Level", "minimal", "substituted"),
+    ("gemini gemini-2.5-pro", {"reasoning": OFF}, f"{THINKING}Budget", 1024, "substituted"),
+    ("gemini gemini-2.5-flash", {"reasoning": Reasoning("max")},
+     f"{THINKING}Budget", 24576, "clamped"),
+    ("bedrock openai.gpt-oss-20b", {"reasoning": HIGH}, OWN, {"reasoning_effort": "high"}, None),
+    ("bedrock us.openai.gpt-5.5", {"reasoning": OFF}, OWN, {"reasoning": {"effort": "none"}}, None),
     ("anthropic claude-opus-4-7", {"temperature": 0}, "temperature", None, "dropped"),
     ("anthropic", {"temperature": 1.5}, "temperature", 1, "clamped"),
     ("anthropic claude-opus-4-7", {"reasoning": Reasoning("low", summary="concise")},

@@ -11,11 +11,11 @@ from lmwire.errors import UnsupportedFeatureError
 from lmwire.providers import Provider, Quirks
 from lmwire.requests.prepare import prepare
 from lmwire.vocabulary.parts import (
+    AudioPart,
     CitationPart,
     ContinuationState,
     DataPart,
     ImagePart,
-    MediaPart,
     TextPart,
     ThinkingPart,
     ToolCallPart,
@@ -62,7 +62,7 @@ def test_state_goes_back_in_order_and_to_its_own_dialect_only(case):
         try:
             sent = leaves(body_of(dialect, message, reply))
         except UnsupportedFeatureError:
-            assert message.first(MediaPart) and dialect != "gemini"
+            assert message.first(AudioPart) and not message.text and dialect != "gemini"
             continue
         if dialect == case["dialect"]:
             assert in_order(of_parts, sent) and in_order(of_message, sent)
@@ -167,6 +167,28 @@ def test_a_reasoning_item_is_never_last_and_can_go_back_raw():
     assert item["summary"][0]["text"] == "hm" and following["role"] == "assistant"
     row = Provider("open", "openai_responses", quirks=Quirks(thinking_field="content"))
     assert body_of(row, message)["input"][1]["content"][0]["text"] == "hm"
+
+
+def test_a_reasoning_id_never_goes_before_a_message_that_has_none():
+    kept = ContinuationState("openai", "reasoning_item", {"id": "rs", "encrypted_content": "e"})
+    thought = ThinkingPart("", (kept,))
+    message = Message.assistant([thought, thought, "yes", thought, ToolCallPart("1", "f", {})])
+    items = [item for item in body_of("openai", message)["input"] if "summary" in item]
+    assert [item.get("id") for item in items] == [None, None, "rs"]
+    assert [item["encrypted_content"] for item in items] == ["e"] * 3
+
+
+@pytest.mark.parametrize("provider", ["openai", "openai_chat", "anthropic", "bedrock"])
+def test_an_answers_image_is_shown_after_its_results_and_its_speech_goes_as_text(provider):
+    media = ImagePart(data="IMAGE"), AudioPart(data="AUDIO")
+    answer = Message.assistant(["said", *media, ToolCallPart("1", "f", {})])
+    messages = [HI, answer, Message.tool("1", "result"), Message.user("again")]
+    prepared = prepare(provider, Request("m", messages, tools=[FunctionTool("f")]))
+    sent = re.findall(r'said|"result"|\[assistant]|IMAGE|AUDIO|again', prepared.body.decode())
+    assert sent == ["said", '"result"', "[assistant]", "IMAGE", "again"]
+    assert [a.action for a in prepared.adaptations[-2:]] == ["substituted", "dropped"]
+    with pytest.raises(UnsupportedFeatureError, match="audio"):
+        body_of(provider, Message.assistant(media[1]))
 
 
 def answer_item(kind, output):

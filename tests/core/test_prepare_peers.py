@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from lmwire import Message, Request, to_dict
@@ -132,6 +132,11 @@ MODELS = {
     "anthropic": ["claude-sonnet-4-5", "claude-opus-4-6", "claude-3-5-haiku", "m"],
     "gemini": ["gemini-2.5-flash", "gemini-3-pro"],
 }
+LACKED_EFFORTS = {  # which lm15 sends, and the model rejects
+    "claude-opus-4-6": ["xhigh"],
+    "gemini-2.5-flash": ["max"],
+    "gemini-3-pro": ["off", "minimal", "medium"],
+}
 
 
 def without_our_additions(value):
@@ -148,6 +153,8 @@ def without_our_additions(value):
 @given(data=st.data())
 def test_bodies_agree_with_lm15(lm15, provider, data):
     request, stream = data.draw(requests(MODELS[provider])), data.draw(st.booleans())
+    reasoning = request.config.reasoning
+    assume(not reasoning or reasoning.effort not in LACKED_EFFORTS.get(request.model, ()))
     ours, theirs = attempt(provider, request, stream), lm15(provider, request, stream)
     if isinstance(ours, Exception):
         assert not theirs["ok"] or ours.feature == "config.tool_choice.parallel"

@@ -2,8 +2,8 @@
 
 from lmwire.requests.draft import Draft
 from lmwire.requests.models import (
-    claude_always_thinks,
     claude_ceiling,
+    claude_efforts,
     claude_is_adaptive,
     claude_rejects_sampling,
     claude_thinks_unasked,
@@ -13,7 +13,6 @@ from lmwire.vocabulary.request import THINKING_BUDGETS
 
 _LEAST_BUDGET = THINKING_BUDGETS["minimal"]
 _VISIBLE_TOKENS = 16_384
-_ADAPTIVE_EFFORTS = ("low", "medium", "high", "xhigh", "max")
 
 
 def drop_rejected_sampling(draft: Draft) -> None:
@@ -27,8 +26,7 @@ def put_thinking(draft: Draft, within: str = "") -> int:
     """Returns the thinking budget, or 0 if there is none."""
     model = draft.request.model
     adaptive = claude_is_adaptive(model)
-    off = () if claude_always_thinks(model) else ("off",)
-    effort = take_effort(draft, (*off, *_ADAPTIVE_EFFORTS) if adaptive else EFFORTS)
+    effort = take_effort(draft, claude_efforts(model) if adaptive else EFFORTS)
     if effort == "off" and claude_thinks_unasked(model):
         draft.put(f"{within}thinking.type", "disabled")
     if effort is None or effort == "off":

@@ -125,12 +125,15 @@ class _History:
         self._id_fits = re.compile(draft.quirks.call_id or accepts.call_id).fullmatch
         self._ids: set[str] = set()
         self._calls: dict[str, tuple[ToolCallPart, int]] = {}  # the latest call with each given id
+        self._images: list[Any] = []  # of an answer, waiting for a user turn to show them
 
     def turns(self) -> list[Turn]:
         turns = []
         for index, message in enumerate(self._draft.request.messages):
             role, own = message.role, message.continuation and self._own(message.continuation)
             parts: list[Any] = [*message.parts]
+            if self._images and role != "tool":  # results must come straight after their calls
+                turns.append(self._show_images(index - 1))
             first = parts[0]
             bare = type(first) is TextPart and len(parts) == 1 and not (own or first.continuation)
             if bare and role != "developer" and first.text and not first.text.isspace():
@@ -145,6 +148,8 @@ class _History:
                 role, parts = "user", self._instruction(message)
             if parts:
                 turns.append(Turn(index, role, parts, own))
+        if self._images:
+            turns.append(self._show_images(index))
         if not turns:
             self._draft.refuse("messages", "they are all empty")
         return turns
@@ -205,7 +210,23 @@ class _History:
             return None if blank and not part.continuation else part
         if kind is ToolCallPart:
             return self._call(part)
-        return _as_text(part) if kind is DataPart else self._media(part, "assistant")
+        return _as_text(part) if kind is DataPart else self._answer_media(part, message)
+
+    def _answer_media(self, part: Any, message: Message) -> Any:
+        """Models make images and speech that most wires do not take back as the assistant's."""
+        field = f"messages[*].parts[{part.type}]"
+        if part.type not in self._accepts.media.get("assistant", ()):
+            if part.type == "image":
+                self._images.append(self._media(part, "user"))
+                reason = "an answer's images go back in a user turn that is marked [assistant]"
+                return self._draft.adapt(field, "substituted", reason, "assistant", "user")
+            if part.type == "audio" and message.text.strip():
+                return self._draft.adapt(field, "dropped", "a spoken answer goes back as its text")
+        return self._media(part, "assistant")
+
+    def _show_images(self, index: int) -> Turn:
+        images, self._images = self._images, []
+        return Turn(index, "user", [TextPart("[assistant]"), *images])
 
     def _call(self, call: ToolCallPart) -> ToolCallPart:
         """An id that is repeated, or that the wire would reject, is respelled for this request.

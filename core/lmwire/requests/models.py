@@ -39,8 +39,12 @@ def claude_thinks_unasked(model: str) -> bool:
     return (_claude_version(model) or (0, 0)) >= (5, 0)
 
 
-def claude_always_thinks(model: str) -> bool:
-    return bool(re.search("claude-(fable|mythos)", model))
+def claude_efforts(model: str) -> tuple[str, ...]:
+    """Of one that is adaptive."""
+    version = _claude_version(model) or _NEWEST
+    always = re.search("fable|mythos", model) or (version >= (5, 5) and "haiku" not in model)
+    off = () if always else ("off",)
+    return (*off, "low", "medium", "high", *(("xhigh",) if version >= (4, 7) else ()), "max")
 
 
 def claude_rejects_sampling(model: str) -> bool:
@@ -49,6 +53,16 @@ def claude_rejects_sampling(model: str) -> bool:
 
 def gemini_has_levels(model: str) -> bool:
     return (_version("gemini", model) or (0, 0)) >= (3, 0)
+
+
+def gemini_efforts(model: str) -> tuple[str, ...]:
+    version, pro = _version("gemini", model) or (0, 0), "-pro" in model
+    middle = ("low", "medium", "high")
+    if not gemini_has_levels(model):  # Pro cannot stop thinking, and only Pro takes max's budget
+        return ("minimal", *middle, "xhigh", "max") if pro else ("off", "minimal", *middle, "xhigh")
+    if pro and version == (3, 0):
+        return ("low", "high")
+    return middle if pro or version >= (3, 7) else ("minimal", *middle)
 
 
 def gemini_checks_signatures(model: str) -> bool:
@@ -61,4 +75,5 @@ def gpt_has_cache_marks(model: str) -> bool:
 
 def bedrock_family(model: str) -> str | None:
     """An application profile's ARN names no model, so it has no family."""
-    return next((name for name in ("claude", "nova-2", "nova", "gpt") if name in model), None)
+    families = ("claude", "nova-2", "nova", "gpt-oss", "gpt")
+    return next((name for name in families if name in model), None)

@@ -22,11 +22,7 @@ from lmwire.vocabulary.request import FunctionTool, Tool
 _MEDIA = dict.fromkeys(("image", "document", "video"), ("data", "url"))
 _ACCEPTS = Accepts(
     "bedrock",
-    {
-        "user": {**_MEDIA, "audio": ("data", "url")},
-        "tool": _MEDIA,
-        "assistant": {"image": ["data"]},
-    },
+    {"user": {**_MEDIA, "audio": ("data", "url")}, "tool": _MEDIA},
     "[a-zA-Z0-9_-]{1,64}",
     developer=False,
 )
@@ -64,6 +60,9 @@ def _put_model_fields(draft: Draft, family: str | None) -> None:
         if budget := put_thinking(draft, _OWN):
             draft.put("inferenceConfig.maxTokens", take_max_tokens(draft, budget))
     elif family == "gpt":
+        effort = take_effort(draft, ("off", "low", "medium", "high", "xhigh", "max"))
+        draft.put(_OWN + "reasoning.effort", "none" if effort == "off" else effort)
+    elif family == "gpt-oss":
         draft.put(_OWN + "reasoning_effort", take_effort(draft, ("low", "medium", "high")))
     elif family is not None:
         draft.put(_OWN + "inferenceConfig.topK", draft.take("top_k"))

@@ -13,14 +13,8 @@ from lmwire.requests.history import (
     state,
     system_text,
 )
-from lmwire.requests.models import gemini_checks_signatures, gemini_has_levels
-from lmwire.requests.settings import (
-    EFFORTS,
-    path_segment,
-    put_logprobs,
-    take_effort,
-    take_summary,
-)
+from lmwire.requests.models import gemini_checks_signatures, gemini_efforts, gemini_has_levels
+from lmwire.requests.settings import path_segment, put_logprobs, take_effort, take_summary
 from lmwire.requests.tools import declare, offer_tools
 from lmwire.vocabulary.parts import MediaPart, TextPart, ThinkingPart, ToolCallPart
 from lmwire.vocabulary.request import THINKING_BUDGETS, BuiltinTool, FunctionTool
@@ -86,13 +80,13 @@ def _model_path(draft: Draft) -> str:
 
 
 def _put_thinking(draft: Draft) -> None:
-    levels = gemini_has_levels(draft.request.model)
+    model = draft.request.model
     place = "generationConfig.thinkingConfig."
     if budget := draft.take("reasoning.thinking_budget"):
         draft.take("reasoning.effort")
         draft.put(place + "thinkingBudget", budget)
-    elif effort := take_effort(draft, ("minimal", "low", "medium", "high") if levels else EFFORTS):
-        if levels:
+    elif effort := take_effort(draft, gemini_efforts(model)):
+        if gemini_has_levels(model):
             draft.put(place + "thinkingLevel", effort)
         else:
             draft.put(place + "thinkingBudget", THINKING_BUDGETS.get(effort, 0))

@@ -54,6 +54,7 @@ def _image(part: Any) -> Json:
 def _answer(draft: Draft, turn: Turn) -> list[Json]:
     items: list[Json] = []
     message: Json = {}  # the last one, which the next text may join
+    fields: Json = {}  # from its state
     for part in turn.parts:
         kind = type(part)
         if kind is ToolCallPart:
@@ -63,9 +64,9 @@ def _answer(draft: Draft, turn: Turn) -> list[Json]:
         elif kind is ThinkingPart and (kept := state(part, "reasoning_item")):
             items.append(_reasoning(draft, part.text, kept))
         else:
-            phase = (part.continuation and state(part, "message_phase")) or {}
-            if not items or items[-1] is not message or message.get("phase") != phase.get("phase"):
-                items.append(message := {**_ANSWER, "content": [], **phase})
+            own = (part.continuation and state(part, "message_phase")) or {}
+            if not items or items[-1] is not message or own != fields:
+                items.append(message := {**_ANSWER, "content": [], **(fields := own)})
             said = {"type": "output_text", "text": part.text}
             refused = kind is RefusalPart
             message["content"].append(
@@ -73,7 +74,21 @@ def _answer(draft: Draft, turn: Turn) -> list[Json]:
             )
     if items[-1].get("type") == "reasoning":  # a turn cut short; some item must follow this one
         items.append({**_ANSWER, "content": [{"type": "output_text", "text": ""}]})
+    _unpair_reasoning(items)
     return items
+
+
+def _unpair_reasoning(items: list[Json]) -> None:
+    """OpenAI rejects a reasoning item's id unless the message after it has its own id too.
+
+    Encrypted reasoning needs none.
+    """
+    unpaired = False
+    for item in reversed(items):
+        if item.get("type") != "reasoning":
+            unpaired = item.get("type") == "message" and "id" not in item
+        elif unpaired and "encrypted_content" in item:
+            item.pop("id", None)
 
 
 def _reasoning(draft: Draft, text: str, kept: Json) -> Json:
