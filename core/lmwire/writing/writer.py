@@ -1,6 +1,6 @@
 """Canonical events in, a dialect's bytes out."""
 
-from typing import Any
+from typing import TypedDict, Unpack
 
 from msgspec.structs import replace
 
@@ -143,7 +143,15 @@ class StreamWriter(Layout):
         self.out.append(self.failure(self.error))
 
 
-def stream_writer(target: Target, **options: Any) -> StreamWriter:
+class _Options(TypedDict, total=False):
+    id: str | None
+    model: str | None
+    created: int
+    source: Target | None
+    limits: Limits
+
+
+def stream_writer(target: Target, **options: Unpack[_Options]) -> StreamWriter:
     """A writer for a dialect or a provider. The options are StreamWriter's."""
     dialect = _dialect(target)
     if dialect.writer is None:
