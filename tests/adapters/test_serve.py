@@ -158,6 +158,12 @@ def test_a_cut_and_a_stall(how, raised):
     assert run("openai_chat", body)[0].error.partial.text == "The capital"
 
 
+@pytest.mark.parametrize("code", ["429", "overloaded"])
+def test_a_code_that_no_client_would_recognise_is_refused(code):
+    with pytest.raises(ValueError, match="not a canonical code"):
+        Fault("fail", 0, code)
+
+
 def test_a_truncated_body_ends_cleanly():
     reply = post(ReplayApp([ANSWER], fault=Fault("truncate", 3)), PATHS["anthropic"])
     assert reply.content.count(b"\n\n") == 3

@@ -11,6 +11,7 @@ from msgspec import Struct
 from lmwire import (
     Config,
     ErrorDetail,
+    Failure,
     Loss,
     Message,
     Output,
@@ -39,6 +40,8 @@ class Fault(Struct, frozen=True):
     def __post_init__(self) -> None:
         if self.how not in ("cut", "truncate", "stall", "fail") or self.frame < 0:
             raise ValueError("a fault is cut, truncate, stall or fail, after 0 or more frames")
+        if Failure(self.code, "").exception().default_code != self.code:
+            raise ValueError(f"{self.code!r} is not a canonical code, such as server or rate_limit")
 
 
 class Ask(Struct, frozen=True):
