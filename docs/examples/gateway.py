@@ -4,11 +4,11 @@ import logging
 import os
 import time
 from collections.abc import AsyncIterator
-from typing import Literal
+from typing import Any, Literal
 
-from fastapi import FastAPI, HTTPException
-from fastapi.responses import Response, StreamingResponse
-from pydantic import BaseModel
+from fastapi import FastAPI
+from fastapi.responses import JSONResponse, Response, StreamingResponse
+from msgspec import Struct, convert
 
 from lmwire import Config, Forbid, LMWireError, Message, Request, TextPart, stream_writer
 from lmwire_adapters import stream
@@ -19,26 +19,32 @@ upstream = HttpxSource("anthropic", base_url=os.environ.get("UPSTREAM_URL"))
 no_keys = Forbid(r"sk-[\w-]{20,}")
 
 
-class Turn(BaseModel, extra="forbid"):
+class Turn(Struct, forbid_unknown_fields=True):
     role: Literal["system", "user", "assistant"]
     content: str
 
 
-class Chat(BaseModel, extra="forbid"):  # a setting that is not passed on is refused
+class Chat(Struct, forbid_unknown_fields=True):  # a setting that is not passed on is refused
     model: str
     messages: list[Turn]
     max_tokens: int | None = None
-    stream: bool = False
+    temperature: float | None = None
+    stream: bool | None = None
+    stream_options: Any = None  # usage is always sent
 
 
 @app.post("/v1/chat/completions")
-async def complete(chat: Chat) -> Response:
-    system = "\n\n".join(t.content for t in chat.messages if t.role == "system")
-    turns = [Message(t.role, (TextPart(t.content),)) for t in chat.messages if t.role != "system"]
+async def complete(body: dict[str, Any]) -> Response:
     try:
-        request = Request(chat.model, turns, system or None, config=Config(chat.max_tokens))
+        chat = convert(body, Chat)
+        system = "\n\n".join(t.content for t in chat.messages if t.role == "system")
+        turns = [
+            Message(t.role, (TextPart(t.content),)) for t in chat.messages if t.role != "system"
+        ]
+        config = Config(max_tokens=chat.max_tokens, temperature=chat.temperature)
+        request = Request(chat.model, turns, system or None, config=config)
     except ValueError as error:
-        raise HTTPException(422, str(error)) from None
+        return JSONResponse({"error": {"message": str(error)}}, 400)
     writer = stream_writer("openai_chat", source="anthropic", created=int(time.time()))
 
     async def relay() -> AsyncIterator[bytes]:

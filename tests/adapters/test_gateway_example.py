@@ -74,7 +74,15 @@ def test_a_request_that_is_refused_unsent_says_why(gateway, monkeypatch):
         ask("openai_chat", client)
 
 
+def test_the_usual_settings_pass(gateway):
+    options = {"temperature": 0, "stream": True, "stream_options": {"include_usage": True}}
+    with gateway("Hello") as client:
+        *_, last = client.chat.completions.create(model="m", messages=MESSAGES, **options)
+    assert last.usage.total_tokens == 3
+
+
 @pytest.mark.parametrize("options", [{"seed": 1}, {"max_tokens": 0}, {"messages": []}])
-def test_what_it_cannot_pass_on_is_refused(gateway, options):
-    with gateway("Hello") as client, pytest.raises(openai.UnprocessableEntityError):
+def test_what_it_cannot_pass_on_is_refused_by_name(gateway, options):
+    name = next(iter(options)).removesuffix("s")
+    with gateway("Hello") as client, pytest.raises(openai.BadRequestError, match=name):
         client.chat.completions.create(**{"model": "m", "messages": MESSAGES, **options})
