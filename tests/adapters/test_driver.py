@@ -239,3 +239,10 @@ def test_requirements_given_as_an_iterator_guard_a_retry_too():
     source = Scripted([Head(503, {}), b""], chat_reads("secret"))
     options = {"requirements": map(Forbid, ["secret"]), "retries": Retry(backoff=0)}
     assert [error.code for error in consume("sync", source, **options)[1]] == ["rejected"]
+
+
+def test_reading_on_after_text_was_dropped_raises():
+    with stream_sync(REQUEST, Scripted(chat_reads("a b")), chunking="word", hold=True) as handle:
+        assert next(texts := iter(handle)) == "a "
+    with pytest.raises(lmwire.Aborted):
+        next(texts)

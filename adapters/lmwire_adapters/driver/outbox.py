@@ -24,7 +24,7 @@ class Outbox:
         self.chunked = gated or bool(hooks)  # text comes from ChunkEvents rather than from deltas
         self._id, self._hooks, self._gated, self._world = id, tuple(hooks), gated, world
         self._chunks = 0
-        self._dropped = 0
+        self.dropped = 0  # characters that were released after the consumer had left
 
     def put(self, output: object) -> None:
         self.queue.append(output)
@@ -56,11 +56,11 @@ class Outbox:
 
     def seen_of(self, released: str) -> str:
         """The part of the released text that the consumer has been given."""
-        return released[: len(released) - self._dropped - self._queued_text()]
+        return released[: len(released) - self.dropped - self._queued_text()]
 
     def abandon(self) -> None:
         """The consumer has left. Hooks still hear how the stream ended, but of no more text."""
-        self._dropped += self._queued_text()
+        self.dropped += self._queued_text()
         items = list(self.queue)
         self.queue.clear()
         for item in items:

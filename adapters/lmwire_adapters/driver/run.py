@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from lmwire import (
+    Aborted,
     CleanupWarningEvent,
     CloseSource,
     Output,
@@ -131,6 +132,8 @@ class Run:
         error = self.machine.error
         if error is not None and (error.code != "rejected" or self._on_reject == "raise"):
             raise error.exception() from self.cause
+        if error is None and self.outbox.dropped:  # a quiet end would pass for the whole text
+            raise Aborted("the stream was closed before all of its text was read")
 
     async def close(self) -> None:
         """End the spans, then close the source and call the last hooks, whatever interrupts."""
