@@ -165,7 +165,9 @@ class _Take:
 
 
 def _secrets(source: object) -> list[bytes]:
-    return [secret.encode() for secret in getattr(source, "secrets", ())]
+    """Each also as the JSON writers that escape slashes would echo it."""
+    plain = [secret.encode() for secret in getattr(source, "secrets", ())]
+    return plain + [secret.replace(b"/", b"\\/") for secret in plain if b"/" in secret]
 
 
 def _masked(data: bytes, source: object) -> bytes:

@@ -98,3 +98,10 @@ def test_a_path_that_cannot_be_written_fails_before_sending(tmp_path):
 @each_case([case for case in HARD_CASES + RECORDINGS if case["expect"].get("outcome") == "done"])
 def test_the_dialect_is_recognised(case):
     assert recognise(case["path"].read_bytes()) == case["dialect"]
+
+
+def test_a_key_that_is_echoed_with_escaped_slashes_is_masked(file):
+    source = Scripted([Head(401, {}), rb'{"error": "bad key abc\/0123456789"}'])
+    source.secrets = ["abc/0123456789"]
+    consume("sync", Record(source, file))
+    assert "0123456789" not in file.read_text()
