@@ -243,6 +243,7 @@ def test_requirements_given_as_an_iterator_guard_a_retry_too():
 
 def test_reading_on_after_text_was_dropped_raises():
     with stream_sync(REQUEST, Scripted(chat_reads("a b")), chunking="word", hold=True) as handle:
-        assert next(texts := iter(handle)) == "a "
+        texts = iter(handle)
+        assert next(texts) == "a "
     with pytest.raises(lmwire.Aborted):
         next(texts)
