@@ -74,7 +74,9 @@ FRAGMENTED = pytest.mark.parametrize(
 
 
 @FRAGMENTED
-@pytest.mark.parametrize("arguments", ["", "12", ARGUMENTS[:12], '{"a":NaN}', ARGUMENTS * 2])
+@pytest.mark.parametrize(
+    "arguments", ["", "12", ARGUMENTS[:12], '{"a":NaN}', '{"a":1e999}', ARGUMENTS * 2]
+)
 def test_arguments_that_may_be_cut_are_never_repaired(dialect, arguments):
     error = run(dialect, call_stream(dialect, arguments, cut=True))[0].error
     assert (error.code, error.rule) == ("stream_assembly", "LW-1")

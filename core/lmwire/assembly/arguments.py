@@ -1,6 +1,7 @@
 """A tool call's arguments: parsed once, and never repaired."""
 
 import json
+from math import isfinite
 from typing import Any
 
 import msgspec
@@ -27,12 +28,14 @@ def _loads(text: str) -> Any:
     try:
         return msgspec.json.decode(text)
     except msgspec.DecodeError:
-        # A lone surrogate escape is JSON all the same. NaN is not.
-        return json.loads(text, parse_constant=_refuse)
+        # A lone surrogate escape is JSON all the same. NaN is not, and 1e999 has no float.
+        return json.loads(text, parse_constant=_finite, parse_float=_finite)
 
 
-def _refuse(constant: str) -> None:
-    raise ValueError(f"{constant} is not JSON")
+def _finite(text: str) -> float:
+    if not isfinite(number := float(text)):
+        raise ValueError("a number is not finite")
+    return number
 
 
 def _deeper(value: Any, limit: int) -> bool:

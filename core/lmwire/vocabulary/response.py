@@ -1,6 +1,6 @@
 """What a model answered."""
 
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar, overload
 
 import msgspec
 from msgspec import Struct
@@ -11,6 +11,7 @@ from lmwire.vocabulary.parts import CitationPart, ThinkingPart, ToolCallPart
 
 # "error" marks a response that is not finished: a partial or a snapshot.
 FinishReason = Literal["stop", "length", "tool_call", "content_filter", "pause", "error"]
+T = TypeVar("T")
 
 
 class Usage(Struct, frozen=True, gc=False):
@@ -100,6 +101,10 @@ class Response(Struct, frozen=True):
         except ValueError:
             return None
 
+    @overload
+    def parse_json(self, type: type[T]) -> T: ...
+    @overload
+    def parse_json(self, type: Any = Any) -> Any: ...
     def parse_json(self, type: Any = Any) -> Any:
         """The text parsed as JSON, and as `type` if one is given. Raises ValueError."""
         try:

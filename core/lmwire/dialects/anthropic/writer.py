@@ -22,6 +22,7 @@ class AnthropicWriter(StreamWriter):
         "thinking_signature": ("thinking",),
         "redacted_thinking": ("thinking",),
         "caller": ("call",),
+        "toolset": ("call",),
     }
     message_state = frozenset({"container", "server_block"})
     finish_words: ClassVar[FinishWords] = {
@@ -109,7 +110,8 @@ def _content(block: Block, whole: bool) -> dict[str, Any]:
         return state["block"]
     if block.kind == "call":
         input = block.raw_input if whole else {}
-        return {"type": "tool_use", "id": block.id, "name": block.name, "input": input, **state}
+        extras = known(caller=state.get("caller"), **state.get("toolset", {}))
+        return {"type": "tool_use", "id": block.id, "name": block.name, "input": input, **extras}
     if "redacted_thinking" in state:
         return {"type": "redacted_thinking", **state["redacted_thinking"]}
     if block.kind == "thinking":
