@@ -27,7 +27,18 @@ class AsyncResponseStream(Materializer):
             if event.type == "delta" and event.delta.type == "text":
                 yield event.delta.text
 
-    async def events(self) -> AsyncIterator[StreamEvent]:
+    def events(self) -> AsyncIterator[StreamEvent]:
+        return self._pull(shown=True)
+
+    async def response(self) -> Response:
+        await anext(self._pull(shown=False), None)
+        return self._result()
+
+    async def aclose(self) -> None:
+        """Release the source without draining it. An unfinished stream then has no response."""
+        await self._close(None, "was closed")
+
+    async def _pull(self, shown: bool) -> AsyncIterator[StreamEvent]:
         error = None
         while not self._closed:
             try:
@@ -36,17 +47,9 @@ class AsyncResponseStream(Materializer):
                 error = None if isinstance(caught, StopAsyncIteration) else caught
                 await self._close(error, "ended")
             else:
-                yield event
+                if shown:
+                    yield event
         self._raise_failure(error)
-
-    async def response(self) -> Response:
-        async for _ in self.events():
-            pass
-        return self._result()
-
-    async def aclose(self) -> None:
-        """Release the source without draining it. An unfinished stream then has no response."""
-        await self._close(None, "was closed")
 
     async def _close(self, error: BaseException | None, how: str) -> None:
         if self._stop(error, how) and hasattr(self._source, "aclose"):

@@ -249,7 +249,8 @@ class StreamMachine:
         self._out.append(CompletedEvent("done", text))
 
     def _fail(self, failure: Failure) -> None:
-        self.error = replace(failure, message=self._redact(failure.message))
+        code = failure.provider_code and self._redact(failure.provider_code)
+        self.error = replace(failure, message=self._redact(failure.message), provider_code=code)
         # These rules say that what arrived cannot be trusted even in part.
         void = failure.rule == "MAP-20" or (failure.rule, failure.code) == ("MAP-9", "provider")
         partial = None if void or self._error_body is not None else self.snapshot()

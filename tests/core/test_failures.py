@@ -118,6 +118,7 @@ def test_an_echoed_key_is_masked():
         (502, b"x" * 110 + key.encode()),
     ):
         assert "sk-" not in failure(status, body, secrets=[key]).message
+    assert "sk-" not in repr(failure(200, sse(error("no", code=key)), secrets=[key]))
 
 
 @pytest.mark.parametrize(

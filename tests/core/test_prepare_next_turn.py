@@ -21,7 +21,7 @@ from lmwire.vocabulary.parts import (
     ToolCallPart,
 )
 from lmwire.vocabulary.request import FunctionTool
-from tests.support import HARD_CASES, RECORDINGS, each_case, run_case
+from tests.support import HARD_CASES, RECORDINGS, each_case, run, run_case
 
 HI = Message.user("hi")
 ANSWERS = [case for case in HARD_CASES + RECORDINGS if case["expect"].get("outcome") == "done"]
@@ -169,13 +169,12 @@ def test_a_reasoning_item_is_never_last_and_can_go_back_raw():
     assert body_of(row, message)["input"][1]["content"][0]["text"] == "hm"
 
 
-def test_a_reasoning_id_never_goes_before_a_message_that_has_none():
-    kept = ContinuationState("openai", "reasoning_item", {"id": "rs", "encrypted_content": "e"})
-    thought = ThinkingPart("", (kept,))
-    message = Message.assistant([thought, thought, "yes", thought, ToolCallPart("1", "f", {})])
-    items = [item for item in body_of("openai", message)["input"] if "summary" in item]
-    assert [item.get("id") for item in items] == [None, None, "rs"]
-    assert [item["encrypted_content"] for item in items] == ["e"] * 3
+def test_the_ids_of_reasoning_and_its_message_go_back_as_a_pair():
+    id, content = "msg_" + "0a" * 24, [{"type": "output_text", "text": "yes"}]
+    output = [{"type": "reasoning", "id": "rs"}, {"type": "message", "id": id, "content": content}]
+    message = run("openai_responses", json.dumps({"output": output}).encode())[0].response.message
+    assert [item.get("id") for item in body_of("openai", message)["input"]] == [None, "rs", id]
+    assert "id" not in body_of("openai", Message.assistant(message.parts[1:]))["input"][1]
 
 
 @pytest.mark.parametrize("provider", ["openai", "openai_chat", "anthropic", "bedrock"])
@@ -212,3 +211,10 @@ def test_calls_that_are_no_function_get_their_own_kind_of_answer():
     assert approval == ["mcp_approval_response", "1", True]
     with pytest.raises(UnsupportedFeatureError, match="one DataPart"):
         answer_item("shell_call", "x")
+
+
+def test_a_toolset_is_named_on_its_call_and_on_the_result():
+    use = {"type": "tool_use", "id": "1", "name": "zoom", "input": {}, "toolset_name": "computer"}
+    message = run("anthropic", json.dumps({"content": [use]}).encode())[0].response.message
+    _, call, result = body_of("anthropic", message, Message.tool("1", "done"))["messages"]
+    assert (call["content"], result["content"][0]["toolset_name"]) == ([use], "computer")

@@ -107,7 +107,10 @@ def _block(part: Any) -> Json:
         return {"type": "text", "text": part.text}
     if kind is ToolCallPart:
         block = {"type": "tool_use", "id": part.id, "name": part.name, "input": part.input}
-        return block | {"caller": caller} if (caller := state(part, "caller")) else block
+        if not part.continuation:
+            return block
+        caller = state(part, "caller")
+        return block | ({"caller": caller} if caller else {}) | _toolset(part)
     if kind is Result:
         return _result(part)
     if kind is dict:
@@ -127,7 +130,13 @@ def _result(result: Result) -> Json:
     plain = len(parts) == 1 and type(parts[0]) is TextPart
     content = parts[0].text if plain else [_block(part) for part in parts]
     block = {"type": "tool_result", "tool_use_id": result.id, "content": content}
+    block |= _toolset(result.call)
     return block | {"is_error": True} if result.is_error else block
+
+
+def _toolset(call: ToolCallPart | None) -> Json:
+    """A call to a member of a toolset names the set, and so must its result."""
+    return (call and call.continuation and state(call, "toolset")) or {}
 
 
 def _media(part: Any) -> Json:

@@ -66,7 +66,10 @@ def _answer(draft: Draft, turn: Turn) -> list[Json]:
         else:
             own = (part.continuation and state(part, "message_phase")) or {}
             if not items or items[-1] is not message or own != fields:
-                items.append(message := {**_ANSWER, "content": [], **(fields := own)})
+                message, fields = {**_ANSWER, "content": [], **own}, own
+                if items and items[-1].get("type") == "reasoning":  # the two ids go as a pair
+                    message |= state(part, "message_id") or {}
+                items.append(message)
             said = {"type": "output_text", "text": part.text}
             refused = kind is RefusalPart
             message["content"].append(
@@ -74,21 +77,7 @@ def _answer(draft: Draft, turn: Turn) -> list[Json]:
             )
     if items[-1].get("type") == "reasoning":  # a turn cut short; some item must follow this one
         items.append({**_ANSWER, "content": [{"type": "output_text", "text": ""}]})
-    _unpair_reasoning(items)
     return items
-
-
-def _unpair_reasoning(items: list[Json]) -> None:
-    """OpenAI rejects a reasoning item's id unless the message after it has its own id too.
-
-    Encrypted reasoning needs none.
-    """
-    unpaired = False
-    for item in reversed(items):
-        if item.get("type") != "reasoning":
-            unpaired = item.get("type") == "message" and "id" not in item
-        elif unpaired and "encrypted_content" in item:
-            item.pop("id", None)
 
 
 def _reasoning(draft: Draft, text: str, kept: Json) -> Json:

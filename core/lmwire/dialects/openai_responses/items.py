@@ -1,5 +1,6 @@
 """An output item's final copy supplies what its fragments did not, or contradicts them (MAP-20)."""
 
+import re
 from typing import Any
 
 import msgspec
@@ -27,6 +28,7 @@ _PROVIDER_RUN = {
     "compaction",
 }
 _FOR_THE_CALLER = {"local_shell_call", "computer_call", "apply_patch_call", "mcp_approval_request"}
+_MESSAGE_ID = re.compile("msg_[0-9a-f]{32,}")
 _ENVELOPE = {"type", "id", "call_id", "status", "execution", "caller", "namespace"}
 
 
@@ -51,7 +53,7 @@ def _blank(arguments: Any) -> bool:
 class Item:
     """What has been delivered of one output item."""
 
-    def __init__(self, reader: Reader[Any], slot: int) -> None:
+    def __init__(self, reader: Reader[Any], slot: int, previous: "Item | None") -> None:
         self.slot = slot
         self.opening: dict[str, Any] = {}
         self.closed = False
@@ -63,11 +65,18 @@ class Item:
         self.summary_index = 0
         self.declared: str | None = None  # by the fragments' own closing event
         self.annotations = 0
+        self._follows_reasoning = previous is not None and "reasoning" in previous.kinds()
         self._reader = reader
 
     def cite(self, note: wire.Annotation) -> None:
         self.annotations += 1
         self._reader.cite(self.slot, None, note.url, note.title or note.filename or note.file_id)
+
+    def identify(self, id: Any) -> None:
+        """OpenAI takes a reasoning item back only with the id of the message that followed it."""
+        if self._follows_reasoning and not self.text and _MESSAGE_ID.fullmatch(str(id)):
+            self._follows_reasoning = False
+            self._reader.keep("message_id", {"id": id}, self.slot)
 
     def kinds(self) -> set[Any]:
         """The types of item that this is known to be."""
@@ -131,6 +140,7 @@ class Item:
             self._reader.media(ImageDelta(image, part_index=self.slot, media_type=kind))
 
     def _close_message(self, item: wire.Item) -> None:
+        self.identify(item.id)
         if not item.content and self.declared and self.declared.startswith("".join(self.text)):
             item.content = [wire.Content("output_text", self.declared)]
         contents, texts = item.content or [], _texts(item)

@@ -101,7 +101,7 @@ class ResponsesReader(Reader[wire.Event]):
         slot = self._top + 1 if index is None or index in self._all else index
         self._renumbered |= index in self._items
         self._top = max(self._top, slot)
-        item = self._latest = self._all[slot] = Item(self, slot)
+        item = self._latest = self._all[slot] = Item(self, slot, self._latest)
         if index is not None:
             self._items[index] = item
         return item
@@ -183,6 +183,8 @@ class ResponsesReader(Reader[wire.Event]):
         if raw.get("type") == "function_call":
             call = msgspec.convert(raw, wire.Item)
             self.call(item.slot, "", call.call_id, call.name)
+        elif raw.get("type") == "message":
+            item.identify(raw.get("id"))
 
     def _on_item_done(self, event: wire.Event) -> None:
         raw = event.item or {}

@@ -33,6 +33,7 @@ class ResponsesWriter(StreamWriter):
     part_state: ClassVar[PartState] = {
         "reasoning_item": ("thinking",),
         "message_phase": ("text", "refusal"),
+        "message_id": ("text", "refusal"),
         "call_item": ("call",),
     }
     finish_words: ClassVar[FinishWords] = {
@@ -54,7 +55,8 @@ class ResponsesWriter(StreamWriter):
         return (self.expects_state and block.kind == "thinking") or super().holds(block)
 
     def takes(self, block: Block, state: ContinuationDelta) -> bool:
-        return block.index is None or state.data.get("type") == "function_call" or _is_text(block)
+        late = state.kind == "message_phase" or state.data.get("type") == "function_call"
+        return block.index is None or late
 
     def shows(self, media: ImageDelta | AudioDelta) -> bool:
         return media.type == "image" and bool(media.data)
@@ -146,7 +148,7 @@ class ResponsesWriter(StreamWriter):
         }
 
     def _id(self, block: Block) -> str:
-        own = block.state.get("reasoning_item", {}).get("id")
+        own = (block.state.get("reasoning_item") or block.state.get("message_id", {})).get("id")
         stem = self.id.removeprefix("resp_")[-48:]  # the API takes back 64 characters at most
         return own or f"{_PREFIXES.get(block.kind, 'msg')}_{stem}_{block.index}"
 
