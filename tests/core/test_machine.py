@@ -17,6 +17,7 @@ from lmwire import (
     SpanEnd,
     SpanStart,
     State,
+    StreamEndEvent,
     StreamMachine,
 )
 from lmwire.dialects.openai_chat import wire
@@ -97,6 +98,83 @@ def test_a_head_comes_once_and_before_any_bytes():
         first(machine)
         with pytest.raises(MisuseError):
             machine.receive_head(200)
+
+
+def test_nor_does_it_come_after_a_frame_or_an_empty_read_that_follows_bytes():
+    for inputs in (lambda m: m.receive_frame(FRAME), lambda m: m.receive(b"da") + m.receive(b"")):
+        machine, _ = machine_in("started")
+        inputs(machine)
+        with pytest.raises(MisuseError):
+            machine.receive_head(200)
+
+
+def test_a_machine_with_no_requirements_knows_no_check():
+    machine = StreamMachine("openai_chat", REQUEST)
+    machine.start()
+    for call in (machine.run_check, lambda check: machine.verdict(check, True)):
+        with pytest.raises(MisuseError):
+            call(RunCheck(1, "unknown"))
+    assert machine.wants_data
+    assert machine.streaming_failures == machine.final_validations == []
+
+
+def test_only_a_frame_starts_the_streaming():
+    machine, _ = machine_in("started")
+    machine.receive(TEXT[:9])
+    assert machine.state == "started" and machine.wants_data
+
+
+def test_an_error_body_ends_at_a_mebibyte_or_with_the_connection():
+    for ending in (lambda m: m.receive(b"x" * (1 << 20)), lambda m: m.abort(OSError())):
+        machine, _ = machine_in("started")
+        machine.receive_head(429)
+        machine.receive(b"slow down")
+        ending(machine)
+        assert machine.error.code == "rate_limit"
+
+
+@pytest.mark.parametrize(("error", "trigger"), [(None, "abort"), (OSError(), "error")])
+def test_an_abort_does_not_wait_for_checks(error, trigger):
+    machine = StreamMachine("openai_chat", REQUEST, requirements=[bool])
+    machine.start()
+    machine.receive(TEXT)
+    machine.abort(error)
+    assert (machine.state, machine.triggers[-1]) == ("failed", trigger)
+
+
+def test_the_first_fault_is_the_streams():
+    machine = StreamMachine("openai_chat", REQUEST, requirements=[bool])
+    machine.start()
+    machine.receive(TEXT + sse({"error": "no"}))
+    machine.abort(OSError())
+    assert machine.error.code == "provider"
+
+
+def test_a_read_error_while_validating_is_a_warning_even_with_no_terminator():
+    machine, _ = machine_in("streaming")
+    machine.receive(sse(chunk("stop")))
+    machine.receive_eof()
+    assert [output.type for output in machine.abort(OSError())] == ["cleanup_warning"]
+
+
+@pytest.mark.parametrize("body", [TEXT, b""])
+def test_a_failed_generation_span_names_the_response_if_one_began(body):
+    span = of_type(run("openai_chat", body)[1], SpanEnd)[0]
+    assert ("gen_ai.response.model" in span.attributes) == bool(body)
+
+
+@pytest.mark.parametrize("options", [{}, {"chunking": "word"}])
+def test_the_start_event_leaves_at_once_and_before_the_first_chunks_mark(options):
+    machine = StreamMachine("openai_chat", REQUEST, **options)
+    machine.start()
+    assert [output.type for output in machine.receive(TEXT)][:2] == ["start", "span_event"]
+
+
+def test_what_the_provider_did_not_say():
+    machine, outputs = run("openai_chat", chat_reads("Hi"))
+    assert of_type(outputs, StreamEndEvent)[0].usage is None
+    assert machine.response.model == REQUEST.model
+    assert machine.snapshot() == machine.response
 
 
 def test_a_frame_of_another_type_is_misuse():

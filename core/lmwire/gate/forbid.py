@@ -6,6 +6,7 @@ from lmwire.gate.pattern import Searches, compile_searches
 from lmwire.gate.requirements import Requirement
 
 _SHORT = 256  # up to here held text is searched again on every delta
+_PIECE = 512  # a partial search can be quadratic even in plain text, so a long delta is cut up
 
 
 class Forbid(Requirement):
@@ -41,6 +42,8 @@ class Scan:
 
     def feed(self, text: str) -> bool:
         """True once a match is certain."""
+        if len(text) > _PIECE:
+            return any(self.feed(text[at : at + _PIECE]) for at in range(0, len(text), _PIECE))
         if self._patience > 0:
             # Searching a long held text on every delta would be quadratic.
             self._waiting.append(text)
@@ -70,14 +73,13 @@ class Scan:
     def look(self) -> bool:
         """Search all that has come, knowing that more may follow."""
         window, searches = self._catch_up(), self._searches
-        touched = searches.undecided.search(window, self._start, partial=True)
-        open_from = len(window) if touched is None else touched.start()
         match = searches.whole.search(window, self._start)
-        if match is None or match.start() >= open_from:
-            self._advance(open_from)
-            return bool(match and searches.confirmed and self._confirm())
-        self._advance(match.start())
-        return True
+        clean = len(window) if match is None else match.start()
+        # Trying every start inside a long match would be quadratic.
+        touched = searches.undecided.search(window, self._start, clean + _SHORT, partial=True)
+        certain = match is not None and self._is_certain(clean)
+        self._advance(clean if touched is None else min(clean, touched.start()))
+        return certain
 
     def finish(self) -> bool:
         """Search as if the text had ended. Should it go on, a match is still found."""
@@ -86,8 +88,12 @@ class Scan:
         self.passed = max(self.passed, self._offset + (match.start() if match else len(window)))
         return match is not None
 
-    def _confirm(self) -> bool:
-        return self._searches.confirmed.search(self._window, self._start) is not None
+    def _is_certain(self, start: int) -> bool:
+        """Whether no further text can undo the match at `start`."""
+        window, searches = self._window, self._searches
+        if searches.undecided.match(window, start, partial=True) is None:
+            return True
+        return bool(searches.confirmed and searches.confirmed.search(window, start))
 
     def _catch_up(self) -> str:
         self._window += "".join(self._waiting)

@@ -57,7 +57,7 @@ class Gate:
     @property
     def holding(self) -> bool:
         """Whether something that was read has not been released."""
-        return bool(self._queue.events or self._queue.run)
+        return bool(self._queue.events or any(self._queue.run))
 
     @property
     def may_release_more(self) -> bool:
@@ -89,8 +89,7 @@ class Gate:
                         screen.feed_text(delta.text)
                 else:
                     due = True
-                    if screen is None or screen.admit(delta):
-                        queue.add(event)
+                    self._admit(event)
                 if type(delta) is TextDelta and (text := delta.text):
                     self._length += len(text)
                     for cutter in self._cutters:
@@ -98,8 +97,7 @@ class Gate:
                             cutter.deal(chunks)
                             due = True
                 if screen is not None and screen.caught is not None:
-                    self._caught(screen.caught)
-                    return True
+                    return self._reject_match()
         except Exception as error:
             self._broke(error)
             return True
@@ -116,19 +114,21 @@ class Gate:
             self._broke(error)
         if self._screen is not None:
             self._screen.finish()
-            if self._screen.caught is not None:
-                self._caught(self._screen.caught)
+            self._reject_match()
 
     def interrupt(self) -> None:
         """The stream broke off. What has passed leaves even if its chunk is unfinished."""
         if self.failure is None and self._screen is not None:
             self._screen.catch_up()
-            if self._screen.caught is not None:
-                self._caught(self._screen.caught)
+            self._reject_match()
         if self.failure is None:
             self._pace = None
 
     def check_finally(self, answer: Response) -> None:
+        if self._screen is not None and self._screen.shuffled:
+            self._screen.clean(answer.text, answer.thinking)
+        if self._reject_match():
+            return
         for requirement in self._requirements:
             if requirement.has("check_final"):
                 self._ask(requirement, None, response=answer)
@@ -200,6 +200,14 @@ class Gate:
             cutters.setdefault(id(strategy), Cutter(strategy)).lanes.append(lane)
         return list(cutters.values())
 
+    def _admit(self, event: StreamDeltaEvent) -> None:
+        screen = self._screen
+        if screen is None:
+            self._queue.add(event, may_run=True)
+        elif screen.admit(event.delta):
+            self._queue.add(event, may_run=screen.thinking_slot is None)
+            self._hold |= screen.shuffled  # only the assembled answer can show a match
+
     def _release(self) -> None:
         screen, queue = self._screen, self._queue
         before = queue.text_released
@@ -240,10 +248,13 @@ class Gate:
             QuickCheckEvent(result.requirement, result.passed, result.reason, lane.passed)
         )
 
-    def _caught(self, forbid: Forbid) -> None:
-        assert self._screen is not None
+    def _reject_match(self) -> bool:
+        """Rejects the answer if a Forbid has matched."""
+        if self._screen is None or (forbid := self._screen.caught) is None:
+            return False
         result = Validation(forbid.name, False, "the answer matches a forbidden pattern")
         self._reject(result, self._screen.text_passed, self._length)
+        return True
 
     def _reject(self, result: Validation, start: int, end: int) -> None:
         self.streaming_failures.append(result)
@@ -259,8 +270,7 @@ class Gate:
             self._out.append(FullValidationEvent(failed is None, tuple(results)))
         if failed is not None:
             self._fail(_rejection(failed), 0)
-        elif self.failure is None:
-            self._hold = False
+        else:
             self._release()
             self._out += self._queue.release_logprobs()
 
@@ -274,7 +284,7 @@ class Gate:
 
     def _fail(self, failure: Failure, at: int) -> None:
         """The failure that lies earliest in the text is the stream's."""
-        if self.failure is None or at < self._ceiling:
+        if at < self._ceiling:
             self.failure, self._ceiling = failure, at
 
 

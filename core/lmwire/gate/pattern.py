@@ -13,10 +13,16 @@ from msgspec import Struct
 
 _ANY = r"[\s\S]"
 _TOUCH = rf"(?={_ANY})"
-_TOKEN = r"""
-    \\[pPN]\{[^}]*\} | \\. | \[\^?\]?(?:\\.|\[:\^?\w+:\]|[^\]])*\] | \(\?\#[^)]*\)
-  | \(\?(?:<[=!]|[=!>(]|[R0&]|P[>=]|[-+]?\d) | \(\* | (?:[*+?]|\{\d*,?\d*\})[+?]? | \{[^}]*\} | .
+_CLASS = r"\[\^?+\]?+(?:\\.|\[:\^?\w+:\]|[^\]])*+\]"
+_OPENING_RUN = rf"(\(\?[a-z]+\))?+(\\[wWdDsS]|\\[pP]\{{[^}}]*\}}|\.|{_CLASS})(?=[*+]|\{{\d*,\}})"
+_TOKEN = (
+    rf"{_CLASS} |"
+    r"""
+    \\[pPN]\{[^}]*\} | \\. | \(\?\#[^)]*\)
+  | \(\?(?:<[=!]|[=!>(]|[R0&]|P[>=]|[-+]?\d) | \(\* | (?:[*+?]|\{\d*,?\d*\})[+?]?
+  | \(\?[a-zA-Z]*[fw] (?=[a-zA-Z-]*[:)]) | \{(?:[\d<=+,\s]*[eids](?![a-z]))+[\d<=\s]*[:}] | .
 """
+)
 _REWRITES = {
     **{mark: f"(?:{_TOUCH}{mark})" for mark in (r"\b", r"\B", r"\m", r"\M", r"\Z", r"\z")},
     "$": rf"(?:{_TOUCH}(?:(?=\n{_ANY})|)$)",  # it also holds before a last newline
@@ -25,7 +31,8 @@ _REFUSED = {
     r"\\[GKXRL]": "that escape",
     r"\(\?(?:[R0&]|P>|[-+]?\d)": "recursion",
     r"\(\*": "a backtracking verb",
-    r"\{[^}]*[eids][^}]*\}": "fuzzy matching",
+    r"\{[^}]*[eids].*": "fuzzy matching",
+    r"\(\?\w*[fw]": "the flags FULLCASE and WORD",
 }
 _REFUSED_FLAGS = ("REVERSE", "WORD", "POSIX", "VERSION1", "FULLCASE", "BESTMATCH", "ENHANCEMATCH")
 _MAX_CONTEXT = 10_000
@@ -63,14 +70,22 @@ def compile_searches(pattern: Any, flags: int) -> Searches:
     for form, what in _REFUSED.items():
         if any(re.fullmatch(form, token) for token in tokens):
             raise _refusal(what)
-    body = "(?:" + "".join(_REWRITES.get(token, token) for token in tokens) + "\n" * verbose + ")"
+    body = "".join(_REWRITES.get(token, token) for token in tokens) + "\n" * verbose
+    once = _once_a_run(body)
     return Searches(
-        whole,
+        regex.compile(_once_a_run(pattern), flags),
         regex.compile(body, flags),
-        regex.compile(body + rf"(?<!{_ANY})(?<={_ANY})", flags),
-        None if any(map(_looks_far, tokens)) else regex.compile(body + _TOUCH, flags),
+        regex.compile(rf"(?>{once})(?<!{_ANY})(?<={_ANY})", flags),
+        None if any(map(_looks_far, tokens)) else regex.compile(f"(?:{once}){_TOUCH}", flags),
         1 + _lookbehind_reach(tokens),
     )
+
+
+def _once_a_run(pattern: str) -> str:
+    r"""Where `\w+@` fails at a word's first letter it fails at the others, so skip them."""
+    if (run := re.match(_OPENING_RUN, pattern, re.S)) is None:
+        return pattern
+    return rf"{run[1] or ''}(?:\G|(?<!{run[2]})){pattern[run.start(2) :]}"
 
 
 def _looks_far(token: str) -> bool:

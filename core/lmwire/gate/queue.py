@@ -15,7 +15,7 @@ class HeldEvents:
     def __init__(self) -> None:
         self.events: deque[StreamDeltaEvent] = deque()
         self.run: list[str] = []  # plain text after those events, which becomes one more
-        self.run_slot = -1
+        self.run_slot: int | None = None
         self.chunk_ends: deque[int] = deque()
         self.text_released = 0
         self._thinking_released = 0
@@ -24,10 +24,12 @@ class HeldEvents:
         self._chunks = 0
         self._late_logprobs: list[StreamEvent] = []
 
-    def add(self, event: StreamDeltaEvent) -> None:
+    def add(self, event: StreamDeltaEvent, may_run: bool) -> None:
         self._seal_run()
         self.events.append(event)
-        self.run_slot = event.delta.part_index if type(event.delta) is TextDelta else -1
+        delta = event.delta
+        plain = may_run and type(delta) is TextDelta and not delta.refusal
+        self.run_slot = delta.part_index if plain else None
 
     def release(self, text: int, thinking: float, open_calls: Container[int]) -> list[Output]:
         """Let out everything up to these offsets."""
@@ -63,7 +65,7 @@ class HeldEvents:
 
     def _seal_run(self) -> None:
         if text := "".join(self.run):
-            self.events.append(StreamDeltaEvent(TextDelta(text, self.run_slot)))
+            self.events.append(StreamDeltaEvent(TextDelta(text, self.run_slot or 0)))
         self.run.clear()
 
     def _release_text(self, first: TextDelta, limit: int, out: list[Output]) -> None:

@@ -1,5 +1,6 @@
 """Requirements: what an answer must pass. The core asks for checks; drivers run them."""
 
+import re
 from collections import deque
 from collections.abc import Awaitable, Callable
 from copy import copy
@@ -8,11 +9,14 @@ from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any, Self, TypeVar
 
 import msgspec
+from msgspec.structs import force_setattr
 
 from lmwire.gate.chunking import Chunking, resolve
 from lmwire.vocabulary.response import Response
 
 T = TypeVar("T")
+# Where msgspec's messages quote the answer, which may not have been released.
+_QUOTED = re.compile(r"(?s)(?<= unknown field) `.*|(?<= value) (?:'.*'|\".*\"|-?\d+)")
 
 
 class Verdict(msgspec.Struct, frozen=True):
@@ -20,6 +24,11 @@ class Verdict(msgspec.Struct, frozen=True):
 
     passed: bool | None
     reason: str = ""
+
+    def __post_init__(self) -> None:
+        # A 0 or NumPy's False must fail as False does.
+        force_setattr(self, "passed", None if self.passed is None else bool(self.passed))
+        force_setattr(self, "reason", str(self.reason or ""))
 
 
 Result = Verdict | bool | None | Awaitable[Verdict | bool | None]
@@ -127,12 +136,8 @@ class DecodesAs(Requirement):
         try:
             self._decoder.decode(response.text)
         except (msgspec.DecodeError, RecursionError) as error:
-            what, at, where = str(error).rpartition(" - at ")
-            what = what if at else where
-            # These two messages quote the answer, which may not have been released.
-            for quoting in ("Invalid enum value", "Invalid value", "Object contains unknown field"):
-                what = quoting if what.startswith(quoting) else what
-            return Verdict(False, f"the answer does not decode: {what}{at}{where if at else ''}")
+            why = _QUOTED.sub("", str(error))
+            return Verdict(False, f"the answer does not decode: {why}")
         return True
 
 

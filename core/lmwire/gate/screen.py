@@ -7,9 +7,10 @@ from contextlib import suppress
 from lmwire.framing.braces import BraceScanner
 from lmwire.gate.forbid import Forbid, Scan
 from lmwire.limits import Limits
-from lmwire.vocabulary.events import Delta, ToolCallDelta
+from lmwire.vocabulary.events import Delta, TextDelta, ThinkingDelta, ToolCallDelta
 
-_STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"')
+_STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"', re.S)
+_ASIDE = 32  # how much text may come in the midst of one part's thinking
 
 
 class _Call:
@@ -24,11 +25,14 @@ class Screen:
     def __init__(self, forbids: list[Forbid], limits: Limits) -> None:
         self.open_calls: set[int] = set()  # by slot: not yet whole and clean
         self.caught: Forbid | None = None
+        self.thinking_slot: int | None = None  # while that thinking may go on
+        self.shuffled = False  # the answer will join its text in another order than the wire's
         self._forbids = forbids
         self._limits = limits
         self._text = [(forbid, Scan(forbid.searches)) for forbid in forbids]
         self._thinking = [(forbid, Scan(forbid.searches)) for forbid in forbids]
-        self._thinking_slot: int | None = None
+        self._aside = 0
+        self._places: dict[str, tuple[int, bool]] = {}  # of the latest text and thinking
         self._calls: dict[int, _Call] = {}
 
     @property
@@ -46,19 +50,21 @@ class Screen:
 
     def admit(self, delta: Delta) -> bool:
         """Look at a delta. False if none of it may ever leave. Raises LimitError."""
-        if self._thinking_slot is not None and delta.type != "thinking":
-            self._end_thinking(delta.part_index)
+        if self.thinking_slot is not None and delta.type != "thinking":
+            self._end_thinking(delta)
         if delta.type == "text":
+            self._follow(delta, delta.refusal)
             self.feed_text(delta.text)
         elif delta.type == "thinking":
-            self._thinking_slot = delta.part_index
+            self._follow(delta)
+            self.thinking_slot, self._aside = delta.part_index, 0
             for forbid, scan in self._thinking:
                 self._note(forbid, scan, scan.feed(delta.text))
         elif delta.type == "tool_call":
             self._feed_call(delta)
             return self.caught is None
         elif delta.type == "citation":
-            return self._clean(delta.text, delta.title, delta.url)
+            return self.clean(delta.text, delta.title, delta.url)
         return True
 
     def catch_up(self) -> None:
@@ -71,6 +77,12 @@ class Screen:
         self._search(self._thinking, "finish")
         for slot in sorted(self.open_calls):
             self._judge_call(slot)
+
+    def clean(self, *texts: str | None) -> bool:
+        for forbid in self._forbids:
+            if any(text and forbid.searches.whole.search(text) for text in texts):
+                self.caught = self.caught or forbid
+        return self.caught is None
 
     def redact(self, message: str) -> str:
         for forbid in self._forbids:
@@ -88,10 +100,18 @@ class Screen:
             if getattr(scan, how)():
                 self.caught = self.caught or forbid
 
-    def _end_thinking(self, slot: int | None) -> None:
-        # Once another part has begun, the thinking's last word must not hold it up.
-        if slot is not None and slot != self._thinking_slot:
-            self._thinking_slot = None
+    def _follow(self, delta: TextDelta | ThinkingDelta, refusal: bool = False) -> None:
+        if delta.text:
+            place = delta.part_index, refusal
+            self.shuffled |= place < self._places.get(delta.type, place)
+            self._places[delta.type] = place
+
+    def _end_thinking(self, delta: Delta) -> None:
+        # Once another part has begun, the thinking's last word must not hold it up. Where the
+        # two share a slot, as on Chat, only the length of the text shows that it has.
+        self._aside += len(delta.text) if delta.type == "text" else 0
+        if delta.part_index not in (None, self.thinking_slot) or self._aside > _ASIDE:
+            self.thinking_slot = None
             self._search(self._thinking, "finish")
 
     def _feed_call(self, delta: ToolCallDelta) -> None:
@@ -102,7 +122,7 @@ class Screen:
         call.fragments.append(delta.input)
         if call.scanner is not None or delta.input.strip():
             self.open_calls.add(slot)
-        self._clean(delta.name)
+        self.clean(delta.name)
         if call.scanner is not None and call.scanner.find_end(delta.input.encode()):
             call.scanner = None
             self._judge_call(slot)
@@ -113,15 +133,9 @@ class Screen:
         strings = []
         for literal in _STRING.findall(text):
             with suppress(ValueError):
-                strings.append(json.loads(literal))
-        if self._clean(text, *strings):
+                strings.append(json.loads(literal, strict=False))
+        if self.clean(text, *strings):
             self.open_calls.discard(slot)
-
-    def _clean(self, *texts: str | None) -> bool:
-        for forbid in self._forbids:
-            if any(text and forbid.searches.whole.search(text) for text in texts):
-                self.caught = self.caught or forbid
-        return self.caught is None
 
 
 def _least(scans: list[tuple[Forbid, Scan]]) -> int:

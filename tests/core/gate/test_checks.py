@@ -1,3 +1,5 @@
+from typing import Literal
+
 import msgspec
 import pytest
 
@@ -163,6 +165,67 @@ def test_a_check_that_gives_no_verdict_fails_the_stream_without_quoting(check):
     assert "hidden" not in repr([o for o in outputs if o.type != "run_check"])
 
 
+@pytest.mark.parametrize("kind", [ChunkCheck, FinalCheck])
+@pytest.mark.parametrize(
+    ("check", "why"), [(lambda _: 1 / 0, "raised ZeroDivisionError"), (repr, "returned a str")]
+)
+def test_a_broken_check_is_named_in_the_error_and_the_span(kind, check, why):
+    machine, outputs = read("a", requirements=[kind(check, name="judge")])
+    assert machine.error.message == f"the check judge gave no verdict: it {why}"
+    assert of_type(outputs, SpanEvent)[-1].attributes["error.type"] == "check_error"
+
+
+def test_text_before_a_broken_check_still_waits_for_the_others():
+    machine = started(chunking="word", requirements=[bool, len])
+    quick, slow = of_type(machine.receive(chat_reads("a b c")[0]), RunCheck)
+    (second,) = of_type(machine.verdict(quick, True), RunCheck)
+    machine.verdict(second, OSError())
+    assert machine.receive(chat_reads("d ")[0]) == []
+    outputs = machine.verdict(slow, True)
+    assert (text_of(outputs), of_type(outputs, RunCheck), machine.state) == ("a ", [], "failed")
+
+
+def test_with_hold_a_rejection_waits_for_nothing():
+    machine = started(chunking="word", requirements=[bool, len], hold=True)
+    quick, _ = of_type(machine.receive(chat_reads("a b c")[0]), RunCheck)
+    machine.verdict(*of_type(machine.verdict(quick, True), RunCheck), False)
+    assert machine.state == "failed"
+
+
+@pytest.mark.parametrize("verdict", [False, Verdict(0), Verdict([], None)])
+def test_whatever_is_false_fails(verdict):
+    machine, outputs = read(
+        "a", requirements=[Forbid("z"), ChunkCheck(lambda _: verdict, name="n")]
+    )
+    assert (machine.error.message, text_of(outputs)) == ("rejected by n: it did not pass", "")
+
+
+def test_no_check_sees_what_a_forbid_has_not_passed():
+    checks = [ChunkCheck(bool, chunking="word"), Forbid("top secret")]
+    _, outputs = read("A top s", "ecret.", chunking="paragraph", requirements=checks)
+    assert [check.chunk for check in of_type(outputs, RunCheck)] == ["A "]
+
+
+@pytest.mark.parametrize("own", [False, True])
+def test_a_chunk_moves_on_as_soon_as_a_forbid_lets_go_of_it(own):
+    checks = [Forbid("top secret"), *[ChunkCheck(bool, chunking="word")] * own]
+    machine = started(chunking="paragraph" if own else "word", requirements=checks)
+    outputs = [machine.receive(data) for data in chat_reads("top s", "p")[:2]]
+    assert [bool(of_type(step, RunCheck | ChunkEvent)) for step in outputs] == [False, True]
+
+
+def test_a_strategy_that_raises_at_the_end_fails_the_stream_without_quoting():
+    class Once(ChunkingStrategy):
+        calls = 0
+
+        def split(self, text):
+            self.calls += 1
+            return [] if self.calls == 1 else {}[text]
+
+    error = read("hidden", chunking=Once())[0].error
+    assert error.message == "the chunking strategy failed: it raised KeyError"
+
+
 def test_a_strategy_that_alters_the_text_fails_the_stream():
     class Lossy(ChunkingStrategy):
         def split(self, text):
@@ -186,6 +249,36 @@ def test_final_checks(hold, result):
         assert (kinds.index("delta") > kinds.index("full_validation")) == hold
     else:
         assert machine.error.partial.finish_reason == "error"
+        assert machine.error.message.endswith("undecided") == (result is None)
+
+
+def test_hold_alone_releases_at_the_end():
+    kinds = [output.type for output in read("a", hold=True)[1]]
+    assert kinds.index("delta") > kinds.index("streaming_done")
+    assert "full_validation" not in kinds
+
+
+@pytest.mark.parametrize("check", [FinalCheck(lambda _: False), MaxLength(1)])
+def test_a_rejected_answer_does_not_keep_the_providers_finish_reason(check):
+    machine, _ = run("openai_chat", sse(chunk("length", content="ab")), requirements=[check])
+    assert machine.error.partial.finish_reason == "error"
+
+
+@pytest.mark.parametrize(("text", "reason"), [("a", "length"), ("a s", "error")])
+def test_nor_does_a_snapshot_while_text_is_held(text, reason):
+    machine = started(requirements=[Forbid("secret")])
+    machine.receive(sse(chunk(content=text[:2]), chunk("length", content=text[2:])))
+    assert machine.snapshot().finish_reason == reason
+
+
+@pytest.mark.parametrize(
+    "options", [{"hold": True}, {"requirements": [bool]}, {"chunking": "word"}]
+)
+def test_bytes_that_no_check_saw_leave_only_if_nothing_is_guarded(options):
+    choices = [{"index": i, "message": {"content": text}} for i, text in enumerate(["a", "QQ"])]
+    for body in (b"<p>QQ</p>\n", msgspec.json.encode({"choices": choices})):
+        _, outputs = run("openai_chat", body, **options)
+        assert ("QQ" in repr(outputs)) == ("chunking" in options)
 
 
 def test_max_length_starts_afresh_with_each_stream():
@@ -218,6 +311,18 @@ def test_decodes_as():
     wrong = read('{"height": "3"}', requirements=[DecodesAs(kind)])[0].error
     assert wrong.message.endswith("Expected `int`, got `str` - at `$.height`")
     assert "hidden" not in read('{"hidden": 3}', requirements=[DecodesAs(kind)])[0].error.message
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "why"),
+    [
+        (Literal["a"], '"x - at hidden"', "Invalid enum value"),
+        (list[Literal["a"]], '["it\'s hidden"]', "Invalid enum value - at `$[0]`"),
+        (Literal[1], "4711", "Invalid enum value"),
+    ],
+)
+def test_decodes_as_says_where_and_never_quotes(kind, text, why):
+    assert read(text, requirements=[DecodesAs(kind)])[0].error.message.endswith(f"decode: {why}")
 
 
 @pytest.mark.parametrize("given", [MaxLength, "text", Requirement()])

@@ -53,6 +53,9 @@ def test_any_slicing_gives_the_chunks_of_one_split(name, text, points):
         ("sentence", "I count 10. Then stop", ["I count 10. ", "Then stop"]),
         ("sentence", "潮です。「本当？」はい", ["潮です。", "「本当？」", "はい"]),
         ("sentence", "Title\n\nBody", ["Title\n\n", "Body"]),
+        ("sentence", "Ask the Dr! Or the Dr.\n\nNow", ["Ask the Dr! ", "Or the Dr.\n\n", "Now"]),
+        ("sentence", "\n\nAsk Dr.\nSmith of no 5. and 6", None),
+        ("sentence", "? Yes", ["? ", "Yes"]),
         ("word", ["  ha", "lf a", "  word"], ["  half ", "a  ", "word"]),
         ("paragraph", ["One\n\n", "\nTwo\nmore"], ["One\n\n\n", "Two\nmore"]),
         ("paragraph", "One\r\n\r\n  Two", ["One\r\n\r\n", "  Two"]),
@@ -83,6 +86,37 @@ def test_a_long_chunk_still_leaves_as_soon_as_it_ends():
     chunker = Chunker("sentence")
     assert not any(chunker.feed("abcd") for _ in range(5000))
     assert chunker.feed(". N") == ["abcd" * 5000 + ". "]
+
+
+def test_a_chunk_leaves_with_the_next_ones_first_character():
+    chunker = Chunker("sentence")
+    assert [chunker.feed(delta) for delta in ("Go", ".", " ", "N")] == [[], [], [], ["Go. "]]
+    assert (chunker.flush(), chunker.flush()) == (["N"], [])
+
+
+def test_a_strategy_that_looks_far_back_gets_its_chunks_a_little_later():
+    class Pages(ChunkingStrategy):
+        def split(self, text):
+            return ["", text[:2000]] if len(text) > 2000 else []
+
+    chunker = Chunker(Pages())
+    assert [chunk for _ in range(230) for chunk in chunker.feed("x" * 10)] == ["x" * 2000]
+
+
+def test_a_strategy_that_seems_to_end_everywhere_is_still_linear():
+    class Bracketed(Counting):
+        def split(self, text):
+            self.work += len(text)
+            return [] if text.startswith("[") else [text]
+
+    chunks_of(strategy := Bracketed(), ["[", *["abcd"] * 10_000])
+    assert strategy.work < 20 * 40_000
+
+
+@pytest.mark.parametrize("given", [SentenceChunking, len])
+def test_what_is_no_strategy_is_refused(given):
+    with pytest.raises(TypeError, match="instance"):
+        Chunker(given)
 
 
 def test_a_strategy_that_alters_the_text_is_named():

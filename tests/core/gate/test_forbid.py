@@ -6,12 +6,12 @@ import regex
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from lmwire import ChunkEvent, Forbid, Limits, StreamMachine, TextDelta
+from lmwire import ChunkEvent, Forbid, Limits, QuickCheckEvent, StreamMachine, TextDelta
 from tests.benchmarks.inputs import STREAMS
 from tests.support import REQUEST, chat_reads, chunk, cut_at, deltas, of_type, run, sse, text_of
 
 KEY = Forbid(r"sk-\w{6,}")
-ATOMS = st.sampled_from(["a", "b", "ab", " ", r"\w", r"\d", ".", "[^a]", r"\n", "(a)b\\1"])
+ATOMS = st.sampled_from(["a", "b", "ab", " ", r"\w", r"\d", ".", "[^a]", r"\w+", r"\n", "(a)b\\1"])
 ASSERTIONS = st.sampled_from([r"\b", r"\B", "^", "$", r"\Z", "(?<=ab)", "(?<!a )", r"(?<=\ba)"])
 PATTERNS = st.recursive(
     ATOMS | ATOMS | ASSERTIONS,
@@ -84,6 +84,43 @@ def test_a_match_that_is_still_growing_is_rejected_at_once():
     assert released_after_each(KEY, "sk-123456", "7")[1].error.code == "rejected"
 
 
+@pytest.mark.parametrize("pattern", [r"\w{40,}", r"\w{40,}(?!\.)", r"(?:\w{2,}){20,}"])
+def test_a_huge_match_in_one_delta_is_not_searched_from_every_start(pattern):
+    released, machine = released_after_each(Forbid(pattern), f"See: {'a' * 200_000} ok")
+    assert (released, machine.error.code) == (["See: "], "rejected")
+
+
+@pytest.mark.parametrize("pattern", [r"\w+\d{3}", r"(?i)[\w.]{2,}@\w+"])
+@pytest.mark.parametrize("unit", ["a", "word "])
+def test_nor_is_a_huge_word_or_a_huge_delta_that_is_clean(pattern, unit):
+    text = unit * 60_000 + " end."
+    assert run("openai_chat", chat_reads(text), requirements=[Forbid(pattern)])[0].state == "done"
+
+
+@pytest.mark.parametrize("pattern", ["a(?!bc)", "a(?:bc)?+b", "a(?>bc|)b", "a(?(?=bc)x|b)"])
+def test_a_match_that_later_text_undoes_is_no_match(pattern):
+    assert released_after_each(Forbid(pattern), "ab", "c.")[0] == ["", "abc."]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "text"),
+    [('{"password": "', '{"password": "'), ("{name}", "{name}"), (r"{x\b}", "{x}")],
+)
+def test_plain_braces_are_not_fuzzy_matching(pattern, text):
+    assert released_after_each(Forbid(pattern), *text, " ")[1].state == "failed"
+
+
+def test_each_of_several_patterns_holds_its_own_and_is_named():
+    checks = [Forbid("cat", name="pets"), Forbid("oak", name="trees")]
+    machine, outputs = run("openai_chat", chat_reads("An o", "ak."), requirements=checks)
+    assert machine.streaming_failures[0].requirement == "trees"
+    assert [(e.requirement, e.passed, e.offset) for e in of_type(outputs, QuickCheckEvent)] == [
+        ("pets", True, 3),
+        ("trees", True, 3),
+        ("trees", False, 7),
+    ]
+
+
 def test_holding_past_the_limit_fails():
     reads = chat_reads("ok BEGIN", *["x" * 10] * 200)
     limits = Limits(held_chars=1000)
@@ -98,8 +135,26 @@ def test_a_long_hold_is_let_go_whole():
 
 
 def test_a_lookbehind_reaches_text_released_long_before():
-    texts = ["x" * 500, "pin", *"-" * 90, "7"]
-    assert released_after_each(Forbid(r"(?<=pin-{90})\d"), *texts, " ")[1].state == "failed"
+    for dashes in range(0, 400, 7):
+        texts = ["x" * 500, "pin", *"-" * dashes, "7", " "]
+        forbid = Forbid(rf"(?<=pin-{{{dashes}}})\d+")
+        released, machine = released_after_each(forbid, *texts)
+        assert ("".join(released), machine.state) == ("".join(texts[:-2]), "failed")
+
+
+@pytest.mark.parametrize(("ending", "code"), [("END ", "rejected"), ("\nok", "stream_assembly")])
+def test_a_long_hold_is_searched_when_the_stream_breaks(ending, code):
+    reads = chat_reads("BEGIN" + "x" * 900, ending)[:2]
+    error = run("openai_chat", reads, requirements=[Forbid("BEGIN.*END")])[0].error
+    assert (error.code, error.partial.text.endswith("ok")) == (code, code != "rejected")
+
+
+@pytest.mark.parametrize(("ending", "code"), [("END", "rejected"), ("\n", None), ("x", "limit")])
+def test_the_limit_counts_only_what_may_still_match(ending, code):
+    reads = chat_reads("BEGIN".ljust(1000, "x"), ending + "y")
+    options = {"requirements": [Forbid("BEGIN.*END")], "limits": Limits(held_chars=1000)}
+    machine, _ = run("openai_chat", reads, **options)
+    assert (machine.error and machine.error.code) == code
 
 
 def test_thinking_is_covered_across_text_in_between():
@@ -123,6 +178,12 @@ def test_finished_thinking_does_not_hold_up_the_text():
     assert released_after_each(KEY, *frames, dialect="gemini")[0] == ["", "Hello"]
 
 
+def test_nor_does_it_for_long_where_the_two_share_a_slot():
+    texts = ["Hello, ", "and welcome to a long day. ", "Go."]
+    released, _ = released_after_each(KEY, chunk(reasoning="Say yes"), *texts)
+    assert released == ["", "", texts[0] + texts[1], "Go."]
+
+
 def call_frames(*fragments):
     entries = [{"index": 0, "function": {"arguments": text}} for text in fragments]
     entries[0]["function"]["name"] = "send"
@@ -133,6 +194,20 @@ def call_frames(*fragments):
 def test_a_call_is_judged_as_the_tool_would_see_it(tail):
     machine, outputs = run("openai_chat", call_frames('{"a": "s', tail), requirements=[KEY])
     assert (machine.error.code, deltas(outputs, "tool_call")) == ("rejected", [])
+
+
+@pytest.mark.parametrize(
+    "fragments", [['"sk-QQQZZZ"'], ["[{}", ',"sk-QQQZZZ"]'], ['{"a": "\n\\u0073k-QQQZZZ"}']]
+)
+def test_arguments_that_are_no_plain_object_are_searched_too(fragments):
+    reads = [*call_frames(*fragments), sse(chunk("tool_calls"))]
+    machine, outputs = run("openai_chat", reads, requirements=[KEY])
+    assert machine.state == "failed" and "QQ" not in repr(outputs)
+
+
+def test_a_call_is_judged_by_its_name_too():
+    machine, outputs = run("openai_chat", call_frames("", "{}"), requirements=[Forbid("send")])
+    assert machine.error.code == "rejected" and not deltas(outputs, "tool_call")
 
 
 def test_a_clean_call_leaves_once_it_is_whole():
@@ -181,7 +256,12 @@ def test_a_cut_stream_keeps_what_is_clean_and_not_what_might_match():
 
 
 @pytest.mark.parametrize(
-    "pattern", ["", "a*", r"\b", "(?r)ab", r"a\Kb", "(?:abc){e<=1}", r"(?<=a+)b", "a(?R)?", "("]
+    "pattern",
+    [
+        *("", "a*", r"\b", "(?r)ab", r"a\Kb", "a(?R)?", "(", r"a(?w:\b)", "(?if:ss)"),
+        *("(?:abc){e<=1}", "(?:abc){1<=s<=2,i<=1}", "(?:abc){2i+1d<3:[a-z]}", "(?<=a{9999})b"),
+        *(r"(?<=a+)b", "(?<=(a)b+)c", "(?<=(?(?=a)a|b)c+)d"),
+    ],
 )
 def test_a_pattern_that_cannot_be_honoured_is_refused(pattern):
     with pytest.raises(ValueError, match="Forbid"):
@@ -190,7 +270,7 @@ def test_a_pattern_that_cannot_be_honoured_is_refused(pattern):
 
 @pytest.mark.parametrize(
     "pattern",
-    [re.compile("key", re.I | re.A), regex.compile("(?i)key"), "(?xi) k e y \\b # [a note"],
+    [re.compile("key", re.I | re.A), regex.compile("key", regex.I), r"(?xi) k e y \b # not \K"],
 )
 def test_flags_are_kept(pattern):
     assert released_after_each(Forbid(pattern), "a K", "EY b", " ")[1].state == "failed"

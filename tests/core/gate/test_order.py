@@ -1,0 +1,143 @@
+"""Any mix of deltas through the gate: nothing is lost, reordered or let out too soon."""
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from lmwire import (
+    CitationDelta,
+    ContinuationDelta,
+    Forbid,
+    StreamDeltaEvent,
+    StreamMachine,
+    TextDelta,
+    ThinkingDelta,
+    TokenLogprob,
+    ToolCallDelta,
+)
+from lmwire.kit import Dialect, Reader
+from tests.support import REQUEST, answer_checks, deltas, text_of
+
+KEY = Forbid("sk-1")
+
+
+class Verbatim(Reader):
+    """A frame is a list of deltas."""
+
+    frame_type = list
+
+    def read(self, frame):
+        self.start()
+        self.events += map(StreamDeltaEvent, frame)
+        self.finish("stop")
+
+
+def steps(*given, **options):
+    """The machine, and its outputs for each delta and for the end of input."""
+    machine = StreamMachine(Dialect("verbatim", Verbatim), REQUEST, **options)
+    machine.start()
+    outputs = [answer_checks(machine, machine.receive_frame([delta])) for delta in given]
+    return machine, [*outputs, answer_checks(machine, machine.receive_eof())]
+
+
+def through(*given, **options):
+    machine, outputs = steps(*given, **options)
+    return machine, [output for step in outputs for output in step]
+
+
+def scored(text, slot=0):
+    return TextDelta(text, slot, (TokenLogprob(text, -1.0),))
+
+
+def spelled(given):
+    """Deltas a character at a time, so that it does not matter how they were joined."""
+    return [
+        (delta.type, delta.part_index, getattr(delta, "refusal", False), piece)
+        for delta in given
+        for piece in (delta.text if delta.type in ("text", "thinking") else [delta])
+    ]
+
+
+TEXTS, SLOTS = st.text("sk- .", max_size=4), st.integers(0, 1)
+DELTAS = st.one_of(
+    st.builds(TextDelta, TEXTS),
+    st.builds(TextDelta, TEXTS, SLOTS, logprobs_complete=st.booleans(), refusal=st.booleans()),
+    st.builds(scored, TEXTS, SLOTS),
+    st.builds(ThinkingDelta, TEXTS, SLOTS),
+    st.sampled_from(
+        [CitationDelta("c"), ContinuationDelta("p", "k"), ToolCallDelta("", 0, "c", "f")]
+    ),
+)
+
+
+@settings(max_examples=settings().max_examples * 3)
+@given(
+    st.lists(DELTAS, min_size=1, max_size=10),
+    st.sampled_from([[], [KEY], [bool], [KEY, Forbid(r"\. 1"), bool]]),
+    st.sampled_from([None, "word", "sentence"]),
+    st.booleans(),
+)
+def test_clean_deltas_all_leave_in_wire_order(given, requirements, chunking, hold):
+    machine, outputs = through(*given, requirements=requirements, chunking=chunking, hold=hold)
+    released = [output.delta for output in outputs if output.type == "delta"]
+    assert machine.response == through(*given)[0].response
+    assert spelled(released) == spelled(given)
+    assert tuple(p for d in deltas(outputs) for p in d.logprobs) == (
+        machine.response.logprobs or ()
+    )
+    if text_of(outputs):
+        assert (
+            all(d.logprobs_complete for d in deltas(outputs)) == machine.response.logprobs_complete
+        )
+
+
+def test_a_chunk_is_one_delta_for_each_kind_of_text():
+    given = [TextDelta("a"), TextDelta("b", logprobs_complete=False), TextDelta("c"), scored("d")]
+    _, outputs = through(*given, TextDelta("e"), TextDelta("f", refusal=True), chunking="word")
+    assert deltas(outputs) == [
+        TextDelta("abcd", 0, scored("d").logprobs, logprobs_complete=False),
+        TextDelta("e"),
+        TextDelta("f", refusal=True),
+    ]
+
+
+def test_logprobs_leave_with_their_text_until_one_is_out_of_step():
+    early = TextDelta("b", 0, scored("bc").logprobs)
+    _, outputs = through(scored("a"), early, scored("d"), requirements=[KEY], hold=True)
+    tokens = [(d.text, [p.token for p in d.logprobs]) for d in deltas(outputs)]
+    assert tokens == [("a", ["a"]), ("b", []), ("d", []), ("", ["bc"]), ("", ["d"])]
+
+
+def test_thinking_is_held_like_text():
+    given = [ThinkingDelta("one "), ThinkingDelta("two s"), ContinuationDelta("p", "k")]
+    machine, outputs = steps(
+        *given, ThinkingDelta("k-", 1), ThinkingDelta("1", 1), requirements=[KEY]
+    )
+    assert [text_of(step, "thinking") for step in outputs] == ["one ", "two ", "", "", "", ""]
+    assert machine.error.code == "rejected"
+
+
+def test_thinking_that_ends_in_a_match_is_rejected():
+    assert through(ThinkingDelta("a key"), requirements=[Forbid(r"key\b")])[0].state == "failed"
+
+
+def test_a_match_that_only_the_assembled_answer_has_does_not_leave():
+    for shuffled in (
+        [TextDelta("sk-", 0), TextDelta(" hi ", 1), TextDelta("1", 0)],
+        [TextDelta("sk-"), TextDelta(" no ", refusal=True), TextDelta("1")],
+        [ThinkingDelta("1", 1), ThinkingDelta("sk-", 0), ThinkingDelta(" ", 1)],
+    ):
+        machine, outputs = through(*shuffled, requirements=[KEY], record_content=True)
+        assert machine.error.code == "rejected"
+        assert "sk-1" not in repr(outputs) + machine.snapshot().thinking
+
+
+def test_an_empty_delta_holds_nothing_up():
+    _, outputs = steps(TextDelta("a", 1), TextDelta(""), CitationDelta("c"), requirements=[KEY])
+    assert deltas(outputs[2], "citation")
+    _, outputs = through(TextDelta("a"), TextDelta(""), requirements=[KEY])
+    assert [o.full_text for o in outputs if o.type == "streaming_done"] == ["a"]
+
+
+def test_space_after_a_whole_call_holds_nothing_up():
+    given = [ToolCallDelta("{}", 0, "c", "f"), ToolCallDelta("\n"), TextDelta("a", 1)]
+    assert text_of(steps(*given, requirements=[KEY])[1][2]) == "a"
