@@ -201,6 +201,11 @@ def test_any_buffer_is_taken_and_not_kept():
     assert machine.snapshot().text == "Hi. "
 
 
+def test_a_buffer_is_taken_in_mid_stream_too():
+    machine, _ = machine_in("streaming")
+    assert text_of(machine.receive(memoryview(TEXT))) == "Hi. "
+
+
 def test_a_read_error_after_the_terminator_is_a_warning():
     machine = StreamMachine("openai_chat", REQUEST)
     machine.start()

@@ -15,14 +15,11 @@ _ANY = r"[\s\S]"
 _TOUCH = rf"(?={_ANY})"
 _CLASS = r"\[\^?+\]?+(?:\\.|\[:\^?\w+:\]|[^\]])*+\]"
 _OPENING_RUN = rf"(\(\?[a-z]+\))?+(\\[wWdDsS]|\\[pP]\{{[^}}]*\}}|\.|{_CLASS})(?=[*+]|\{{\d*,\}})"
-_TOKEN = (
-    rf"{_CLASS} |"
-    r"""
+_TOKEN = r"""
     \\[pPN]\{[^}]*\} | \\. | \(\?\#[^)]*\)
   | \(\?(?:<[=!]|[=!>(]|[R0&]|P[>=]|[-+]?\d) | \(\* | (?:[*+?]|\{\d*,?\d*\})[+?]?
   | \(\?[a-zA-Z]*[fw] (?=[a-zA-Z-]*[:)]) | \{(?:[\d<=+,\s]*[eids](?![a-z]))+[\d<=\s]*[:}] | .
 """
-)
 _REWRITES = {
     **{mark: f"(?:{_TOUCH}{mark})" for mark in (r"\b", r"\B", r"\m", r"\M", r"\Z", r"\z")},
     "$": rf"(?:{_TOUCH}(?:(?=\n{_ANY})|)$)",  # it also holds before a last newline
@@ -66,7 +63,8 @@ def compile_searches(pattern: Any, flags: int) -> Searches:
     if any(m.end() == m.start() for text in ("", "a", " a ") for m in whole.finditer(text)):
         raise _refusal("a pattern that matches the empty string")
     verbose = bool(whole.flags & regex.VERBOSE)
-    tokens = re.findall((r"\#[^\n]* |" if verbose else "") + _TOKEN, pattern, re.S | re.X)
+    comment = r"\#[^\n]* |" if verbose else ""
+    tokens = re.findall(f"{comment} {_CLASS} | {_TOKEN}", pattern, re.S | re.X)
     for form, what in _REFUSED.items():
         if any(re.fullmatch(form, token) for token in tokens):
             raise _refusal(what)

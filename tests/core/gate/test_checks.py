@@ -185,6 +185,26 @@ def test_text_before_a_broken_check_still_waits_for_the_others():
     assert (text_of(outputs), of_type(outputs, RunCheck), machine.state) == ("a ", [], "failed")
 
 
+def test_text_waits_for_the_slowest_and_nothing_is_read_after_a_rejection():
+    machine = started(chunking="word", requirements=[bool, len, Forbid("secret")])
+    slow, quick = of_type(machine.receive(chat_reads("a b c d")[0]), RunCheck)
+    outputs = machine.verdict(quick, True)
+    assert text_of(outputs) == ""
+    machine.verdict(*of_type(outputs, RunCheck), False)
+    assert machine.receive(chat_reads("secret ")[0]) == machine.receive_eof() == []
+    assert text_of(machine.verdict(slow, True)) == "a "
+    assert [failure.requirement for failure in machine.streaming_failures] == ["len"]
+
+
+def test_a_match_is_reported_once_even_if_its_body_then_ends():
+    body = msgspec.json.encode({"choices": [{"message": {"content": "One. A secret."}}]})
+    for reads in (body, sse(chunk(content="One. A secret."), {"error": "no"})):
+        machine, outputs = run(
+            "openai_chat", reads, chunking="sentence", requirements=[Forbid("secret"), bool]
+        )
+        assert (len(machine.streaming_failures), text_of(outputs)) == (1, "One. ")
+
+
 def test_with_hold_a_rejection_waits_for_nothing():
     machine = started(chunking="word", requirements=[bool, len], hold=True)
     quick, _ = of_type(machine.receive(chat_reads("a b c")[0]), RunCheck)
@@ -192,10 +212,10 @@ def test_with_hold_a_rejection_waits_for_nothing():
     assert machine.state == "failed"
 
 
-@pytest.mark.parametrize("verdict", [False, Verdict(0), Verdict([], None)])
+@pytest.mark.parametrize("verdict", [(False,), (0,), ([], None)])
 def test_whatever_is_false_fails(verdict):
     machine, outputs = read(
-        "a", requirements=[Forbid("z"), ChunkCheck(lambda _: verdict, name="n")]
+        "a", requirements=[Forbid("z"), ChunkCheck(lambda _: Verdict(*verdict), name="n")]
     )
     assert (machine.error.message, text_of(outputs)) == ("rejected by n: it did not pass", "")
 

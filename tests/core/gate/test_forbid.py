@@ -97,9 +97,24 @@ def test_nor_is_a_huge_word_or_a_huge_delta_that_is_clean(pattern, unit):
     assert run("openai_chat", chat_reads(text), requirements=[Forbid(pattern)])[0].state == "done"
 
 
-@pytest.mark.parametrize("pattern", ["a(?!bc)", "a(?:bc)?+b", "a(?>bc|)b", "a(?(?=bc)x|b)"])
+@pytest.mark.parametrize("pattern", ["a(?!bcd)", "a(?:bcd)?+b", "a(?>bcd|)b", "a(?(?=bcd)x|b)"])
 def test_a_match_that_later_text_undoes_is_no_match(pattern):
-    assert released_after_each(Forbid(pattern), "ab", "c.")[0] == ["", "abc."]
+    assert released_after_each(Forbid(pattern), "abc", "d.")[0] == ["", "abcd."]
+
+
+@pytest.mark.parametrize("pattern", [r"key\b", r"#?key\b"])
+def test_a_match_that_needs_the_end_counts_only_if_the_text_is_whole(pattern):
+    reads = chat_reads("a key")
+    assert run("openai_chat", reads[:1], requirements=[Forbid(pattern)])[0].error.code != "rejected"
+    machine, outputs = run("openai_chat", reads, requirements=[Forbid(pattern)])
+    assert machine.streaming_failures[0].passed is False
+    assert "streaming_done" not in [output.type for output in outputs]
+    assert released_after_each(Forbid(pattern), "a key", "s")[0] == ["a ", "keys"]
+
+
+def test_a_match_is_found_after_the_text_before_it_was_dropped():
+    released, machine = released_after_each(KEY, "x" * 200, "x" * 100 + "sk-", "QQQZZZ ")
+    assert ("".join(released), machine.state) == ("x" * 300, "failed")
 
 
 @pytest.mark.parametrize(
@@ -214,7 +229,7 @@ def test_a_clean_call_leaves_once_it_is_whole():
     machine = StreamMachine("openai_chat", REQUEST, requirements=[KEY])
     machine.start()
     counts = [
-        len(deltas(machine.receive(d), "tool_call")) for d in call_frames('{"a": "}', '"', "}")
+        len(deltas(machine.receive(d), "tool_call")) for d in call_frames("", '{"a": "}"', "}")
     ]
     assert counts == [0, 0, 3]
 
@@ -270,7 +285,10 @@ def test_a_pattern_that_cannot_be_honoured_is_refused(pattern):
 
 @pytest.mark.parametrize(
     "pattern",
-    [re.compile("key", re.I | re.A), regex.compile("key", regex.I), r"(?xi) k e y \b # not \K"],
+    [
+        *(re.compile("key", re.I | re.A), regex.compile("key", regex.I)),
+        *(r"(?xi) k e y \b # not \K", "(?i)[ke]+y"),
+    ],
 )
 def test_flags_are_kept(pattern):
     assert released_after_each(Forbid(pattern), "a K", "EY b", " ")[1].state == "failed"
