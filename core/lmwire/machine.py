@@ -228,7 +228,7 @@ class StreamMachine:
         passage.release()
         if failure := passage.failure:
             self._flowing = False
-        if wait and gate is not None and gate.outstanding and gate.may_release_more:
+        if wait and gate is not None and gate.may_release_more:
             return
         if failure is not None:
             self._fail(failure)
@@ -260,7 +260,8 @@ class StreamMachine:
         self._out.append(CompletedEvent(spans.outcome_of(failure), self.snapshot().text))
 
     def _redact(self, message: str) -> str:
-        return self._mask(self._gate.redact(message) if self._gate else message)
+        message = self._mask(message)  # first: a match inside a key would hide the rest from it
+        return self._gate.redact(message) if self._gate else message
 
     def _mask(self, text: str) -> str:
         for secret in self._secrets:

@@ -112,8 +112,8 @@ class Passage:
         if self.cutter is not None and self.cutter.hit:
             reason = "stop" if end.finish_reason == "length" else end.finish_reason
             return replace(end, finish_reason=reason, provider_data=None)
-        unchecked = self.gate is not None and self.gate.guards and end.unmapped
-        return replace(end, provider_data=None) if unchecked else end
+        shown = self.gate is None or self.gate.may_show(end)
+        return end if shown else replace(end, provider_data=None)
 
     def _assemble(self, end: StreamEndEvent) -> None:
         answer = self.read.assemble(end)

@@ -119,6 +119,8 @@ def test_an_echoed_key_is_masked():
     ):
         assert "sk-" not in failure(status, body, secrets=[key]).message
     assert "sk-" not in repr(failure(200, sse(error("no", code=key)), secrets=[key]))
+    guard = [lmwire.Forbid(r"\d{3}")]
+    assert "abcdef" not in failure(200, sse(error(key)), secrets=[key], requirements=guard).message
 
 
 @pytest.mark.parametrize(

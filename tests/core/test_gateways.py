@@ -233,7 +233,8 @@ def test_interleaved_calls_that_share_an_index_go_by_id():
 
 def test_a_call_is_not_run_bare_when_the_closing_event_has_its_arguments():
     body = sse(item("done", 0, {**CALL, "arguments": "{}"}), completed(CALL))
-    assert run("openai_responses", body)[0].error.rule == "MAP-20"
+    error = run("openai_responses", body)[0].error
+    assert (error.rule, error.partial) == ("MAP-20", None)
 
 
 def test_a_custom_call_that_the_limit_may_have_cut():

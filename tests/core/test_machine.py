@@ -305,3 +305,10 @@ class AnyOrder(RuleBasedStateMachine):
 
 
 TestAnyOrder = AnyOrder.TestCase
+
+
+@pytest.mark.parametrize(("stream", "code"), [(True, "stream_assembly"), (False, "provider")])
+def test_a_nameless_call_voids_a_complete_call_but_not_a_stream(stream, code):
+    call = chunk("tool_calls", content="Hi", tool_calls=[{"id": "c", "function": {}}])
+    error = run("openai_chat", sse(call), stream=stream)[0].error
+    assert (error.code, error.partial is not None) == (code, stream)

@@ -109,7 +109,8 @@ def test_what_is_not_this_dialect_fails(dialect):
     foreign = [b"".join(make(["Hi"])) for name, make in STREAMS.items() if name != dialect]
     for body in (*foreign, b"", b"{}", b"[]", sse({}), sse(b"[DONE]"), b"<html>Hello</html>"):
         assert run(dialect, body)[0].state == "failed"
-    assert "HTML" in run(dialect, b"<!doctype html>\n<p>Hello</p>\n")[0].error.message
+    for page in (b"<!doctype html>\n<p>Hello</p>\n", b"<p>Bad gateway</p>", b"<p>a: {b}</p>"):
+        assert "HTML" in run(dialect, page)[0].error.message
 
 
 @pytest.mark.parametrize("dialect", STREAMS)

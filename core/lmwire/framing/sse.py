@@ -5,6 +5,8 @@ from itertools import repeat
 from lmwire.framing.base import ERROR, STRAY, Frame, Framer
 from lmwire.limits import Limits
 
+_FIELDS = (b"data", b"event", b"id", b"retry", ERROR)
+
 
 class SseFramer(Framer):
     """Nearly every event is spelled like the one before, apart from its data.
@@ -41,7 +43,7 @@ class SseFramer(Framer):
         if self._shortcut_size:
             return []
         line = bytes(self._line)
-        cut = bool(line) and b":" not in line and not self._stray
+        cut = bool(line) and any(field.startswith(line) for field in _FIELDS) and not self._stray
         frames = self._read_lines(b"\n") if line else []
         if cut or (self._name and not self._data):
             return [*frames, (self._name, b"\n".join(self._data))]

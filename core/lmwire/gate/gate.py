@@ -21,7 +21,8 @@ from lmwire.gate.requirements import Requirement, RequirementLike, Verdict, as_r
 from lmwire.gate.screen import Screen
 from lmwire.limits import Limits
 from lmwire.outputs import FullValidationEvent, Output, QuickCheckEvent, RunCheck, Validation
-from lmwire.vocabulary.events import StreamDeltaEvent, StreamEvent, TextDelta
+from lmwire.reading.reader import json_text
+from lmwire.vocabulary.events import StreamDeltaEvent, StreamEndEvent, StreamEvent, TextDelta
 from lmwire.vocabulary.response import Response
 
 
@@ -184,6 +185,12 @@ class Gate:
                 self._ask(lane.requirement, lane, chunk=lane.chunks[0])
         out, self._out = self._out, []
         return out
+
+    def may_show(self, end: StreamEndEvent) -> bool:
+        """Whether the provider's last frame may leave. It can echo the prompt, or other choices."""
+        if self.guards and end.unmapped:
+            return False
+        return self._screen is None or self._screen.may_show(json_text(end.provider_data))
 
     def redact(self, message: str) -> str:
         return message if self._screen is None else self._screen.redact(message)

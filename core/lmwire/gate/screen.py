@@ -84,6 +84,11 @@ class Screen:
                 self.caught = self.caught or forbid
         return self.caught is None
 
+    def may_show(self, json_text: str) -> bool:
+        """For JSON that is no part of the answer, so a match in it rejects nothing."""
+        texts = _readings(json_text)
+        return not any(any(map(forbid.searches.whole.search, texts)) for forbid in self._forbids)
+
     def redact(self, message: str) -> str:
         for forbid in self._forbids:
             message = forbid.searches.whole.sub("[withheld]", message)
@@ -128,14 +133,20 @@ class Screen:
             self._judge_call(slot)
 
     def _judge_call(self, slot: int) -> None:
-        """Search the JSON text, and each string in it as the tool would see it."""
-        text = "".join(self._calls[slot].fragments)
-        strings = []
-        for literal in _STRING.findall(text):
-            with suppress(ValueError):
-                strings.append(json.loads(literal, strict=False))
-        if self.clean(text, *strings):
+        if self.clean(*_readings("".join(self._calls[slot].fragments))):
             self.open_calls.discard(slot)
+
+
+def _readings(text: str) -> list[str]:
+    """JSON text, and each string in it as a program would see it."""
+    readings = [text]
+    for literal in _STRING.findall(text):
+        if "\\" not in literal:
+            readings.append(literal[1:-1])
+            continue
+        with suppress(ValueError):
+            readings.append(json.loads(literal, strict=False))
+    return readings
 
 
 def _least(scans: list[tuple[Forbid, Scan]]) -> int:

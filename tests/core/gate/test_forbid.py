@@ -292,3 +292,10 @@ def test_a_pattern_that_cannot_be_honoured_is_refused(pattern):
 )
 def test_flags_are_kept(pattern):
     assert released_after_each(Forbid(pattern), "a K", "EY b", " ")[1].state == "failed"
+
+
+@pytest.mark.parametrize(("prompt", "shown"), [("Be brief", True), ("Use\nsk-1", False)])
+def test_provider_data_leaves_only_if_it_is_clean(prompt, shown):
+    body = json.dumps({"instructions": prompt, "output": []}).encode()
+    machine, outputs = run("openai_responses", body, requirements=[Forbid(r"\bsk-\d")])
+    assert (machine.response.provider_data is not None, "sk-" in repr(outputs)) == (shown, False)
