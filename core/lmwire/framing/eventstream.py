@@ -29,7 +29,7 @@ class EventStreamFramer(Framer):
             self._pending += data
             if len(self._pending) < self._needed:
                 return []
-            data = bytes(self._pending)
+            data, self._pending = bytes(self._pending), bytearray()
         frames: list[Frame] = []
         at, self._needed = 0, _PRELUDE.size
         try:
@@ -42,7 +42,7 @@ class EventStreamFramer(Framer):
                 if len(data) - at < total:
                     self._needed = total
                     break
-                frames.append(_open(data[at : at + total], header_size))
+                frames.append(_open(data, at, at + total - 4, header_size))
                 at += total
         except ValueError as error:
             self.fault = TransportError(f"the event stream is damaged: {error}", rule="LW-10")
@@ -53,10 +53,13 @@ class EventStreamFramer(Framer):
         return [(b"", b"")] if self._pending else []
 
 
-def _open(message: bytes, header_size: int) -> Frame:
-    if crc32(message[:-4]) != _RESIDUE.unpack(message[-4:])[0]:
+def _open(data: bytes, start: int, end: int, header_size: int) -> Frame:
+    """The message at `start`, whose checksum is at `end`. Its payload can be megabytes."""
+    split = start + 12 + header_size
+    payload = data[split:end]
+    if crc32(payload, crc32(data[start:split])) != _RESIDUE.unpack_from(data, end)[0]:
         raise ValueError("a message fails its checksum")
-    block, payload = message[12 : 12 + header_size], message[12 + header_size : -4]
+    block = data[start + 12 : split]
     name, opening = (_usual_envelope if header_size < 256 else _envelope)(block)
     if name == ERROR and not payload.lstrip().startswith(b"{"):
         payload = msgspec.json.encode(payload.decode(errors="replace"))
