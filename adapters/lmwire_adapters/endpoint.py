@@ -18,7 +18,7 @@ class HttpSource:
         self.provider = get_provider(provider)
         self._base = _split(base_url, "base_url") if base_url else _home(self.provider)
         try:
-            self._at_home = _origin(self._base) == _origin(_home(self.provider))
+            self._at_home = not base_url or _origin(self._base) == _origin(_home(self.provider))
         except NotConfiguredError:
             self._at_home = False
         self._given_key = api_key

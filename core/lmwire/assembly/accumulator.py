@@ -21,7 +21,7 @@ from lmwire.vocabulary.events import (
 )
 from lmwire.vocabulary.message import Message
 from lmwire.vocabulary.parts import ContinuationState, Part, TextPart, ToolCallPart
-from lmwire.vocabulary.response import FinishReason, Response, TokenLogprob, Usage
+from lmwire.vocabulary.response import CUT_SHORT, FinishReason, Response, TokenLogprob, Usage
 
 _NO_START = StreamStartEvent()
 _NO_END = StreamEndEvent("error")
@@ -69,7 +69,7 @@ class Accumulator:
 
     def assemble(self, end: StreamEndEvent) -> Response | Failure:
         """The Response, were `end` the end event."""
-        parts, failure = self._parts(cut_short=end.finish_reason in ("length", "content_filter"))
+        parts, failure = self._parts(cut_short=end.finish_reason in CUT_SHORT)
         if failure is not None:
             return replace(failure, partial=self.snapshot(end))
         reason = end.finish_reason or "stop"

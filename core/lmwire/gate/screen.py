@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 
 from lmwire.framing.braces import BraceScanner
@@ -79,15 +80,12 @@ class Screen:
             self._judge_call(slot)
 
     def clean(self, *texts: str | None) -> bool:
-        for forbid in self._forbids:
-            if any(text and forbid.searches.whole.search(text) for text in texts):
-                self.caught = self.caught or forbid
+        self.caught = self.caught or self._first_match(texts)
         return self.caught is None
 
     def may_show(self, json_text: str) -> bool:
         """For JSON that is no part of the answer, so a match in it rejects nothing."""
-        texts = _readings(json_text)
-        return not any(any(map(forbid.searches.whole.search, texts)) for forbid in self._forbids)
+        return self._first_match(_readings(json_text)) is None
 
     def redact(self, message: str) -> str:
         for forbid in self._forbids:
@@ -104,6 +102,12 @@ class Screen:
         for forbid, scan in scans:
             if getattr(scan, how)():
                 self.caught = self.caught or forbid
+
+    def _first_match(self, texts: Sequence[str | None]) -> Forbid | None:
+        for forbid in self._forbids:
+            if any(text and forbid.searches.whole.search(text) for text in texts):
+                return forbid
+        return None
 
     def _follow(self, delta: TextDelta | ThinkingDelta, refusal: bool = False) -> None:
         if delta.text:

@@ -10,6 +10,7 @@ from lmwire.limits import DEFAULT_LIMITS, Limits
 from lmwire.partial.value import PartialJson
 from lmwire.vocabulary.events import StreamDeltaEvent, StreamEndEvent, ToolCallDelta
 from lmwire.vocabulary.parts import ToolCallPart
+from lmwire.vocabulary.response import CUT_SHORT
 
 
 class LiveCall:
@@ -88,6 +89,6 @@ class ToolCallTracker:
                     self.calls[slot] = LiveCall(slot, self._limits)
                 whole = [self.calls[slot]] if self.calls[slot].add(event.delta) else []
         elif isinstance(event, StreamEndEvent) and event.finish_reason != "error":
-            cut = self._last if event.finish_reason in ("length", "content_filter") else None
+            cut = self._last if event.finish_reason in CUT_SHORT else None
             whole = [call for at, call in self.calls.items() if call.judge(may_be_cut=at == cut)]
         return [call.part for call in whole if call.part]

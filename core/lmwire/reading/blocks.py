@@ -8,6 +8,7 @@ from lmwire.errors import StreamAssemblyError
 from lmwire.limits import Limits
 from lmwire.reading.fragments import Fragments
 from lmwire.reading.reader import Reader, json_text
+from lmwire.vocabulary.response import CUT_SHORT
 
 F = TypeVar("F")
 
@@ -106,7 +107,7 @@ class BlockReader(Reader[F]):
         """The wire's stop reason, which closes every block."""
         self.close_blocks()
         self.finish(word)
-        if self.finish_reason not in ("length", "content_filter"):
+        if self.finish_reason not in CUT_SHORT:
             self.confirm_call()
 
     def stop_body(self, word: str | None) -> None:

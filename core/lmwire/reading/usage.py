@@ -39,6 +39,16 @@ def checked_usage(
     return Usage(input, output, total, *subsets)
 
 
-def with_cache(fresh: int | None, *cached: int | None) -> int | None:
-    """All input, on wires that count cached tokens apart. A counter never sent adds nothing."""
-    return None if fresh is None else fresh + sum(count or 0 for count in cached)
+def usage_with_cache(
+    fresh: int | None,
+    output: int | None,
+    total: int | None,
+    read: int | None,
+    written: int | None,
+    reasoning: int | None = None,
+) -> Usage:
+    """For wires that count cached input apart. A counter that was never sent adds nothing."""
+    input = None if fresh is None else fresh + (read or 0) + (written or 0)
+    return checked_usage(
+        input, output, total, cache_read=read, cache_write=written, reasoning=reasoning
+    )

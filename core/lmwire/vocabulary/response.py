@@ -11,6 +11,7 @@ from lmwire.vocabulary.parts import CitationPart, ThinkingPart, ToolCallPart
 
 # "error" marks a response that is not finished: a partial or a snapshot.
 FinishReason = Literal["stop", "length", "tool_call", "content_filter", "pause", "error"]
+CUT_SHORT = ("length", "content_filter")  # the model was stopped, perhaps in the middle of a call
 T = TypeVar("T")
 
 

@@ -9,7 +9,7 @@ from lmwire.errors import ProviderError
 from lmwire.limits import Limits
 from lmwire.reading.blocks import Block, BlockReader
 from lmwire.reading.failures import is_error
-from lmwire.reading.usage import checked_usage, with_cache
+from lmwire.reading.usage import usage_with_cache
 from lmwire.vocabulary.response import Usage
 
 _PARTS = {"text", "thinking", "redacted_thinking", "tool_use"}
@@ -74,13 +74,9 @@ class AnthropicReader(BlockReader[wire.Event]):
         counts: wire.Counts = self.counts
         read, written = counts.cache_read_input_tokens, counts.cache_creation_input_tokens
         details = counts.output_tokens_details
-        return checked_usage(
-            with_cache(counts.input_tokens, read, written),
-            counts.output_tokens,
-            counts.total_tokens,
-            cache_read=read,
-            cache_write=written,
-            reasoning=details.thinking_tokens if details else None,
+        thinking = details.thinking_tokens if details else None
+        return usage_with_cache(
+            counts.input_tokens, counts.output_tokens, counts.total_tokens, read, written, thinking
         )
 
     def close(self) -> None:

@@ -6,7 +6,7 @@ import msgspec
 
 from lmwire.dialects.bedrock import wire
 from lmwire.reading.blocks import Block, BlockReader
-from lmwire.reading.usage import checked_usage, with_cache
+from lmwire.reading.usage import usage_with_cache
 from lmwire.vocabulary.events import ImageDelta
 from lmwire.vocabulary.response import Usage
 
@@ -55,12 +55,8 @@ class BedrockReader(BlockReader[wire.Event]):
     def usage(self) -> Usage:
         counts: wire.Counts = self.counts
         read, written = counts.cache_read_input_tokens, counts.cache_write_input_tokens
-        return checked_usage(
-            with_cache(counts.input_tokens, read, written),
-            counts.output_tokens,
-            counts.total_tokens,
-            cache_read=read,
-            cache_write=written,
+        return usage_with_cache(
+            counts.input_tokens, counts.output_tokens, counts.total_tokens, read, written
         )
 
     def input_holder(self, kept: dict[str, Any]) -> dict[str, Any]:

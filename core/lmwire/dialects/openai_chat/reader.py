@@ -13,7 +13,7 @@ from lmwire.reading.logprobs import read_logprobs
 from lmwire.reading.reader import Reader, json_text
 from lmwire.reading.usage import NO_DETAILS, checked_usage
 from lmwire.vocabulary.events import AudioDelta
-from lmwire.vocabulary.response import TokenLogprob, Usage
+from lmwire.vocabulary.response import CUT_SHORT, TokenLogprob, Usage
 
 
 class ChatReader(Reader[wire.Chunk]):
@@ -90,7 +90,7 @@ class ChatReader(Reader[wire.Chunk]):
             self._check_choices()
         self._calls.close()
         for slot, pieces in self._custom.values():
-            if self.finish_reason not in ("length", "content_filter"):
+            if self.finish_reason not in CUT_SHORT:
                 self.call(slot, {"input": "".join(pieces)})
         for url in self._sources:
             self.cite(0, None, url if isinstance(url, str) else None, None)
@@ -163,7 +163,7 @@ class ChatReader(Reader[wire.Chunk]):
         native = (
             choice.native_finish_reason if self.finish_reason in ("stop", "tool_call") else None
         )
-        if isinstance(native, str) and finish_reason(native) in ("length", "content_filter"):
+        if isinstance(native, str) and finish_reason(native) in CUT_SHORT:
             self.finish(native)
 
     def _read_last_message(self, message: wire.Delta) -> None:

@@ -10,6 +10,7 @@ from lmwire.errors import StreamAssemblyError
 from lmwire.reading.logprobs import read_logprobs
 from lmwire.reading.reader import Reader, json_text, same_json
 from lmwire.vocabulary.events import ImageDelta
+from lmwire.vocabulary.response import CUT_SHORT
 
 _PROVIDER_RUN = {
     "web_search_call",
@@ -205,7 +206,7 @@ class Item:
 
     def _close_other_call(self, raw: dict[str, Any]) -> None:
         """A tool call named after its type, whose input is the item's own fields."""
-        cut = self._reader.finish_reason in ("length", "content_filter")
+        cut = self._reader.finish_reason in CUT_SHORT
         if raw.get("status") == "incomplete" or (cut and raw.get("status") != "completed"):
             raise self._unfinished()
         custom = raw["type"] == "custom_tool_call"
