@@ -12,7 +12,7 @@ with atheris.instrument_imports(include=["lmwire"]):
     DIALECT = sys.argv.pop(1)
     get_dialect(DIALECT)
 
-from tests.benchmarks.inputs import aws_message
+from tests.inputs import aws_message
 from tests.support import HARD_CASES, RECORDINGS, run, sliced
 
 GUARD = {"chunking": "sentence", "requirements": [Forbid(r"tide\b")]}

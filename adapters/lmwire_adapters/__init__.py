@@ -8,15 +8,15 @@ from lmwire_adapters.driver.handles import (
     stream,
     stream_sync,
 )
-from lmwire_adapters.driver.retry import Retry
-from lmwire_adapters.materialize import (
+from lmwire_adapters.driver.materialize import (
     AsyncResponseStream,
     acoalesce_stream,
     amaterialize_response,
 )
-from lmwire_adapters.record import Record
-from lmwire_adapters.replay import Replay
-from lmwire_adapters.source import AsyncSource, Head, SyncSource
+from lmwire_adapters.driver.retry import Retry
+from lmwire_adapters.recording.record import Record
+from lmwire_adapters.recording.replay import Replay
+from lmwire_adapters.sources.protocol import AsyncSource, Head, SyncSource
 
 __all__ = [
     "AsyncResponseStream",

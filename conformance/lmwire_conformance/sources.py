@@ -14,7 +14,7 @@ from anyio.to_thread import run_sync
 
 from lmwire import Failure, LMWireError, Message, Request
 from lmwire_adapters import stream, stream_sync
-from lmwire_adapters.source import prepare_for
+from lmwire_adapters.sources.protocol import prepare_for
 from lmwire_conformance.catalogue.errors import envelope
 from lmwire_conformance.catalogue.making import CHAT, PLAIN, TEXT
 from lmwire_conformance.frames import split_frames

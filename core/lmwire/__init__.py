@@ -1,14 +1,9 @@
 """lmwire's core: provider bytes in; canonical events, validated text and span actions out."""
 
-from lmwire.assembly.materialize import (
-    ResponseStream,
-    StreamAccumulator,
-    coalesce_stream,
-    materialize_response,
-)
-from lmwire.assembly.stop import apply_client_side_stop
-from lmwire.assembly.to_events import response_to_events
-from lmwire.dialects import Dialect, dialect_names, get_dialect
+from lmwire.dialects.prepare import PreparedRequest, prepare
+from lmwire.dialects.providers import get_provider, provider_names, register_provider
+from lmwire.dialects.registry import dialect_names, get_dialect
+from lmwire.dialects.writers import stream_writer
 from lmwire.errors import (
     Aborted,
     AuthError,
@@ -32,24 +27,20 @@ from lmwire.errors import (
     UnsupportedFeatureError,
     UnsupportedModelError,
 )
-from lmwire.gate.chunking import (
-    Chunker,
-    ChunkingStrategy,
-    ParagraphChunking,
-    SentenceChunking,
-    WordChunking,
-)
-from lmwire.gate.forbid import Forbid
-from lmwire.gate.requirements import (
-    ChunkCheck,
-    DecodesAs,
-    FinalCheck,
-    MaxLength,
-    Requirement,
-    Verdict,
-)
+from lmwire.jsontext.partial import PartialJson
+from lmwire.jsontext.tracker import LiveCall, ToolCallTracker
+from lmwire.kit.dialect import Dialect
+from lmwire.kit.provider import Provider, Quirks
+from lmwire.kit.writing.spelling import Loss
+from lmwire.kit.writing.writer import StreamWriter
 from lmwire.limits import Limits
 from lmwire.machine import StreamMachine
+from lmwire.materialize import (
+    ResponseStream,
+    StreamAccumulator,
+    coalesce_stream,
+    materialize_response,
+)
 from lmwire.outputs import (
     ChunkEvent,
     CleanupWarningEvent,
@@ -68,11 +59,25 @@ from lmwire.outputs import (
     StreamingDoneEvent,
     Validation,
 )
-from lmwire.partial.calls import LiveCall, ToolCallTracker
-from lmwire.partial.value import PartialJson
-from lmwire.providers import Provider, Quirks, get_provider, provider_names, register_provider
-from lmwire.requests.prepare import PreparedRequest, prepare
+from lmwire.pipeline.guards.chunking import (
+    Chunker,
+    ChunkingStrategy,
+    ParagraphChunking,
+    SentenceChunking,
+    WordChunking,
+)
+from lmwire.pipeline.guards.forbid import Forbid
+from lmwire.pipeline.guards.requirements import (
+    ChunkCheck,
+    DecodesAs,
+    FinalCheck,
+    MaxLength,
+    Requirement,
+    Verdict,
+)
+from lmwire.pipeline.stop import apply_client_side_stop
 from lmwire.statechart import State
+from lmwire.to_events import response_to_events
 from lmwire.vocabulary.events import (
     AudioDelta,
     CitationDelta,
@@ -125,8 +130,6 @@ from lmwire.vocabulary.response import (
     Unmapped,
     Usage,
 )
-from lmwire.writing.spelling import Loss
-from lmwire.writing.writer import StreamWriter, stream_writer
 
 __all__ = [
     "Aborted",

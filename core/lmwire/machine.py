@@ -8,9 +8,12 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from lmwire import spans
-from lmwire.dialects import Dialect, get_dialect
+from lmwire.dialects.providers import get_provider
+from lmwire.dialects.registry import get_dialect
 from lmwire.errors import Failure, MisuseError
-from lmwire.gate.gate import Gate
+from lmwire.kit.dialect import Dialect
+from lmwire.kit.provider import Provider
+from lmwire.kit.reading.failures import http_failure, with_head
 from lmwire.limits import DEFAULT_LIMITS, Limits
 from lmwire.outputs import (
     CleanupWarningEvent,
@@ -22,17 +25,16 @@ from lmwire.outputs import (
     StreamingDoneEvent,
     Validation,
 )
-from lmwire.passage import Passage
-from lmwire.providers import Provider, get_provider
-from lmwire.reading.failures import http_failure, with_head
+from lmwire.pipeline.guards.gate import Gate
+from lmwire.pipeline.pipeline import Passage
 from lmwire.statechart import FINAL, State, fire
 from lmwire.vocabulary.events import StreamEndEvent, StreamErrorEvent, StreamEvent
 from lmwire.vocabulary.request import Request
 from lmwire.vocabulary.response import Adaptation, Response, Usage
 
 if TYPE_CHECKING:
-    from lmwire.gate.chunking import Chunking
-    from lmwire.gate.requirements import RequirementLike
+    from lmwire.pipeline.guards.chunking import Chunking
+    from lmwire.pipeline.guards.requirements import RequirementLike
 
 _READING = (State.STARTED, State.STREAMING)
 _ERROR_BODY_BYTES = 1 << 20

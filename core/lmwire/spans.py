@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from lmwire.errors import Failure
+from lmwire.jsontext.text import json_text
+from lmwire.kit.provider import Provider
 from lmwire.outputs import Outcome, SpanEnd, SpanEvent, SpanName, SpanStart, Validation
-from lmwire.providers import Provider
-from lmwire.reading.reader import json_text
 from lmwire.vocabulary.message import Message
 from lmwire.vocabulary.parts import Part, as_parts
 from lmwire.vocabulary.request import Request

@@ -14,7 +14,7 @@ from lmwire import (
     stream_writer,
 )
 from lmwire_adapters.httpx import HttpxSource
-from lmwire_adapters.serve import ReplayApp
+from lmwire_adapters.server import ReplayApp
 from tests.core.writing.sdks import MESSAGES, ask, client_for
 from tests.servers import serving
 from tests.support import ROOT

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from lmwire import Config, TransportError
 from lmwire_adapters import Head, Record, Replay, Retry, stream_sync
-from lmwire_adapters.recognise import recognise
+from lmwire_adapters.recording.recognise import recognise
 from tests.adapters.fakes import Scripted, consume
-from tests.benchmarks.inputs import STREAMS
+from tests.inputs import STREAMS
 from tests.support import HARD_CASES, RECORDINGS, REQUEST, ROOT, chat_reads, each_case, sliced
 
 STORED = ROOT / "tests" / "adapters" / "format-1.jsonl"

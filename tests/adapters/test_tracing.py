@@ -8,7 +8,7 @@ from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from lmwire import Config, FinalCheck, Forbid
 from lmwire_adapters import Head, Retry, stream_sync
 from tests.adapters.fakes import Scripted, consume
-from tests.benchmarks.inputs import openai_chat
+from tests.inputs import openai_chat
 from tests.support import REQUEST
 
 READS = openai_chat(["Low", " tide"])

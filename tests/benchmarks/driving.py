@@ -13,7 +13,8 @@ from lmwire import Forbid
 from lmwire_adapters import Head, Replay, stream, stream_sync
 from lmwire_adapters.aiohttp import AiohttpSource
 from lmwire_adapters.httpx import HttpxSource
-from tests.benchmarks import inputs, peers
+from tests import inputs
+from tests.benchmarks import peers
 from tests.benchmarks.measure import Row, repeat
 from tests.benchmarks.server import answer_frames, serving
 from tests.support import REQUEST

@@ -6,7 +6,7 @@ import time
 from itertools import count, repeat
 
 from lmwire import Forbid, StreamMachine
-from tests.benchmarks import inputs
+from tests import inputs
 from tests.support import REQUEST, answer_checks, chunk, sliced, sse
 
 

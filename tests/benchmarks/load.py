@@ -15,7 +15,7 @@ from lmwire import Forbid, LMWireError, Message, Request, StreamMachine
 from lmwire_adapters import stream, stream_sync
 from lmwire_adapters.aiohttp import AiohttpSource
 from lmwire_adapters.httpx import HttpxSource
-from tests.benchmarks import inputs
+from tests import inputs
 from tests.benchmarks.server import HEAD, chunked, read_request, serving
 from tests.support import REQUEST
 

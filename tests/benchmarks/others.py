@@ -14,7 +14,8 @@ from lm15 import serde
 
 import lmwire
 import lmwire_adapters
-from tests.benchmarks import inputs, peers
+from tests import inputs
+from tests.benchmarks import peers
 from tests.benchmarks.measure import Row, repeat
 from tests.support import REQUEST, ROOT, of_type, run
 

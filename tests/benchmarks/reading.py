@@ -6,7 +6,8 @@ from functools import partial
 import msgspec
 
 from lmwire import StreamMachine, get_dialect
-from tests.benchmarks import inputs, peers
+from tests import inputs
+from tests.benchmarks import peers
 from tests.benchmarks.measure import Row, repeat
 from tests.support import RECORDINGS, REQUEST, sliced
 

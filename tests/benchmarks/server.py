@@ -6,7 +6,7 @@ import socket
 import time
 from contextlib import contextmanager, suppress
 
-from tests.benchmarks import inputs
+from tests import inputs
 
 HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
 

@@ -9,7 +9,7 @@ import pytest
 from lmwire import Forbid
 from lmwire_adapters.aiohttp import AiohttpSource
 from lmwire_adapters.httpx import HttpxSource
-from tests.benchmarks import inputs
+from tests import inputs
 from tests.benchmarks.measure import measure
 from tests.benchmarks.server import serving
 from tests.support import run

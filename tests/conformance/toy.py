@@ -6,8 +6,8 @@ import time
 from msgspec import Struct
 
 from lmwire import Dialect, Usage
-from lmwire.framing.sse import SseFramer
-from lmwire.reading.reader import Reader
+from lmwire.kit.framing.sse import SseFramer
+from lmwire.kit.reading.reader import Reader
 from tests.support import sse
 
 

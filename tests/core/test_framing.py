@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lmwire import Limits
-from lmwire.framing.base import STRAY
-from lmwire.framing.json_array import JsonArrayFramer
-from lmwire.framing.sse import SseFramer
-from tests.benchmarks.inputs import aws_event, aws_message, bedrock, gemini
+from lmwire.kit.framing.base import STRAY
+from lmwire.kit.framing.json_array import JsonArrayFramer
+from lmwire.kit.framing.sse import SseFramer
+from tests.inputs import aws_event, aws_message, bedrock, gemini
 from tests.support import chat_reads, cut_at, run, sliced
 
 POINTS = st.lists(st.integers(0, 10_000), max_size=12)

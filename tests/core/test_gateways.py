@@ -5,8 +5,8 @@ import json
 import pytest
 
 from lmwire import Unmapped, Usage
-from tests.benchmarks.inputs import STREAMS, aws_event
 from tests.core.test_readers import anthropic, calls_of, candidate, entry, event
+from tests.inputs import STREAMS, aws_event
 from tests.support import chunk, run, sse, text_of
 
 DONE = b"[DONE]"

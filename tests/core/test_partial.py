@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from lmwire import StreamDeltaEvent, StreamEndEvent, ToolCallDelta, ToolCallPart
-from lmwire.partial.calls import ToolCallTracker
-from lmwire.partial.value import PartialJson
+from lmwire.jsontext.partial import PartialJson
+from lmwire.jsontext.tracker import ToolCallTracker
 from tests.support import HARD_CASES, RECORDINGS, cut_at, each_case, run_case
 
 numbers = st.integers() | st.floats(allow_nan=False, allow_infinity=False)

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from lmwire import Message, Request
+from lmwire.dialects.prepare import prepare
 from lmwire.errors import UnsupportedFeatureError
-from lmwire.requests.prepare import prepare
 from lmwire.vocabulary.parts import AudioPart, DocumentPart, ImagePart, ToolCallPart
 from lmwire.vocabulary.request import (
     BuiltinTool,

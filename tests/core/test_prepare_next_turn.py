@@ -6,10 +6,10 @@ import re
 import pytest
 
 from lmwire import Message, Request, to_dict
-from lmwire.dialects import BUILT_IN
+from lmwire.dialects.prepare import prepare
+from lmwire.dialects.registry import BUILT_IN
 from lmwire.errors import UnsupportedFeatureError
-from lmwire.providers import Provider, Quirks
-from lmwire.requests.prepare import prepare
+from lmwire.kit.provider import Provider, Quirks
 from lmwire.vocabulary.parts import (
     AudioPart,
     CitationPart,

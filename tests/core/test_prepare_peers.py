@@ -9,9 +9,9 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from lmwire import Message, Request, to_dict
+from lmwire.dialects.prepare import prepare
+from lmwire.dialects.providers import provider_names
 from lmwire.errors import UnsupportedFeatureError
-from lmwire.providers import provider_names
-from lmwire.requests.prepare import prepare
 from lmwire.vocabulary.parts import (
     DataPart,
     DocumentPart,

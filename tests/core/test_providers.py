@@ -2,11 +2,13 @@ import json
 
 import pytest
 
-from lmwire import Message, Request, StreamMachine, providers
-from lmwire.dialects import BUILT_IN, Dialect, get_dialect
+from lmwire import Message, Request, StreamMachine
+from lmwire.dialects import providers
+from lmwire.dialects.prepare import prepare
+from lmwire.dialects.providers import get_provider, provider_names, register_provider
+from lmwire.dialects.registry import BUILT_IN, Dialect, get_dialect
 from lmwire.errors import UnsupportedFeatureError
-from lmwire.providers import Provider, Quirks, get_provider, provider_names, register_provider
-from lmwire.requests.prepare import prepare
+from lmwire.kit.provider import Provider, Quirks
 from lmwire.vocabulary.request import Config
 from tests.support import REQUEST, ROOT
 

@@ -6,7 +6,7 @@ from typing import get_args
 import pytest
 
 from lmwire import AudioPart, CitationPart, ImagePart, RefusalPart, TextPart, Unmapped, Usage
-from tests.benchmarks.inputs import STREAMS, aws_event
+from tests.inputs import STREAMS, aws_event
 from tests.support import chunk, run, sse, text_of
 
 ARGUMENTS = '{"amount":12500}'

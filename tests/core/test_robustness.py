@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lmwire import Limits, StreamMachine, dialect_names, to_dict
-from tests.benchmarks.inputs import STREAMS
+from tests.inputs import STREAMS
 from tests.support import (
     HARD_CASES,
     RECORDINGS,

@@ -11,7 +11,7 @@ from lmwire import (
     ToolCallPart,
     apply_client_side_stop,
 )
-from tests.benchmarks.inputs import STREAMS
+from tests.inputs import STREAMS
 from tests.support import REQUEST, run, text_of
 
 

@@ -17,7 +17,7 @@ from lmwire_adapters.cli.show import complain
 _BUILT_IN = {
     "replay": "lmwire_adapters.cli.replay",
     "ask": "lmwire_adapters.cli.ask",
-    "serve": "lmwire_adapters.serve",
+    "serve": "lmwire_adapters.server",
 }
 
 

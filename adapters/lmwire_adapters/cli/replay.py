@@ -13,9 +13,9 @@ from lmwire import PreparedRequest, Request, StreamWriter, stream_writer
 from lmwire_adapters import Head, Replay, SyncStream, stream_sync
 from lmwire_adapters.cli.options import add_stream_options, output_form, stream_options
 from lmwire_adapters.cli.show import complain, emit_escaped, show
-from lmwire_adapters.raw_body import split_head
-from lmwire_adapters.recognise import recognise_opening
-from lmwire_adapters.recording import Exchange, is_recording
+from lmwire_adapters.recording.format import Exchange, is_recording
+from lmwire_adapters.recording.raw_body import split_head
+from lmwire_adapters.recording.recognise import recognise_opening
 
 
 def add_command(subparsers: Any) -> None:

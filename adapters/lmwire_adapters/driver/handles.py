@@ -19,14 +19,14 @@ from lmwire_adapters.driver.outbox import Hook
 from lmwire_adapters.driver.retry import Retry
 from lmwire_adapters.driver.run import Run
 from lmwire_adapters.driver.worlds import AsyncWorld, SyncWorld, run_now
-from lmwire_adapters.source import AsyncSource, SyncSource
+from lmwire_adapters.sources.protocol import AsyncSource, SyncSource
 
 if TYPE_CHECKING:
     from opentelemetry.metrics import Meter
     from opentelemetry.trace import Tracer
 
-    from lmwire.gate.chunking import Chunking
-    from lmwire.gate.requirements import RequirementLike
+    from lmwire.pipeline.guards.chunking import Chunking
+    from lmwire.pipeline.guards.requirements import RequirementLike
 
 
 class Options(TypedDict, total=False):

@@ -27,13 +27,13 @@ from lmwire_adapters.driver.checks import Checks
 from lmwire_adapters.driver.outbox import Hook, Outbox
 from lmwire_adapters.driver.retry import Retry
 from lmwire_adapters.driver.worlds import AsyncWorld
-from lmwire_adapters.source import explained, prepare_for
+from lmwire_adapters.sources.protocol import explained, prepare_for
 
 if TYPE_CHECKING:
     from opentelemetry.metrics import Meter
     from opentelemetry.trace import Tracer
 
-    from lmwire_adapters.tracing import Tracing
+    from lmwire_adapters.driver.tracing import Tracing
 
 _STREAMING = State.STREAMING
 _SPAN_ACTIONS = (SpanStart, SpanEvent, SpanEnd)
@@ -76,7 +76,7 @@ class Run:
         self._new_machine(request)
         self._tracing: Tracing | None = None
         if tracer is not None or meter is not None:
-            from lmwire_adapters import tracing
+            from lmwire_adapters.driver import tracing
 
             self._tracing = tracing.Tracing(tracer, meter, self.id, world.source)
         self._attempts = 0

@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from lmwire import PreparedRequest
-from lmwire_adapters.source import Head
+from lmwire_adapters.sources.protocol import Head
 
 if TYPE_CHECKING:
     import asyncio

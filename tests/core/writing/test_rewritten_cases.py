@@ -3,7 +3,7 @@
 import pytest
 
 from lmwire import ContinuationDelta
-from lmwire.writing.writer import stream_writer
+from lmwire.dialects.writers import stream_writer
 from tests.core.writing.sdks import TARGETS, read_with_sdk, sdk_error
 from tests.support import HARD_CASES, RECORDINGS, deltas, each_case, run, run_case
 

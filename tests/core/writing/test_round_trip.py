@@ -17,7 +17,7 @@ from lmwire import (
     Usage,
     response_to_events,
 )
-from lmwire.writing.writer import stream_writer
+from lmwire.dialects.writers import stream_writer
 from tests.core.writing.sdks import TARGETS
 from tests.support import cut_at, run
 

@@ -4,7 +4,7 @@ import lmwire as lw
 from lmwire import ErrorDetail, MisuseError, StreamEndEvent, StreamErrorEvent, Usage
 from lmwire import TextDelta as Text
 from lmwire import ToolCallDelta as Call
-from lmwire.writing.writer import stream_writer
+from lmwire.dialects.writers import stream_writer
 from tests.core.writing.sdks import TARGETS, read_with_sdk, sdk_error
 from tests.support import run
 

@@ -1,8 +1,8 @@
 """Anthropic's Messages API."""
 
-from lmwire.dialects import Dialect
 from lmwire.dialects.anthropic.reader import AnthropicReader
 from lmwire.dialects.anthropic.request import write_request
 from lmwire.dialects.anthropic.writer import AnthropicWriter
+from lmwire.kit.dialect import Dialect
 
 DIALECT = Dialect("anthropic", AnthropicReader, write_request=write_request, writer=AnthropicWriter)

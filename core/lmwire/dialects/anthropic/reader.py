@@ -6,10 +6,10 @@ import msgspec
 
 from lmwire.dialects.anthropic import wire
 from lmwire.errors import ProviderError
+from lmwire.kit.reading.blocks import Block, BlockReader
+from lmwire.kit.reading.failures import is_error
+from lmwire.kit.reading.usage import usage_with_cache
 from lmwire.limits import Limits
-from lmwire.reading.blocks import Block, BlockReader
-from lmwire.reading.failures import is_error
-from lmwire.reading.usage import usage_with_cache
 from lmwire.vocabulary.response import Usage
 
 _PARTS = {"text", "thinking", "redacted_thinking", "tool_use"}

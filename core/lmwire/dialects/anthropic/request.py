@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from lmwire.requests.claude import drop_rejected_sampling, put_thinking, take_max_tokens
-from lmwire.requests.draft import Draft, Json
-from lmwire.requests.history import (
+from lmwire.dialects.claude import drop_rejected_sampling, put_thinking, take_max_tokens
+from lmwire.kit.requests.draft import Draft, Json
+from lmwire.kit.requests.history import (
     ANY_SOURCE,
     Accepts,
     Result,
@@ -13,12 +13,12 @@ from lmwire.requests.history import (
     state,
     system_text,
 )
-from lmwire.requests.settings import (
+from lmwire.kit.requests.settings import (
     take_cache_marks,
     take_schema_format,
     take_temperature_up_to_one,
 )
-from lmwire.requests.tools import declare, offer_tools
+from lmwire.kit.requests.tools import declare, offer_tools
 from lmwire.vocabulary.parts import MediaPart, TextPart, ThinkingPart, ToolCallPart
 from lmwire.vocabulary.request import FunctionTool, Tool
 

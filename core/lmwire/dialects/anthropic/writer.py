@@ -2,12 +2,12 @@
 
 from typing import Any, ClassVar
 
+from lmwire.kit.writing.blocks import Block
+from lmwire.kit.writing.errors import names_of
+from lmwire.kit.writing.frames import HOLE, encode, known, named
+from lmwire.kit.writing.spelling import FinishWords, PartState
+from lmwire.kit.writing.writer import StreamWriter
 from lmwire.vocabulary.events import CitationDelta, ContinuationDelta, ErrorDetail
-from lmwire.writing.blocks import Block
-from lmwire.writing.errors import names_of
-from lmwire.writing.frames import HOLE, encode, known, named
-from lmwire.writing.spelling import FinishWords, PartState
-from lmwire.writing.writer import StreamWriter
 
 _DELTAS = {
     "text": {"type": "text_delta", "text": HOLE},

@@ -5,8 +5,8 @@ from typing import Any
 import msgspec
 
 from lmwire.dialects.bedrock import wire
-from lmwire.reading.blocks import Block, BlockReader
-from lmwire.reading.usage import usage_with_cache
+from lmwire.kit.reading.blocks import Block, BlockReader
+from lmwire.kit.reading.usage import usage_with_cache
 from lmwire.vocabulary.events import ImageDelta
 from lmwire.vocabulary.response import Usage
 

@@ -2,20 +2,20 @@
 
 from typing import Any
 
-from lmwire.reading.reader import json_text
-from lmwire.requests.claude import drop_rejected_sampling, put_thinking, take_max_tokens
-from lmwire.requests.draft import Draft, Json
-from lmwire.requests.history import Accepts, Result, Turn, read_turns, state, system_text
-from lmwire.requests.media import extension
-from lmwire.requests.models import bedrock_family
-from lmwire.requests.settings import (
+from lmwire.dialects.claude import drop_rejected_sampling, put_thinking, take_max_tokens
+from lmwire.dialects.models import bedrock_family
+from lmwire.jsontext.text import json_text
+from lmwire.kit.requests.draft import Draft, Json
+from lmwire.kit.requests.history import Accepts, Result, Turn, read_turns, state, system_text
+from lmwire.kit.requests.media import extension
+from lmwire.kit.requests.settings import (
     path_segment,
     take_cache_marks,
     take_effort,
     take_schema_format,
     take_temperature_up_to_one,
 )
-from lmwire.requests.tools import declare, offer_tools
+from lmwire.kit.requests.tools import declare, offer_tools
 from lmwire.vocabulary.parts import MediaPart, TextPart, ThinkingPart, ToolCallPart
 from lmwire.vocabulary.request import FunctionTool, Tool
 

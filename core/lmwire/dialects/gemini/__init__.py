@@ -1,8 +1,8 @@
 """Google's generateContent, on Gemini and Vertex."""
 
-from lmwire.dialects import Dialect
 from lmwire.dialects.gemini.reader import GeminiReader
 from lmwire.dialects.gemini.request import write_request
 from lmwire.dialects.gemini.writer import GeminiWriter
+from lmwire.kit.dialect import Dialect
 
 DIALECT = Dialect("gemini", GeminiReader, write_request=write_request, writer=GeminiWriter)

@@ -7,10 +7,10 @@ import msgspec
 from lmwire.dialects.gemini import wire
 from lmwire.dialects.gemini.partial_args import PartialArgs
 from lmwire.errors import InvalidRequestError
+from lmwire.kit.reading.logprobs import finite
+from lmwire.kit.reading.reader import Reader
+from lmwire.kit.reading.usage import checked_usage
 from lmwire.limits import Limits
-from lmwire.reading.logprobs import finite
-from lmwire.reading.reader import Reader
-from lmwire.reading.usage import checked_usage
 from lmwire.vocabulary.events import AudioDelta, ImageDelta
 from lmwire.vocabulary.response import TokenLogprob, TopLogprob, Usage
 

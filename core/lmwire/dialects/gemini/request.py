@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from lmwire.requests.draft import Draft, Json
-from lmwire.requests.history import (
+from lmwire.dialects.models import gemini_checks_signatures, gemini_efforts, gemini_has_levels
+from lmwire.kit.requests.draft import Draft, Json
+from lmwire.kit.requests.history import (
     ANY_SOURCE,
     Accepts,
     Result,
@@ -13,9 +14,8 @@ from lmwire.requests.history import (
     state,
     system_text,
 )
-from lmwire.requests.models import gemini_checks_signatures, gemini_efforts, gemini_has_levels
-from lmwire.requests.settings import path_segment, put_logprobs, take_effort, take_summary
-from lmwire.requests.tools import declare, offer_tools
+from lmwire.kit.requests.settings import path_segment, put_logprobs, take_effort, take_summary
+from lmwire.kit.requests.tools import declare, offer_tools
 from lmwire.vocabulary.parts import MediaPart, TextPart, ThinkingPart, ToolCallPart
 from lmwire.vocabulary.request import THINKING_BUDGETS, BuiltinTool, FunctionTool
 

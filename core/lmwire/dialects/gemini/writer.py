@@ -3,14 +3,14 @@
 import re
 from typing import Any, ClassVar
 
-from lmwire.reading.logprobs import finite
+from lmwire.kit.reading.logprobs import finite
+from lmwire.kit.writing.blocks import Block
+from lmwire.kit.writing.errors import names_of
+from lmwire.kit.writing.frames import HOLE, data, known
+from lmwire.kit.writing.spelling import FinishWords, PartState
+from lmwire.kit.writing.writer import StreamWriter
 from lmwire.vocabulary.events import AudioDelta, ErrorDetail, ImageDelta, MediaDelta
 from lmwire.vocabulary.response import TokenLogprob, TopLogprob, Usage
-from lmwire.writing.blocks import Block
-from lmwire.writing.errors import names_of
-from lmwire.writing.frames import HOLE, data, known
-from lmwire.writing.spelling import FinishWords, PartState
-from lmwire.writing.writer import StreamWriter
 
 _BASE64 = re.compile(r"[A-Za-z0-9+/_-]*+={0,2}")
 

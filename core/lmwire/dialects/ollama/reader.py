@@ -1,10 +1,10 @@
 """Reads Ollama's native API. Slots are numbered as in Chat Completions."""
 
 from lmwire.dialects.ollama import wire
+from lmwire.kit.reading.logprobs import read_logprobs
+from lmwire.kit.reading.reader import Reader
+from lmwire.kit.reading.usage import checked_usage
 from lmwire.limits import Limits
-from lmwire.reading.logprobs import read_logprobs
-from lmwire.reading.reader import Reader
-from lmwire.reading.usage import checked_usage
 from lmwire.vocabulary.events import ImageDelta
 from lmwire.vocabulary.response import Usage
 

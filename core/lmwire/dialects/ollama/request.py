@@ -1,9 +1,9 @@
 """Writes requests for Ollama's native chat API."""
 
-from lmwire.requests.draft import Draft, Json
-from lmwire.requests.history import Accepts, Turn, join_results, read_turns, system_text
-from lmwire.requests.settings import put_logprobs, take_effort, take_summary
-from lmwire.requests.tools import declare, offer_tools
+from lmwire.kit.requests.draft import Draft, Json
+from lmwire.kit.requests.history import Accepts, Turn, join_results, read_turns, system_text
+from lmwire.kit.requests.settings import put_logprobs, take_effort, take_summary
+from lmwire.kit.requests.tools import declare, offer_tools
 from lmwire.vocabulary.parts import ImagePart, ThinkingPart, ToolCallPart
 from lmwire.vocabulary.request import FunctionTool, Tool
 

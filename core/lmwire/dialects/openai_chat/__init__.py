@@ -1,8 +1,8 @@
 """OpenAI's Chat Completions, which most other servers speak too."""
 
-from lmwire.dialects import Dialect
 from lmwire.dialects.openai_chat.reader import ChatReader
 from lmwire.dialects.openai_chat.request import write_request
 from lmwire.dialects.openai_chat.writer import ChatWriter
+from lmwire.kit.dialect import Dialect
 
 DIALECT = Dialect("openai_chat", ChatReader, write_request=write_request, writer=ChatWriter)

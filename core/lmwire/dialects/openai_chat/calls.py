@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from lmwire.reading.fragments import Fragments
-from lmwire.reading.reader import Reader, json_text
+from lmwire.jsontext.text import json_text
+from lmwire.kit.reading.fragments import Fragments
+from lmwire.kit.reading.reader import Reader
 
 
 class Call(Fragments):

@@ -7,11 +7,12 @@ import msgspec
 from lmwire.dialects.openai_chat import wire
 from lmwire.dialects.openai_chat.calls import Calls
 from lmwire.errors import StreamAssemblyError
+from lmwire.jsontext.text import json_text
+from lmwire.kit.reading.endings import finish_reason
+from lmwire.kit.reading.logprobs import read_logprobs
+from lmwire.kit.reading.reader import Reader
+from lmwire.kit.reading.usage import NO_DETAILS, checked_usage
 from lmwire.limits import Limits
-from lmwire.reading.endings import finish_reason
-from lmwire.reading.logprobs import read_logprobs
-from lmwire.reading.reader import Reader, json_text
-from lmwire.reading.usage import NO_DETAILS, checked_usage
 from lmwire.vocabulary.events import AudioDelta
 from lmwire.vocabulary.response import CUT_SHORT, TokenLogprob, Usage
 

@@ -2,12 +2,7 @@
 
 from typing import Any
 
-from lmwire.providers import Quirks
-from lmwire.reading.reader import json_text
-from lmwire.requests.draft import Draft, Json
-from lmwire.requests.history import Accepts, Turn, read_turns, state, system_text
-from lmwire.requests.media import extension
-from lmwire.requests.openai import (
+from lmwire.dialects.openai import (
     CACHE_MARK,
     SYSTEM,
     address,
@@ -16,8 +11,13 @@ from lmwire.requests.openai import (
     put_caching,
     result_output,
 )
-from lmwire.requests.settings import put_logprobs, take_effort, take_summary
-from lmwire.requests.tools import declare, offer_tools
+from lmwire.jsontext.text import json_text
+from lmwire.kit.provider import Quirks
+from lmwire.kit.requests.draft import Draft, Json
+from lmwire.kit.requests.history import Accepts, Turn, read_turns, state, system_text
+from lmwire.kit.requests.media import extension
+from lmwire.kit.requests.settings import put_logprobs, take_effort, take_summary
+from lmwire.kit.requests.tools import declare, offer_tools
 from lmwire.vocabulary.parts import TextPart, ThinkingPart, ToolCallPart
 from lmwire.vocabulary.request import FunctionTool, Tool
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from lmwire.reading.logprobs import WireLogprob
-from lmwire.reading.usage import TokenDetails
+from lmwire.kit.reading.logprobs import WireLogprob
+from lmwire.kit.reading.usage import TokenDetails
 
 
 class Function(Struct, gc=False):

@@ -2,13 +2,13 @@
 
 from typing import Any, ClassVar
 
+from lmwire.kit.writing.blocks import Block
+from lmwire.kit.writing.errors import openai_error
+from lmwire.kit.writing.frames import HOLE, data, known, openai_details, openai_logprobs
+from lmwire.kit.writing.spelling import FinishWords, PartState
+from lmwire.kit.writing.writer import StreamWriter
 from lmwire.vocabulary.events import ContinuationDelta, ErrorDetail
 from lmwire.vocabulary.response import TokenLogprob
-from lmwire.writing.blocks import Block
-from lmwire.writing.errors import openai_error
-from lmwire.writing.frames import HOLE, data, known, openai_details, openai_logprobs
-from lmwire.writing.spelling import FinishWords, PartState
-from lmwire.writing.writer import StreamWriter
 
 _FIELDS = {"text": "content", "refusal": "refusal", "thinking": "reasoning_content"}
 

@@ -1,9 +1,9 @@
 """OpenAI's Responses API."""
 
-from lmwire.dialects import Dialect
 from lmwire.dialects.openai_responses.reader import ResponsesReader
 from lmwire.dialects.openai_responses.request import write_request
 from lmwire.dialects.openai_responses.writer import ResponsesWriter
+from lmwire.kit.dialect import Dialect
 
 DIALECT = Dialect(
     "openai_responses",

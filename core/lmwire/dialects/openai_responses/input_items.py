@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from lmwire.reading.reader import json_text
-from lmwire.requests.draft import Draft, Json
-from lmwire.requests.history import ANY_SOURCE, Accepts, Result, Turn, state
-from lmwire.requests.openai import CACHE_MARK, address, file_fields, result_output
+from lmwire.dialects.openai import CACHE_MARK, address, file_fields, result_output
+from lmwire.jsontext.text import json_text
+from lmwire.kit.requests.draft import Draft, Json
+from lmwire.kit.requests.history import ANY_SOURCE, Accepts, Result, Turn, state
 from lmwire.vocabulary.parts import DataPart, RefusalPart, TextPart, ThinkingPart, ToolCallPart
 
 _MEDIA = dict.fromkeys(("image", "document", "binary"), ANY_SOURCE)

@@ -7,8 +7,9 @@ import msgspec
 
 from lmwire.dialects.openai_responses import wire
 from lmwire.errors import StreamAssemblyError
-from lmwire.reading.logprobs import read_logprobs
-from lmwire.reading.reader import Reader, json_text, same_json
+from lmwire.jsontext.text import json_text, same_json
+from lmwire.kit.reading.logprobs import read_logprobs
+from lmwire.kit.reading.reader import Reader
 from lmwire.vocabulary.events import ImageDelta
 from lmwire.vocabulary.response import CUT_SHORT
 

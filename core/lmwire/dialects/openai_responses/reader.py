@@ -8,11 +8,12 @@ import msgspec
 from lmwire.dialects.openai_responses import wire
 from lmwire.dialects.openai_responses.items import Item
 from lmwire.errors import ProviderError
+from lmwire.jsontext.text import json_text
+from lmwire.kit.reading.failures import is_error
+from lmwire.kit.reading.logprobs import read_logprobs
+from lmwire.kit.reading.reader import Reader
+from lmwire.kit.reading.usage import NO_DETAILS, checked_usage
 from lmwire.limits import Limits
-from lmwire.reading.failures import is_error
-from lmwire.reading.logprobs import read_logprobs
-from lmwire.reading.reader import Reader, json_text
-from lmwire.reading.usage import NO_DETAILS, checked_usage
 from lmwire.vocabulary.events import AudioDelta
 from lmwire.vocabulary.response import Usage
 

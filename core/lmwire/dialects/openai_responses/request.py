@@ -1,11 +1,11 @@
 """Writes requests for OpenAI's Responses API."""
 
+from lmwire.dialects.openai import SYSTEM, named_schema, put_caching
 from lmwire.dialects.openai_responses.input_items import ACCEPTS, write_items
-from lmwire.requests.draft import Draft, Json
-from lmwire.requests.history import Turn, read_turns, system_text
-from lmwire.requests.openai import SYSTEM, named_schema, put_caching
-from lmwire.requests.settings import take_effort
-from lmwire.requests.tools import declare, offer_tools
+from lmwire.kit.requests.draft import Draft, Json
+from lmwire.kit.requests.history import Turn, read_turns, system_text
+from lmwire.kit.requests.settings import take_effort
+from lmwire.kit.requests.tools import declare, offer_tools
 from lmwire.vocabulary.parts import TextPart
 from lmwire.vocabulary.request import FunctionTool, Tool
 

@@ -2,6 +2,11 @@
 
 from typing import Any, ClassVar
 
+from lmwire.kit.writing.blocks import Block
+from lmwire.kit.writing.errors import openai_error
+from lmwire.kit.writing.frames import HOLE, encode, known, named, openai_details, openai_logprobs
+from lmwire.kit.writing.spelling import FinishWords, PartState
+from lmwire.kit.writing.writer import StreamWriter
 from lmwire.vocabulary.events import (
     AudioDelta,
     CitationDelta,
@@ -10,11 +15,6 @@ from lmwire.vocabulary.events import (
     ImageDelta,
 )
 from lmwire.vocabulary.response import TokenLogprob
-from lmwire.writing.blocks import Block
-from lmwire.writing.errors import openai_error
-from lmwire.writing.frames import HOLE, encode, known, named, openai_details, openai_logprobs
-from lmwire.writing.spelling import FinishWords, PartState
-from lmwire.writing.writer import StreamWriter
 
 # By kind of block: the stem of its fragments' events, the field that has them joined, and its part.
 _FRAGMENTS = {

@@ -1,0 +1,1 @@
+"""Saving responses to files, and playing them back."""

@@ -1,0 +1,37 @@
+"""Tells a body's dialect by trying each: the right reader is the one that finds an answer."""
+
+from lmwire import Message, Request, StreamMachine, dialect_names
+from lmwire.dialects.registry import BUILT_IN
+from lmwire.kit.reading.failures import preview
+
+_REQUEST = Request("unknown", [Message.user("")])
+_STEP = 4096
+
+
+def recognise(data: bytes) -> str:
+    """The dialect of a whole body. Raises ValueError if it has none."""
+    if dialect := recognise_opening(data, ended=True):
+        return dialect
+    what = f"it begins {preview(data[:400].decode(errors='replace'))}" if data else "it is empty"
+    raise ValueError(f"cannot tell the body's dialect: {what}. Name the dialect if it has one")
+
+
+def recognise_opening(data: bytes, ended: bool = False) -> str | None:
+    """None if these bytes do not say, or not yet."""
+    reports_error = None
+    for names in (lambda: BUILT_IN, lambda: dialect_names()[len(BUILT_IN) :]):
+        for name in names():
+            machine = StreamMachine(name, _REQUEST)
+            if _starts(machine, data, ended):
+                return name
+            if machine.error is not None and machine.error.rule == "LW-4":
+                reports_error = reports_error or name
+    return reports_error  # errors are read alike in every dialect
+
+
+def _starts(machine: StreamMachine, data: bytes, ended: bool) -> bool:
+    machine.start()
+    for at in range(0, len(data), _STEP):
+        if any(output.type == "start" for output in machine.receive(data[at : at + _STEP])):
+            return True
+    return ended and any(output.type == "start" for output in machine.receive_eof())

@@ -1,0 +1,1 @@
+"""Sources send a request and yield the bytes of its response."""

@@ -1,1 +1,0 @@
-"""From canonical events to a Response."""

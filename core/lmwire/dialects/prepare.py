@@ -1,0 +1,87 @@
+"""`prepare`: a Request as the HTTP request that a provider takes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from lmwire.dialects.providers import get_provider
+from lmwire.dialects.registry import get_dialect
+from lmwire.kit.provider import Provider
+from lmwire.kit.requests.draft import Draft, Json
+from lmwire.vocabulary.request import Request
+from lmwire.vocabulary.response import Adaptation
+
+# What every wire does when it is told nothing.
+_DEFAULTS = (
+    ("tool_choice.mode", "auto"),
+    ("tool_choice.parallel", True),
+    ("cache.mode", "auto"),
+    ("cache.mode", "off"),
+    ("cache.retention", "short"),
+    ("probabilities", "off"),
+)
+# Without these the answer would have another shape, or answer another question (MAP-13).
+_VITAL = ("response_format", "tool_choice.", "cache.resource")
+
+
+class PreparedRequest(Struct, frozen=True):
+    """`path` has its query and follows the base URL. No credential is in here."""
+
+    method: str
+    path: str
+    headers: dict[str, str]
+    body: bytes
+    adaptations: tuple[Adaptation, ...] = ()
+
+
+def prepare(provider: str | Provider, request: Request, *, stream: bool = True) -> PreparedRequest:
+    """Raises UnsupportedFeatureError for what the provider cannot take and must not lose."""
+    row = get_provider(provider)
+    draft = Draft(row, request, stream)
+    write_request = get_dialect(row.dialect).write_request
+    if write_request is None:
+        draft.refuse("request", f"the {row.dialect} dialect only reads; build the body yourself")
+    extensions = _take_extensions(draft)
+    try:
+        write_request(draft)
+        body = msgspec.json.encode(_extended(draft.body, extensions))
+    except UnicodeEncodeError:
+        draft.refuse("request", "its text has a lone surrogate, which UTF-8 cannot carry")
+    for setting, value in draft.untaken.items():
+        _settle(draft, setting, value)
+    headers = draft.headers | {name.lower(): value for name, value in row.headers.items()}
+    return PreparedRequest("POST", draft.path, headers, body, (*draft.adaptations.values(),))
+
+
+def _take_extensions(draft: Draft) -> Json:
+    extensions: Json = draft.take("extensions") or {}
+    generation = extensions.get("generationConfig") or {}
+    if {extensions.get("n"), generation.get("candidateCount")} - {None, 1}:
+        draft.refuse("config.extensions", "a Response holds one answer; send several requests")
+    return extensions
+
+
+def _extended(body: Json, extensions: Mapping[str, Any]) -> Json:
+    """Objects are merged, save one that names its `type`: two types' fields would not mix."""
+    merged = dict(body)
+    for key, value in extensions.items():
+        both = isinstance(value, dict) and isinstance(body.get(key), dict)
+        merged[key] = _extended(body[key], value) if both and "type" not in value else value
+    return merged
+
+
+def _settle(draft: Draft, setting: str, value: Any) -> None:
+    """Account for a setting that the dialect did not take."""
+    field = f"config.{setting}"
+    if (setting, value) in _DEFAULTS:
+        return
+    if setting.startswith(_VITAL) or (setting, value) == ("probabilities", "required"):
+        draft.refuse(field, "it has no such setting, and the answer depends on it")
+    if setting == "stop":
+        draft.adapt(field, "client_side", "the text is cut here, not by the server", value, value)
+    elif setting == "store" and not value:
+        draft.adapt(field, "satisfied", "the server keeps no response to fetch later", value)
+    else:
+        draft.adapt(field, "dropped", f"{draft.provider.name} has no use for it here", value)

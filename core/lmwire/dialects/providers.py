@@ -1,0 +1,230 @@
+"""The providers that are built in, and their registry."""
+
+from msgspec.structs import replace
+
+from lmwire.dialects.registry import dialect_names
+from lmwire.kit.provider import Provider, Quirks
+
+
+def _lacks(*settings: str) -> dict[str, str | None]:
+    return dict.fromkeys(settings)
+
+
+_LOW_TO_HIGH = ("low", "medium", "high")
+_SELF_HOSTED = {"top_k": "top_k", **_lacks("store", "service_tier", "user_id")}
+_OPENAI_CHAT = Quirks(
+    fields={"max_tokens": "max_completion_tokens"},
+    cache_hints=True,
+    tool_choice="subset",
+    call_id=".{1,40}",
+    media=("image", "audio", "document"),
+)
+_TOGETHER = Quirks(
+    fields={"max_tokens": "max_completion_tokens", "top_k": "top_k"},
+    thinking_field="reasoning_content",
+    takes_state=False,
+)
+_OPENAI = Provider(
+    "openai",
+    "openai_responses",
+    "https://api.openai.com/v1",
+    ("OPENAI_API_KEY",),
+    trace_name="openai",
+)
+_AZURE = Provider(
+    "azure",
+    "openai_responses",
+    "{AZURE_OPENAI_ENDPOINT}/openai/v1",
+    ("AZURE_OPENAI_API_KEY",),
+    trace_name="azure.ai.openai",
+)
+
+_ROWS = (
+    _OPENAI,
+    replace(_OPENAI, name="openai_responses"),
+    replace(_OPENAI, name="openai_chat", dialect="openai_chat", quirks=_OPENAI_CHAT),
+    _AZURE,
+    replace(_AZURE, name="azure_chat", dialect="openai_chat", quirks=_OPENAI_CHAT),
+    Provider(
+        "anthropic", "anthropic", "https://api.anthropic.com", ("ANTHROPIC_API_KEY",), "x-api-key"
+    ),
+    Provider(
+        "gemini",
+        "gemini",
+        "https://generativelanguage.googleapis.com",
+        ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+        "x-goog-api-key",
+        "gcp.gemini",
+    ),
+    Provider(
+        "vertex",
+        "gemini",
+        "https://{GOOGLE_CLOUD_LOCATION:global}-aiplatform.googleapis.com/v1beta1"
+        "/projects/{GOOGLE_CLOUD_PROJECT}/locations/{GOOGLE_CLOUD_LOCATION:global}",
+        ("GOOGLE_OAUTH_ACCESS_TOKEN", "CLOUDSDK_AUTH_ACCESS_TOKEN"),
+        trace_name="gcp.vertex_ai",
+        quirks=Quirks(publisher="google", fields=_lacks("store", "service_tier")),
+        hosts={
+            "global-aiplatform.googleapis.com": "aiplatform.googleapis.com",
+            "us-aiplatform.googleapis.com": "aiplatform.us.rep.googleapis.com",
+            "eu-aiplatform.googleapis.com": "aiplatform.eu.rep.googleapis.com",
+        },
+    ),
+    Provider(
+        "bedrock",
+        "bedrock",
+        "https://bedrock-runtime.{AWS_REGION|AWS_DEFAULT_REGION:us-east-1}.amazonaws.com",
+        ("AWS_BEARER_TOKEN_BEDROCK",),
+        trace_name="aws.bedrock",
+    ),
+    Provider(
+        "ollama",
+        "ollama",
+        "http://localhost:11434",
+        model_quirks={"gpt-oss": Quirks(efforts=_LOW_TO_HIGH)},
+    ),
+    Provider(
+        "groq",
+        "openai_chat",
+        "https://api.groq.com/openai/v1",
+        ("GROQ_API_KEY",),
+        quirks=Quirks(
+            fields=_lacks("store", "logprobs"),
+            efforts=("off", *_LOW_TO_HIGH),
+            builtin_tools={"web_search": "browser_search", "code_execution": "code_interpreter"},
+            reasoning="parsed",
+            takes_state=False,
+        ),
+    ),
+    Provider(
+        "deepseek",
+        "openai_chat",
+        "https://api.deepseek.com",
+        ("DEEPSEEK_API_KEY",),
+        quirks=Quirks(
+            fields={
+                "user_id": "user_id",
+                **_lacks("seed", "store", "service_tier", "tool_choice.parallel"),
+            },
+            json_schema=False,
+            reasoning="switch",
+            thinking_field="reasoning_content",
+            needs_thinking=True,
+            takes_state=False,
+        ),
+    ),
+    Provider(
+        "xai",
+        "openai_chat",
+        "https://api.x.ai/v1",
+        ("XAI_API_KEY",),
+        trace_name="x_ai",
+        quirks=Quirks(
+            fields=_lacks("logprobs"),
+            efforts=(*_LOW_TO_HIGH, "xhigh"),
+            format_with_forced_tool=False,
+            result_media=("image",),
+            takes_state=False,
+        ),
+    ),
+    Provider(
+        "mistral",
+        "openai_chat",
+        "https://api.mistral.ai/v1",
+        ("MISTRAL_API_KEY",),
+        trace_name="mistral_ai",
+        quirks=Quirks(
+            fields={
+                "seed": "random_seed",
+                **_lacks("store", "service_tier", "user_id", "logprobs"),
+            },
+            efforts=("off", "high"),
+            call_id="[a-zA-Z0-9]{9}",
+            stream_usage=False,  # it always sends usage, and rejects fields that it does not know
+            takes_state=False,
+        ),
+    ),
+    Provider(
+        "openrouter",
+        "openai_chat",
+        "https://openrouter.ai/api/v1",
+        ("OPENROUTER_API_KEY",),
+        quirks=Quirks(
+            fields={"top_k": "top_k"},
+            cache_hints=True,
+            builtin_tools={"web_search": "openrouter:web_search"},
+            reasoning="object",
+            media=_OPENAI_CHAT.media,
+        ),
+    ),
+    Provider(
+        "together",
+        "openai_chat",
+        "https://api.together.xyz/v1",
+        ("TOGETHER_API_KEY",),
+        quirks=_TOGETHER,
+        model_quirks={
+            "openai/gpt-oss": replace(_TOGETHER, efforts=_LOW_TO_HIGH, tool_choice="nothing"),
+            "zai-org/GLM-5.3": replace(_TOGETHER, efforts=(*_LOW_TO_HIGH, "xhigh", "max")),
+        },
+    ),
+    Provider(
+        "vllm",
+        "openai_chat",
+        "http://localhost:8000/v1",
+        quirks=Quirks(fields=_SELF_HOSTED, media=("image", "audio")),
+    ),
+    Provider(
+        "llama_cpp",
+        "openai_chat",
+        "http://localhost:8080/v1",
+        quirks=Quirks(
+            fields=_SELF_HOSTED,
+            tool_choice="mode",
+            thinking_field="reasoning_content",
+            reasoning="template",
+            media=("image", "audio"),
+        ),
+    ),
+    Provider(
+        "lmstudio",
+        "openai_chat",
+        "http://localhost:1234/v1",
+        quirks=Quirks(
+            fields={**_SELF_HOSTED, **_lacks("reasoning.effort", "tool_choice.parallel")},
+            tool_choice="mode",
+        ),
+    ),
+)
+_PROVIDERS = {row.name: row for row in _ROWS}
+_ALIASES = {
+    "azure_openai": "azure",
+    "llama.cpp": "llama_cpp",
+    "llamacpp": "llama_cpp",
+    "lm_studio": "lmstudio",
+}
+
+
+def register_provider(provider: Provider) -> None:
+    """Make a row known by its name, in place of any row that had it."""
+    if provider.dialect not in dialect_names():
+        known = ", ".join(dialect_names())
+        raise ValueError(f"unknown dialect {provider.dialect!r}; known: {known}")
+    _PROVIDERS[provider.name] = provider
+
+
+def provider_names() -> list[str]:
+    return sorted({*_PROVIDERS, *dialect_names()})
+
+
+def get_provider(provider: str | Provider) -> Provider:
+    """The row for a provider's or a dialect's name. Raises ValueError, listing the known ones."""
+    if isinstance(provider, Provider):
+        return provider
+    if row := _PROVIDERS.get(provider) or _PROVIDERS.get(_ALIASES.get(provider, "")):
+        return row
+    if provider in dialect_names():
+        return Provider(provider, provider)
+    raise ValueError(
+        f"unknown provider or dialect {provider!r}; known: {', '.join(provider_names())}"
+    )

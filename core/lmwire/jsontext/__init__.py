@@ -1,0 +1,1 @@
+"""JSON as text, whole or still arriving."""

@@ -1,0 +1,94 @@
+"""Tool calls as they arrive, and the moment at which each is whole."""
+
+from contextlib import suppress
+from typing import Any
+
+from lmwire.errors import LimitError
+from lmwire.jsontext.arguments import parse_arguments
+from lmwire.jsontext.braces import BraceScanner
+from lmwire.jsontext.partial import PartialJson
+from lmwire.limits import DEFAULT_LIMITS, Limits
+from lmwire.vocabulary.events import StreamDeltaEvent, StreamEndEvent, ToolCallDelta
+from lmwire.vocabulary.parts import ToolCallPart
+from lmwire.vocabulary.response import CUT_SHORT
+
+
+class LiveCall:
+    """One call so far. `part` is None until the call is whole."""
+
+    def __init__(self, part_index: int, limits: Limits) -> None:
+        self.part_index = part_index
+        self.id: str | None = None
+        self.name: str | None = None
+        self.fragments: list[str] = []
+        self.part: ToolCallPart | None = None
+        self.is_object: bool | None = None  # known from the arguments' first character
+        self._limits = limits
+        self._scanner = BraceScanner()
+        self._closed = self._judged = False
+        self._view: PartialJson | None = None
+        self._viewed = 0
+
+    @property
+    def json(self) -> PartialJson:
+        """The arguments so far. They are parsed only for callers who look."""
+        view = self._view = self._view or PartialJson(self._limits)
+        fresh, self._viewed = self.fragments[self._viewed :], len(self.fragments)
+        with suppress(ValueError):  # the view stands still, and the stream fails at its end
+            view.feed("".join(fresh))
+        return view
+
+    @property
+    def input(self) -> dict[str, Any]:
+        """For display only: act on `part`."""
+        if self.part is not None:
+            return self.part.input
+        return (self.is_object and self.json.value) or {}
+
+    def add(self, delta: ToolCallDelta) -> bool:
+        """Take a fragment. True if that made the call whole."""
+        self.id, self.name = delta.id or self.id, delta.name or self.name
+        text = delta.input
+        content = text.lstrip(" \t\r\n")
+        if content or (text and not self._closed):
+            self.fragments.append(text)
+        if content and self._closed:
+            self.part = None  # there was more after all, so this is not JSON
+        elif content:
+            self.is_object = content[0] == "{" if self.is_object is None else self.is_object
+            if self.is_object:
+                self._closed = bool(self._scanner.find_end(text.encode(errors="replace")))
+        return self._closed and self.judge(may_be_cut=True)
+
+    def judge(self, *, may_be_cut: bool) -> bool:
+        """Parse the arguments, once. True if that made the call whole."""
+        if self._judged or self.name is None:
+            return False
+        self._judged = True
+        with suppress(ValueError, LimitError):
+            input = parse_arguments("".join(self.fragments), self._limits, may_be_cut=may_be_cut)
+            self.part = ToolCallPart(self.id or f"tool_call_{self.part_index}", self.name, input)
+        return self.part is not None
+
+
+class ToolCallTracker:
+    """`push` a stream's events. `calls` has each call so far, by its `part_index`."""
+
+    def __init__(self, limits: Limits = DEFAULT_LIMITS) -> None:
+        self.calls: dict[int, LiveCall] = {}
+        self._limits = limits
+        self._last = 0  # the only slot that a token limit can have cut
+
+    def push(self, event: object) -> list[ToolCallPart]:
+        """The calls that this event made whole. Each is returned once, and a broken one never."""
+        whole: list[LiveCall] = []
+        if isinstance(event, StreamDeltaEvent) and (slot := event.delta.part_index) is not None:
+            self._last = max(self._last, slot)
+            if isinstance(event.delta, ToolCallDelta):
+                if slot not in self.calls:
+                    self.calls[slot] = LiveCall(slot, self._limits)
+                whole = [self.calls[slot]] if self.calls[slot].add(event.delta) else []
+        elif isinstance(event, StreamEndEvent) and event.finish_reason != "error":
+            cut = self._last if event.finish_reason in CUT_SHORT else None
+            whole = [call for at, call in self.calls.items() if call.judge(may_be_cut=at == cut)]
+        return [call.part for call in whole if call.part]

@@ -1,0 +1,23 @@
+"""A wire format: how it is framed, read and written."""
+
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import Struct
+
+from lmwire.kit.framing.base import Framer
+from lmwire.kit.framing.sse import SseFramer
+from lmwire.kit.reading.reader import Reader
+from lmwire.kit.requests.draft import Draft
+from lmwire.kit.writing.writer import StreamWriter
+
+
+class Dialect(Struct, frozen=True):
+    """A wire format. Register one under the entry point group `lmwire.dialects`."""
+
+    name: str
+    reader: type[Reader[Any]]
+    framer: type[Framer] = SseFramer
+    write_request: Callable[[Draft], None] | None = None
+    writer: type[StreamWriter] | None = None
+    takes_stop: bool = True  # whether its requests can carry stop sequences

@@ -1,0 +1,50 @@
+"""A provider: a row of data that says where and how a dialect is spoken."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from msgspec import Struct
+
+# How much of a tool choice a server obeys: a subset, one forced tool, the mode, or nothing.
+ChoiceLevel = Literal["subset", "one", "mode", "nothing"]
+
+
+class Quirks(Struct, frozen=True, kw_only=True):
+    """How a server departs from its dialect. The defaults suit most compatible servers."""
+
+    fields: Mapping[str, str | None] = {}  # setting: its place in the body, or None if it has none
+    efforts: tuple[str, ...] | None = None  # the reasoning efforts it takes, in rising order
+    tool_choice: ChoiceLevel | None = None
+    builtin_tools: Mapping[str, str] = {}  # canonical name: the wire's type
+    call_id: str | None = None  # a pattern that call ids must match
+    takes_state: bool = True  # False: it rejects state from other hosts of its dialect
+    thinking_field: str | None = None  # where the OpenAI dialects put earlier reasoning text
+    # Chat Completions
+    stream_usage: bool = True
+    cache_hints: bool = False  # OpenAI's key, retention and marks
+    json_schema: bool = True
+    format_with_forced_tool: bool = True
+    reasoning: Literal["effort", "object", "switch", "parsed", "template"] = "effort"
+    needs_thinking: bool = False  # `thinking_field` must be there even when empty
+    media: tuple[str, ...] = ("image",)
+    result_media: tuple[str, ...] = ()
+    # Gemini
+    publisher: str | None = None  # on Vertex, whose base URL ends with a project and location
+
+
+class Provider(Struct, frozen=True):
+    """`base_url` may hold `{VARIABLE}` or `{VARIABLE|OTHER:default}`, which the sources fill in."""
+
+    name: str
+    dialect: str
+    base_url: str | None = None
+    key_variables: tuple[str, ...] = ()  # none: the server needs no key
+    key_header: str = "authorization"  # which takes "Bearer <key>"; any other, the bare key
+    trace_name: str | None = None  # gen_ai.provider.name, if not `name`
+    headers: Mapping[str, str] = {}  # sent with every request, and recorded: never a credential
+    quirks: Quirks = Quirks()
+    model_quirks: Mapping[str, Quirks] = {}  # in place of `quirks`, by how a model's name starts
+    hosts: Mapping[str, str] = {}  # in place of a host that filling in `base_url` gives
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.dialect, self.base_url))

@@ -1,0 +1,49 @@
+"""Which tools are sent, and how much of the choice among them (MAP-8, MAP-17)."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from lmwire.kit.provider import ChoiceLevel
+from lmwire.kit.requests.draft import Draft, Json
+from lmwire.vocabulary.request import FunctionTool, Tool
+
+
+class Offer(Struct, frozen=True):
+    tools: Sequence[Tool] = ()
+    mode: str | None = None  # None: send no choice
+    allowed: Sequence[Tool] = ()
+
+    @property
+    def forced(self) -> Tool | None:
+        return self.allowed[0] if self.mode == "required" and len(self.allowed) == 1 else None
+
+
+def offer_tools(draft: Draft, level: ChoiceLevel) -> Offer:
+    """A choice that the wire cannot state is met by leaving tools out, or else refused."""
+    level = draft.quirks.tool_choice or level
+    tools = draft.request.tools
+    mode, names = draft.take("tool_choice.mode"), draft.take("tool_choice.allowed") or []
+    if mode == "required" and (not tools or level == "nothing"):
+        reason = "the server cannot be made to call a tool" if tools else "there are no tools"
+        draft.refuse("config.tool_choice.mode", reason)
+    if not tools or mode == "none":
+        draft.untaken.pop("tool_choice.parallel", None)  # no calls, so none in parallel
+        if tools and level == "nothing":
+            draft.adapt("config.tool_choice.mode", "client_side", "no tools were sent", mode)
+        return Offer(tools, mode) if tools and level != "nothing" else Offer()
+    by_name = {tool.name: tool for tool in tools}
+    offer = Offer(tools, mode, [by_name[name] for name in dict.fromkeys(names)])
+    if level == "subset" or (level == "one" and offer.forced):
+        return offer
+    if names and len(offer.allowed) < len(tools):
+        tools = [tool for tool in tools if tool.name in names]
+        reason, sent = "only the allowed tools were sent", [tool.name for tool in tools]
+        draft.adapt("config.tool_choice.allowed", "client_side", reason, names, sent)
+    return Offer(tools, None if level == "nothing" else mode)
+
+
+def declare(tool: FunctionTool, key: str, schema: Json | None = None) -> Json:
+    """A function's name, its description if it has one, and its schema under `key`."""
+    described = {"description": tool.description} if tool.description else {}
+    return {"name": tool.name, **described, key: tool.parameters if schema is None else schema}

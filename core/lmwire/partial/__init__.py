@@ -1,1 +1,0 @@
-"""Views of an answer that is still arriving."""

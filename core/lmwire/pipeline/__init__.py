@@ -1,0 +1,1 @@
+"""The stages that a response passes through, from bytes to a Response."""
