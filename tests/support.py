@@ -1,6 +1,9 @@
 """What the tests share: the cases, and short ways to make and read streams."""
 
+import base64
+import gzip
 import json
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -21,6 +24,32 @@ def load_cases(folder):
 HARD_CASES = load_cases(ROOT / "tests" / "cases")
 RECORDINGS = load_cases(SHARED / "recordings")
 needs_recordings = pytest.mark.skipif(not RECORDINGS, reason="../shared/recordings is absent")
+needs_exchanges = pytest.mark.skipif(
+    not (SHARED / "exchanges").exists(), reason="../shared/exchanges is absent"
+)
+
+
+@cache
+def exchanges(dialect="*"):
+    """The real exchanges of one dialect, or of all. They are loaded on first use, and shared.
+
+    Each is a case that `run_case` takes, with `body` as bytes and `file` as a name to report.
+    Its `path` and `request` are the URL path and the JSON of the request.
+    """
+    cases = []
+    for file in sorted((SHARED / "exchanges").glob(f"{dialect}.jsonl.gz")):
+        for case in map(json.loads, gzip.decompress(file.read_bytes()).splitlines()):
+            if "body_base64" in case:
+                body = base64.b64decode(case["body_base64"])
+            else:
+                body = case["body"].encode()
+            cases.append({**case, "body": body, "file": f"{case['dialect']}/{case['id']}"})
+    return cases
+
+
+def body_of(case):
+    """The response's bytes, of an exchange or of a case in a folder."""
+    return case["body"] if "body" in case else case["path"].read_bytes()
 
 
 def each_case(cases):
@@ -54,7 +83,7 @@ def run(dialect, reads, request=REQUEST, head=None, **options):
 def run_case(case, reads=None, **options):
     request = Request(model=case["model"], messages=REQUEST.messages)
     head = case["status"], {"content-type": case["content_type"], **case.get("headers", {})}
-    body = case["path"].read_bytes() if reads is None else reads
+    body = body_of(case) if reads is None else reads
     return run(case["dialect"], body, request, head, **options)
 
 

@@ -16,7 +16,11 @@ T = TypeVar("T")
 
 
 class Usage(Struct, frozen=True, gc=False):
-    """Token counts. Input and output include their subsets; what was not reported is None."""
+    """Token counts. Input and output include their subsets; what was not reported is None.
+
+    Usages add up with `+`, and with `sum(usages, Usage())` or plain `sum(usages)`. Each counter
+    of a sum is what was reported of it, and is None only if neither side reported it.
+    """
 
     input_tokens: int | None = None
     output_tokens: int | None = None
@@ -31,6 +35,35 @@ class Usage(Struct, frozen=True, gc=False):
         read, written = self.input_tokens, self.output_tokens
         if self.total_tokens is None and read is not None and written is not None:
             force_setattr(self, "total_tokens", read + written)
+
+    def __add__(self, other: "Usage") -> "Usage":
+        if not isinstance(other, Usage):
+            return NotImplemented
+        if self == Usage():
+            return other
+        if other == Usage():
+            return self
+        counters = {
+            name: _add(getattr(self, name), getattr(other, name)) for name in self.__struct_fields__
+        }
+        # A side that was cut short has an input and no total, and its input still counts.
+        counters["total_tokens"] = _add(self._known_total(), other._known_total())
+        return Usage(**counters)
+
+    def __radd__(self, other: Literal[0]) -> "Usage":
+        """`sum` starts from the number 0."""
+        return self if other == 0 else NotImplemented
+
+    def _known_total(self) -> int | None:
+        if self.total_tokens is None:
+            return _add(self.input_tokens, self.output_tokens)
+        return self.total_tokens
+
+
+def _add(left: int | None, right: int | None) -> int | None:
+    if left is None and right is None:
+        return None
+    return (left or 0) + (right or 0)
 
 
 class TopLogprob(Struct, frozen=True, gc=False):
