@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from lmwire.dialects.registry import dialect_names
-from lmwire.kit.provider import Provider, Quirks
+from lmwire.kit.provider import Provider, Quirks, Variables
 
 
 def _lacks(*settings: str) -> dict[str, str | None]:
@@ -30,6 +30,11 @@ _OPENAI = Provider(
     "https://api.openai.com/v1",
     ("OPENAI_API_KEY",),
     trace_name="openai",
+    variables=Variables(
+        base_url="{OPENAI_BASE_URL}",
+        headers={"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"},
+        header_lines="OPENAI_CUSTOM_HEADERS",
+    ),
 )
 _AZURE = Provider(
     "azure",
@@ -37,6 +42,7 @@ _AZURE = Provider(
     "{AZURE_OPENAI_ENDPOINT}/openai/v1",
     ("AZURE_OPENAI_API_KEY",),
     trace_name="azure.ai.openai",
+    variables=Variables(tokens=("AZURE_OPENAI_AD_TOKEN",)),
 )
 
 _ROWS = (
@@ -46,7 +52,16 @@ _ROWS = (
     _AZURE,
     replace(_AZURE, name="azure_chat", dialect="openai_chat", quirks=_OPENAI_CHAT),
     Provider(
-        "anthropic", "anthropic", "https://api.anthropic.com", ("ANTHROPIC_API_KEY",), "x-api-key"
+        "anthropic",
+        "anthropic",
+        "https://api.anthropic.com",
+        ("ANTHROPIC_API_KEY",),
+        "x-api-key",
+        variables=Variables(
+            base_url="{ANTHROPIC_BASE_URL}",
+            tokens=("ANTHROPIC_AUTH_TOKEN",),
+            header_lines="ANTHROPIC_CUSTOM_HEADERS",
+        ),
     ),
     Provider(
         "gemini",
@@ -55,6 +70,7 @@ _ROWS = (
         ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
         "x-goog-api-key",
         "gcp.gemini",
+        variables=Variables(base_url="{GOOGLE_GEMINI_BASE_URL}"),
     ),
     Provider(
         "vertex",
@@ -69,6 +85,10 @@ _ROWS = (
             "us-aiplatform.googleapis.com": "aiplatform.us.rep.googleapis.com",
             "eu-aiplatform.googleapis.com": "aiplatform.eu.rep.googleapis.com",
         },
+        variables=Variables(
+            base_url="{GOOGLE_VERTEX_BASE_URL}/v1beta1"
+            "/projects/{GOOGLE_CLOUD_PROJECT}/locations/{GOOGLE_CLOUD_LOCATION:global}"
+        ),
     ),
     Provider(
         "bedrock",
@@ -76,18 +96,23 @@ _ROWS = (
         "https://bedrock-runtime.{AWS_REGION|AWS_DEFAULT_REGION:us-east-1}.amazonaws.com",
         ("AWS_BEARER_TOKEN_BEDROCK",),
         trace_name="aws.bedrock",
+        variables=Variables(base_url="{AWS_ENDPOINT_URL_BEDROCK_RUNTIME|AWS_ENDPOINT_URL}"),
     ),
     Provider(
         "ollama",
         "ollama",
         "http://localhost:11434",
         model_quirks={"gpt-oss": Quirks(efforts=_LOW_TO_HIGH)},
+        variables=Variables(base_url="{OLLAMA_HOST}", tokens=("OLLAMA_API_KEY",)),
     ),
     Provider(
         "groq",
         "openai_chat",
         "https://api.groq.com/openai/v1",
         ("GROQ_API_KEY",),
+        variables=Variables(
+            base_url="{GROQ_BASE_URL}/openai/v1", header_lines="GROQ_CUSTOM_HEADERS"
+        ),
         quirks=Quirks(
             fields=_lacks("store", "logprobs"),
             efforts=("off", *_LOW_TO_HIGH),
@@ -162,6 +187,9 @@ _ROWS = (
         "openai_chat",
         "https://api.together.xyz/v1",
         ("TOGETHER_API_KEY",),
+        variables=Variables(
+            base_url="{TOGETHER_BASE_URL}/v1", header_lines="TOGETHER_CUSTOM_HEADERS"
+        ),
         quirks=_TOGETHER,
         model_quirks={
             "openai/gpt-oss": replace(_TOGETHER, efforts=_LOW_TO_HIGH, tool_choice="nothing"),

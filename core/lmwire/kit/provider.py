@@ -32,6 +32,15 @@ class Quirks(Struct, frozen=True, kw_only=True):
     publisher: str | None = None  # on Vertex, whose base URL ends with a project and location
 
 
+class Variables(Struct, frozen=True, kw_only=True):
+    """What the vendor's SDK reads from the environment besides the key. The sources do the same."""
+
+    base_url: str | None = None  # a template, used instead once its first variable is set
+    tokens: tuple[str, ...] = ()  # sent as "Bearer <token>" when there is no key
+    headers: Mapping[str, str] = {}  # a header's name: the variable that holds its value
+    header_lines: str | None = None  # a variable that holds one "Name: value" a line
+
+
 class Provider(Struct, frozen=True):
     """`base_url` may hold `{VARIABLE}` or `{VARIABLE|OTHER:default}`, which the sources fill in."""
 
@@ -45,6 +54,7 @@ class Provider(Struct, frozen=True):
     quirks: Quirks = Quirks()
     model_quirks: Mapping[str, Quirks] = {}  # in place of `quirks`, by how a model's name starts
     hosts: Mapping[str, str] = {}  # in place of a host that filling in `base_url` gives
+    variables: Variables = Variables()
 
     def __hash__(self) -> int:
         return hash((self.name, self.dialect, self.base_url))
