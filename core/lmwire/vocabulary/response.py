@@ -2,12 +2,12 @@
 
 from typing import Any, Literal, TypeVar, overload
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import force_setattr
 
 from lmwire.vocabulary.message import Message
 from lmwire.vocabulary.parts import CitationPart, ThinkingPart, ToolCallPart
+from lmwire.vocabulary.typed import decode_json
 
 # "error" marks a response that is not finished: a partial or a snapshot.
 FinishReason = Literal["stop", "length", "tool_call", "content_filter", "pause", "error"]
@@ -140,8 +140,11 @@ class Response(Struct, frozen=True):
     @overload
     def parse_json(self, type: Any = Any) -> Any: ...
     def parse_json(self, type: Any = Any) -> Any:
-        """The text parsed as JSON, and as `type` if one is given. Raises ValueError."""
+        """The text parsed as JSON, and as `type` if one is given. Raises ValueError.
+
+        The type may be a dataclass, a Struct, a TypedDict or a pydantic model.
+        """
         try:
-            return msgspec.json.decode(self.text, type=type)
-        except (msgspec.DecodeError, RecursionError) as error:
+            return decode_json(self.text, type)
+        except ValueError as error:
             raise ValueError(f"the answer is not the JSON expected: {error}") from error

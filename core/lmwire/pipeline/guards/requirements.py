@@ -1,6 +1,5 @@
 """Requirements: what an answer must pass. The core asks for checks; drivers run them."""
 
-import re
 from collections import deque
 from collections.abc import Awaitable, Callable
 from copy import copy
@@ -13,10 +12,9 @@ from msgspec.structs import force_setattr
 
 from lmwire.pipeline.guards.chunking import Chunking, resolve
 from lmwire.vocabulary.response import Response
+from lmwire.vocabulary.typed import check_type, decode_json
 
 T = TypeVar("T")
-# Where msgspec's messages quote the answer, which may not have been released.
-_QUOTED = re.compile(r"(?s)(?<= unknown field) `.*|(?<= value) (?:'.*'|\".*\"|-?\d+)")
 
 
 class Verdict(msgspec.Struct, frozen=True):
@@ -127,17 +125,22 @@ class MaxLength(Requirement):
 
 
 class DecodesAs(Requirement):
-    """The whole text must be JSON that msgspec decodes as this type."""
+    """The text must be JSON for this dataclass, Struct, TypedDict or pydantic model.
+
+    A turn that only calls tools passes, since the answer is still to come.
+    """
 
     def __init__(self, type: Any) -> None:
-        self._decoder = msgspec.json.Decoder(type)
+        check_type(type)
+        self.type = type
 
     def check_final(self, response: Response) -> Result:
+        if response.tool_calls and not response.text.strip():
+            return True
         try:
-            self._decoder.decode(response.text)
-        except (msgspec.DecodeError, RecursionError) as error:
-            why = _QUOTED.sub("", str(error))
-            return Verdict(False, f"the answer does not decode: {why}")
+            decode_json(response.text, self.type)
+        except ValueError as error:
+            return Verdict(False, f"the answer does not decode: {error}")
         return True
 
 
