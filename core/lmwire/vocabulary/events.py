@@ -96,10 +96,13 @@ class ErrorDetail(Struct, frozen=True):
 
 
 class StreamStartEvent(Struct, frozen=True, tag="start"):
+    """The response has begun. `usage` is what the provider had counted by then, if it said."""
+
     type: ClassVar[Literal["start"]] = "start"
     id: str | None = None
     model: str | None = None
     adaptations: tuple[Adaptation, ...] = ()
+    usage: Usage | None = None
 
 
 class StreamDeltaEvent(Struct, frozen=True, gc=False, tag="delta"):
@@ -108,11 +111,14 @@ class StreamDeltaEvent(Struct, frozen=True, gc=False, tag="delta"):
 
 
 class StreamEndEvent(Struct, frozen=True, tag="end"):
+    """The response is whole. `stop_sequence` is the one that ended it, where that is known."""
+
     type: ClassVar[Literal["end"]] = "end"
     finish_reason: FinishReason | None = None
     usage: Usage | None = None
     provider_data: dict[str, Any] | None = None
     unmapped: tuple[Unmapped, ...] = ()
+    stop_sequence: str | None = None
 
 
 class StreamErrorEvent(Struct, frozen=True, tag="error"):
