@@ -18,7 +18,7 @@ T = TypeVar("T")
 _EMPTY: tuple[object, ...] = (None, "", (), [], {})
 # Payloads belong to someone else, so they are written even when empty.
 _PAYLOADS = {"text", "input", "value", "parameters", "data", "token"}
-_FLAGS = {"is_error": False, "refusal": False, "logprobs_complete": True}
+_FLAGS = {"is_error": False, "refusal": False, "logprobs_complete": True, "citations": False}
 
 
 def to_dict(value: Struct, *, provider_data: bool = False) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any, Literal, TypeVar
 
-from msgspec import Struct
+from msgspec import UNSET, Struct
 from msgspec.structs import force_setattr
 
 from lmwire.vocabulary.parts import (
@@ -16,6 +16,7 @@ from lmwire.vocabulary.parts import (
     ToolResultPart,
     as_parts,
     freeze,
+    result_parts,
 )
 
 Role = Literal["user", "assistant", "tool", "developer"]
@@ -37,6 +38,8 @@ def _may_hold(role: str, kind: type) -> bool:
 
 
 class Message(Struct, frozen=True):
+    """One turn. Make it with `user`, `assistant`, `developer` or `tool`."""
+
     role: Role
     parts: tuple[Part, ...]
     continuation: tuple[ContinuationState, ...] = ()
@@ -56,40 +59,48 @@ class Message(Struct, frozen=True):
 
     @classmethod
     def user(cls, content: Content) -> "Message":
+        """What the user says: a string, a part, or a list of them."""
         return cls("user", as_parts(content))
 
     @classmethod
     def assistant(cls, content: Content) -> "Message":
+        """An earlier answer written by hand. For a real one, append `response.message`."""
         return cls("assistant", as_parts(content))
 
     @classmethod
     def developer(cls, content: Content) -> "Message":
+        """A system message in the middle of a conversation."""
         return cls("developer", as_parts(content))
 
     @classmethod
     def tool(
         cls,
-        results: str | ToolResultPart | Sequence[ToolResultPart] | Mapping[str, Content],
-        output: Content | None = None,
+        results: str | ToolResultPart | Sequence[ToolResultPart] | Mapping[str, Any],
+        output: Any = UNSET,
         *,
         is_error: bool = False,
     ) -> "Message":
-        """Tool results: `tool(call_id, output)`, `tool({call_id: output})`, or ready parts."""
+        """Tool results: `tool(call_id, output)`, `tool({call_id: output})`, or ready parts.
+
+        An output is text, parts, or any value that JSON can hold, such as a dict or a dataclass.
+        """
         if isinstance(results, str):
-            if output is None:
+            if output is UNSET:
                 raise TypeError("Message.tool(call_id, output) needs the output")
             results = {results: output}
         if isinstance(results, Mapping):
             results = [
-                ToolResultPart(call_id, as_parts(content), is_error=is_error)
+                ToolResultPart(call_id, result_parts(content), is_error=is_error)
                 for call_id, content in results.items()
             ]
         return cls("tool", as_parts(results))
 
     def parts_of(self, kind: type[P]) -> list[P]:
+        """The parts of one class, in order."""
         return [part for part in self.parts if isinstance(part, kind)]
 
     def first(self, kind: type[P]) -> P | None:
+        """The first part of one class, or None."""
         return next((part for part in self.parts if isinstance(part, kind)), None)
 
     @property

@@ -1,10 +1,18 @@
 """The parts that a message is made of."""
 
 import base64
-from typing import Any, ClassVar, Literal
+import builtins
+from collections.abc import Callable
+from typing import Any, ClassVar, Literal, TypeVar
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import force_setattr
+
+from lmwire.vocabulary.functions import convert_arguments
+from lmwire.vocabulary.typed import convert
+
+T = TypeVar("T")
 
 
 def freeze(struct: Struct, *fields: str) -> None:
@@ -24,6 +32,8 @@ class ContinuationState(Struct, frozen=True):
 
 
 class TextPart(Struct, frozen=True, tag="text"):
+    """Visible text."""
+
     type: ClassVar[Literal["text"]] = "text"
     text: str
     continuation: tuple[ContinuationState, ...] = ()
@@ -38,12 +48,16 @@ class ThinkingPart(Struct, frozen=True, tag="thinking"):
 
 
 class RefusalPart(Struct, frozen=True, tag="refusal"):
+    """Text in which the model declines to answer."""
+
     type: ClassVar[Literal["refusal"]] = "refusal"
     text: str
     continuation: tuple[ContinuationState, ...] = ()
 
 
 class CitationPart(Struct, frozen=True, tag="citation"):
+    """A source for the text before it. `text` is the passage that is cited."""
+
     type: ClassVar[Literal["citation"]] = "citation"
     url: str | None = None
     title: str | None = None
@@ -76,28 +90,42 @@ class MediaPart(Struct, frozen=True):
 
 
 class ImagePart(MediaPart, frozen=True, tag="image"):
+    """An image. `detail` sets how closely the model looks, on OpenAI's wires."""
+
     type: ClassVar[Literal["image"]] = "image"
     media_type: str = "image/png"
-    detail: Literal["low", "high", "auto"] | None = None
+    detail: Literal["low", "high", "auto", "original"] | None = None
 
 
 class AudioPart(MediaPart, frozen=True, tag="audio"):
+    """A sound recording."""
+
     type: ClassVar[Literal["audio"]] = "audio"
     media_type: str = "audio/wav"
 
 
 class VideoPart(MediaPart, frozen=True, tag="video"):
+    """A video."""
+
     type: ClassVar[Literal["video"]] = "video"
     media_type: str = "video/mp4"
 
 
 class DocumentPart(MediaPart, frozen=True, tag="document"):
+    """A PDF or other document. With `citations`, the answer cites the passages that it uses."""
+
     type: ClassVar[Literal["document"]] = "document"
     media_type: str = "application/pdf"
+    filename: str | None = None
+    title: str | None = None
+    citations: bool = False
 
 
 class BinaryPart(MediaPart, frozen=True, tag="binary"):
+    """A file of any other kind."""
+
     type: ClassVar[Literal["binary"]] = "binary"
+    filename: str | None = None
 
 
 class DataPart(Struct, frozen=True, tag="data"):
@@ -119,11 +147,28 @@ class ToolCallPart(Struct, frozen=True, tag="tool_call"):
     input: dict[str, Any]
     continuation: tuple[ContinuationState, ...] = ()
 
+    def parse_input(self, type: builtins.type[T]) -> T:
+        """The input as a dataclass, Struct, TypedDict or pydantic model. Raises ValueError."""
+        try:
+            parsed: T = convert(self.input, type)
+        except ValueError as error:
+            raise ValueError(f"the arguments of {self.name} do not fit: {error}") from None
+        return parsed
+
+    def arguments_for(self, function: Callable[..., Any]) -> dict[str, Any]:
+        """The input as keyword arguments, each of its annotated type. Raises ValueError."""
+        try:
+            return convert_arguments(self.input, function)
+        except ValueError as error:
+            raise ValueError(f"the arguments of {self.name} do not fit: {error}") from None
+
 
 PromptPart = TextPart | ImagePart | AudioPart | VideoPart | DocumentPart | BinaryPart | DataPart
 
 
 class ToolResultPart(Struct, frozen=True, tag="tool_result"):
+    """What a tool gave back for the call with this `id`. `Message.tool` makes these."""
+
     type: ClassVar[Literal["tool_result"]] = "tool_result"
     id: str
     content: tuple[PromptPart | CitationPart, ...]
@@ -132,7 +177,10 @@ class ToolResultPart(Struct, frozen=True, tag="tool_result"):
     continuation: tuple[ContinuationState, ...] = ()
 
     def __post_init__(self) -> None:
-        force_setattr(self, "content", as_parts(self.content))
+        if type(self.content) is tuple:
+            force_setattr(self, "content", as_parts(self.content))
+        else:
+            force_setattr(self, "content", result_parts(self.content))
 
 
 Part = PromptPart | ThinkingPart | RefusalPart | CitationPart | ToolCallPart | ToolResultPart
@@ -143,6 +191,23 @@ def as_parts(content: Any) -> tuple[Any, ...]:
     items = content if isinstance(content, list | tuple) else (content,)
     parts = tuple([TextPart(item) if isinstance(item, str) else item for item in items])
     for part in parts:
-        if not isinstance(part, Part):
+        if type(part) is not TextPart and not isinstance(part, Part):
             raise TypeError(f"content is made of strings and parts, not {type(part).__name__}")
     return parts
+
+
+def result_parts(output: Any) -> tuple[Any, ...]:
+    """A tool's output as parts. What is not strings and parts becomes one DataPart."""
+    items = output if isinstance(output, list | tuple) else (output,)
+    all_text = items and all(isinstance(item, str) for item in items)
+    if all_text or any(isinstance(item, Part) for item in items):
+        return as_parts(output)
+    if isinstance(output, bytes | bytearray):
+        raise TypeError("a tool's output cannot be bare bytes: put them in a media part")
+    return (DataPart(msgspec.json.decode(msgspec.json.encode(output, enc_hook=_dump_model))),)
+
+
+def _dump_model(value: Any) -> Any:
+    if not hasattr(value, "model_dump"):
+        raise TypeError(f"a tool's output is text, parts or JSON, not {type(value).__name__}")
+    return value.model_dump(mode="json")

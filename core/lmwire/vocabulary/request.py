@@ -1,34 +1,83 @@
 """What a caller asks a model for."""
 
-from collections.abc import Sequence
-from typing import Any, ClassVar, Literal, get_args
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, ClassVar, Literal, cast, get_args
 
 from msgspec import Struct, field
 from msgspec.structs import force_setattr
 
+from lmwire.vocabulary.functions import describe_function
 from lmwire.vocabulary.message import Message
-from lmwire.vocabulary.parts import PromptPart, freeze
+from lmwire.vocabulary.parts import PromptPart, as_parts, freeze
+from lmwire.vocabulary.schema import (
+    Schema,
+    can_be_strict,
+    is_type,
+    strict_schema,
+    type_schema,
+)
+from lmwire.vocabulary.shorthand import NONE, Or, check_choice, check_range, check_types
 
 Effort = Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"]
+_Class = type[Any]  # inside the tools, `type` is their tag
+_NO_TOOLS: Any = ()
 
 
-def _one_of(name: str, value: object, *choices: object) -> None:
-    if value not in choices:
-        raise ValueError(f"{name} is one of {', '.join(map(repr, choices))}, not {value!r}")
-
-
-def _within(name: str, value: float | None, low: float, high: float = float("inf")) -> None:
-    if value is not None and not low <= value <= high:
-        raise ValueError(f"{name} must lie between {low} and {high}, not at {value}")
+def _no_parameters() -> Any:
+    return {"type": "object", "properties": {}}
 
 
 class FunctionTool(Struct, frozen=True, tag="function"):
-    """A tool that the caller runs. `parameters` is a JSON Schema."""
+    """A tool that the caller runs.
+
+    `parameters` is a JSON Schema, or a dataclass, Struct, TypedDict or pydantic model to make one
+    from. With `strict`, the provider holds the arguments to the schema.
+    """
 
     type: ClassVar[Literal["function"]] = "function"
     name: str
     description: str | None = None
-    parameters: dict[str, Any] = field(default_factory=lambda: {"type": "object", "properties": {}})
+    parameters: Or[Schema, _Class] = field(default_factory=_no_parameters)
+    strict: bool | None = None
+
+    def __post_init__(self) -> None:
+        if type(self.parameters) is not dict and is_type(self.parameters):
+            schema = _tool_schema(type_schema(self.parameters), self.strict)
+            force_setattr(self, "parameters", schema)
+        if callable(self.name):
+            raise TypeError("FunctionTool takes a name; use FunctionTool.from_function(function)")
+        check_types(self, name=str, description=str, parameters=dict, strict=bool)
+
+    @classmethod
+    def from_function(
+        cls,
+        function: Callable[..., Any],
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        strict: bool | None = None,
+    ) -> "FunctionTool":
+        """A tool made from a function's name, docstring and annotated parameters."""
+        if isinstance(function, type):
+            own_name, schema = function.__name__, type_schema(function)
+            own_description = schema.pop("description", None)
+        else:
+            own_name, own_description, schema = describe_function(function)
+        if name is None and not own_name.isidentifier():
+            raise ValueError(f"{own_name} cannot be a tool's name: pass name=")
+        schema = _tool_schema(schema, strict)
+        return cls(name or own_name, description or own_description, schema, strict)
+
+
+def _tool_schema(schema: Schema, strict: bool | None) -> Schema:
+    if schema.get("type") != "object":
+        raise TypeError("a tool's parameters are named: give a class with fields")
+    if not strict:
+        return schema
+    if not can_be_strict(schema):
+        raise TypeError("a strict tool's parameters cannot hold a dict, set, tuple or Any")
+    return strict_schema(schema)
 
 
 class BuiltinTool(Struct, frozen=True, tag="builtin"):
@@ -38,20 +87,26 @@ class BuiltinTool(Struct, frozen=True, tag="builtin"):
     name: str
     config: dict[str, Any] | None = None
 
+    def __post_init__(self) -> None:
+        check_types(self, name=str, config=dict)
+
 
 Tool = FunctionTool | BuiltinTool
 
 
 class ToolChoice(Struct, frozen=True):
+    """Whether the model must call a tool, which ones it may call, and whether several at once."""
+
     mode: Literal["auto", "required", "none"] = "auto"
     allowed: Sequence[str] = ()
     parallel: bool | None = None
 
     def __post_init__(self) -> None:
-        _one_of("tool_choice.mode", self.mode, "auto", "required", "none")
+        check_choice("tool_choice.mode", self.mode, "auto", "required", "none")
         if isinstance(self.allowed, str):
             force_setattr(self, "allowed", (self.allowed,))
         freeze(self, "allowed")
+        check_types(self, parallel=bool)
 
 
 class Reasoning(Struct, frozen=True):
@@ -62,12 +117,13 @@ class Reasoning(Struct, frozen=True):
     summary: Literal["auto", "concise", "detailed"] | None = None
 
     def __post_init__(self) -> None:
-        _within("reasoning.thinking_budget", self.thinking_budget, 1)
-        _one_of("reasoning.summary", self.summary, None, "auto", "concise", "detailed")
+        check_types(self, thinking_budget=int)
+        check_range("reasoning.thinking_budget", self.thinking_budget, 1)
+        check_choice("reasoning.summary", self.summary, None, "auto", "concise", "detailed")
         if self.effort is None and self.thinking_budget is not None:
             reached = [e for e, n in THINKING_BUDGETS.items() if n <= self.thinking_budget]
             force_setattr(self, "effort", reached[-1] if reached else "minimal")
-        _one_of("reasoning.effort", self.effort, *get_args(Effort))
+        check_choice("reasoning.effort", self.effort, *get_args(Effort))
         if self.effort == "off" and (self.thinking_budget or self.summary):
             raise ValueError("reasoning that is off takes no budget and no summary")
 
@@ -84,6 +140,12 @@ THINKING_BUDGETS: dict[str, int] = {
 
 
 class CacheConfig(Struct, frozen=True):
+    """Prompt caching. By default the tools and the system prompt are cached.
+
+    `prefix="history"` caches the messages too, and `prefix_until_index` those up to an index.
+    `resource` names a cache that is already stored with Gemini.
+    """
+
     mode: Literal["auto", "off"] = "auto"
     retention: Literal["short", "long"] | None = None
     key: str | None = None
@@ -92,24 +154,92 @@ class CacheConfig(Struct, frozen=True):
     resource: str | None = None
 
     def __post_init__(self) -> None:
-        _one_of("cache.mode", self.mode, "auto", "off")
-        _one_of("cache.retention", self.retention, None, "short", "long")
-        _one_of("cache.prefix", self.prefix, None, "stable", "history")
-        _within("cache.prefix_until_index", self.prefix_until_index, 0)
+        check_types(self, key=str, prefix_until_index=int, resource=str)
+        check_choice("cache.mode", self.mode, "auto", "off")
+        check_choice("cache.retention", self.retention, None, "short", "long")
+        check_choice("cache.prefix", self.prefix, None, "stable", "history")
+        check_range("cache.prefix_until_index", self.prefix_until_index, 0)
+
+
+def _stop_sequences(given: Any) -> tuple[str, ...]:
+    stop = (given,) if isinstance(given, str) else given or ()
+    if not isinstance(stop, list | tuple | set) or not all(isinstance(s, str) for s in stop):
+        raise TypeError(f"Config.stop takes a string or a list of strings, not {given!r}")
+    if "" in stop:
+        raise ValueError("a stop sequence cannot be empty")
+    return tuple(stop)
+
+
+def _expand_response_format(given: Any) -> Any:
+    if not is_type(given):
+        return given
+    schema = type_schema(given)
+    name = re.sub("[^a-zA-Z0-9_-]", "_", getattr(given, "__name__", "response"))[:64]
+    if not can_be_strict(schema):
+        return {"type": "json_schema", "name": name, "schema": schema}
+    return {"type": "json_schema", "name": name, "schema": strict_schema(schema), "strict": True}
+
+
+def _expand_tool_choice(given: Any) -> Any:
+    if given in ("auto", "required", "none"):
+        return ToolChoice(given)
+    return ToolChoice("required", given) if isinstance(given, str) else given
+
+
+def _expand_reasoning(given: Any) -> Any:
+    if isinstance(given, bool):
+        return Reasoning("medium" if given else "off")
+    if isinstance(given, int):
+        return Reasoning(thinking_budget=given)
+    return Reasoning(cast(Effort, given)) if isinstance(given, str) else given
+
+
+def _expand_cache(given: Any) -> Any:
+    if isinstance(given, bool):
+        return CacheConfig("auto" if given else "off")
+    if given in ("stable", "history"):
+        return CacheConfig(prefix=given)
+    if given in ("auto", "off"):
+        return CacheConfig(given)
+    if isinstance(given, str):
+        check_choice("cache", given, "auto", "off", "stable", "history")
+    return given
+
+
+_SHORTHANDS = {
+    "response_format": _expand_response_format,
+    "tool_choice": _expand_tool_choice,
+    "reasoning": _expand_reasoning,
+    "cache": _expand_cache,
+}
+_SETTING_TYPES: dict[str, type] = {
+    **dict.fromkeys(("max_tokens", "top_k", "seed", "logprobs"), int),
+    **dict.fromkeys(("temperature", "top_p", "frequency_penalty", "presence_penalty"), float),
+    **dict.fromkeys(("service_tier", "user_id"), str),
+    **dict.fromkeys(("response_format", "extensions"), dict),
+    "store": bool,
+    "tool_choice": ToolChoice,
+    "reasoning": Reasoning,
+    "cache": CacheConfig,
+}
 
 
 class Config(Struct, frozen=True):
-    """Settings. `extensions` goes into the provider's request body as it is."""
+    """Settings. `extensions` goes into the provider's request body as it is.
+
+    Four of them take shorthands: `response_format=Person`, `tool_choice="required"` or a tool's
+    name, `reasoning="high"` or a budget in tokens, and `cache=True` or `"history"`.
+    """
 
     max_tokens: int | None = None
     temperature: float | None = None
     top_p: float | None = None
     top_k: int | None = None
     stop: Sequence[str] = ()
-    response_format: dict[str, Any] | None = None
-    tool_choice: ToolChoice | None = None
-    reasoning: Reasoning | None = None
-    cache: CacheConfig | None = None
+    response_format: Or[dict[str, Any] | None, _Class] = NONE
+    tool_choice: Or[ToolChoice | None, str] = NONE
+    reasoning: Or[Reasoning | None, Effort | int] = NONE
+    cache: Or[CacheConfig | None, bool | Literal["auto", "off", "stable", "history"]] = NONE
     seed: int | None = None
     frequency_penalty: float | None = None
     presence_penalty: float | None = None
@@ -121,36 +251,67 @@ class Config(Struct, frozen=True):
     extensions: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
-        force_setattr(self, "stop", (self.stop,) if isinstance(self.stop, str) else (*self.stop,))
-        if "" in self.stop:
-            raise ValueError("a stop sequence cannot be empty")
-        _within("max_tokens", self.max_tokens, 1)
-        _within("temperature", self.temperature, 0, 2)
-        _within("top_p", self.top_p, 0, 1)
-        _within("frequency_penalty", self.frequency_penalty, -2, 2)
-        _within("presence_penalty", self.presence_penalty, -2, 2)
-        _within("logprobs", self.logprobs, 0)
+        force_setattr(self, "stop", _stop_sequences(self.stop))
+        for name, expand in _SHORTHANDS.items():
+            if (value := getattr(self, name)) is not None:
+                force_setattr(self, name, expand(value))
+        check_types(self, **_SETTING_TYPES)
+        check_choice("probabilities", self.probabilities, None, "off", "if_available", "required")
+        check_range("max_tokens", self.max_tokens, 1)
+        check_range("temperature", self.temperature, 0, 2)
+        check_range("top_p", self.top_p, 0, 1)
+        check_range("frequency_penalty", self.frequency_penalty, -2, 2)
+        check_range("presence_penalty", self.presence_penalty, -2, 2)
+        check_range("logprobs", self.logprobs, 0)
         if self.response_format is not None:
             kind = self.response_format.get("type")
-            _one_of("response_format's type", kind, "json_object", "json_schema")
+            check_choice("response_format's type", kind, "json_object", "json_schema")
             if kind == "json_schema" and "schema" not in self.response_format:
                 raise ValueError("a json_schema response_format needs its 'schema'")
 
 
+def _system_parts(given: Any) -> tuple[PromptPart, ...]:
+    items = given if isinstance(given, list | tuple) else (given,)
+    for item in items:
+        if not isinstance(item, str | PromptPart):
+            raise TypeError(f"Request.system takes text or parts, not {type(item).__name__}")
+    return as_parts(given)
+
+
+def _tools(given: Any) -> tuple[Tool, ...]:
+    if given is not None and not isinstance(given, Iterable):
+        raise TypeError(f"Request.tools takes a list, not {type(given).__name__}")
+    tools = [FunctionTool.from_function(each) if callable(each) else each for each in given or ()]
+    for tool in tools:
+        if not isinstance(tool, Tool):
+            kinds = "FunctionTool, BuiltinTool and functions"
+            raise TypeError(f"Request.tools holds {kinds}, not {type(tool).__name__}")
+    return tuple(tools)
+
+
 class Request(Struct, frozen=True):
+    """A conversation for a model to continue. A function in `tools` becomes a FunctionTool."""
+
     model: str
     messages: Sequence[Message]
     system: str | Sequence[PromptPart] | None = None
-    tools: Sequence[Tool] = ()
+    tools: Or[Sequence[Tool], Sequence[Tool | Callable[..., Any]]] = _NO_TOOLS
     config: Config = Config()
 
     def __post_init__(self) -> None:
-        freeze(self, "messages", "system", "tools")
+        freeze(self, "messages")
+        check_types(self, model=str, config=Config)
+        if self.config is None:
+            force_setattr(self, "config", Config())
+        if not isinstance(self.system, str | None):
+            force_setattr(self, "system", _system_parts(self.system))
+        force_setattr(self, "tools", _tools(self.tools))
         if not self.model:
             raise ValueError("a request needs a model")
         if not self.messages:
             raise ValueError("a request needs at least one message")
-        if not all(isinstance(message, Message) for message in self.messages):
+        listed = isinstance(self.messages, Sequence)
+        if not listed or not all(isinstance(message, Message) for message in self.messages):
             raise TypeError("messages is a list of Message, such as [Message.user('hi')]")
         names = {tool.name for tool in self.tools}
         if len(names) != len(self.tools):

@@ -47,6 +47,8 @@ def is_pydantic(type: Any) -> bool:
     """Whether `type` is pydantic's, or is made of one that is, as `list[Model]` is."""
     if hasattr(type, "__get_pydantic_core_schema__") or hasattr(type, "__pydantic_validator__"):
         return True
+    if type.__class__.__module__ == "pydantic.fields":  # as in `Annotated[int, Field(le=9)]`
+        return True
     return any(is_pydantic(argument) for argument in get_args(type))
 
 

@@ -1,0 +1,136 @@
+"""JSON Schemas made from Python types.
+
+msgspec describes dataclasses, Structs and TypedDicts, and a pydantic model describes itself.
+References are then written out in place, because many servers ignore or reject `$ref`.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any, get_origin
+
+import msgspec
+
+from lmwire.vocabulary.typed import is_pydantic, pydantic_adapter
+
+Schema = dict[str, Any]
+
+_REF_PREFIX = "#/$defs/"
+_HOLDS_NAMED = ("properties", "patternProperties", "$defs", "definitions")
+_HOLDS_LIST = ("anyOf", "oneOf", "allOf", "prefixItems")
+_HOLDS_ONE = ("items", "additionalProperties", "not")
+
+
+def map_children(schema: Schema, change: Callable[[Schema], Schema]) -> Schema:
+    """A copy of `schema` with `change` applied to each schema directly inside it."""
+
+    def changed(child: Any) -> Any:
+        return change(child) if isinstance(child, dict) else child
+
+    result = dict(schema)
+    for key, value in schema.items():
+        if key in _HOLDS_NAMED and isinstance(value, dict):
+            result[key] = {name: changed(child) for name, child in value.items()}
+        elif key in _HOLDS_LIST and isinstance(value, list):
+            result[key] = [changed(child) for child in value]
+        elif key in _HOLDS_ONE:
+            result[key] = changed(value)
+    return result
+
+
+def walk(schema: Schema) -> Iterator[Schema]:
+    """`schema` and every schema inside it."""
+    found = [schema]
+
+    def collect(child: Schema) -> Schema:
+        found.append(child)
+        return child
+
+    for each in found:  # grows as it goes
+        yield each
+        map_children(each, collect)
+
+
+def is_type(value: object) -> bool:
+    """Whether `value` is a class, or a generic such as `list[Person]`."""
+    return isinstance(value, type) or get_origin(value) is not None
+
+
+def type_schema(kind: Any) -> Schema:
+    """The schema of a dataclass, Struct, TypedDict, pydantic model or other type."""
+    (schema,), definitions = describe_types([kind])
+    return inline_references(schema, definitions)
+
+
+def can_be_strict(schema: Schema) -> bool:
+    """Whether it is an object in which every value has a type and every key is known."""
+    return schema.get("type") == "object" and all(map(_is_definite, walk(schema)))
+
+
+def strict_schema(schema: Schema) -> Schema:
+    """The form that strict decoding needs: every property is required, and no other is allowed."""
+    result = map_children(schema, strict_schema)
+    if "properties" in result:
+        result.update(required=list(result["properties"]), additionalProperties=False)
+    if "oneOf" in result:  # the members of a tagged union exclude one another anyway
+        result["anyOf"] = result.pop("oneOf")
+    if result.get("default", ...) is None:
+        del result["default"]
+    return result
+
+
+def _is_definite(schema: Schema) -> bool:
+    if schema.get("type") == "object":
+        return "properties" in schema and not schema.get("additionalProperties")
+    if schema.get("type") == "array":
+        return bool(schema.get("items")) and not schema.get("uniqueItems")
+    return not schema.keys().isdisjoint(("type", "enum", "const", "anyOf", "oneOf", "$ref"))
+
+
+def describe_types(kinds: list[Any]) -> tuple[list[Schema], Schema]:
+    """The schema of each type, and the definitions that they refer to."""
+    from_models: Schema = {}
+
+    def describe_model(kind: Any) -> Schema:
+        if not is_pydantic(kind):
+            raise TypeError(f"{getattr(kind, '__name__', kind)} has no JSON form to describe")
+        schema: Schema = pydantic_adapter(kind).json_schema()
+        from_models.update(schema.pop("$defs", {}))
+        return schema
+
+    plain = [kind for kind in kinds if not is_pydantic(kind)]
+    described, definitions = msgspec.json.schema_components(plain, schema_hook=describe_model)
+    in_order = iter(described)
+    schemas = [describe_model(kind) if is_pydantic(kind) else next(in_order) for kind in kinds]
+    return schemas, from_models | definitions
+
+
+def inline_references(schema: Schema, definitions: Schema) -> Schema:
+    """Write each reference out in place. Only a type that contains itself stays in `$defs`."""
+    recursive: list[str] = []
+
+    def expand(node: Schema, within: tuple[str, ...]) -> Schema:
+        name = node.get("$ref", "").removeprefix(_REF_PREFIX)
+        if name in within:
+            if name not in recursive:
+                recursive.append(name)
+            return {"$ref": node["$ref"]}
+        if name in definitions:
+            siblings = {key: value for key, value in node.items() if key != "$ref"}
+            return expand(definitions[name] | siblings, (*within, name))
+        result = map_children(node, lambda child: expand(child, within))
+        result.pop("title", None)  # it only repeats a name, at a cost in tokens
+        result.pop("discriminator", None)  # it refers to definitions that are now gone
+        if "type" not in result and result.get("enum"):
+            _add_enum_type(result)
+        return result
+
+    result = expand(schema, ())
+    # Expanding one recursive definition may add another to the list.
+    kept = {name: expand(definitions[name], (name,)) for name in recursive}
+    return result | {"$defs": kept} if kept else result
+
+
+def _add_enum_type(schema: Schema) -> None:
+    """msgspec gives an enum no type, and several servers need one."""
+    for python_type, json_type in ((str, "string"), (int, "integer")):
+        if all(type(value) is python_type for value in schema["enum"]):
+            schema["type"] = json_type
