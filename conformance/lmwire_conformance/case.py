@@ -1,6 +1,7 @@
 """A case: what a subject is given, and what it must make of it."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -8,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from lmwire_conformance.compare import exactly
+from lmwire_conformance.rules import CASES
 
 Json = dict[str, Any]
 Kind = Literal["stream", "complete", "error", "request"]
@@ -20,6 +22,8 @@ def request(model: str = "m", **fields: Any) -> Json:
 
 
 class Case(Struct, frozen=True, eq=False):
+    """A response to read or a request to write, and the facts that are expected of it."""
+
     rule: str
     dialect: str
     name: str
@@ -34,6 +38,11 @@ class Case(Struct, frozen=True, eq=False):
     why: str = ""
     reshaped: dict[str, bytes] = {}  # other bodies that mean the same
     contradicted: bytes | None = None  # the body, with a final copy that disagrees
+
+    @property
+    def is_done(self) -> bool:
+        """Whether it is expected to succeed."""
+        return self.expect.get("outcome") == "done"
 
 
 class _Call(Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -65,6 +74,11 @@ class _Line(Struct):
     content_type: str | None = None
     headers: dict[str, str] = {}
     why: str = ""
+
+
+def load_folders(folders: Iterable[str | os.PathLike[str]]) -> list[Case]:
+    """The cases of several folders. A folder that is named twice counts once."""
+    return [case for folder in dict.fromkeys(folders) for case in load_cases(folder)]
 
 
 def load_cases(folder: str | os.PathLike[str]) -> list[Case]:
@@ -100,7 +114,7 @@ def _case(folder: Path, line: _Line) -> Case:
         call["input"] = exactly(call["input"])
     content_type = {"content-type": line.content_type} if line.content_type else {}
     return Case(
-        "CASES",
+        CASES,
         line.dialect,
         f"{folder.name}/{path.relative_to(folder).as_posix()}",
         line.kind,

@@ -15,6 +15,8 @@ def add_command(subparsers: Any) -> None:
         "--cases": ("DIR", "add a folder of cases"),
         "--rule": ("ID", "only this rule, such as MAP-9"),
         "--dialect": ("NAME", "only this dialect"),
+        "--case": ("ID", "only the check with this id, in which * matches anything"),
+        "--skip": ("ID", "leave out the check with this id, in which * matches anything"),
     }
     for flag, (name, help) in repeatable.items():
         parser.add_argument(
@@ -22,6 +24,8 @@ def add_command(subparsers: Any) -> None:
         )
     for flag, form in {"--json": "JSON", "--junit": "JUnit XML", "--html": "HTML"}.items():
         parser.add_argument(flag, metavar="FILE", help=f"write a report in {form}")
+    parser.add_argument("--save", metavar="FILE", help="write the bytes that one --case sent")
+    parser.add_argument("--list", action="store_true", help="print the checks' ids and run none")
     parser.add_argument(
         "--timeout",
         metavar="SECONDS",

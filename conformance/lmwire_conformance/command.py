@@ -3,16 +3,20 @@
 import argparse
 import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from lmwire_adapters.cli.show import complain
-from lmwire_conformance.checks import Check, Result, collect, run
+from lmwire_conformance.checks import Check, Result, run, select
+from lmwire_conformance.coverage import rules_with_no_case
+from lmwire_conformance.derive import collect
 from lmwire_conformance.reports import terminal
 from lmwire_conformance.reports.data import as_json, as_junit
 from lmwire_conformance.reports.page import as_html
 from lmwire_conformance.reports.runs import Run, one_line, overall
+from lmwire_conformance.rules import CASES
 from lmwire_conformance.subjects import OWN_COMMAND, Program, Subject
 from lmwire_conformance.trace import check_trace
 from lmwire_conformance.wires import WIRES
@@ -22,7 +26,7 @@ _REPORTS = {"json": as_json, "junit": as_junit, "html": as_html}
 
 def conform(args: argparse.Namespace) -> int:
     try:
-        return _check_trace(args.trace) if args.trace else _check_subjects(args)
+        return _check_trace(args.trace) if args.trace else _check_all(args)
     except BrokenPipeError:
         raise
     except (ValueError, OSError) as error:
@@ -30,30 +34,75 @@ def conform(args: argparse.Namespace) -> int:
         return 2
 
 
-def _check_subjects(args: argparse.Namespace) -> int:
-    checks = collect(args.cases, args.rule, args.dialect)
+def _check_all(args: argparse.Namespace) -> int:
+    checks = select(collect(args.cases), args.rule, args.dialect, args.case, args.skip)
+    if args.list:
+        terminal.say("\n".join(one_line(check.id) for check in checks))
+        return 0
+    if args.save and len(checks) != 1:
+        raise ValueError(f"--save needs a --case that selects one check, not {len(checks)}")
+    others = [check.case.dialect for check in checks if check.case.dialect not in WIRES]
+    dialects = list(dict.fromkeys(args.dialect + others))  # those that the user named or brought
+    runs = _run_subjects(checks, dialects, args)
+    _write_files(runs, args)
+    if any(overall(each.on_rules) == "fail" for each in runs):
+        return 1
+    for each in runs:
+        _insist_on_support(each, dialects)
+    return 0
+
+
+def _run_subjects(checks: list[Check], dialects: list[str], args: argparse.Namespace) -> list[Run]:
     with ExitStack() as stack:
         subjects = []
         for name in args.subject or ["lmwire"]:
             # lmwire too runs apart, so that a dialect that hangs costs one case.
             program = Program(OWN_COMMAND if name == "lmwire" else name, args.timeout)
             subjects.append(Subject(name, stack.enter_context(program)))
-        runs = [_run_all(checks, subject, args.verbose) for subject in subjects]
+        runs = []
+        for subject in subjects:
+            version = subject.capabilities.impl_version
+            results = _results(f"{subject.name} {version}", checks, partial(run, subject=subject))
+            notes = [] if args.rule or args.case else _rules_with_no_case(results, dialects)
+            runs.append(Run(subject.name, version, results, notes))
+            terminal.show(runs[-1], args.verbose)
+        return runs
+
+
+def _results(title: str, checks: list[Check], run_one: Callable[[Check], Result]) -> list[Result]:
+    terminal.say(f"{one_line(title.strip())}: {len(checks)} checks")
+    results = []
+    for check in checks:
+        results.append(run_one(check))
+        terminal.show_progress(results, len(checks))
+    return results
+
+
+def _rules_with_no_case(results: list[Result], dialects: list[str]) -> list[str]:
+    ran = [result.check for result in results if result.verdict != "unsupported"]
+    notes = (rules_with_no_case(dialect, ran) for dialect in dialects)
+    return [note for note in notes if note]
+
+
+def _write_files(runs: list[Run], args: argparse.Namespace) -> None:
     for option, render in _REPORTS.items():
         if path := getattr(args, option):
-            Path(path).parent.mkdir(parents=True, exist_ok=True)
-            Path(path).write_text(render(runs), "utf-8")
-    if any(overall(each.results) == "fail" for each in runs):
-        return 1
-    others = [check.case.dialect for check in checks if check.case.dialect not in WIRES]
-    for each in runs:
-        _insist_on_support(each, dict.fromkeys(args.dialect + others))
-    return 0
+            _write(path, render(runs).encode())
+    if args.save:
+        results = [each.results[0] for each in runs]
+        case = max(results, key=lambda result: result.failed).sent
+        is_request = case.kind == "request"
+        _write(args.save, json.dumps(case.request, indent=1).encode() if is_request else case.body)
 
 
-def _insist_on_support(run: Run, dialects: Iterable[str]) -> None:
+def _write(path: str, data: bytes) -> None:
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_bytes(data)
+
+
+def _insist_on_support(run: Run, dialects: list[str]) -> None:
     """Passing must not stand in for what was asked for and never checked."""
-    groups = {"the checks": run.results, "the added cases": run.by_rule().get("CASES", [])}
+    groups = {"the checks": run.results, "the added cases": run.by_rule().get(CASES, [])}
     for dialect in dialects:
         groups[f"the {dialect} checks"] = [
             r for r in run.results if r.check.case.dialect == dialect
@@ -61,20 +110,6 @@ def _insist_on_support(run: Run, dialects: Iterable[str]) -> None:
     for what, results in groups.items():
         if results and overall(results) == "unsupported":
             raise ValueError(f"{run.subject} supports none of {what}: {results[0].reason}")
-
-
-def _run_all(checks: list[Check], subject: Subject, verbose: bool) -> Run:
-    version = subject.capabilities.impl_version
-    terminal.say(one_line(f"{subject.name} {version}".strip() + f": {len(checks)} checks"))
-    results: list[Result] = []
-    for check in checks:
-        results.append(run(check, subject))
-        terminal.show_progress(results, len(checks))
-    done = Run(subject.name, version, results)
-    terminal.show_failures(done, verbose)
-    terminal.show_rules(done)
-    terminal.show_totals(done)
-    return done
 
 
 def _check_trace(file: str) -> int:

@@ -13,6 +13,7 @@ from lmwire_conformance.case import Case, Json
 from lmwire_conformance.compare import Difference, anything_but, differences, holding, spell
 from lmwire_conformance.frames import damaged, split_frames, spread
 from lmwire_conformance.outcome import SubjectFault, Unsupported
+from lmwire_conformance.rules import CASES
 from lmwire_conformance.subjects import Subject
 from lmwire_conformance.trace import Violation, assembled, check_trace
 
@@ -24,15 +25,24 @@ _RULE_OF_KEY = {
     "usage": "MAP-19",
 }
 _FINISH_REASON = re.compile(rb'finish_?reason"\s*:\s*"\w', re.I)
+# How wires mark an error: as an SSE event, as a frame's type, or as a member that is not blank.
+_ERROR_FRAME = re.compile(
+    rb'^event: ?error\b|"(type|event)"\s*:\s*"error"|(?<!\\)"error"\s*:\s*("[^"]|\{\s*")', re.M
+)
+# The codes of failures that the reading side finds by itself, with no word from the provider.
+READERS_OWN_CODES = ("stream_assembly", "limit", "transport")
 _SHOWN = 300  # characters of one value
 
 
 class Finding(Struct, frozen=True, omit_defaults=True):
+    """One thing that is wrong with a reply."""
+
     what: str
     expected: str
     actual: str
     frame: int | None = None  # the first by which the fault shows, counted from 1
-    wire: str | None = None  # that frame
+    wire: str | None = None  # that frame, as it was sent
+    sent: Case | None = None  # what the subject was given, if that is not the check's own case
 
 
 Judge = Callable[[Subject, Case], list[Finding]]
@@ -54,13 +64,13 @@ def passes(subject: Subject, case: Case) -> bool:
 
 
 def keeps_trace_rule(rule: str, subject: Subject, case: Case) -> list[Finding]:
-    facts = _answer(subject, case)
+    facts = answer_to(subject, case)
     if "violations" not in facts:  # the checks of five rules share them
         facts["violations"] = check_trace(facts["events"])
     violations = facts["violations"]
     if rule == "MAP-9" and not any(violation.rule == rule for violation in violations):
         found = differences(assembled(facts["events"]), facts)
-        return [Finding(f"{d.path}, against the events", *_spelt(d)) for d in found]
+        return [Finding(f"{d.path}, against the events", *spelt(d)) for d in found]
     broken = [violation for violation in violations if violation.rule == rule]
     return [_trace_finding(subject, case, violation) for violation in broken[:3]]
 
@@ -68,17 +78,36 @@ def keeps_trace_rule(rule: str, subject: Subject, case: Case) -> list[Finding]:
 def same_as_complete(complete: Case, subject: Subject, case: Case) -> list[Finding]:
     omitted = {"openai_chat": ("id", "model"), "gemini": ("id",)}.get(case.dialect, ())
     keys = [k for k in ("id", "model", "message", "finish_reason", "usage") if k not in omitted]
-    responses = (_answer(subject, each)["response"] for each in (complete, case))
+    responses = (answer_to(subject, each)["response"] for each in (complete, case))
     whole, streamed = ({key: response.get(key) for key in keys} for response in responses)
     found = differences(whole, streamed, whole=True)
-    return [Finding(f"{d.path}, against the complete body", *_spelt(d)) for d in found]
+    return [Finding(f"{d.path}, against the complete body", *spelt(d)) for d in found]
 
 
 def survives_writing(subject: Subject, case: Case) -> list[Finding]:
-    body, losses = subject.write(case, _answer(subject, case)["events"])
+    body, losses = subject.write(case, answer_to(subject, case)["events"])
     keys = ("outcome", "text") if losses else ("outcome", *_CONTENT)
     expect = {key: case.expect[key] for key in keys if key in case.expect}
-    return as_expected(subject, replace(case, body=body, expect=expect))
+    written = replace(case, body=body, expect=expect)
+    return [replace(finding, sent=written) for finding in as_expected(subject, written)]
+
+
+def error_frame(case: Case) -> tuple[int, bytes] | None:
+    """The first frame that looks like the provider's error, with its number."""
+    for number, frame in enumerate(split_frames(case.body), 1):
+        if _ERROR_FRAME.search(frame):
+            return number, frame
+    return None
+
+
+def reads_the_error_frame(subject: Subject, case: Case) -> list[Finding]:
+    """A reader that skips an error frame often fails too, but as if the stream had been cut."""
+    facts, found = subject.read(case), error_frame(case)
+    if found is None or facts["error_code"] not in READERS_OWN_CODES:
+        return []
+    number, frame = found
+    actual = clip(f"{facts['error_code']}: {facts['message']}")
+    return [Finding("error_code", "the provider's own error", actual, number, wire_text(frame))]
 
 
 def notices_cuts(subject: Subject, case: Case) -> list[Finding]:
@@ -86,8 +115,8 @@ def notices_cuts(subject: Subject, case: Case) -> list[Finding]:
 
     def cuts() -> Iterator[tuple[str, int, bytes, bytes]]:
         for number, start, frame in _sample(case.body):
-            middle = start + len(frame.rstrip()) * 2 // 3
-            yield "cut in", number, frame, case.body[:middle]
+            torn = frame[: len(frame.rstrip()) * 2 // 3]
+            yield "cut in", number, torn, case.body[:start] + torn
             yield "cut after", number, frame, case.body[: start + len(frame)]
 
     return _first_harm(subject, case, cuts())
@@ -95,7 +124,7 @@ def notices_cuts(subject: Subject, case: Case) -> list[Finding]:
 
 def notices_damage(subject: Subject, case: Case) -> list[Finding]:
     bodies = (
-        ("damage in", number, frame, case.body[:start] + broken + case.body[start + len(frame) :])
+        ("damage in", number, broken, case.body[:start] + broken + case.body[start + len(frame) :])
         for number, start, frame in _sample(case.body)
         if (broken := damaged(frame))
     )
@@ -112,7 +141,7 @@ def harmless(subject: Subject, case: Case, body: bytes) -> list[Finding]:
     else:
         expect = {key: case.expect[key] for key in _CONTENT if key in case.expect}
     note = "" if facts["outcome"] == "failed" else "no failure, and "
-    return [Finding(note + d.path, *_spelt(d)) for d in differences(expect, facts)]
+    return [Finding(note + d.path, *spelt(d)) for d in differences(expect, facts)]
 
 
 def _first_harm(
@@ -124,17 +153,21 @@ def _first_harm(
         except SubjectFault as fault:
             findings = [fault_finding(fault)]
         if findings:
-            place = {"frame": number, "wire": wire_text(frame)}
+            place = {"frame": number, "wire": wire_text(frame), "sent": replace(case, body=body)}
             return [replace(f, what=f"{how} the frame: {f.what}", **place) for f in findings]
     return []
 
 
 def fault_finding(fault: SubjectFault) -> Finding:
-    return Finding("reply", "a result, or an error with a canonical code", _clip(str(fault)))
+    return Finding("reply", "a result, or an error with a canonical code", clip(str(fault)))
 
 
 def wire_text(data: bytes, most: int = _SHOWN) -> str:
-    return _clip(data.decode(errors="backslashreplace").strip(), most)
+    """Bytes as a report shows them. A long frame keeps its end, which is where a cut shows."""
+    text = data.decode(errors="backslashreplace").strip()
+    if len(text) <= most:
+        return text
+    return f"{text[: most * 2 // 3]} ... {text[-most // 3 :]}"
 
 
 def _sample(body: bytes) -> list[tuple[int, int, bytes]]:
@@ -145,7 +178,7 @@ def _sample(body: bytes) -> list[tuple[int, int, bytes]]:
     return spread(numbered, 24 if len(body) < 8192 else 4)
 
 
-def _answer(subject: Subject, case: Case) -> Json:
+def answer_to(subject: Subject, case: Case) -> Json:
     """The facts of a case whose own check reports it if the subject cannot answer."""
     with suppress(SubjectFault):
         if (facts := subject.read(case))["outcome"] == "done":
@@ -162,32 +195,33 @@ def _differences(expect: Json, facts: Json) -> list[Difference]:
 
 
 def _finding(case: Case, difference: Difference, facts: Json) -> Finding:
-    what, (expected, actual) = difference.path, _spelt(difference)
+    what, (expected, actual) = difference.path, spelt(difference)
     if what == "outcome" and facts["outcome"] == "failed":
         actual += f" with {facts['error_code']}: {facts['message']}"
     elif what == "outcome" and facts["response"]:
         actual += f" with {spell(facts['finish_reason'])} and {spell(facts['parts'])}"
-    elif case.rule == "CASES" and (rule := _RULE_OF_KEY.get(_key(difference))):
+    elif case.rule == CASES and (rule := _RULE_OF_KEY.get(_key(difference))):
         what += f" ({rule})"
-    return Finding(what, expected, _clip(actual))
+    return Finding(what, expected, clip(actual))
 
 
 def _key(difference: Difference) -> str:
     return re.split(r"[.\[]", difference.path)[0]
 
 
-def _spelt(difference: Difference) -> tuple[str, str]:
+def spelt(difference: Difference) -> tuple[str, str]:
     """Long values are shown from shortly before the place where they part."""
     expected, actual = spell(difference.expected), spell(difference.actual)
     pairs = enumerate(zip(expected, actual, strict=False))
     parting = next((at for at, (a, b) in pairs if a != b), min(len(expected), len(actual)))
     if parting > _SHOWN // 2:
         expected, actual = ("..." + text[parting - 40 :] for text in (expected, actual))
-    return _clip(expected), _clip(actual)
+    return clip(expected), clip(actual)
 
 
-def _clip(text: str, most: int = _SHOWN) -> str:
-    return text if len(text) <= most else text[:most] + "..."
+def clip(text: str) -> str:
+    """A value, short enough for a report."""
+    return text if len(text) <= _SHOWN else text[:_SHOWN] + "..."
 
 
 # Finding the frame. The protocol has no frame numbers, so the subject is given ever shorter

@@ -39,6 +39,7 @@ class _Fields(Struct):
     retry_after: float | None = None
     feature: str | None = None
     url: str | None = None
+    headers: Json | None = None
     body: Any = None
     adaptations: list[Json] | None = None
     body_b64: bytes | None = None
@@ -101,6 +102,7 @@ def facts_of(case: Case, reply: Json) -> Json:
         "feature": fields.feature,
         "partial": _response_facts(fields.partial_response) if fields.partial_response else None,
         "url": fields.url,
+        "headers": fields.headers,
         "body": fields.body,
         "adaptations": {str(a.get("field")): a.get("action") for a in fields.adaptations or ()},
     }

@@ -1,46 +1,23 @@
-"""The rules, by id. docs/rules.md states each in full, under the same title."""
+"""The rules, by id. They are written once, in docs/rules.md, which the wheel carries too."""
 
-RULES = {
-    "MAP-1": "Only what the caller shows or runs is a part",
-    "MAP-2": "An answer with no content is one empty text part",
-    "MAP-3": "One end event, last",
-    "MAP-4": "One start event, first",
-    "MAP-5": "Reasoning that is off is switched off",
-    "MAP-6": "Cache settings become the provider's own marks",
-    "MAP-7": "Thinking and its state go both ways intact",
-    "MAP-8": "Tool choice and answer format reach the wire",
-    "MAP-9": "Deltas assemble in one way, and no name is guessed",
-    "MAP-10": "Content is sent as it is, or refused",
-    "MAP-13": "Every change to a request is on record",
-    "MAP-15": "An unknown model is unsupported_model",
-    "MAP-16": "A Gemini schema goes in the field that can hold it",
-    "MAP-17": "An empty tool description is left out",
-    "MAP-18": "A bad key is auth",
-    "MAP-19": "Token counts mean the same on every wire",
-    "MAP-20": "The shape of a stream does not change its answer",
-    "MAP-21": "A detail body gives the error's message",
-    "MAP-22": "Text ends before the stop sequence",
-    "PARITY": "A stream and a complete body give the same response",
-    "LW-1": "Cut or unparsable tool arguments fail",
-    "LW-2": "A body that ends early fails",
-    "LW-3": "A body with no frame of the dialect fails",
-    "LW-4": "An error under HTTP 200 fails",
-    "LW-5": "A read error after the terminator is harmless",
-    "LW-6": "A safety stop keeps its text",
-    "LW-7": "A paused turn finishes with pause",
-    "LW-8": "A refusal is a refusal part on both paths",
-    "LW-9": "Going past a size limit is a named error",
-    "LW-10": "A damaged frame fails",
-    "LW-11": "Streams keep the response's id and served model",
-    "LW-12": "Anthropic usage merges field by field",
-    "LW-13": "Chat output includes reasoning that is counted apart",
-    "LW-14": "A whole body in place of a stream is the answer",
-    "LW-15": "A limit on the token rate is rate_limit",
-    "LW-16": "Unknown events are skipped, and unknown content is listed",
-    "LW-17": "A setting that shapes the answer is never dropped",
-    "LW-18": "A later frame does not undo an earlier one",
-    "LW-19": "All state that the next turn needs is kept",
-    "LW-20": "Stop sequences are cut on every dialect",
-    "ROUND-TRIP": "What a writer writes reads back the same",
-    "CASES": "Added cases give their expected values",
-}
+import re
+from pathlib import Path
+
+_SECTION = re.compile(r"^### ([A-Z0-9-]+): (.*?)\n(.*?)(?=^#|\Z)", re.M | re.S)
+_LINK = re.compile(r"\[([^]]*)\]\([^)]*\)")
+
+# Headings under which checks are filed although they state no rule of the mapping.
+CASES, COVERAGE, TOLERANCE = "CASES", "COVERAGE", "TOLERANCE"
+
+
+def _sections() -> list[tuple[str, str, str]]:
+    package = Path(__file__).parent
+    page = package / "rules.md"
+    if not page.exists():  # this is a checkout, not an installed wheel
+        page = package.parent.parent / "docs" / "rules.md"
+    return _SECTION.findall(page.read_text("utf-8"))
+
+
+_SECTIONS = _sections()
+RULES = {id: title for id, title, _ in _SECTIONS}
+RULE_TEXTS = {id: " ".join(_LINK.sub(r"\1", text).split()) for id, _, text in _SECTIONS}

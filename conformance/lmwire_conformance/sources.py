@@ -4,6 +4,8 @@ Each check is written once, as a coroutine. A sync source goes through `stream_s
 """
 
 import inspect
+import json
+import zlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -73,13 +75,21 @@ def _expect(what: str, expected: object, actual: object) -> None:
         raise AssertionError(f"{what}\n  expected: {expected!r}\n  actual:   {actual!r}")
 
 
+def _parsed(body: bytes) -> object:
+    """Some clients encode the JSON again, with other spacing or another order of keys."""
+    try:
+        return json.loads(body)
+    except ValueError:
+        return body
+
+
 async def _sends_the_request(trial: _Trial) -> None:
     await trial.read()
     prepared, received = prepare_for(trial.source, _REQUEST, True), trial.server.received
     _expect(
         "the requests",
-        [("/v1" + prepared.path, prepared.body)],
-        [(r.path, r.body) for r in received],
+        [("/v1" + prepared.path, json.loads(prepared.body))],
+        [(r.path, _parsed(r.body)) for r in received],
     )
     _expect(
         "their headers",
@@ -92,10 +102,20 @@ async def _can_be_reused(trial: _Trial) -> None:
     _expect("two answers", [(TEXT.whole, None)] * 2, [await trial.read(), await trial.read()])
 
 
+async def _reads_the_answer(trial: _Trial) -> None:
+    text, failure = await trial.read()
+    _expect("the text and the failure", (TEXT.whole, None), (text, failure and failure.message))
+
+
 async def _streams(trial: _Trial) -> None:
-    async with trial.opened() as next_text:
-        _expect("the first text", TEXT.pieces[0], await next_text())
-        _expect("it came while the body was still open", True, not trial.server.gave_up.is_set())
+    try:
+        async with trial.opened() as next_text:
+            first = await next_text()
+            in_time = not trial.server.gave_up.is_set()
+    except LMWireError as error:
+        first, in_time = f"a failure: {error}", False
+    _expect("the first text", TEXT.pieces[0], first)
+    _expect("it came while the body was still open", True, in_time)
 
 
 async def _passes_on_an_error_status(trial: _Trial) -> None:
@@ -145,12 +165,26 @@ async def _closes_on_cancellation(trial: _Trial) -> None:
     await trial.expect_closed("on cancellation")
 
 
+def _gzipped(frames: tuple[bytes, ...]) -> tuple[bytes, ...]:
+    """As a proxy compresses a stream: one gzip member, flushed after each frame."""
+    packer = zlib.compressobj(wbits=31)
+    reads = [packer.compress(frame) + packer.flush(zlib.Z_SYNC_FLUSH) for frame in frames]
+    return (*reads, packer.flush())
+
+
+_GZIP = {"content-encoding": "gzip"}
+_LENGTH = {"content-length": str(sum(map(len, _FRAMES)))}
 _Scenario = tuple[Script, Callable[[_Trial], Awaitable[None]]]
 _LIMITED = (dumps(envelope(CHAT, "rate_limit_exceeded", "Slow down.")),)
 _SCENARIOS: dict[str, _Scenario] = {
     "sends-the-request": (Script(_FRAMES), _sends_the_request),
     "can-be-reused": (Script(_FRAMES), _can_be_reused),
     "streams": (_STALLS, _streams),
+    "streams-without-chunking": (Script(_FRAMES[:2], "wait", chunked=False), _streams),
+    "streams-with-a-length": (Script(_FRAMES[:2], "wait", 200, _LENGTH, chunked=False), _streams),
+    "reads-without-chunking": (Script(_FRAMES, chunked=False), _reads_the_answer),
+    "decompresses": (Script(_gzipped(_FRAMES), headers=_GZIP), _reads_the_answer),
+    "streams-compressed": (Script(_gzipped(_FRAMES)[:2], "wait", headers=_GZIP), _streams),
     "error-status": (
         Script(_LIMITED, "end", 429, {"Retry-After": "7"}),
         _passes_on_an_error_status,

@@ -63,14 +63,14 @@ class Subject:
 
     def read(self, case: Case) -> Json:
         """The facts of the subject's answer. Raises SubjectFault or Unsupported."""
-        self._need(case.dialect, OPS[case.kind], *case.extensions)
+        self.need(case.dialect, OPS[case.kind], *case.extensions)
         if isinstance(facts := self._attempt(case), SubjectFault):
             raise facts
         return facts
 
     def write(self, case: Case, events: list[Json]) -> tuple[bytes, list[str]]:
         """The events as a stream of the case's dialect, and what that lost."""
-        self._need(case.dialect, "write_stream")
+        self.need(case.dialect, "write_stream")
         reply = self._answer({"op": "write_stream", **address(case), "events": events})
         ok, fields = read_reply(reply)
         if not ok:
@@ -85,7 +85,8 @@ class Subject:
         except SubjectFault as fault:
             return fault
 
-    def _need(self, dialect: str, op: str, *extensions: str) -> None:
+    def need(self, dialect: str, op: str, *extensions: str) -> None:
+        """Raises Unsupported unless the subject has all of these."""
         has = self.capabilities
         needs = [("dialect", dialect, has.dialects), ("op", op, has.ops)]
         for kind, name, known in needs + [("extension", e, has.extensions) for e in extensions]:

@@ -9,10 +9,14 @@ import pytest
 
 from lmwire import Dialect, get_dialect
 from lmwire_conformance.case import Case
-from lmwire_conformance.checks import Check, collect, run
+from lmwire_conformance.checks import Check, run
+from lmwire_conformance.coverage import rules_with_no_case
+from lmwire_conformance.derive import collect
 from lmwire_conformance.reports.runs import explain
+from lmwire_conformance.rules import COVERAGE
 from lmwire_conformance.sources import MakeSource, source_checks
 from lmwire_conformance.subjects import Subject
+from lmwire_conformance.wires import WIRES
 
 Tests = list[tuple[str, Callable[[], None]]]
 
@@ -26,8 +30,8 @@ def dialect_tests(
     checks = [
         check
         for check in collect([relative_to / cases] if cases else [], dialects=[dialect.name])
-        # `prepare` finds a dialect by name, so it would test another one than this object.
-        if not (unregistered and check.case.kind == "request")
+        # The built-in cases about requests need the provider rows, which go by a dialect's name.
+        if not (unregistered and dialect.name in WIRES and check.case.kind == "request")
         and (dialect.writer or check.rule != "ROUND-TRIP")
     ]
     tests: Tests = [(check.id, partial(_assert_passes, check, subject)) for check in checks]
@@ -35,6 +39,9 @@ def dialect_tests(
         if check.variant == "cut":  # one for each stream that is a whole answer
             id = Check("MAP-20", check.case, "random").id
             tests.append((id, partial(_assert_at_random, check.case, subject)))
+    if dialect.name not in WIRES:
+        note = rules_with_no_case(dialect.name, checks)
+        tests.append((f"{COVERAGE}/{dialect.name}/other-rules", partial(pytest.skip, note)))
     return tests
 
 

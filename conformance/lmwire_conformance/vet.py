@@ -11,8 +11,20 @@ from itertools import cycle
 from typing import Any
 from urllib.parse import parse_qsl
 
+import msgspec
+
 import lmwire
-from lmwire import Dialect, Failure, Limits, LMWireError, Request, StreamMachine, from_dict, to_dict
+from lmwire import (
+    Dialect,
+    Failure,
+    Limits,
+    LMWireError,
+    Request,
+    StreamMachine,
+    from_dict,
+    kit,
+    to_dict,
+)
 
 Json = dict[str, Any]
 _Target = str | Dialect
@@ -144,8 +156,13 @@ def _normalize_error(target: _Target, message: Json) -> Json:
 
 
 def _build_request(target: _Target, message: Json) -> Json:
-    row = lmwire.get_provider(target if isinstance(target, str) else target.name)
-    prepared = lmwire.prepare(row, _request(message), stream=bool(message.get("stream")))
+    request, stream = _request(message), bool(message.get("stream"))
+    if isinstance(target, str):
+        row = lmwire.get_provider(target)
+        prepared = lmwire.prepare(row, request, stream=stream)
+    else:
+        row = lmwire.Provider(target.name, target.name)
+        prepared = _prepare_unregistered(target, kit.Draft(row, request, stream))
     path, _, query = prepared.path.partition("?")
     # No variable is read, so a row's placeholders get their defaults or stay as they are.
     base = message.get("base_url") or re.sub(r"\{\w+:([^}]*)\}", r"\1", row.base_url or "")
@@ -160,6 +177,15 @@ def _build_request(target: _Target, message: Json) -> Json:
     }
     notes = [{k: v for k, v in to_dict(a).items() if k != "reason"} for a in prepared.adaptations]
     return result | ({"adaptations": notes} if notes else {})
+
+
+def _prepare_unregistered(dialect: Dialect, draft: kit.Draft) -> lmwire.PreparedRequest:
+    """`prepare` finds a dialect by its name, so it cannot reach this one's writer."""
+    if dialect.write_request is None:
+        draft.refuse("request", "the dialect only reads")
+    dialect.write_request(draft)
+    body, adaptations = msgspec.json.encode(draft.body), tuple(draft.adaptations.values())
+    return lmwire.PreparedRequest("POST", draft.path, draft.headers, body, adaptations)
 
 
 def _write_stream(target: _Target, message: Json) -> Json:

@@ -69,6 +69,9 @@ def test_a_subject_that_misbehaves_costs_one_case(tmp_path, act, message):
         (["--rule", "MAP-11"], "no case is for the rule 'MAP-11'"),
         (["--dialect", "acme"], "no case is for the dialect 'acme'"),
         (["--rule", "LW-7", "--dialect", "gemini"], "no check of LW-7 is for gemini"),
+        (["--case", "MAP-2/gemini/nothing"], "no check has the id"),
+        (["--rule", "MAP-2", "--skip", "*"], "every check is skipped"),
+        (["--rule", "MAP-2", "--save", "body"], "selects one check, not 12"),
         (["--cases", "no-such-folder"], "cannot read"),
         (["--subject", "no-such-program"], "cannot be started"),
         (["--subject", ""], "cannot be empty"),
@@ -97,11 +100,11 @@ def test_a_registered_dialect_that_prints_and_hangs_costs_one_case(tmp_path, mon
     (info := tmp_path / "toy-1.dist-info").mkdir()
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: toy\nVersion: 1\n")
     (info / "entry_points.txt").write_text("[lmwire.dialects]\ntoy = tests.conformance.toy:STUCK\n")
-    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tmp_path), str(ROOT)]))
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tmp_path), str(ROOT)]), os.pathsep)
     cases = str(write_cases(tmp_path / "cases"))
-    status, (run,) = conform(tmp_path, "--cases", cases, "--rule", "CASES", "--timeout", "5")
-    assert (status, [check["verdict"] for check in run["checks"]]) == (1, ["pass", "fail"])
-    assert "no reply within" in run["checks"][1]["findings"][0]["actual"]
+    status, (run,) = conform(tmp_path, "--cases", cases, "--rule", "CASES", "--timeout", "2")
+    assert (status, [check["verdict"] for check in run["checks"]]) == (1, ["fail"] + ["pass"] * 3)
+    assert "no reply within" in run["checks"][0]["findings"][0]["actual"]
 
 
 class Page(HTMLParser):
@@ -132,6 +135,46 @@ def test_reports_agree_and_keep_a_subjects_text_as_text(tmp_path, capfd):
     assert links == {"#" + a["id"] for _, a in page.tags if "id" in a} == {"#s1-MAP-2"}
     for text in (capfd.readouterr().out, page.text, "".join(suites.itertext())):
         assert NASTY.encode("unicode_escape").decode() in text
+
+
+def test_a_cut_case_shows_and_saves_the_bytes_that_were_sent(tmp_path, capfd):
+    command = subject(
+        tmp_path,
+        "return {'id': message['id'], 'ok': False, 'error': {'type': 'JSONDecodeError'}}",
+        '0 < len(message.get("body_b64", "")) < 150',
+    )
+    saved, html = tmp_path / "cut.sse", tmp_path / "r.html"
+    options = ["--case", "LW-2/gemini/text.stream:cut", "--save", str(saved), "--html", str(html)]
+    status, (run,) = conform(tmp_path, "--subject", command, *options)
+    (check,) = run["checks"]
+    sent = saved.read_text()
+    assert (status, check["findings"][0]["wire"]) == (1, sent.strip())
+    assert sent.startswith('data: {"candidates"') and sent.count("{") > sent.count("}")
+    assert "STOP" not in Page(html.read_text("utf-8")).text
+    assert f"frame 1:  {sent.strip()}\n" in capfd.readouterr().out
+
+
+def test_failures_come_first_with_the_rules_text(tmp_path, capfd):
+    act = "return {'id': message['id'], 'ok': False, 'error': {'code': 'server'}}"
+    command = subject(tmp_path, act, 'message.get("provider") == "anthropic"')
+    html = tmp_path / "r.html"
+    options = ["--case", "MAP-2/gemini/*", "--case", "LW-7/*", "--html", str(html)]
+    _, (run,) = conform(tmp_path, "--subject", command, *options)
+    assert [check["verdict"] for check in run["checks"]] == ["fail", "fail", "pass", "pass"]
+    for text in (capfd.readouterr().out, Page(html.read_text("utf-8")).text):
+        assert text.index("is not a finished answer") < text.index("MAP-2")
+
+
+def test_a_run_names_the_rules_that_had_no_case(tmp_path, capfd):
+    status, (run,) = conform(tmp_path, "--dialect", "ollama")
+    (note,) = run["notes"]
+    assert status == 0 and " LW-7," in note and " LW-2," not in note
+    assert "Rules with no case for ollama: " in capfd.readouterr().out
+
+
+def test_list_prints_ids_that_case_takes(capfd):
+    assert main(["conform", "--list", "--case", "LW-7/*", "--skip", "*.complete"]) == 0
+    assert capfd.readouterr().out == "LW-7/anthropic/pause.stream\n"
 
 
 def test_a_trace_file(tmp_path, capfd):

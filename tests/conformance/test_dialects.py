@@ -4,12 +4,14 @@ import json
 import os
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
 from lmwire import Dialect
 from lmwire_conformance.case import load_cases
-from lmwire_conformance.checks import collect, run
+from lmwire_conformance.checks import run
+from lmwire_conformance.derive import collect
 from lmwire_conformance.subjects import Subject
 from tests.conformance import toy
 from tests.support import ROOT
@@ -37,13 +39,51 @@ def test_a_sound_dialect_passes(folder):
         (toy.ForgetsTheName, "CASES/toy/cases/tide.sse", "outcome", 4),
         (toy.SwapsTheCounts, "CASES/toy/cases/tide.sse", "usage.input_tokens (MAP-19)", 6),
         (toy.AlwaysFinished, "LW-2/toy/cases/tide.sse:cut", "cut after the frame", 1),
-        (toy.WrongTotal, "MAP-19/toy/cases/tide.sse:trace", "event 7", 6),
+        (toy.WrongTotal, "MAP-19/toy/cases/tide.sse:trace", "event 8", 6),
         (toy.NamesOnlyStreams, "PARITY/toy/cases/tide.sse", "id", None),
     ],
 )
 def test_a_planted_fault_is_named_with_its_frame(folder, reader, id, what, frame):
     finding = failures(Dialect("toy", reader), folder)[id]
     assert (finding.what[: len(what)], finding.frame) == (what, frame)
+
+
+@pytest.mark.parametrize(
+    ("reader", "writer", "id", "actual"),
+    [
+        (toy.LosesSignatures, None, "LW-19/toy/cases/tide.sse:signatures", "lost"),
+        (toy.IgnoresErrors, None, "LW-4/toy/cases/error.sse:cause", "stream_assembly"),
+        (toy.AlwaysSaysStop, None, "CASES/toy/cases/long.sse", '"stop"'),
+        (toy.ToyReader, toy.raises, "MAP-10/toy/question", "KeyError"),
+        (toy.ToyReader, toy.forgets_signatures, "MAP-7/toy/cases/tide.sse:next-turn", "missing"),
+        (
+            toy.ToyReader,
+            partial(toy.write_request, label="misspelt"),
+            "MAP-7/toy/cases/tide.json:next-turn",
+            "missing",
+        ),
+        (toy.ToyReader, toy.forgets_the_system_prompt, "MAP-10/toy/system", "low tide"),
+        (toy.ToyReader, toy.refuses_conversations, "MAP-7/toy/cases/tide.sse:next-turn", "takes"),
+    ],
+)
+def test_a_fault_that_happy_answers_hide_is_caught(folder, reader, writer, id, actual):
+    assert actual in failures(Dialect("toy", reader, write_request=writer), folder)[id].actual
+
+
+@pytest.mark.parametrize("reader", [toy.ToyReader, toy.IgnoresErrors, toy.AlwaysSaysStop])
+def test_happy_cases_alone_are_no_clean_pass(tmp_path, reader):
+    folder = toy.write_cases(tmp_path / "cases", only_happy=True)
+    found = failures(Dialect("toy", reader), folder)
+    assert list(found) == ["COVERAGE/toy/errors", "COVERAGE/toy/endings"]
+
+
+def test_a_writer_that_no_answer_reaches_is_untested(folder):
+    dialect = Dialect("toy", toy.LosesSignatures, write_request=toy.refuses_conversations)
+    assert "is refused" in failures(dialect, folder)["COVERAGE/toy/request-writer"].actual
+
+
+def test_a_dialect_that_only_reads_passes(folder):
+    assert failures(Dialect("toy", toy.ToyReader), folder) == {}
 
 
 def test_a_framer_that_minds_the_slicing_is_caught(folder):
@@ -63,7 +103,8 @@ def test_a_framer_that_minds_the_slicing_is_caught(folder):
 def test_an_index_as_editors_save_it(folder, save):
     index = folder / "index.jsonl"
     index.write_bytes(save(index.read_text()).encode())
-    assert [case.name for case in load_cases(folder)] == ["cases/tide.sse", "cases/tide.json"]
+    names = ["cases/tide.sse", "cases/tide.json", "cases/long.sse", "cases/error.sse"]
+    assert [case.name for case in load_cases(folder)] == names
 
 
 def line(**fields):
@@ -90,8 +131,8 @@ def test_a_bad_index_is_named(folder, index, message):
 
 def run_pytest(tmp_path, source):
     (tmp_path / "test_mine.py").write_text(source)
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "--strict-markers"]
-    env = {**os.environ, "PYTHONPATH": str(ROOT)}
+    command = [sys.executable, "-m", "pytest", "-qra", "-p", "no:cacheprovider", "--strict-markers"]
+    env = {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path])}
     return subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
 
 
@@ -114,7 +155,8 @@ def test_broken(lmwire_check):
     )
     assert "FAILED test_mine.py::test_broken[MAP-19/toy/cases/tide.sse:trace]" in done.stdout
     assert "the total is 99 tokens, not 3 + 5" in done.stdout
-    assert "1 failed, 45 passed" in done.stdout
+    assert "\n1 failed, " in done.stdout
+    assert "Rules with no case for toy: MAP-1, MAP-2, " in done.stdout
     assert "test_sound" not in done.stdout
 
 
@@ -135,6 +177,7 @@ def test_the_plugin_never_passes_on_nothing(folder, tmp_path, marker, body, mess
 def test_the_plugin_imports_nothing_until_it_is_used(tmp_path):
     source = """
 import sys
+from functools import partial
 def test_light():
     ours = sorted(name for name in sys.modules if name.startswith("lmwire"))
     assert ours == ["lmwire_conformance", "lmwire_conformance.pytest_plugin"]

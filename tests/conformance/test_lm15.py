@@ -1,16 +1,14 @@
-"""The run on lm15 that the docs show, and that none of its failures is its vet shim's doing."""
+"""lm15 as a subject: none of its failures is the doing of its vet program."""
 
-import re
 import sys
 from base64 import b64decode
-from collections import Counter
 from importlib.metadata import version
 
 import pytest
 
-from lmwire_conformance.checks import collect, run
+from lmwire_conformance.checks import run
+from lmwire_conformance.derive import collect
 from lmwire_conformance.subjects import Program, Subject
-from tests.support import ROOT
 
 pytest.importorskip("lm15", reason="lm15 is not installed")
 pytestmark = pytest.mark.skipif(version("lm15") != "1.5.0", reason="the docs show lm15 1.5.0")
@@ -58,11 +56,3 @@ def test_every_failure_is_one_in_a_direct_call_too(results):
     assert [[f.what for f in r.findings] for r in again] == [
         [f.what for f in r.findings] for r in failures
     ]
-
-
-def test_the_docs_show_this_run(results):
-    page = (ROOT / "docs" / "conformance.md").read_text("utf-8")
-    shown = {rule: int(n) for rule, n in re.findall(r"^\| ([A-Z0-9-]+) \| (\d+) \|", page, re.M)}
-    counts = Counter(result.verdict for result in results)
-    assert shown == Counter(result.check.rule for result in results if result.verdict == "fail")
-    assert "| {pass} | {fail} | {unsupported} |".format(**counts) in page

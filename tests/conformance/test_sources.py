@@ -1,5 +1,6 @@
 """The source suite passes lmwire's sources, and catches ones that are broken."""
 
+import json
 from contextlib import asynccontextmanager, contextmanager, suppress
 
 import httpx
@@ -75,6 +76,29 @@ class Buffers(Plain):
         return iter(list(SwallowsErrors.reads(self, response)))
 
 
+class NeverDecompresses(Plain):
+    def reads(self, response):
+        return response.iter_raw()
+
+
+class BuffersUnlessChunked(Plain):
+    """As `iter_content(None)` does in requests."""
+
+    def reads(self, response):
+        if "transfer-encoding" in response.headers:
+            return response.iter_bytes()
+        return iter([response.read()])
+
+
+class EncodesTheJsonAgain(Plain):
+    """Sound: the keys come in another order, and the request's body in chunks."""
+
+    def request(self, prepared):
+        body = json.dumps(json.loads(prepared.body), sort_keys=True, indent=1).encode()
+        url = self.url + prepared.path
+        return httpx.Request("POST", url, headers=prepared.headers, content=iter([body]))
+
+
 class SwallowsErrors(Plain):
     def reads(self, response):
         with suppress(httpx.TransportError):
@@ -118,6 +142,10 @@ def test_a_minimal_source(lmwire_check):
         (NoHeaders, "open/sends-the-request"),
         (RaisesForStatus, "open/error-status"),
         (Buffers, "open/streams"),
+        (BuffersUnlessChunked, "open/streams-without-chunking"),
+        (BuffersUnlessChunked, "open/streams-with-a-length"),
+        (NeverDecompresses, "open/decompresses"),
+        (NeverDecompresses, "open/streams-compressed"),
         (SwallowsErrors, "open/dropped-in-the-body"),
         (NeverCloses, "open/closes-on-early-exit"),
         (NeverCloses, "open/closes-on-an-exception"),
@@ -131,6 +159,10 @@ def test_a_broken_source_is_caught(source, id, monkeypatch):
     monkeypatch.setattr(script_server._Handler, "timeout", 0.3)
     with pytest.raises(AssertionError, match="expected"):
         sources.source_checks(source)[f"SOURCE/{id}"]()
+
+
+def test_the_order_of_json_keys_does_not_matter():
+    sources.source_checks(EncodesTheJsonAgain)["SOURCE/open/sends-the-request"]()
 
 
 def test_an_object_that_cannot_open_is_no_source():

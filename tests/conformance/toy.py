@@ -5,7 +5,7 @@ import time
 
 from msgspec import Struct
 
-from lmwire import Dialect, Usage
+from lmwire import Dialect, Usage, kit
 from lmwire.kit.framing.sse import SseFramer
 from lmwire.kit.reading.reader import Reader
 from tests.support import sse
@@ -18,14 +18,20 @@ class Frame(Struct):
     args: str = ""
     stop: str | None = None
     tokens: list[int] | None = None
+    signature: str | None = None
+    error: str | None = None
 
 
 class ToyReader(Reader[Frame]):
     frame_type = Frame
+    label = "toy"
 
     def read(self, frame):
+        self.raise_if(frame.error)
         if frame.think:
             self.thinking(0, frame.think)
+        if frame.signature:
+            self.keep("signature", {"value": frame.signature}, 0)
         if frame.say:
             self.text(0, frame.say)
         if frame.tool or frame.args:
@@ -37,6 +43,58 @@ class ToyReader(Reader[Frame]):
 
     def usage(self):
         return Usage(*self.counts)
+
+
+def write_request(draft, label="toy"):
+    draft.path = "/chat"
+    turns = kit.read_turns(draft, kit.Accepts(label, media={}))
+    draft.body["system"] = kit.system_text(draft)
+    draft.body["tools"] = [tool.name for tool in kit.offer_tools(draft, "nothing").tools]
+    draft.body["said"] = [written(part) for turn in turns for part in turn.parts]
+
+
+def written(part):
+    if isinstance(part, kit.Result):
+        return {"result": part.text()}
+    if part.type == "tool_call":
+        return {"tool": part.name, "args": kit.json_text(part.input)}
+    return {part.type: part.text, "signatures": [s.data["value"] for s in part.continuation]}
+
+
+def raises(draft):
+    raise KeyError("role")
+
+
+def forgets_signatures(draft):
+    write_request(draft)
+    for part in draft.body["said"]:
+        part.pop("signatures", None)
+
+
+def forgets_the_system_prompt(draft):
+    write_request(draft)
+    del draft.body["system"]
+
+
+def refuses_conversations(draft):
+    if len(draft.request.messages) > 1:
+        draft.refuse("messages", "it takes one")
+    write_request(draft)
+
+
+class LosesSignatures(ToyReader):
+    def keep(self, kind, data, slot=None):
+        pass
+
+
+class IgnoresErrors(ToyReader):
+    def raise_if(self, error):
+        pass
+
+
+class AlwaysSaysStop(ToyReader):
+    def finish(self, word, detail=None):
+        super().finish("stop")
 
 
 class ThinksAloud(ToyReader):
@@ -85,10 +143,10 @@ class ForgetsBetweenReads(SseFramer):
         return super().feed(data) if len(data) > 1 or data.isascii() else []
 
 
-TOY = Dialect("toy", ToyReader)
+TOY = Dialect("toy", ToyReader, write_request=write_request)
 STUCK = Dialect("toy", HangsOnBodies)
 FRAMES = [
-    {"think": "Hm."},
+    {"think": "Hm.", "signature": "c2lnbmVk"},
     {"say": "Marée "},
     {"say": "basse."},
     {"tool": "tide", "args": '{"port":'},
@@ -99,12 +157,13 @@ EXPECT = {
     "outcome": "done",
     "text": "Marée basse.",
     "thinking": "Hm.",
+    "finish_reason": "tool_call",
     "tool_calls": [{"name": "tide", "input": {"port": "Brest"}}],
     "usage": {"input_tokens": 3, "output_tokens": 5},
 }
 
 
-def write_cases(folder):
+def write_cases(folder, only_happy=False):
     folder.mkdir(exist_ok=True)
     frames = [json.dumps(frame, ensure_ascii=False).encode() for frame in FRAMES]
     (folder / "tide.sse").write_bytes(sse(*frames))
@@ -120,5 +179,13 @@ def write_cases(folder):
         {"file": "tide.sse", "dialect": "toy", "expect": EXPECT},
         {"file": "tide.json", "dialect": "toy", "kind": "complete", "expect": EXPECT},
     ]
+    if not only_happy:
+        (folder / "long.sse").write_bytes(sse({"say": "Mar"}, {"stop": "max_tokens"}))
+        (folder / "error.sse").write_bytes(sse({"say": "Mar"}, {"error": "Overloaded."}))
+        cut_short = {"outcome": "done", "text": "Mar", "finish_reason": "length"}
+        lines += [
+            {"file": "long.sse", "dialect": "toy", "expect": cut_short},
+            {"file": "error.sse", "dialect": "toy", "expect": {"outcome": "failed"}},
+        ]
     (folder / "index.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
     return folder

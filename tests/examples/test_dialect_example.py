@@ -84,7 +84,7 @@ def test_it_passes_the_suite_under_pytest():
     argv = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "test_cohere.py"]
     result = subprocess.run(argv, cwd=PACKAGE, capture_output=True, encoding="utf-8")
     assert result.returncode == 0, result.stdout
-    assert "40 passed" in result.stdout
+    assert " passed, 1 skipped" in result.stdout  # the skip names the rules that have no case
 
 
 def test_a_stream_and_a_body_give_the_same_message():

@@ -4,9 +4,6 @@ from functools import cache
 
 from lmwire_conformance.case import Case
 from lmwire_conformance.catalogue import answers, errors, reasoning, requests, stricter, usage
-from lmwire_conformance.catalogue.stricter import no_answer
-
-__all__ = ["built_in_cases", "no_answer"]
 
 
 @cache

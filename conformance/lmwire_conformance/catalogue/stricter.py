@@ -1,7 +1,8 @@
 """lmwire's own rules for reading: no caller gets what looks like a finished answer and is not."""
 
-from lmwire_conformance.case import Case, Json
+from lmwire_conformance.case import Json
 from lmwire_conformance.catalogue.answers import ECHO, SEARCH, SEARCHING, STOP_AT_7
+from lmwire_conformance.catalogue.any_dialect import no_answer
 from lmwire_conformance.catalogue.errors import envelope
 from lmwire_conformance.catalogue.making import (
     ALL,
@@ -61,14 +62,6 @@ def early_ends() -> Cases:
             yield streamed("LW-2", "no-last-line-end", dialect, [unended], said(PLAIN))
     content, closing = halves(CHAT)
     yield streamed("LW-2", "usage-is-no-end", CHAT, [*content, closing[1]], UNASSEMBLED | _PARTIAL)
-
-
-def no_answer(dialect: str) -> Cases:
-    """These need no knowledge of the wire, so a third party's dialect gets them too."""
-    bodies = {"html": b"<html><h1>Sign in</h1></html>\n", "empty": b"", "empty-object": b"{}"}
-    for name, body in bodies.items():
-        yield Case("LW-3", dialect, f"{name}.stream", "stream", FAILED, body)
-        yield Case("LW-3", dialect, f"{name}.complete", "complete", FAILED, body)
 
 
 def no_answers() -> Cases:

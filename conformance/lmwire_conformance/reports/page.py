@@ -1,15 +1,14 @@
-"""One HTML page that needs nothing else: a grid of rules by subjects, linked to the failures."""
+"""One HTML page that needs nothing else: the broken rules, their failures, and then the rest."""
 
 import json
 from collections.abc import Iterator
 from html import escape
 
-from lmwire_conformance.case import Case
 from lmwire_conformance.checks import Result
 from lmwire_conformance.frames import split_frames
 from lmwire_conformance.judges import wire_text
-from lmwire_conformance.reports.runs import Run, explain, one_line, overall, reasons, summary
-from lmwire_conformance.rules import RULES
+from lmwire_conformance.reports.runs import Run, evidence, one_line, overall, reasons, summary
+from lmwire_conformance.rules import RULE_TEXTS, RULES
 
 _FRAMES_SHOWN = 60
 _HEAD = """<!doctype html>
@@ -39,58 +38,84 @@ summary { cursor: pointer }
 
 
 def as_html(runs: list[Run]) -> str:
-    details = (line for at, run in enumerate(runs) for line in _details(at, run))
-    return "\n".join([_HEAD, *_grid(runs), *details, "</html>\n"])
+    columns = [run.by_rule() for run in runs]
+    broken = {
+        rule: None
+        for column in columns
+        for rule, results in column.items()
+        if overall(results) == "fail"
+    }
+    others = [rule for rule in columns[0] if rule not in broken]
+    lines = [_HEAD]
+    if broken:
+        lines += _grid(runs, list(broken))
+        for at, run in enumerate(runs):
+            lines += _failures(at, run)
+    if others:
+        lines += ["<h2>Rules with no failure</h2>", *_grid(runs, others)]
+    for run in runs:
+        lines += _unchecked(run)
+    return "\n".join([*lines, "</html>\n"])
 
 
 def _text(text: str) -> str:
     return escape(one_line(text))
 
 
-def _grid(runs: list[Run]) -> Iterator[str]:
+def _grid(runs: list[Run], rules: list[str]) -> Iterator[str]:
     yield '<div class="grid"><table><thead><tr><th colspan="2">Rule</th>'
     for run in runs:
-        totals = ": ".join(filter(None, (run.version, summary(run.results))))
+        totals = ": ".join(filter(None, (run.version, summary(run.on_rules))))
         yield f'<th scope="col">{_text(run.subject)}<small>{_text(totals)}</small></th>'
     yield "</tr></thead><tbody>"
     columns = [run.by_rule() for run in runs]
-    for rule in columns[0]:
+    for rule in rules:
         yield f'<tr><th scope="row">{rule}</th><td>{_text(RULES[rule])}</td>'
         for at, column in enumerate(columns):
-            results = column[rule]
-            counts = summary(results)
-            if any(result.verdict != "pass" for result in results):
+            verdict, counts = overall(column[rule]), summary(column[rule])
+            if verdict == "fail":
                 counts = f'<a href="#s{at}-{rule}">{counts}</a>'
-            yield f'<td class="{overall(results)}">{counts}</td>'
+            yield f'<td class="{verdict}">{counts}</td>'
         yield "</tr>"
     yield "</tbody></table></div>"
 
 
-def _details(at: int, run: Run) -> Iterator[str]:
-    if any(result.verdict != "pass" for result in run.results):
-        yield f"<h2>{_text(run.subject)}</h2>"
+def _failures(at: int, run: Run) -> Iterator[str]:
+    if overall(run.results) == "fail":
+        yield f"<h2>Failures of {_text(run.subject)}</h2>"
     for rule, results in run.by_rule().items():
-        if any(result.verdict != "pass" for result in results):
+        if failures := [result for result in results if result.failed]:
             yield f'<h3 id="s{at}-{rule}">{rule}: {_text(RULES[rule])}</h3>'
-        yield from (_failure(result) for result in results if result.verdict == "fail")
-        if why := "; ".join(f"{reason} ({count})" for reason, count in reasons(results)):
-            yield f"<p>Unsupported: {_text(why)}.</p>"
+            yield f"<p>{_text(RULE_TEXTS[rule])}</p>"
+            yield from map(_failure, failures)
 
 
 def _failure(result: Result) -> str:
-    findings = escape(explain(result).partition("\n")[2])  # the heading has the rule
-    given = "\n".join(map(_text, _input(result.check.case)))
-    return (
-        f"<h4>{_text(result.check.id)}</h4><pre>{findings}</pre>"
-        f"<details><summary>The case</summary><pre>{given}</pre></details>"
-    )
+    heading = _text(f"{result.verdict.upper()} {result.check.id}")
+    shown = f"<h4>{heading}</h4><pre>{escape(evidence(result))}</pre>"
+    if sent := "\n".join(map(_text, _sent(result))):
+        shown += f"<details><summary>What was sent</summary><pre>{sent}</pre></details>"
+    return shown
 
 
-def _input(case: Case) -> list[str]:
+def _sent(result: Result) -> list[str]:
+    case = result.sent
     if case.kind == "request":
         return [json.dumps(case.request, ensure_ascii=False)]
     if case.kind != "stream":
         return [f"HTTP {case.status}", wire_text(case.body, 4000)]
     frames = split_frames(case.body)
-    lines = [f"{n:3} {wire_text(frame, 600)}" for n, frame in enumerate(frames[:_FRAMES_SHOWN], 1)]
-    return lines + [f"and {len(frames) - len(lines)} more"] * (len(frames) > len(lines))
+    # Of a long stream, show the stretch that leads up to the fault.
+    end = min(max(result.findings[0].frame or 0, _FRAMES_SHOWN), len(frames))
+    start = max(end - _FRAMES_SHOWN, 0)
+    lines = [f"{at + 1:3} {wire_text(frames[at], 600)}" for at in range(start, end)]
+    if end < len(frames):
+        lines.append(f"and {len(frames) - end} more")
+    return lines
+
+
+def _unchecked(run: Run) -> Iterator[str]:
+    unsupported = [f"{count} unsupported: {reason}" for reason, count in reasons(run.results)]
+    if notes := run.notes + unsupported:
+        yield f"<h2>Not checked on {_text(run.subject)}</h2>"
+        yield from (f"<p>{_text(note)}</p>" for note in notes)

@@ -2,40 +2,66 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from typing import get_args
 
 from msgspec import Struct
 
 from lmwire_adapters.cli.show import printable
 from lmwire_conformance.checks import Result, Verdict
-from lmwire_conformance.rules import RULES
+from lmwire_conformance.rules import RULE_TEXTS, RULES, TOLERANCE
 
-VERDICTS: tuple[Verdict, ...] = ("pass", "fail", "unsupported")
+SUBJECT_VERDICTS: tuple[Verdict, ...] = ("pass", "fail", "unsupported")
+CLIENT_VERDICTS: tuple[Verdict, ...] = ("right", "loud failure", "silently wrong", "unsupported")
 
 
 class Run(Struct):
+    """One subject's or one client's results."""
+
     subject: str
     version: str
     results: list[Result]
+    notes: list[str] = []  # what the run did not check
+    verdicts: tuple[Verdict, ...] = SUBJECT_VERDICTS
+
+    @property
+    def on_rules(self) -> list[Result]:
+        """The results that decide whether the run passes."""
+        return [result for result in self.results if result.check.rule != TOLERANCE]
+
+    @property
+    def on_tolerance(self) -> list[Result]:
+        return [result for result in self.results if result.check.rule == TOLERANCE]
 
     def by_rule(self) -> dict[str, list[Result]]:
+        """Failures come first, among the rules and within each. Tolerance stays last."""
         grouped: dict[str, list[Result]] = {rule: [] for rule in RULES}
-        for result in self.results:
+        for result in sorted(self.results, key=_harm):
             grouped[result.check.rule].append(result)
-        return {rule: results for rule, results in grouped.items() if results}
+        rules = [rule for rule in grouped if grouped[rule]]
+        rules.sort(key=lambda rule: (rule == TOLERANCE, _harm(grouped[rule][0])))
+        return {rule: grouped[rule] for rule in rules}
+
+    def tally(self, results: Iterable[Result]) -> dict[Verdict, int]:
+        counts = Counter(result.verdict for result in results)
+        return {verdict: counts[verdict] for verdict in self.verdicts}
 
 
-def tally(results: Iterable[Result]) -> dict[Verdict, int]:
-    counts = Counter(result.verdict for result in results)
-    return {verdict: counts[verdict] for verdict in VERDICTS}
+def _harm(result: Result) -> tuple[bool, bool]:
+    return result.verdict != "silently wrong", not result.failed
 
 
 def summary(results: Iterable[Result]) -> str:
-    return ", ".join(f"{count} {verdict}" for verdict, count in tally(results).items() if count)
+    counts = Counter(result.verdict for result in results)
+    return ", ".join(f"{counts[each]} {each}" for each in get_args(Verdict) if counts[each])
 
 
-def overall(results: Iterable[Result]) -> Verdict:
-    counts = tally(results)
-    return "fail" if counts["fail"] else "pass" if counts["pass"] else "unsupported"
+def overall(results: list[Result]) -> Verdict:
+    """`fail` if any failed, `unsupported` if none ran, and otherwise `pass`."""
+    if any(result.failed for result in results):
+        return "fail"
+    if all(result.verdict == "unsupported" for result in results):
+        return "unsupported"
+    return "pass"
 
 
 def reasons(results: Iterable[Result]) -> list[tuple[str, int]]:
@@ -50,12 +76,19 @@ def one_line(text: str) -> str:
     return printable(text).encode(errors="backslashreplace").decode()
 
 
-def explain(result: Result) -> str:
-    """Why a check failed: expected against actual, and where."""
-    check = result.check
-    lines = [f"{check.rule}: {RULES[check.rule]}", *filter(None, [check.case.why])]
+def evidence(result: Result) -> str:
+    """Expected against actual, and where."""
+    lines = []
+    if result.check.case.why:
+        lines.append(result.check.case.why)
     for finding in result.findings:
         lines += [finding.what, f"  expected: {finding.expected}", f"  actual:   {finding.actual}"]
         if finding.frame is not None:
             lines.append(f"  frame {finding.frame}:  {finding.wire}")
     return "\n".join(map(one_line, lines))
+
+
+def explain(result: Result) -> str:
+    """Why a check failed, for a reader who sees this failure alone."""
+    rule = result.check.rule
+    return f"{evidence(result)}\n\n{rule}: {RULES[rule]}\n{RULE_TEXTS[rule]}"
