@@ -1,11 +1,16 @@
 """Every case gives its expected values, under any slicing."""
 
+import pytest
+
 from lmwire import StreamEvent, from_dict, materialize_response, response_to_events, to_dict
+from tests.inputs import STREAMS
 from tests.support import (
     HARD_CASES,
     RECORDINGS,
     assert_expected,
     each_case,
+    exchanges,
+    needs_exchanges,
     of_type,
     run_case,
     sliced,
@@ -32,5 +37,16 @@ def test_hard_case(case):
 
 @each_case(RECORDINGS)
 def test_recording(case):
-    response = check(case).response
-    assert response is None or {entry.type for entry in response.unmapped} <= {"choice"}
+    check(case)
+
+
+@needs_exchanges
+@pytest.mark.parametrize("dialect", STREAMS)
+def test_exchanges(dialect):
+    for case in exchanges(dialect):
+        machine, _ = run_case(case)
+        try:
+            assert_expected(machine, case["expect"])
+        except AssertionError as error:
+            error.add_note(case["file"])
+            raise

@@ -156,7 +156,7 @@ def test_frames_that_only_say_all_is_well(frame):
     assert answer("openai_chat", sse(chunk(content="Hi"), frame, chunk("stop"))).text == "Hi"
 
 
-def test_asides_of_a_strange_shape_do_not_cost_the_answer():
+def test_metadata_of_a_strange_shape_do_not_cost_the_answer():
     usage = {"prompt_tokens": 1, "completion_tokens": 2, "prompt_tokens_details": []}
     body = {"choices": [{"message": {"content": "Hi"}, "logprobs": [0.5]}], "usage": usage}
     response = answer("openai_chat", body)
@@ -227,7 +227,8 @@ def test_responses_items_come_once_however_they_are_numbered(frames):
 def test_interleaved_calls_that_share_an_index_go_by_id():
     calls = [{**CALL, "id": id, "call_id": id, "arguments": ""} for id in "xy"]
     delta = event("function_call_arguments.delta", output_index=0, item_id="x", delta='{"a":1}')
-    body = sse(*(item("added", 0, call) for call in calls), delta, completed())
+    done = event("function_call_arguments.done", output_index=0, item_id="y", arguments="")
+    body = sse(*(item("added", 0, call) for call in calls), delta, done, completed())
     assert calls_of(run("openai_responses", body)[0]) == [("x", "f", {"a": 1}), ("y", "f", {})]
 
 

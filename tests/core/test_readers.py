@@ -55,6 +55,7 @@ def call_stream(dialect, arguments, cut):
             event("output_text.delta", output_index=0, delta="On it."),
             event("output_item.added", output_index=1, item=item),
             event("function_call_arguments.delta", output_index=1, delta=arguments),
+            event("function_call_arguments.done", output_index=1, arguments=arguments),
             event("incomplete", response=why) if cut else event("completed"),
         )
     start = {"toolUse": {"toolUseId": "c", "name": "pay"}}

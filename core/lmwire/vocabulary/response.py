@@ -9,9 +9,11 @@ from lmwire.vocabulary.message import Message
 from lmwire.vocabulary.parts import CitationPart, ThinkingPart, ToolCallPart
 from lmwire.vocabulary.typed import decode_json
 
+# "unknown": the provider gave no reason, or a word that is not known, so the answer may be cut.
 # "error" marks a response that is not finished: a partial or a snapshot.
-FinishReason = Literal["stop", "length", "tool_call", "content_filter", "pause", "error"]
+FinishReason = Literal["stop", "length", "tool_call", "content_filter", "pause", "unknown", "error"]
 CUT_SHORT = ("length", "content_filter")  # the model was stopped, perhaps in the middle of a call
+MAYBE_CUT = (*CUT_SHORT, "unknown", None)  # or nothing shows that it was not
 T = TypeVar("T")
 
 

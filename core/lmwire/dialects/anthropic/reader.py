@@ -6,7 +6,7 @@ import msgspec
 
 from lmwire.dialects.anthropic import wire
 from lmwire.errors import ProviderError
-from lmwire.kit.reading.blocks import Block, BlockReader
+from lmwire.kit.reading.blocks import BlockReader, BlockState
 from lmwire.kit.reading.failures import is_error
 from lmwire.kit.reading.usage import usage_with_cache
 from lmwire.limits import Limits
@@ -14,7 +14,16 @@ from lmwire.vocabulary.response import Usage
 
 _PARTS = {"text", "thinking", "redacted_thinking", "tool_use"}
 _INPUTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-_DELTAS = {"text_delta", "thinking_delta", "signature_delta", "input_json_delta"}
+# The counters that stand until they are replaced. An earlier total is out of date.
+_LASTING = (*_INPUTS, "output_tokens", "output_tokens_details", "iterations")
+_DELTAS = {
+    "text_delta",
+    "thinking_delta",
+    "signature_delta",
+    "input_json_delta",
+    "citations_delta",
+    None,
+}
 _PROVIDER_RUN = ("_tool_use", "_tool_result", "_tool_listing", "compaction", "container_upload")
 
 
@@ -32,10 +41,7 @@ class AnthropicReader(BlockReader[wire.Event]):
         kind, delta = event.type, event.delta
         if kind == "content_block_delta" and delta is not None:
             block = self.blocks.get(event.index) or self.open_block(event.index)
-            if delta.text and block.kept is None and delta.type == "text_delta":
-                self.text(block.slot, delta.text)
-            else:
-                self._read_delta(block, delta)
+            self._read_delta(block, delta)
         elif kind == "content_block_start":
             self._start_block(event.index, event.content_block or {})
         elif kind == "content_block_stop":
@@ -48,10 +54,10 @@ class AnthropicReader(BlockReader[wire.Event]):
             self._merge_counts(event.usage)
             self._container = (delta and delta.container) or self._container
             if delta and delta.stop_reason:
+                self.stop_sequence = delta.stop_sequence
                 self.stop(delta.stop_reason)
         elif kind == "message_stop":
-            self.close_blocks()
-            self.terminate()
+            self.stop_stream()
         elif kind == "error" or is_error(event.error):
             raise self.error({"error": event.error, "request_id": event.request_id})
         elif kind == "content_block_delta":
@@ -63,8 +69,10 @@ class AnthropicReader(BlockReader[wire.Event]):
             self.start(body.id, body.model)
             self._read_message(body)
             for index, raw in enumerate(body.incomplete_content or (), len(self.blocks)):
-                self._start_block(index, {**raw, "type": raw["type"].removeprefix("incomplete_")})
+                kind = str(raw.get("type")).removeprefix("incomplete_")
+                self._start_block(index, {**raw, "type": kind})
                 self.cut_block(index)
+            self.stop_sequence = body.stop_sequence
             self.stop_body(body.stop_reason)
 
     def knows(self, frame: dict[str, Any]) -> bool:
@@ -72,12 +80,13 @@ class AnthropicReader(BlockReader[wire.Event]):
 
     def usage(self) -> Usage:
         counts: wire.Counts = self.counts
-        read, written = counts.cache_read_input_tokens, counts.cache_creation_input_tokens
-        details = counts.output_tokens_details
-        thinking = details.thinking_tokens if details else None
-        return usage_with_cache(
-            counts.input_tokens, counts.output_tokens, counts.total_tokens, read, written, thinking
-        )
+        usage = _read_counts(counts)
+        if not counts.iterations:
+            return usage
+        # The top level leaves out compaction, advisors and models that declined. The iterations
+        # list every step, but do not say how much of it was thinking.
+        spent = sum(map(_read_counts, counts.iterations), Usage())
+        return msgspec.structs.replace(spent, reasoning_tokens=usage.reasoning_tokens)
 
     def close(self) -> None:
         super().close()
@@ -92,9 +101,11 @@ class AnthropicReader(BlockReader[wire.Event]):
             return
         self._message = message
         if not self.blocks:
-            self.start(message.id, message.model)
+            usage = _read_counts(message.usage) if message.usage else None
+            self.start(message.id, message.model, usage)
         self._read_message(message)  # programmatic tool calling puts the whole turn here
         if message.stop_reason and message.content:
+            self.close_blocks()
             self.stop(message.stop_reason)
 
     def _read_message(self, message: wire.Message) -> None:
@@ -112,19 +123,22 @@ class AnthropicReader(BlockReader[wire.Event]):
                 # No request is free, so these zeros are a gateway's blanks.
                 known = {name: None for name in _INPUTS if getattr(self.counts, name)}
                 counts = msgspec.structs.replace(counts, **known)
-            for name in counts.__struct_fields__[:-1]:  # an earlier total is out of date
+            for name in _LASTING:
                 if getattr(counts, name) is None:
                     setattr(counts, name, getattr(self.counts, name))
         self.count(counts)
 
     def _start_block(self, index: int, raw: dict[str, Any]) -> None:
         kind = str(raw.get("type"))
+        if kind == "fallback":
+            self._fall_back(index, raw)
+            return
         if kind not in _PARTS:
-            self.open_block(index).kept = dict(raw)
+            self.open_block(index).server_block = dict(raw)
             if not kind.endswith(_PROVIDER_RUN):
                 self.skip(f"content[{index}]", kind)
             return
-        content = msgspec.convert(raw, wire.Block)
+        content = msgspec.convert(raw, wire.ContentBlock)
         if kind == "tool_use":
             block = self.open_call(index, content.id, content.name, content.input)
             if content.caller and content.caller.get("type") != "direct":
@@ -145,25 +159,46 @@ class AnthropicReader(BlockReader[wire.Event]):
         for citation in content.citations or ():
             self._cite(block, citation)
 
-    def _read_delta(self, block: Block, delta: wire.Delta) -> None:
+    def _fall_back(self, index: int, raw: dict[str, Any]) -> None:
+        """Another model takes over. It goes on from the text, but not from calls or thinking."""
+        self.withdraw_blocks()
+        self.open_block(index).server_block = dict(raw)
+        target = msgspec.convert(raw, wire.Fallback).to or wire.Model()
+        self.final_model = target.model or self.final_model
+
+    def _read_delta(self, block: BlockState, delta: wire.Delta) -> None:
+        if block.server_block is not None:
+            self._read_server_delta(block, block.server_block, delta)
+            return
+        if delta.thinking:
+            self.thinking(block.slot, delta.thinking)
+        if delta.text and delta.type in _DELTAS:
+            self.text(block.slot, delta.text)
         if delta.partial_json:
             self.read_input(block, delta.partial_json)
-        elif block.kept is not None:
-            for key in ("content", "encrypted_content"):  # a compaction's, sent whole
-                if getattr(delta, key) is not None:
-                    block.kept[key] = getattr(delta, key)
-        elif delta.thinking or delta.signature:
-            if delta.thinking:
-                self.thinking(block.slot, delta.thinking)
-            if delta.signature:
-                block.signature.append(delta.signature)
-        elif delta.citation is not None:
+        if delta.signature:
+            block.signature.append(delta.signature)
+        if delta.citation is not None:
             self._cite(block, delta.citation)
-        elif delta.text and delta.type is None:
-            self.text(block.slot, delta.text)
-        elif delta.type not in _DELTAS and delta.partial_json is None:
+        if delta.type not in _DELTAS:
             self.skip(f"content[{block.slot}]", delta.type)
 
-    def _cite(self, block: Block, source: wire.Citation) -> None:
+    def _read_server_delta(self, block: BlockState, raw: dict[str, Any], delta: wire.Delta) -> None:
+        if delta.partial_json:
+            self.read_input(block, delta.partial_json)
+        for key in ("content", "encrypted_content"):  # a compaction's, sent whole
+            if getattr(delta, key) is not None:
+                raw[key] = getattr(delta, key)
+
+    def _cite(self, block: BlockState, source: wire.Citation) -> None:
         title = source.title or source.document_title
         self.cite(block.slot, source.cited_text, source.url or source.source, title)
+
+
+def _read_counts(counts: wire.Counts) -> Usage:
+    read, written = counts.cache_read_input_tokens, counts.cache_creation_input_tokens
+    details = counts.output_tokens_details
+    thinking = details.thinking_tokens if details else None
+    return usage_with_cache(
+        counts.input_tokens, counts.output_tokens, counts.total_tokens, read, written, thinking
+    )

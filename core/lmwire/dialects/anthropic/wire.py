@@ -15,6 +15,7 @@ class Counts(Struct, gc=False):
     cache_read_input_tokens: int | None = None
     cache_creation_input_tokens: int | None = None
     output_tokens_details: OutputDetails | None = None
+    iterations: "list[Counts] | None" = None
     total_tokens: int | None = None
 
 
@@ -26,7 +27,7 @@ class Citation(Struct, gc=False):
     document_title: str | None = None
 
 
-class Block(Struct):
+class ContentBlock(Struct):
     """A block that maps to a part. Others stay plain JSON, since they go back as they came."""
 
     type: str = ""
@@ -42,6 +43,16 @@ class Block(Struct):
     citations: list[Citation] | None = None
 
 
+class Model(Struct, gc=False):
+    model: str | None = None
+
+
+class Fallback(Struct, gc=False):
+    """The block that marks where another model takes over."""
+
+    to: Model | None = None
+
+
 class Delta(Struct, gc=False):
     type: str | None = None
     text: str | None = None
@@ -52,6 +63,8 @@ class Delta(Struct, gc=False):
     content: Any = None
     encrypted_content: str | None = None
     stop_reason: str | None = None
+    stop_sequence: str | None = None
+    stop_details: None = None  # why the model refused, which goes to `unmapped`
     container: dict[str, Any] | None = None
 
 
@@ -62,6 +75,8 @@ class Message(Struct):
     model: str | None = None
     content: list[dict[str, Any]] | None = None
     stop_reason: str | None = None
+    stop_sequence: str | None = None
+    stop_details: None = None  # why the model refused, which goes to `unmapped`
     usage: Counts | None = None
     container: dict[str, Any] | None = None
     incomplete_content: list[dict[str, Any]] | None = None

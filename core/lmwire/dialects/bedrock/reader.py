@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from lmwire.dialects.bedrock import wire
-from lmwire.kit.reading.blocks import Block, BlockReader
+from lmwire.kit.reading.blocks import BlockReader, BlockState
 from lmwire.kit.reading.usage import usage_with_cache
 from lmwire.vocabulary.events import ImageDelta
 from lmwire.vocabulary.response import Usage
@@ -22,9 +22,7 @@ class BedrockReader(BlockReader[wire.Event]):
         if (change := event.content_block_delta) is not None:
             index, delta = change.content_block_index, change.delta or {}
             block = self.blocks.get(index) or self.open_block(index)  # text has no start event
-            if type(text := delta.get("text")) is str and text:
-                self.text(block.slot, text)
-            else:
+            if not self._read_plain_text(block, delta):
                 self._read_content(block, delta)
         elif (change := event.content_block_start) is not None:
             self._start_block(change.content_block_index, change.start or {})
@@ -35,7 +33,10 @@ class BedrockReader(BlockReader[wire.Event]):
                 raise self.spliced()
             self.start()
         elif event.message_stop is not None:
-            self.stop(event.message_stop.stop_reason or "end_turn")
+            self._read_stop_sequence(event.message_stop)
+            self.stop(event.message_stop.stop_reason)
+            if self.finish_reason is None:  # there may be no other terminator
+                self.stop_stream()
         elif event.metadata is not None and event.metadata.usage is not None:
             self.count(event.metadata.usage)
             if self.finish_reason is not None:
@@ -50,6 +51,7 @@ class BedrockReader(BlockReader[wire.Event]):
             self._start_block(index, content)
         if body.usage is not None:
             self.count(body.usage)
+        self._read_stop_sequence(body)
         self.stop_body(body.stop_reason)
 
     def usage(self) -> Usage:
@@ -59,42 +61,68 @@ class BedrockReader(BlockReader[wire.Event]):
             counts.input_tokens, counts.output_tokens, counts.total_tokens, read, written
         )
 
-    def input_holder(self, kept: dict[str, Any]) -> dict[str, Any]:
-        holder: dict[str, Any] = kept["toolUse"]
+    def input_holder(self, server_block: dict[str, Any]) -> dict[str, Any]:
+        holder: dict[str, Any] = server_block.get("toolUse", server_block)
         return holder
 
+    def _read_stop_sequence(self, ending: wire.Ending) -> None:
+        fields = ending.additional_model_response_fields
+        if isinstance(fields, dict) and isinstance(fields.get("stop_sequence"), str):
+            self.stop_sequence = fields["stop_sequence"]
+
     def _start_block(self, index: int, raw: dict[str, Any]) -> None:
-        use = raw.get("toolUse")
-        if "toolResult" in raw or (use and use.get("type") == "server_tool_use"):
-            self.open_block(index).kept = {key: dict(value) for key, value in raw.items()}
+        if "toolUse" not in raw and "toolResult" not in raw:
+            self._read_content(self.open_block(index), raw)
+            return
+        content = msgspec.convert(raw, wire.Content)
+        use = content.tool_use
+        if use is not None and use.type != "server_tool_use":
+            self.open_call(index, use.tool_use_id, use.name, use.input)
         elif use is not None:
-            id, name = msgspec.convert((use.get("toolUseId"), use.get("name")), list[str | None])
-            self.open_call(index, id, name, use.get("input"))
+            self.open_block(index).server_block = {"toolUse": dict(raw["toolUse"])}
+        elif isinstance(content.tool_result, dict):
+            self.open_block(index).server_block = {"toolResult": dict(content.tool_result)}
         else:
             self._read_content(self.open_block(index), raw)
 
-    def _read_content(self, block: Block, raw: dict[str, Any]) -> None:
+    def _read_plain_text(self, block: BlockState, delta: dict[str, Any]) -> bool:
+        """The fast path, for a delta that is text and nothing else. False for any other."""
+        if type(text := delta.get("text")) is not str or not text or len(delta) > 1:
+            return False
+        self.text(block.slot, text)
+        return True
+
+    def _read_content(self, block: BlockState, raw: dict[str, Any]) -> None:
         content = msgspec.convert(raw, wire.Content)
+        if content.reasoning_content is not None:
+            self._read_reasoning(block, content.reasoning_content)
         if content.text:
             self.text(block.slot, content.text)
-        elif content.tool_use is not None:
-            self.read_input(block, content.tool_use.get("input") or "")
-        elif content.reasoning_content is not None:
-            self._read_reasoning(block, content.reasoning_content)
-        elif content.tool_result is not None and block.kept is not None:
-            block.kept["toolResult"].setdefault("content", []).extend(content.tool_result)
-        elif content.citation is not None:
+        if content.tool_use is not None:
+            self.read_input(block, content.tool_use.input or "")
+        if content.tool_result is not None:
+            self._read_result(block, content.tool_result)
+        if content.citation is not None:
             self._cite(block, content.citation)
-        elif cited := content.citations_content:
+        if cited := content.citations_content:
             self.text(block.slot, "".join(piece.text or "" for piece in cited.content or ()))
             for citation in cited.citations or ():
                 self._cite(block, citation)
-        elif content.image is not None:
+        if content.image is not None:
             self._read_image(block, content.image)
-        for key in raw.keys() - _KEYS:
-            self.skip(f"content[{block.slot}]", key)
+        for key in raw:
+            if key not in _KEYS:
+                self.skip(f"content[{block.slot}]", key)
 
-    def _read_reasoning(self, block: Block, reasoning: wire.Reasoning) -> None:
+    def _read_result(self, block: BlockState, pieces: dict[str, Any] | list[Any]) -> None:
+        """More of the result of a tool that the provider ran."""
+        result = (block.server_block or {}).get("toolResult")
+        if result and isinstance(pieces, list) and isinstance(result.get("content", []), list):
+            result.setdefault("content", []).extend(pieces)
+        else:
+            self.skip(f"content[{block.slot}]", "toolResult")
+
+    def _read_reasoning(self, block: BlockState, reasoning: wire.Reasoning) -> None:
         said = reasoning.reasoning_text or reasoning
         if said.text:
             self.thinking(block.slot, said.text)
@@ -104,17 +132,18 @@ class BedrockReader(BlockReader[wire.Event]):
             self.thinking(block.slot, "")
             self.keep("redacted_thinking", {"data": reasoning.redacted_content}, block.slot)
 
-    def _read_image(self, block: Block, image: dict[str, Any]) -> None:
-        block.image_format = image.get("format") or block.image_format
-        if image.get("error"):
-            raise self.error(image["error"])
-        if data := (image.get("source") or {}).get("bytes"):
+    def _read_image(self, block: BlockState, image: wire.Image) -> None:
+        block.image_format = image.format or block.image_format
+        self.raise_if(image.error)
+        if image.source is None:
+            return
+        if image.source.bytes:
             kind = f"image/{block.image_format}"
-            self.media(ImageDelta(str(data), part_index=block.slot, media_type=kind))
-        elif "source" in image:
+            self.media(ImageDelta(image.source.bytes, part_index=block.slot, media_type=kind))
+        else:
             self.skip(f"content[{block.slot}]", "image")
 
-    def _cite(self, block: Block, citation: wire.Citation) -> None:
+    def _cite(self, block: BlockState, citation: wire.Citation) -> None:
         quoted = "".join(piece.text or "" for piece in citation.source_content or ())
-        url = ((citation.location or {}).get("web") or {}).get("url")
-        self.cite(block.slot, quoted, str(url or citation.source or ""), citation.title)
+        web = (citation.location or wire.Location()).web or wire.WebLocation()
+        self.cite(block.slot, quoted, web.url or citation.source, citation.title)

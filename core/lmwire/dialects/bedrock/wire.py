@@ -23,11 +23,36 @@ class Text(Wire):
     text: str | None = None
 
 
+class WebLocation(Wire):
+    url: str | None = None
+
+
+class Location(Wire):
+    web: WebLocation | None = None
+
+
 class Citation(Wire):
     title: str | None = None
     source: str | None = None
     source_content: list[Text] | None = None
-    location: dict[str, Any] | None = None
+    location: Location | None = None
+
+
+class ToolUse(Wire):
+    tool_use_id: str | None = None
+    name: str | None = None
+    type: str | None = None
+    input: Any = None
+
+
+class ImageSource(Wire):
+    bytes: str | None = None
+
+
+class Image(Wire):
+    format: str | None = None
+    source: ImageSource | None = None
+    error: Any = None
 
 
 class CitedText(Wire):
@@ -39,12 +64,12 @@ class Content(Wire):
     """A whole block, a block's start or its delta: they share their keys."""
 
     text: str | None = None
-    tool_use: dict[str, Any] | None = None
-    tool_result: Any = None
+    tool_use: ToolUse | None = None
+    tool_result: dict[str, Any] | list[Any] | None = None  # a start, or a delta
     reasoning_content: Reasoning | None = None
     citation: Citation | None = None
     citations_content: CitedText | None = None
-    image: dict[str, Any] | None = None
+    image: Image | None = None
 
 
 class BlockEvent(Wire):
@@ -64,6 +89,7 @@ class Counts(Wire):
 class Ending(Wire):
     stop_reason: str | None = None
     usage: Counts | None = None
+    additional_model_response_fields: Any = None
 
 
 class Event(Wire):

@@ -4,13 +4,18 @@ import re
 from typing import Any
 
 from lmwire.dialects.gemini import wire
-from lmwire.errors import StreamAssemblyError
+from lmwire.errors import ProviderError
+from lmwire.kit.reading.endings import call_cut
 
 _STEP = re.compile(r"""\.([^.\[]+)|\[(\d{1,9})\]|\['((?:[^'\\]|\\.)*)'\]|\["((?:[^"\\]|\\.)*)"\]""")
 
 
 class PartialArgs:
+    """The arguments of the call that is streaming."""
+
     def __init__(self, slot: int, opening: Any) -> None:
+        if opening and not isinstance(opening, dict):
+            raise _malformed("a call's args are not an object")
         self.slot = slot
         self._root: dict[str, Any] = dict(opening or {})
         self._strings: dict[str, list[str]] = {}  # still growing, by path
@@ -30,25 +35,31 @@ class PartialArgs:
 
     def whole(self) -> dict[str, Any]:
         if self._strings:
-            raise self.cut_off()
+            raise call_cut(self.slot, retryable=True)
         return self._root
-
-    def cut_off(self) -> StreamAssemblyError:
-        message = f"the arguments of the tool call at part {self.slot} are cut off"
-        return StreamAssemblyError(message, rule="LW-1", part_index=self.slot)
 
     def _set(self, path: str, value: Any) -> None:
         steps = _steps(path)
         holder: Any = self._root
         for step, following in zip(steps, [*steps[1:], None], strict=True):
-            if isinstance(holder, list) != isinstance(step, int):
-                raise ValueError("a partialArgs path contradicts an earlier one")
+            if not _has_place(holder, step):
+                raise _malformed("a partialArgs path contradicts an earlier one")
             fresh = value if following is None else [] if isinstance(following, int) else {}
             if isinstance(holder, list) and step == len(holder):
                 holder.append(fresh)
             elif following is None or (isinstance(holder, dict) and step not in holder):
                 holder[step] = fresh
             holder = holder[step]
+
+
+def _has_place(holder: Any, step: str | int) -> bool:
+    if isinstance(step, int):
+        return isinstance(holder, list) and step <= len(holder)
+    return isinstance(holder, dict)
+
+
+def _malformed(message: str) -> ProviderError:
+    return ProviderError(message, rule="LW-10")
 
 
 def _steps(path: str) -> list[str | int]:
@@ -61,5 +72,5 @@ def _steps(path: str) -> list[str | int]:
         )
         at = found.end()
     if not steps or at != len(path):
-        raise ValueError("a partialArgs path cannot be read")
+        raise _malformed("a partialArgs path cannot be read")
     return steps

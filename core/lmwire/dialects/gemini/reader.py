@@ -7,12 +7,17 @@ import msgspec
 from lmwire.dialects.gemini import wire
 from lmwire.dialects.gemini.partial_args import PartialArgs
 from lmwire.errors import InvalidRequestError
+from lmwire.kit.reading.endings import RepeatFilter, call_cut
 from lmwire.kit.reading.logprobs import finite
 from lmwire.kit.reading.reader import Reader
 from lmwire.kit.reading.usage import checked_usage
 from lmwire.limits import Limits
 from lmwire.vocabulary.events import AudioDelta, ImageDelta
 from lmwire.vocabulary.response import TokenLogprob, TopLogprob, Usage
+
+_NO_COUNTS = wire.Counts()
+_EMPTY_TEXT = wire.Part("")
+_GROUNDING = "candidates[0].groundingMetadata"
 
 
 class GeminiReader(Reader[wire.Chunk]):
@@ -23,6 +28,7 @@ class GeminiReader(Reader[wire.Chunk]):
         super().__init__(limits)
         self._id: object = object()
         self._began = False
+        self._repeats: RepeatFilter[list[wire.Part]] = RepeatFilter()
         self._last = -1
         self._last_kind = ""  # what can continue the last slot: "text", "thought" or "audio"
         self._last_signed = -1
@@ -46,12 +52,15 @@ class GeminiReader(Reader[wire.Chunk]):
                 self._identify(chunk)
             if candidate.logprobs_result is not None:
                 self._logprobs += _read_logprobs(candidate.logprobs_result)
-            if candidate.content is not None:
-                self._read_parts(candidate.content.parts or [])
+            parts = candidate.content.parts if candidate.content is not None else None
+            if parts and candidate.finish_reason:
+                self._read_final_parts(parts)
+            elif parts:
+                self._read_parts(parts)
             if candidate.grounding_metadata or candidate.citation_metadata:
                 self._read_citations(candidate)
-            if candidate.finish_reason:
-                self.finish(candidate.finish_reason, candidate.finish_message)
+            if reason := candidate.finish_reason:
+                self.finish(_enum_name(reason, wire.FINISH_REASONS), candidate.finish_message)
 
     def read_body(self, body: wire.Chunk) -> None:
         self.read(body)
@@ -75,7 +84,7 @@ class GeminiReader(Reader[wire.Chunk]):
 
     def close(self) -> None:
         if self._streaming is not None and self.finish_reason != "stop":
-            raise self._streaming.cut_off()
+            raise call_cut(self._streaming.slot, retryable=self.finish_reason is None)
         self._close_call()  # its closing frame is sometimes missing
 
     def _identify(self, chunk: wire.Chunk) -> None:
@@ -91,10 +100,18 @@ class GeminiReader(Reader[wire.Chunk]):
     def _read_refusal(self, chunk: wire.Chunk) -> None:
         self.raise_if(chunk.error)
         feedback = chunk.prompt_feedback or wire.Feedback()
-        if (reason := feedback.block_reason) and not reason.endswith("_UNSPECIFIED"):
+        reason = _enum_name(feedback.block_reason or "", wire.BLOCK_REASONS)
+        if reason and not reason.endswith("_UNSPECIFIED"):
             detail = f": {feedback.block_reason_message}" if feedback.block_reason_message else ""
             message = f"the prompt was blocked ({reason}){detail}"
             raise InvalidRequestError(message, provider_code=reason, rule="LW-4")
+
+    def _read_final_parts(self, parts: list[wire.Part]) -> None:
+        if all(part == _EMPTY_TEXT for part in parts):
+            return
+        has_call = any(part.function_call and part.function_call.name for part in parts)
+        for admitted in self._repeats.admit(parts, has_call):
+            self._read_parts(admitted)
 
     def _read_parts(self, parts: list[wire.Part]) -> None:
         first = True
@@ -108,8 +125,9 @@ class GeminiReader(Reader[wire.Chunk]):
                 else:
                     self.text(self._last, text, self._logprobs)
                     self._logprobs = ()
-                if part.function_call is not None:  # Google never sends both; translators do
-                    self._read_call(part.function_call, part)
+                # Google sends one thing in a part, but translators add more beside the text.
+                if part.function_call or part.inline_data or part.file_data:
+                    self._read_other(part, False)
             elif not self._read_other(part, first):
                 continue
             if part.thought_signature:
@@ -167,7 +185,7 @@ class GeminiReader(Reader[wire.Chunk]):
             self._close_call()
             slot = self._place("", False, part)
             if not call.will_continue and not call.partial_args:
-                self.call(slot, call.args or {}, call.id, call.name)
+                self.call(slot, {} if call.args in (None, "") else call.args, call.id, call.name)
                 return True
             self.call(slot, "", call.id, call.name)
             self._streaming = PartialArgs(slot, call.args)
@@ -190,6 +208,12 @@ class GeminiReader(Reader[wire.Chunk]):
                 self._cite(None, source)
         if not (grounding := candidate.grounding_metadata):
             return
+        if grounding.web_search_queries:
+            self.skip(_GROUNDING, "webSearchQueries")
+        if grounding.search_entry_point:
+            self.skip(_GROUNDING, "searchEntryPoint")
+        if any(_source_of(chunk).text for chunk in grounding.grounding_chunks or ()):
+            self.skip(f"{_GROUNDING}.groundingChunks", "retrievedContext")
         # Indices count across the stream, and a chunk may or may not repeat earlier sources.
         fresh = grounding.grounding_chunks or []
         repeated = len(self._sources) if fresh[: len(self._sources)] == self._sources else 0
@@ -198,9 +222,11 @@ class GeminiReader(Reader[wire.Chunk]):
         for support in grounding.grounding_supports or ():
             for index in support.grounding_chunk_indices or ():
                 if 0 <= index < len(self._sources):
-                    self._cite((support.segment or wire.Segment()).text, _of(self._sources[index]))
+                    self._cite(
+                        (support.segment or wire.Segment()).text, _source_of(self._sources[index])
+                    )
         for chunk in () if grounding.grounding_supports else fresh:
-            self._cite(None, _of(chunk))
+            self._cite(None, _source_of(chunk))
 
     def _cite(self, text: str | None, source: wire.Source) -> None:
         if (text, source.uri, source.title) not in self._cited:
@@ -208,15 +234,16 @@ class GeminiReader(Reader[wire.Chunk]):
             self.cite(self._last_text, text, source.uri, source.title)
 
 
-_NO_COUNTS = wire.Counts()
+def _enum_name(value: str | int, names: dict[int, str]) -> str:
+    return value if isinstance(value, str) else names.get(value, str(value))
 
 
-def _of(chunk: wire.GroundingChunk) -> wire.Source:
+def _source_of(chunk: wire.GroundingChunk) -> wire.Source:
     return chunk.web or chunk.retrieved_context or chunk.maps or wire.Source()
 
 
 def _audio(*breakdowns: list[wire.Modality] | None) -> int | None:
-    found = [e.token_count or 0 for b in breakdowns for e in b or () if e.modality == "AUDIO"]
+    found = [e.token_count or 0 for b in breakdowns for e in b or () if e.modality in wire.AUDIO]
     return sum(found) if found else None
 
 

@@ -4,6 +4,33 @@ from typing import Any
 
 from msgspec import UNSET, Struct
 
+# Vertex sends an enum as its number when the URL has `enum-encoding=int`, as its own clients' do.
+FINISH_REASONS = dict(
+    enumerate(
+        [
+            "FINISH_REASON_UNSPECIFIED",
+            "STOP",
+            "MAX_TOKENS",
+            "SAFETY",
+            "RECITATION",
+            "OTHER",
+            "BLOCKLIST",
+            "PROHIBITED_CONTENT",
+            "SPII",
+            "MALFORMED_FUNCTION_CALL",
+            "MODEL_ARMOR",
+            "IMAGE_SAFETY",
+            "IMAGE_PROHIBITED_CONTENT",
+            "IMAGE_RECITATION",
+            "IMAGE_OTHER",
+            "UNEXPECTED_TOOL_CALL",
+            "NO_IMAGE",
+        ]
+    )
+)
+BLOCK_REASONS = {1: "SAFETY", 2: "OTHER", 3: "BLOCKLIST", 4: "PROHIBITED_CONTENT", 5: "MODEL_ARMOR"}
+AUDIO = ("AUDIO", 4)
+
 
 class Wire(Struct, rename="camel", gc=False, omit_defaults=True):
     pass
@@ -52,6 +79,7 @@ class Content(Wire):
 class Source(Wire):
     uri: str | None = None
     title: str | None = None
+    text: str | None = None
 
 
 class GroundingChunk(Wire):
@@ -72,6 +100,8 @@ class Support(Wire):
 class Grounding(Wire):
     grounding_chunks: list[GroundingChunk] | None = None
     grounding_supports: list[Support] | None = None
+    web_search_queries: Any = None
+    search_entry_point: Any = None
 
 
 class Citations(Wire):
@@ -97,7 +127,7 @@ class Logprobs(Wire):
 class Candidate(Wire):
     content: Content | None = None
     index: int | None = None
-    finish_reason: str | None = None
+    finish_reason: str | int | None = None
     finish_message: str | None = None
     grounding_metadata: Grounding | None = None
     citation_metadata: Citations | None = None
@@ -105,7 +135,7 @@ class Candidate(Wire):
 
 
 class Modality(Wire):
-    modality: str | None = None
+    modality: str | int | None = None
     token_count: int | None = None
 
 
@@ -122,7 +152,7 @@ class Counts(Wire):
 
 
 class Feedback(Wire):
-    block_reason: str | None = None
+    block_reason: str | int | None = None
     block_reason_message: str | None = None
 
 

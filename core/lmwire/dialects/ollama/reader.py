@@ -32,23 +32,27 @@ class OllamaReader(Reader[wire.Line]):
         if message.content:
             self.text(0, message.content, read_logprobs(line.logprobs) if line.logprobs else ())
         if message.tool_calls or message.images:
-            self._read_wholes(message)
+            self._read_calls_and_images(message)
         if line.done:
             if line.prompt_eval_count is not None or line.eval_count is not None:
                 self.count(line)
-            self.finish(line.done_reason or "stop")
+            if line.done_reason:
+                self.finish(line.done_reason)
             self.terminate()
 
     def is_settled(self) -> bool:
         return False
 
     def usage(self) -> Usage:
-        return checked_usage(self.counts.prompt_eval_count, self.counts.eval_count)
+        line: wire.Line = self.counts
+        cached = line.prompt_eval_cached_count
+        return checked_usage(line.prompt_eval_count, line.eval_count, cache_read=cached)
 
-    def _read_wholes(self, message: wire.Message) -> None:
+    def _read_calls_and_images(self, message: wire.Message) -> None:
         for entry in message.tool_calls or ():
             function = entry.function or wire.Function()
-            self.call(self._next_slot, function.arguments or {}, entry.id, function.name)
+            input = {} if function.arguments in (None, "") else function.arguments
+            self.call(self._next_slot, input, entry.id, function.name)
             self._next_slot += 1
         for data in message.images or ():
             self.media(ImageDelta(data, part_index=self._next_slot))

@@ -17,11 +17,14 @@ class ToolCall(Struct, gc=False):
     function: Function | None = None
 
 
-class Message(Struct, gc=False):
+class Message(Struct, gc=False, forbid_unknown_fields=True):
+    """An unknown field sends the line down the slow path, which lists it in `unmapped`."""
+
     content: str | None = None
     thinking: str | None = None
     tool_calls: list[ToolCall] | None = None
     images: list[str] | None = None
+    role: str | None = None
 
 
 class Line(Struct, gc=False):
@@ -30,6 +33,7 @@ class Line(Struct, gc=False):
     done: bool | None = None
     done_reason: str | None = None
     prompt_eval_count: int | None = None
+    prompt_eval_cached_count: int | None = None
     eval_count: int | None = None
     logprobs: list[WireLogprob] | None = None
     response: str | None = None  # /api/generate has this and `thinking` in place of a message

@@ -2,25 +2,40 @@
 
 from typing import Any
 
+from lmwire.dialects.openai_chat import wire
 from lmwire.jsontext.text import json_text
+from lmwire.kit.reading.endings import call_cut
 from lmwire.kit.reading.fragments import Fragments
 from lmwire.kit.reading.reader import Reader
+from lmwire.vocabulary.response import MAYBE_CUT
 
 
-class Call(Fragments):
+class CallState(Fragments):
+    """What has arrived of one call."""
+
     def __init__(self, slot: int, id: str | None, name: str | None) -> None:
         super().__init__()
         self.slot, self.id, self.name = slot, id, name
 
 
-class Calls:
+class CallTracker:
+    """The calls of one answer. It passes each new fragment on to the reader, once."""
+
     def __init__(self, reader: Reader[Any]) -> None:
         self._reader = reader
-        self._by_index: dict[int | None, Call] = {}
-        self._by_id: dict[str, Call] = {}
-        self.all: list[Call] = []
-        self._unnumbered: Call | None = None  # the latest call, if it opened with no index
+        self._by_index: dict[int | None, CallState] = {}
+        self._by_id: dict[str, CallState] = {}
+        self._all: list[CallState] = []
+        self._unnumbered: CallState | None = None  # the latest call, if it opened with no index
+        self._custom: dict[int | None, tuple[int, list[str]]] = {}  # the slot and the text
         self._slots = 0
+
+    def is_empty(self) -> bool:
+        return not self._all and not self._custom
+
+    def are_whole(self) -> bool:
+        """Whether every call has closed its arguments. Free text never shows that it has."""
+        return not self._custom and all(call.is_whole() for call in self._all)
 
     def next_slot(self) -> int:
         self._slots += 1
@@ -28,7 +43,7 @@ class Calls:
 
     def read(self, index: int | None, id: str | None, name: str | None, input: Any) -> int | None:
         """Read one streamed entry. Returns its call's slot."""
-        text = input if type(input) is str else "" if input is None else json_text(input)
+        text = input if type(input) is str else _as_text(input)
         call = self._by_index.get(index)
         if call is None or id or name:
             call = self._find(index, id)
@@ -42,9 +57,11 @@ class Calls:
             self._reader.call(call.slot, text)
         return call.slot
 
-    def open(self, index: int | None, id: str | None, name: str | None, text: str) -> int:
-        call = Call(self.next_slot(), id, name)
-        self.all.append(call)
+    def open(self, index: int | None, id: str | None, name: str | None, input: Any) -> int:
+        """Begin a call. Returns its slot."""
+        text = _as_text(input)
+        call = CallState(self.next_slot(), id, name)
+        self._all.append(call)
         self._by_index[index] = self._by_index[None] = call
         self._unnumbered = call if index is None else None
         # Results are matched by id, so one that a server reuses is replaced (MAP-9).
@@ -54,12 +71,31 @@ class Calls:
         self._reader.call(call.slot, text and call.add(text), shown, name)
         return call.slot
 
+    def read_custom(
+        self, index: int | None, id: str | None, custom: wire.Custom, is_whole: bool
+    ) -> int:
+        """A custom tool takes free text, which becomes `{"input": text}` once it is whole."""
+        if is_whole or index not in self._custom:
+            slot = self.next_slot()
+            index = -1 - slot if is_whole else index
+            self._custom[index] = slot, []
+            self._reader.call(slot, "", id, custom.name)
+            self._reader.keep("call_item", {"type": "custom"}, slot)
+        slot, pieces = self._custom[index]
+        pieces.append(custom.input or "")
+        return slot
+
     def close(self) -> None:
-        for call in self.all:
+        """Pass on the arguments that were waiting for the end."""
+        for call in self._all:
             if call.placeholder:
                 self._reader.call(call.slot, "{}")
+        for slot, pieces in self._custom.values():
+            if self._reader.finish_reason in MAYBE_CUT:
+                raise call_cut(slot, retryable=False)
+            self._reader.call(slot, {"input": "".join(pieces)})
 
-    def _find(self, index: int | None, id: str | None) -> Call | None:
+    def _find(self, index: int | None, id: str | None) -> CallState | None:
         at_index = self._by_index.get(index)
         if at_index is not None and at_index.id == id:
             return at_index
@@ -71,7 +107,7 @@ class Calls:
             return unnumbered
         return at_index
 
-    def _opens_another(self, call: Call, id: str | None, name: str, text: str) -> bool:
+    def _opens_another(self, call: CallState, id: str | None, name: str, text: str) -> bool:
         if call.name is None:
             return False
         whole = call.is_whole() or call.placeholder
@@ -87,7 +123,7 @@ class Calls:
             return bool(text) and not (len(call.pieces) > 1 and call.restated_by(text))
         return text[:1] == "{" and call.is_whole() and not call.restated_by(text)
 
-    def _learn(self, call: Call, id: str | None, name: str | None) -> None:
+    def _learn(self, call: CallState, id: str | None, name: str | None) -> None:
         """Take an id or a name that comes late, or a name that comes in pieces."""
         new_id = id if call.id is None else None
         new_name = None
@@ -96,5 +132,12 @@ class Calls:
             new_name = name if name.startswith(known) else known + name
         if new_id or new_name:
             call.id, call.name = call.id or new_id, new_name or call.name
-            self._by_id.update({new_id: call} if new_id else {})
+            if new_id:
+                self._by_id[new_id] = call
             self._reader.call(call.slot, "", new_id, new_name)
+
+
+def _as_text(input: Any) -> str:
+    if input is None:
+        return ""
+    return input if isinstance(input, str) else json_text(input)

@@ -5,16 +5,20 @@ from typing import Any
 import msgspec
 
 from lmwire.dialects.openai_chat import wire
-from lmwire.dialects.openai_chat.calls import Calls
+from lmwire.dialects.openai_chat.calls import CallTracker
+from lmwire.dialects.openai_chat.content import TEXT_PARTS, THINKING_PARTS, content_parts
+from lmwire.dialects.openai_chat.reasoning import Reasoning
+from lmwire.dialects.openai_chat.usage import read_usage
 from lmwire.errors import StreamAssemblyError
 from lmwire.jsontext.text import json_text
-from lmwire.kit.reading.endings import finish_reason
+from lmwire.kit.reading.endings import RepeatFilter, finish_reason
 from lmwire.kit.reading.logprobs import read_logprobs
 from lmwire.kit.reading.reader import Reader
-from lmwire.kit.reading.usage import NO_DETAILS, checked_usage
 from lmwire.limits import Limits
 from lmwire.vocabulary.events import AudioDelta
 from lmwire.vocabulary.response import CUT_SHORT, TokenLogprob, Usage
+
+_NO_COUNTS = wire.Counts()
 
 
 class ChatReader(Reader[wire.Chunk]):
@@ -23,98 +27,62 @@ class ChatReader(Reader[wire.Chunk]):
 
     def __init__(self, limits: Limits) -> None:
         super().__init__(limits)
-        self._calls = Calls(self)
+        self._calls = CallTracker(self)
+        self._reasoning = Reasoning(self)
+        self._repeats: RepeatFilter[wire.Delta] = RepeatFilter()
         self._id: object = object()
         self._began_at: int | None = None  # the frame; -1 once ids have proved unstable
-        self._whole = self._thinks_plainly = False
-        self._others: dict[int, bool] = {}  # the other choices, and whether each has finished
+        self._is_whole_body = False
+        self._has_text = False
+        self._omits_finish_reason = False
+        self._other_choices: dict[int, bool] = {}  # whether each has finished
         self._message: wire.Delta | None = None  # that stood in for the deltas
-        self._details: list[tuple[dict[str, Any], list[str]]] = []
-        self._sources: list[Any] = []
-        self._custom: dict[int | None, tuple[int, list[str]]] = {}
+        self._cited: list[str | wire.Source] = []
+        self._search_results: list[wire.Source] = []
 
     def read(self, chunk: wire.Chunk) -> None:
-        if chunk.usage is not None or chunk.x_groq is not None or chunk.citations:
-            self._read_extras(chunk)
+        if chunk.usage is not None or chunk.x_groq is not None:
+            self._read_usage(chunk)
+        if chunk.citations or chunk.search_results or chunk.venice_parameters is not None:
+            self._read_sources(chunk)
         for choice in chunk.choices or ():
-            if choice.index:
-                self._pass_over(choice.index, bool(choice.finish_reason))
-                continue
-            if chunk.id != self._id:
+            if chunk.id != self._id and not choice.index:
                 self._identify(chunk, choice)
-            delta = choice.delta
-            # Nearly every chunk is text and nothing else.
-            if (
-                delta is not None
-                and type(text := delta.content) is str
-                and choice.logprobs is None
-                and not (delta.reasoning_content or delta.reasoning or delta.tool_calls)
-                and not (delta.refusal or delta.reasoning_details or delta.reasoning_text)
-                and not (delta.function_call or delta.annotations or delta.audio or delta.images)
-                and not delta.extra_content
-            ):
-                if text:
-                    self.text(0, text)
-            else:
-                self._read_choice(choice)
-            if choice.finish_reason or choice.usage is not None or choice.error:
-                self._read_ending(choice, chunk)
+            if not self._read_plain_text(choice):
+                self._read_choice(choice, chunk)
         if chunk.error or chunk.base_resp or not chunk.choices:
             self._read_error(chunk)
 
     def read_body(self, body: wire.Chunk) -> None:
-        self._whole = bool(body.choices and body.choices[0].message)
+        self._is_whole_body = bool(body.choices and body.choices[0].message)
         self.read(body)
-        if self._whole:
+        if self._is_whole_body:
             self.terminate()
 
     def usage(self) -> Usage:
-        counts: wire.Counts = self.counts
-        read = counts.prompt_tokens_details or NO_DETAILS
-        written = counts.completion_tokens_details or NO_DETAILS
-        prompt, output, total = counts.prompt_tokens, counts.completion_tokens, counts.total_tokens
-        if output is not None and total == (prompt or 0) + output + (written.reasoning_tokens or 0):
-            output += written.reasoning_tokens or 0  # xAI counts reasoning beside the completion
-        return checked_usage(
-            prompt,
-            output,
-            total,
-            cache_read=counts.cached_tokens if read.cached_tokens is None else read.cached_tokens,
-            cache_write=read.cache_write_tokens,
-            reasoning=written.reasoning_tokens,
-            input_audio=read.audio_tokens,
-            output_audio=written.audio_tokens,
-        )
+        return read_usage(self.counts)
+
+    def is_settled(self) -> bool:
+        return self._calls.are_whole()
 
     def close(self) -> None:
-        if self._others and not self._whole:
+        if self._other_choices and not self._is_whole_body:
             self._check_choices()
+        if self.finish_reason is None and self._omits_finish_reason and self.counts is not None:
+            # Snowflake has no finish reasons. Its closing usage is how it says that it is done.
+            self.finish("stop")
         self._calls.close()
-        for slot, pieces in self._custom.values():
-            if self.finish_reason not in CUT_SHORT:
-                self.call(slot, {"input": "".join(pieces)})
-        for url in self._sources:
-            self.cite(0, None, url if isinstance(url, str) else None, None)
-        if any(entry.get("signature") or entry.get("data") for entry, _ in self._details):
-            details = [{**e, _text_key(e): "".join(t)} if t else e for e, t in self._details]
-            self.keep("reasoning_details", {"details": details})
+        self._cite_sources()
+        self._reasoning.close()
 
-    def _pass_over(self, index: int, finished: bool) -> None:
-        self.skip(f"choices[{index}]", "choice")
-        self._others[index] = finished or self._others.get(index, False)
-
-    def _check_choices(self) -> None:
-        """Some servers give each fragment the next `index`, so choice 0 is not the answer."""
-        unfinished = [*self._others.values()].count(False)
-        if self.finish_reason is None or (self.terminated and unfinished > 1):
-            message = "the answer is spread over choices that did not finish"
-            raise StreamAssemblyError(message, rule="LW-2")
+    # The frame
 
     def _identify(self, chunk: wire.Chunk, choice: wire.Choice) -> None:
         if self._began_at is None:
             if choice.text is not None and choice.delta is None and choice.message is None:
                 return
             self._began_at = self.frames
+            self._omits_finish_reason = choice.finish_reason == ""
             self.start(str(chunk.id or ""), chunk.model)
         elif not chunk.id:
             return
@@ -139,92 +107,178 @@ class ChatReader(Reader[wire.Chunk]):
         if bare and not chunk.choices and chunk.code != 0:
             raise self.error({"message": chunk.message, "detail": chunk.detail, "code": chunk.code})
 
-    def _read_extras(self, chunk: wire.Chunk) -> None:
+    def _read_usage(self, chunk: wire.Chunk) -> None:
         self._count(chunk.usage or (chunk.x_groq.usage if chunk.x_groq else None))
-        self._sources = chunk.citations or self._sources  # Perplexity restates them every time
         self.raise_if(chunk.x_groq and chunk.x_groq.error)
 
     def _count(self, counts: wire.Counts | None) -> None:
         if counts is None or counts == _NO_COUNTS:
             return
-        if self.counts is None or counts.prompt_tokens:
+        if self.counts is None or counts.prompt_tokens or counts.input_tokens:
             self.count(counts)
         elif counts.completion_tokens:  # output alone, after the input was counted
-            self.count(msgspec.structs.replace(counts, prompt_tokens=self.counts.prompt_tokens))
+            for name in counts.__struct_fields__:
+                if not getattr(counts, name) and name != "total_tokens":
+                    counts = msgspec.structs.replace(counts, **{name: getattr(self.counts, name)})
+            self.count(counts)
+
+    def _read_sources(self, chunk: wire.Chunk) -> None:
+        """Perplexity restates its sources in every frame, so only the latest lists count."""
+        venice = chunk.venice_parameters or wire.Venice()
+        self._cited = chunk.citations or self._cited
+        found = chunk.search_results or venice.web_search_citations
+        self._search_results = found or self._search_results
+
+    def _cite_sources(self) -> None:
+        # The text refers to `citations` by number, so their order stands.
+        uncited = {source.url: source for source in self._search_results}
+        for source in self._cited:
+            if isinstance(source, str):
+                self._cite(uncited.pop(source, wire.Source(source)))
+            else:
+                self._cite(source)
+        for source in uncited.values():
+            self._cite(source)
+
+    def _cite(self, source: wire.Source) -> None:
+        self.cite(0, source.content or source.snippet, source.url, source.title)
+
+    # The choice
+
+    def _read_plain_text(self, choice: wire.Choice) -> bool:
+        """The fast path, for a choice that is text and nothing else. False for any other."""
+        delta = choice.delta
+        if (
+            delta is None
+            or type(text := delta.content) is not str
+            or not text
+            or (choice.index or choice.finish_reason or choice.error or self._is_whole_body)
+            or (choice.logprobs or choice.usage)
+            or (delta.reasoning_content or delta.reasoning or delta.tool_calls or delta.refusal)
+            or (delta.reasoning_details or delta.reasoning_text or delta.function_call)
+            or (delta.annotations or delta.audio or delta.images or delta.extra_content)
+        ):
+            return False
+        self._has_text = True
+        self.text(0, text)
+        return True
+
+    def _read_choice(self, choice: wire.Choice, chunk: wire.Chunk) -> None:
+        if index := choice.index:
+            self.skip(f"choices[{index}]", "choice")
+            finished = bool(choice.finish_reason) or self._other_choices.get(index, False)
+            self._other_choices[index] = finished
+            return
+        delta = choice.delta
+        if delta is None or self._is_whole_body:
+            self._read_message(choice)
+        elif choice.finish_reason and _has_content(delta):
+            for admitted in self._repeats.admit(delta, _has_whole_call(delta)):
+                self._read_delta(admitted, choice.logprobs)
+        else:
+            self._read_delta(delta, choice.logprobs)
+        if choice.finish_reason or choice.usage is not None or choice.error:
+            self._read_ending(choice, chunk)
+
+    def _read_message(self, choice: wire.Choice) -> None:
+        """In a stream, `message` repeats the deltas, so it counts only where there are none."""
+        message = choice.message
+        if message is None:
+            return
+        if choice.delta is not None and not _has_content(message) and _has_content(choice.delta):
+            message = choice.delta
+        if self._is_whole_body or not self.slots:
+            self._message = message
+            self._read_delta(message, choice.logprobs)
+        elif self._message and message.content not in (None, "", self._message.content):
+            raise self.spliced()  # or a fragment, or the answer so far: nothing says which
 
     def _read_ending(self, choice: wire.Choice, chunk: wire.Chunk) -> None:
         self._count(None if chunk.usage else choice.usage)
         self.raise_if(choice.error)
         self.raise_if(chunk.error)
-        if choice.message is not None and not self._whole:
+        if choice.message is not None and not self._is_whole_body:
             self._read_last_message(choice.message)
         if choice.finish_reason:
             self.finish(choice.finish_reason)
+        if self.finish_reason not in ("stop", "tool_call"):
+            return
         # OpenRouter can call a cut or failed answer "stop", and give the upstream's word here.
-        native = (
-            choice.native_finish_reason if self.finish_reason in ("stop", "tool_call") else None
-        )
+        native = choice.native_finish_reason
         if isinstance(native, str) and finish_reason(native) in CUT_SHORT:
             self.finish(native)
+        elif isinstance(matched := choice.stop_reason or choice.matched_stop, str):
+            self.stop_sequence = matched
 
     def _read_last_message(self, message: wire.Delta) -> None:
-        """A copy of the whole answer may hold calls that no delta did."""
+        """A copy of the whole answer may hold text or calls that no delta did."""
         if not self.slots:
-            self._read_choice(wire.Choice(message=message))
-        elif not self._calls.all and not self._custom:
+            self._read_delta(message, None)
+            return
+        if not self._has_text and message.content and isinstance(message.content, str):
+            self._read_text(message.content, ())
+        if self._calls.is_empty():
             for entry in message.tool_calls or ():
                 self._read_call(entry)
 
-    def _read_choice(self, choice: wire.Choice) -> None:
-        # In a stream, `message` repeats the deltas; it counts only where there are none.
-        delta = choice.delta
-        if self._whole or (delta is None and not self.slots):
-            delta = self._message = choice.message
-        if delta is None:
-            first, again = self._message, choice.message
-            if first and again and again.content not in (None, "", first.content):
-                raise self.spliced()  # or a fragment, or the answer so far: nothing says which
-            return
-        thought = delta.reasoning_content or delta.reasoning or delta.reasoning_text
-        if thought:
-            self._thinks_plainly = True
-            self.thinking(0, thought)
+    def _check_choices(self) -> None:
+        """Some servers give each fragment the next `index`, so choice 0 is not the answer."""
+        unfinished = [*self._other_choices.values()].count(False)
+        if self.finish_reason is None or (self.terminated and unfinished > 1):
+            message = "the answer is spread over choices that did not finish"
+            raise StreamAssemblyError(message, rule="LW-2")
+
+    # The delta
+
+    def _read_delta(self, delta: wire.Delta, scores: wire.Logprobs | None) -> None:
+        if thought := delta.reasoning_content or delta.reasoning or delta.reasoning_text:
+            self._reasoning.read_text(thought)
         if delta.reasoning_details:
-            self._read_details(delta.reasoning_details)
-        if isinstance(delta.content, int):
-            self.text(0, str(delta.content))
-        elif delta.content or choice.logprobs:
-            logprobs = read_logprobs(choice.logprobs.content if choice.logprobs else None)
-            self._read_content(delta.content or "", logprobs)
+            self._reasoning.read_details(delta.reasoning_details)
+        logprobs = read_logprobs(scores.content) if scores else ()
+        if delta.content is None or type(delta.content) is str:
+            if delta.content or logprobs:
+                self._read_text(delta.content or "", logprobs)
+        else:
+            self._read_parts(content_parts(delta.content), logprobs)
         if delta.tool_calls:
             for entry in delta.tool_calls:
                 self._read_call(entry)
-        if delta.refusal or delta.function_call or delta.annotations or delta.audio or delta.images:
-            self._read_rarities(delta)
+        elif legacy := delta.function_call:
+            self._calls.read(0, None, legacy.name, legacy.arguments)
+        if delta.refusal:
+            self.refusal(0, delta.refusal)
+        if delta.annotations:
+            self._read_annotations(delta.annotations)
+        if delta.images:
+            self._read_parts(list(delta.images), ())
+        if delta.audio:
+            self._read_audio(delta.audio, has_text=bool(delta.content))
         if delta.extra_content and self.finish_reason is None:
             self._keep_extra(delta.extra_content, None)
 
-    def _read_content(
-        self, content: str | list[wire.ContentPart | str], logprobs: tuple[TokenLogprob, ...]
+    def _read_text(self, text: str, logprobs: tuple[TokenLogprob, ...]) -> None:
+        self._has_text = True
+        self.text(0, text, logprobs)
+
+    def _read_parts(
+        self, parts: list[wire.ContentPart | str], logprobs: tuple[TokenLogprob, ...]
     ) -> None:
-        for part in [content] if isinstance(content, str) else content:
-            if isinstance(part, str) or part.type in ("text", "output_text"):
-                text = part if isinstance(part, str) else part.text
-                if text or logprobs:
-                    self.text(0, text or "", logprobs)
+        for part in parts:
+            if isinstance(part, str):
+                part = wire.ContentPart("text", part)
+            if isinstance(part.image_url, wire.ImageUrl):
+                self.image(self._calls.next_slot(), part.image_url.url)
+            elif part.image_url:
+                self.image(self._calls.next_slot(), part.image_url)
+            elif part.type in TEXT_PARTS:
+                if part.text or logprobs:
+                    self._read_text(part.text or "", logprobs)
                     logprobs = ()
-            elif part.type in ("thinking", "reasoning"):
-                inner = part.thinking or part.text or ""
-                text = inner if isinstance(inner, str) else "".join(p.text or "" for p in inner)
-                if text:
-                    self.thinking(0, text)
+            elif part.type in THINKING_PARTS:
+                self._reasoning.read_part(part)
             elif part.type == "refusal" and part.refusal:
                 self.refusal(0, part.refusal)
-            elif part.image_url:
-                url = part.image_url
-                self.image(
-                    self._calls.next_slot(), url if isinstance(url, str) else url["url"] + ""
-                )
             else:
                 self.skip("choices[0].content", part.type)
 
@@ -233,79 +287,46 @@ class ChatReader(Reader[wire.Chunk]):
         function = entry.function or wire.Function()
         slot: int | None
         if entry.custom and not function.name and (entry.custom.name or entry.custom.input):
-            slot = self._read_custom(entry.index, id, entry.custom)
-        elif self._whole:
-            input = "" if function.arguments is None else function.arguments
-            slot = self._calls.open(None, id, function.name, _as_text(input))
+            slot = self._calls.read_custom(entry.index, id, entry.custom, self._is_whole_body)
+        elif self._is_whole_body:
+            slot = self._calls.open(None, id, function.name, function.arguments)
         else:
             slot = self._calls.read(entry.index, id, function.name, function.arguments)
         if entry.extra_content and slot is not None:
             self._keep_extra(entry.extra_content, slot)
-
-    def _read_custom(self, index: int | None, id: str | None, custom: wire.Custom) -> int:
-        """A custom tool takes free text, which becomes `{"input": text}` once it is whole."""
-        if self._whole or index not in self._custom:
-            slot = self._calls.next_slot()
-            index = -1 - slot if self._whole else index
-            self._custom[index] = slot, []
-            self.call(slot, "", id, custom.name)
-            self.keep("call_item", {"type": "custom"}, slot)
-        slot, pieces = self._custom[index]
-        pieces.append(custom.input or "")
-        return slot
 
     def _keep_extra(self, extra: dict[str, Any], slot: int | None) -> None:
         """Gemini's compatible endpoint signs its turns here."""
         if "signature" in json_text(extra):
             self.keep("extra_content", extra, slot)
 
-    def _read_rarities(self, delta: wire.Delta) -> None:
-        if delta.refusal:
-            self.refusal(0, delta.refusal)
-        if (legacy := delta.function_call) and not delta.tool_calls:
-            self._calls.read(0, None, legacy.name, legacy.arguments)
-        for note in delta.annotations or ():
-            if source := note.url_citation:
-                self.cite(0, source.content, source.url, source.title)
-            elif note.type != "file":  # OpenRouter's parse of a file that the caller sent
-                self.skip("choices[0].annotations", note.type)
-        if delta.images:
-            self._read_content(list(delta.images), ())
-        if audio := delta.audio:
-            if audio.transcript and not delta.content:
-                self.text(0, audio.transcript)
-            if audio.data:
-                self.media(AudioDelta(audio.data, media_type=_audio_type(audio.data, self._whole)))
+    def _read_annotations(self, annotations: list[wire.Annotation]) -> None:
+        for annotation in annotations:
+            if annotation.url_citation:
+                self._cite(annotation.url_citation)
+            elif annotation.type != "file":  # OpenRouter's parse of a file that the caller sent
+                self.skip("choices[0].annotations", annotation.type)
 
-    def _read_details(self, entries: list[dict[str, Any]]) -> None:
-        """OpenRouter repeats its reasoning here, with signatures. Snowflake has it only here."""
-        for entry in entries:
-            text = entry.get(_text_key(entry))
-            last = self._details[-1][0] if self._details else {}
-            same = all(last.get(key) == entry.get(key) for key in ("type", "index"))
-            if not last or not same or last.get("signature") or last.get("data"):
-                self.reserve(len(self._details) + 1)
-                self._details.append(({}, []))
-            self._details[-1][0].update({k: v for k, v in entry.items() if v not in (None, "")})
-            if text and isinstance(text, str):
-                self._details[-1][1].append(text)
-                if not self._thinks_plainly:
-                    self.thinking(0, text)
+    def _read_audio(self, audio: wire.Audio, has_text: bool) -> None:
+        if audio.transcript and not has_text:
+            self._read_text(audio.transcript, ())
+        if audio.data:
+            kind = _audio_type(audio.data) if self._is_whole_body else "audio/pcm"
+            self.media(AudioDelta(audio.data, media_type=kind))
 
 
-_NO_COUNTS = wire.Counts()
+def _has_content(delta: wire.Delta) -> bool:
+    text = delta.content or delta.refusal or delta.reasoning_content or delta.reasoning
+    return bool(text or delta.tool_calls or delta.function_call or delta.images or delta.audio)
 
 
-def _text_key(detail: dict[str, Any]) -> str:
-    return "summary" if detail.get("type") == "reasoning.summary" else "text"
+def _has_whole_call(delta: wire.Delta) -> bool:
+    functions = [delta.function_call, *(entry.function for entry in delta.tool_calls or ())]
+    return any(f and f.name and str(f.arguments or "{").startswith("{") for f in functions)
 
 
-def _as_text(input: Any) -> str:
-    return input if isinstance(input, str) else json_text(input)
-
-
-def _audio_type(data: str, whole: bool) -> str:
-    """The wire does not say. Streams are always PCM; files open with their format's mark."""
-    marks = {"UklG": "wav", "SUQz": "mpeg", "//": "mpeg", "T2dn": "ogg", "ZkxhQ": "flac"}
-    found = (kind for mark, kind in marks.items() if whole and data.startswith(mark))
+def _audio_type(data: str) -> str:
+    """The wire does not say, but a file opens with its format's signature."""
+    signatures = {"UklG": "wav", "SUQz": "mpeg", "//": "mpeg", "T2dn": "ogg", "ZkxhQ": "flac"}
+    found = (kind for signature, kind in signatures.items() if data.startswith(signature))
     return f"audio/{next(found, 'pcm')}"

@@ -8,6 +8,7 @@ import msgspec
 from lmwire.dialects.openai_responses import wire
 from lmwire.errors import StreamAssemblyError
 from lmwire.jsontext.text import json_text, same_json
+from lmwire.kit.reading.endings import call_cut
 from lmwire.kit.reading.logprobs import read_logprobs
 from lmwire.kit.reading.reader import Reader
 from lmwire.vocabulary.events import ImageDelta
@@ -40,7 +41,9 @@ def is_for_the_caller(raw: dict[str, Any]) -> bool:
     if kind == "custom_tool_call":  # xAI reports its own searches as these
         return not str(raw.get("call_id")).startswith("xs_call")
     if kind == "shell_call":
-        return not str((raw.get("environment") or {}).get("type")).startswith("container")
+        environment = raw.get("environment")
+        place = environment.get("type") if isinstance(environment, dict) else None
+        return not str(place).startswith("container")
     return kind in _FOR_THE_CALLER or raw.get("execution") == "client"
 
 
@@ -52,20 +55,20 @@ def _blank(arguments: Any) -> bool:
     return not arguments or "".join(str(arguments).split()) in ("", "{}", "null")
 
 
-class Item:
+class ItemState:
     """What has been delivered of one output item."""
 
-    def __init__(self, reader: Reader[Any], slot: int, previous: "Item | None") -> None:
+    def __init__(self, reader: Reader[Any], slot: int, previous: "ItemState | None") -> None:
         self.slot = slot
         self.opening: dict[str, Any] = {}
         self.closed = False
-        self.copied: set[Any] = set()  # the types of its final copies: gateways mix them up
+        self.final_types: set[Any] = set()  # the types of its final copies: gateways mix them up
         self.text: list[str] = []
         self.arguments: list[str] = []
         self.reasoning: list[str] = []
         self.summary: list[str] = []
         self.summary_index = 0
-        self.declared: str | None = None  # by the fragments' own closing event
+        self.done_copy: str | None = None  # by the fragments' own closing event
         self.annotations = 0
         self._follows_reasoning = previous is not None and "reasoning" in previous.kinds()
         self._reader = reader
@@ -87,12 +90,12 @@ class Item:
             "function_call": self.arguments,
             "reasoning": self.reasoning or self.summary,
         }
-        named = {self.opening.get("type"), *self.copied} - {None}
+        named = {self.opening.get("type"), *self.final_types} - {None}
         return named | {kind for kind, fragments in streamed.items() if fragments}
 
     def awaits(self, raw: dict[str, Any]) -> bool:
         """Whether `raw` is a message that restates text which has had no final copy."""
-        if raw.get("type") != "message" or "message" in self.copied or not self.text:
+        if raw.get("type") != "message" or "message" in self.final_types or not self.text:
             return False
         final = "".join(_texts(msgspec.convert(raw, wire.Item)))
         return len(final) >= len(self.text) and final.startswith("".join(self.text))
@@ -107,7 +110,7 @@ class Item:
 
     def close(self, raw: dict[str, Any]) -> None:
         self.closed = True
-        self.copied.add(kind := raw.get("type"))
+        self.final_types.add(kind := raw.get("type"))
         if kind == "message":
             self._close_message(msgspec.convert(raw, wire.Item))
         elif kind == "reasoning":
@@ -117,6 +120,8 @@ class Item:
         elif kind == "image_generation_call":
             item = msgspec.convert(raw, wire.Item)
             self.show(item.result, item.output_format)
+            if item.revised_prompt:
+                self._reader.skip(f"output[{self.slot}]", "revised_prompt")
         elif is_for_the_caller(raw):
             self._close_other_call(raw)
         else:
@@ -130,10 +135,14 @@ class Item:
         kind = self.opening.get("type")
         if kind == "function_call":
             opening = None if self.arguments else self.opening.get("arguments")
-            self.close({**self.opening, "arguments": self.declared or opening or None})
+            if not (self.arguments or opening) and self.done_copy is None:
+                raise self._unfinished()  # a call with no arguments would have been closed
+            self.close(
+                {**self.opening, "status": None, "arguments": self.done_copy or opening or None}
+            )
         elif is_for_the_caller(self.opening):
             raise self._unfinished()
-        elif self.declared and kind in ("message", None) and not self.arguments:
+        elif self.done_copy and kind in ("message", None) and not self.arguments:
             self._close_message(wire.Item())
 
     def show(self, image: str | None, format: str | None) -> None:
@@ -143,8 +152,8 @@ class Item:
 
     def _close_message(self, item: wire.Item) -> None:
         self.identify(item.id)
-        if not item.content and self.declared and self.declared.startswith("".join(self.text)):
-            item.content = [wire.Content("output_text", self.declared)]
+        if not item.content and self.done_copy and self.done_copy.startswith("".join(self.text)):
+            item.content = [wire.Content("output_text", self.done_copy)]
         contents, texts = item.content or [], _texts(item)
         if contents:
             self._remainder(self.text, "".join(texts))
@@ -171,6 +180,8 @@ class Item:
         # Servers that stream raw reasoning may copy it into the summary, which adds nothing.
         if self.summary or (summary and not self.reasoning):
             rest = self._remainder(self.summary, summary) if summary else ""
+            if raw and raw != summary and not self.reasoning:
+                self._reader.skip(f"output[{self.slot}].content", "reasoning_text")
         else:
             rest = self._remainder(self.reasoning, raw) if raw else ""
         if rest or self.slot not in self._reader.slots:
@@ -185,20 +196,19 @@ class Item:
     def _close_call(self, item: wire.Item, raw: dict[str, Any]) -> None:
         sent, final = "".join(self.arguments), item.arguments
         if final is None:
-            final = self.declared or sent
+            final = self.done_copy or sent
         elif not isinstance(final, str):
             final = json_text(final)
-        if self.declared and self.declared != final and not same_json(self.declared, final):
+        if self.done_copy and self.done_copy != final and not same_json(self.done_copy, final):
             raise self._contradiction()
         agreed = final == sent or same_json(sent, final)
         rest = "" if agreed else self._remainder(self.arguments, final)
-        if not final and item.status == "incomplete":
+        if not final and item.status in ("incomplete", "in_progress"):
             raise self._unfinished()
         if not final and item.status == "completed":
             rest = "{}"
-        known = item.name == self.opening.get("name") and item.call_id == self.opening.get(
-            "call_id"
-        )
+        opened_as = self.opening.get("name"), self.opening.get("call_id")
+        known = (item.name, item.call_id) == opened_as
         if rest or not known:
             self.arguments.append(rest)
             self._reader.call(self.slot, rest, item.call_id, item.name)
@@ -210,10 +220,11 @@ class Item:
         cut = self._reader.finish_reason in CUT_SHORT
         if raw.get("status") == "incomplete" or (cut and raw.get("status") != "completed"):
             raise self._unfinished()
-        custom = raw["type"] == "custom_tool_call"
+        kind = raw.get("type") or ""
+        custom = kind == "custom_tool_call"
         envelope = {k: v for k, v in raw.items() if k in _ENVELOPE or (custom and k == "name")}
         input = {key: value for key, value in raw.items() if key not in envelope}
-        name = raw.get("name") if custom else raw["type"].removesuffix("_call")
+        name = raw.get("name") if custom else kind.removesuffix("_call")
         id = raw.get("call_id") or raw.get("id")
         self._reader.call(self.slot, input, *msgspec.convert((id, name), list[str | None]))
         self._reader.keep("call_item", envelope, self.slot)
@@ -229,5 +240,4 @@ class Item:
         return StreamAssemblyError(message, rule="MAP-20", part_index=self.slot)
 
     def _unfinished(self) -> StreamAssemblyError:
-        message = f"the tool call at part {self.slot} was cut off"
-        return StreamAssemblyError(message, rule="LW-1", part_index=self.slot)
+        return call_cut(self.slot, retryable=self._reader.finish_reason not in CUT_SHORT)

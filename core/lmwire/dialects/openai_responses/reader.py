@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from lmwire.dialects.openai_responses import wire
-from lmwire.dialects.openai_responses.items import Item
+from lmwire.dialects.openai_responses.items import ItemState
 from lmwire.errors import ProviderError
 from lmwire.jsontext.text import json_text
 from lmwire.kit.reading.failures import is_error
@@ -29,21 +29,21 @@ class ResponsesReader(Reader[wire.Event]):
 
     def __init__(self, limits: Limits) -> None:
         super().__init__(limits)
-        self._all: dict[int, Item] = {}  # by slot
-        self._top = -1
-        self._items: dict[int | None, Item] = {}  # by the wire's index
-        self._by_id: dict[str, Item] = {}
-        self._latest: Item | None = None
-        self._speaker: Item | None = None  # the latest to stream text
+        self._all: dict[int, ItemState] = {}  # by slot
+        self._last_slot = -1
+        self._items: dict[int | None, ItemState] = {}  # by the wire's index
+        self._by_id: dict[str, ItemState] = {}
+        self._latest: ItemState | None = None
+        self._last_text_item: ItemState | None = None  # the latest to stream text
         self._renumbered = False  # an index was reused, so ids say more
         self._first: wire.Body | None = None
         self._restarted = False
 
     def read(self, event: wire.Event) -> None:
         if event.type == "response.output_text.delta" and (text := event.delta):
-            item = self._items.get(event.output_index) or self._item(event)
+            item = self._item(event)
             item.text.append(text)
-            self._speaker = item
+            self._last_text_item = item
             self.text(item.slot, text, read_logprobs(event.logprobs) if event.logprobs else ())
         elif handler := _HANDLERS.get(event.type):
             handler(self, event)
@@ -52,7 +52,7 @@ class ResponsesReader(Reader[wire.Event]):
 
     def read_body(self, body: wire.Body) -> None:
         if body.output is not None or is_error(body.error):
-            self._finish(body, body.status or "completed")
+            self._finish(body, body.status)
 
     def knows(self, frame: dict[str, Any]) -> bool:
         kind = frame.get("type")
@@ -84,7 +84,7 @@ class ResponsesReader(Reader[wire.Event]):
             if not item.closed:
                 item.abandon()
 
-    def _item(self, event: wire.Event) -> Item:
+    def _item(self, event: wire.Event) -> ItemState:
         """Ids change from event to event on some servers, and others send no index."""
         if self._renumbered and event.item_id in self._by_id:
             return self._by_id[event.item_id]
@@ -92,17 +92,17 @@ class ResponsesReader(Reader[wire.Event]):
             return self._items.get(event.output_index) or self._open(event.output_index)
         raw = event.item or {}
         for id in (event.item_id, raw.get("id"), raw.get("call_id")):
-            if id in self._by_id:
+            if isinstance(id, str) and id in self._by_id:
                 return self._by_id[id]
         return self._latest if self._latest and not self._latest.closed else self._open(None)
 
-    def _open(self, index: int | None) -> Item:
+    def _open(self, index: int | None) -> ItemState:
         """A new item. Some gateways number every item 0, so a taken slot gives way to the next."""
         self.reserve(len(self._all) + 1 - len(self.slots))
-        slot = self._top + 1 if index is None or index in self._all else index
+        slot = self._last_slot + 1 if index is None or index in self._all else index
         self._renumbered |= index in self._items
-        self._top = max(self._top, slot)
-        item = self._latest = self._all[slot] = Item(self, slot, self._latest)
+        self._last_slot = max(self._last_slot, slot)
+        item = self._latest = self._all[slot] = ItemState(self, slot, self._latest)
         if index is not None:
             self._items[index] = item
         return item
@@ -120,10 +120,12 @@ class ResponsesReader(Reader[wire.Event]):
 
     def _on_closing(self, event: wire.Event) -> None:
         body, said = event.response or wire.Body(), event.type.removeprefix("response.")
-        usual = said in ("completed", "done")
-        self._finish(body, body.status if usual and body.status in _ENDINGS else said)
+        if said == "done" or (said == "completed" and body.status in _ENDINGS):
+            self._finish(body, body.status)
+        else:
+            self._finish(body, said)
 
-    def _finish(self, body: wire.Body, status: str) -> None:
+    def _finish(self, body: wire.Body, status: str | None) -> None:
         if body.usage is not None:
             self.count(body.usage)
         self.raise_if(body.error)
@@ -135,33 +137,37 @@ class ResponsesReader(Reader[wire.Event]):
                 f"the response is still {status}", provider_code=status, rule="LW-2"
             )
         why = body.incomplete_details.reason if body.incomplete_details else None
-        if status == "incomplete" or (why and status == "completed"):
+        if status == "incomplete" or (why and status in ("completed", None)):
             self.finish(why or "length")
             if self.finish_reason in (None, "stop"):  # whatever the word, the answer is not whole
-                self.finish(status, why)
-        else:
+                self.finish("incomplete", why)
+        elif status:
             self.finish("completed" if status == "done" else status)
+        if body.reasoning and isinstance(body.reasoning, str):
+            self.skip("reasoning", "text")
         self._read_output(body.output or [])
         self.close()
         self.terminate()
 
     def _read_output(self, output: list[dict[str, Any]]) -> None:
         """The closing event's copies stand in for item events that never came."""
+        for raw in output:
+            _check_type(raw)
         for index, (raw, item) in enumerate(zip(output, self._match(output), strict=True)):
-            item = item or self._open(index if index > self._top else None)
+            item = item or self._open(index if index > self._last_slot else None)
             if _is_copied(raw, item):
                 item.recheck(raw)
             else:
                 item.close(raw)
 
-    def _match(self, output: list[dict[str, Any]]) -> list[Item | None]:
+    def _match(self, output: list[dict[str, Any]]) -> list[ItemState | None]:
         """The streamed item for each copy: by id, else by its order among those of its type."""
         named = [self._by_id.get(_id(raw)) for raw in output]
         if not self._all or (
             named == [*self._all.values()] and all(map(_is_copied, output, named))
         ):
             return named
-        free: defaultdict[Any, dict[Item | None, Item]] = defaultdict(dict)
+        free: defaultdict[Any, dict[ItemState | None, ItemState]] = defaultdict(dict)
         for item in reversed(self._all.values()):
             for kind in item.kinds() or {None}:
                 free[kind][item] = item
@@ -172,7 +178,7 @@ class ResponsesReader(Reader[wire.Event]):
         return matches
 
     def _on_item_added(self, event: wire.Event) -> None:
-        raw, item = event.item or {}, self._items.get(event.output_index)
+        raw, item = _check_type(event.item or {}), self._items.get(event.output_index)
         if item is not None and item.opening and self._restarted:
             raise self.spliced()
         if item is not None and item.opening and _id(raw) == _id(item.opening) and not item.closed:
@@ -188,14 +194,18 @@ class ResponsesReader(Reader[wire.Event]):
             item.identify(raw.get("id"))
 
     def _on_item_done(self, event: wire.Event) -> None:
-        raw = event.item or {}
+        raw = _check_type(event.item or {})
         item = self._item(event)
-        speaker, misplaced = self._speaker, item.closed or _id(raw) != _id(item.opening)
-        if speaker and (misplaced if speaker is item else not item.text) and speaker.awaits(raw):
+        streaming, misplaced = self._last_text_item, item.closed or _id(raw) != _id(item.opening)
+        if (
+            streaming
+            and (misplaced if streaming is item else not item.text)
+            and streaming.awaits(raw)
+        ):
             # Gateways stream text under another item's index.
-            item.closed |= item is not speaker and item.kinds() <= {"message"}
-            self._register(speaker, raw)
-            speaker.close(raw)
+            item.closed |= item is not streaming and item.kinds() <= {"message"}
+            self._register(streaming, raw)
+            streaming.close(raw)
             return
         if misplaced:
             named = self._by_id.get(_id(raw))
@@ -204,7 +214,7 @@ class ResponsesReader(Reader[wire.Event]):
             self._register(item, raw)
             item.close(raw)
 
-    def _register(self, item: Item, raw: dict[str, Any]) -> None:
+    def _register(self, item: ItemState, raw: dict[str, Any]) -> None:
         for key in ("id", "call_id"):
             if (id := raw.get(key)) and isinstance(id, str):
                 self._by_id[id] = item
@@ -217,10 +227,10 @@ class ResponsesReader(Reader[wire.Event]):
 
     def _on_arguments_done(self, event: wire.Event) -> None:
         said = event.arguments
-        self._item(event).declared = said if isinstance(said, str | None) else json_text(said)
+        self._item(event).done_copy = said if isinstance(said, str | None) else json_text(said)
 
     def _on_text_done(self, event: wire.Event) -> None:
-        self._item(event).declared = event.text
+        self._item(event).done_copy = event.text
 
     def _on_refusal(self, event: wire.Event) -> None:
         if event.delta:
@@ -261,12 +271,18 @@ class ResponsesReader(Reader[wire.Event]):
         raise self.error(event.error or {"code": event.code, "message": event.message})
 
 
+def _check_type(raw: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(raw.get("type"), str | None):
+        raise ProviderError("an output item's type is not a string", rule="LW-10")
+    return raw
+
+
 def _id(raw: dict[str, Any]) -> str:
     return str(raw.get("id") or raw.get("call_id") or "")
 
 
-def _is_copied(raw: dict[str, Any], item: Item | None) -> bool:
-    return item is not None and raw.get("type") in item.copied
+def _is_copied(raw: dict[str, Any], item: ItemState | None) -> bool:
+    return item is not None and raw.get("type") in item.final_types
 
 
 _HANDLERS = {

@@ -38,6 +38,7 @@ class Item(Struct, gc=False):
     summary: list[Content] | None = None
     encrypted_content: str | None = None
     result: str | None = None
+    revised_prompt: str | None = None
     output_format: str | None = None
 
 
@@ -63,6 +64,7 @@ class Body(Struct, gc=False):
     model: str | None = None
     output: list[dict[str, Any]] | None = None
     usage: Counts | None = None
+    reasoning: Any = None  # the request's settings, but mistral.rs puts the reasoning here
 
 
 class Event(Struct, gc=False):

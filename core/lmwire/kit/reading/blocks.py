@@ -4,42 +4,55 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from lmwire.errors import StreamAssemblyError
 from lmwire.jsontext.text import json_text
+from lmwire.kit.reading.endings import call_cut, stream_cut
 from lmwire.kit.reading.fragments import Fragments
 from lmwire.kit.reading.reader import Reader
 from lmwire.limits import Limits
-from lmwire.vocabulary.response import CUT_SHORT
+from lmwire.vocabulary.response import CUT_SHORT, MAYBE_CUT
 
+WITHDRAWN = "withdrawn"
 F = TypeVar("F")
 
 
-class Block:
+class BlockState:
+    """What has arrived of one block."""
+
     def __init__(self, slot: int) -> None:
         self.slot = slot
-        self.kept: dict[str, Any] | None = None  # provider-run, so it yields no part
-        self.kept_input: list[str] = []
+        self.server_block: dict[str, Any] | None = None  # provider-run, so no part
+        self.server_input: list[str] = []
         self.call_id: str | None = None
         self.arguments: Fragments | None = None  # of a call
         self.opening_input: Any = None  # the call's input, unless fragments follow
         self.signature: list[str] = []
         self.opening_signature: str | None = None  # likewise
         self.redacted: str | None = None
+        self.withdrawn = False
         self.image_format = "png"
+
+    def is_call_without_input(self) -> bool:
+        if self.arguments is None:
+            return False
+        return not (self.arguments.pieces or self.arguments.placeholder or self.opening_input)
 
 
 class BlockReader(Reader[F]):
+    """A reader for a wire that opens each block, sends its deltas, and closes it."""
+
     def __init__(self, limits: Limits) -> None:
         super().__init__(limits)
-        self.blocks: dict[int, Block] = {}
+        self.blocks: dict[int, BlockState] = {}
         self.restarted = False  # the start was repeated, so a reused index is a second answer
-        self._open: dict[int, Block] = {}
+        self._open: dict[int, BlockState] = {}
         self._opened = 0
-        self._top = -1
-        self._bare: Block | None = None  # a closed call with no input, which a cut could explain
-        self._cut: Block | None = None
+        self._last_slot = -1
+        self._inputless: BlockState | None = (
+            None  # a closed call with no input, which a cut could explain
+        )
+        self._cut: BlockState | None = None
 
-    def open_block(self, index: int) -> Block:
+    def open_block(self, index: int) -> BlockState:
         if index in self.blocks:
             if self.restarted:
                 raise self.spliced()
@@ -47,11 +60,14 @@ class BlockReader(Reader[F]):
         self.confirm_call()
         self._opened += 1
         self.reserve(self._opened - len(self.slots))
-        self._top = max(index, self._top + 1)
-        block = self.blocks[index] = self._open[index] = Block(self._top)
+        self._last_slot = max(index, self._last_slot + 1)
+        block = self.blocks[index] = self._open[index] = BlockState(self._last_slot)
         return block
 
-    def open_call(self, index: int, id: str | None, name: str | None, input: Any) -> Block:
+    def open_call(self, index: int, id: str | None, name: str | None, input: Any) -> BlockState:
+        earlier = self.blocks.get(index)
+        if id and earlier and earlier.call_id == id and index not in self._open:
+            raise self.spliced()  # the whole block is being sent again, and would run twice
         block = self._open.get(index)
         if block is None or self.restarted or not id or id != block.call_id:  # else said again
             block = self.open_block(index)
@@ -60,20 +76,20 @@ class BlockReader(Reader[F]):
         block.opening_input = input or block.opening_input
         return block
 
-    def read_input(self, block: Block, fragment: Any) -> None:
+    def read_input(self, block: BlockState, fragment: Any) -> None:
         """The next fragment of JSON text, or from some gateways the object itself."""
         if type(fragment) is not str:
             fragment = json_text(fragment)
-        if block.kept is not None:
-            block.kept_input.append(fragment)
+        if block.server_block is not None:
+            block.server_input.append(fragment)
         elif fragment and (block.arguments is None or (fragment := block.arguments.add(fragment))):
             self.call(block.slot, fragment)
 
     def close_block(self, index: int) -> None:
         if (block := self._open.pop(index, None)) is None:
             return
-        if block.kept is not None:
-            self._keep(block, block.kept)
+        if block.server_block is not None:
+            self._keep(block, block.server_block)
         elif block.redacted:
             self.keep("redacted_thinking", {"data": block.redacted}, block.slot)
         elif signature := "".join(block.signature) or block.opening_signature:
@@ -81,7 +97,7 @@ class BlockReader(Reader[F]):
                 self.thinking(block.slot, "")  # MAP-7.11: hidden thinking is an empty part
             self.keep("thinking_signature", {"signature": signature}, block.slot)
         elif block.arguments and not block.arguments.pieces:
-            self._bare = block
+            self._inputless = block
             if block.opening_input or block.arguments.placeholder:
                 self.confirm_call()
 
@@ -91,32 +107,55 @@ class BlockReader(Reader[F]):
             return
         if block.arguments:
             self._cut = block
-        elif block.kept is not None:
+        elif block.server_block is not None:
             self.skip(f"content[{block.slot}]", "unfinished provider-run call")
 
     def close_blocks(self) -> None:
         for index in list(self._open):
             self.close_block(index)
 
+    def withdraw_blocks(self) -> None:
+        """The calls so far must not be run, and the signed thinking must not be sent back."""
+        self.close_blocks()
+        self._inputless = self._cut = None
+        for block in self.blocks.values():
+            signed = block.signature or block.opening_signature or block.redacted
+            if (block.arguments or signed) and not block.withdrawn:
+                block.withdrawn = True
+                self.keep(WITHDRAWN, {}, block.slot)
+
     def confirm_call(self) -> None:
         """The model went on after a call that had no fragments, so its input is whole."""
-        block, self._bare = self._bare, None
+        block, self._inputless = self._inputless, None
         if block and block.arguments and not block.arguments.pieces:
             self.call(block.slot, block.opening_input or {})
 
-    def stop(self, word: str) -> None:
-        """The wire's stop reason, which closes every block."""
+    def stop(self, word: str | None) -> None:
+        """The end of the message. Its stop reason closes every block, if it has one."""
+        if word:
+            self.finish(word)
+        if self.finish_reason is None:
+            return
+        for index, block in list(self._open.items()):
+            if block.is_call_without_input():
+                self.cut_block(index)  # a call with no arguments would have been closed
         self.close_blocks()
-        self.finish(word)
-        if self.finish_reason not in CUT_SHORT:
+        if self.finish_reason not in MAYBE_CUT:
             self.confirm_call()
+
+    def stop_stream(self) -> None:
+        """The wire's terminator. Without a stop reason, it cannot close a block."""
+        if self.finish_reason is None and self._open:
+            raise stream_cut("the stream ended inside a block, with no stop reason")
+        self.close_blocks()
+        self.terminate()
 
     def stop_body(self, word: str | None) -> None:
         """The end of a non-streamed body, where a call that was cut is still valid JSON."""
         last = self.blocks.get(index := len(self.blocks) - 1)
         if word:
             self.finish(word)
-        if last and last.arguments and self.finish_reason == "length":
+        if last and last.arguments and self.finish_reason in CUT_SHORT:
             self.cut_block(index)
         self.close_blocks()
         self.confirm_call()
@@ -128,17 +167,16 @@ class BlockReader(Reader[F]):
     def close(self) -> None:
         self.close_blocks()
         if cut := self._cut:  # only now, so that the partial has the usage and the finish reason
-            message = f"the arguments of the tool call at part {cut.slot} are cut off"
-            raise StreamAssemblyError(message, rule="LW-1", part_index=cut.slot)
+            raise call_cut(cut.slot, retryable=self.finish_reason in ("stop", "tool_call"))
 
-    def input_holder(self, kept: dict[str, Any]) -> dict[str, Any]:
+    def input_holder(self, server_block: dict[str, Any]) -> dict[str, Any]:
         """The object in a provider-run block that has the `input` key."""
-        return kept
+        return server_block
 
-    def _keep(self, block: Block, kept: dict[str, Any]) -> None:
-        if text := "".join(block.kept_input):
+    def _keep(self, block: BlockState, server_block: dict[str, Any]) -> None:
+        if text := "".join(block.server_input):
             try:
-                self.input_holder(kept)["input"] = msgspec.json.decode(text)
+                self.input_holder(server_block)["input"] = msgspec.json.decode(text)
             except msgspec.DecodeError:
                 return self.skip(f"content[{block.slot}]", "unfinished provider-run call")
-        return self.keep_block(kept)
+        return self.keep_block(server_block)

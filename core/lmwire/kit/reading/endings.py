@@ -1,9 +1,15 @@
-"""Finish reasons. One table serves all dialects, since gateways pass each other's words on."""
+"""How answers end: finish reasons, cuts, and final frames that come twice.
+
+One table of finish words serves all dialects, since gateways pass each other's words on.
+"""
 
 import re
+from typing import Generic, TypeVar
 
-from lmwire.errors import Failure
+from lmwire.errors import Failure, StreamAssemblyError
 from lmwire.vocabulary.response import FinishReason
+
+T = TypeVar("T")
 
 _WORDS: dict[FinishReason, str] = {
     "stop": "stop end_turn stop_sequence eos eos_token stop_token end complete completed",
@@ -18,7 +24,12 @@ _WORDS: dict[FinishReason, str] = {
 _REASONS = {word: reason for reason, words in _WORDS.items() for word in words.split()}
 
 # What some servers write for null, on every frame before the last.
-UNFINISHED = frozenset({"null", "none", "unspecified", "finish_reason_unspecified"})
+NULL_WORDS = frozenset({"null", "none", "unspecified", "finish_reason_unspecified"})
+# These may stand on any frame but the last.
+UNFINISHED = re.compile(
+    "in[_ -]?progress|queued|pending|running|streaming|generating|processing|ongoing|partial"
+    "|continue|(un|not_?)finished"
+)
 
 _CUT = re.compile("token|length|limit|truncat|repetition")
 _FILTERED = re.compile("filter|safety|block|blacklist|policy|moderat|guardrail|censor")
@@ -26,13 +37,13 @@ _SERVER_FAULT = re.compile(
     "insufficient_system_resource|network_error|overload|server_(error|timeout)"
 )
 _FAILURE = re.compile(
-    "error|fail|abort|cancel|interrupt|incomplete|time_?out|malformed|unexpected|missing|too_many"
-    "|deadline|no_image|other$|^(un)?load$"
+    "error|fail|abort|cancel|interrupt|incomplete|timed?_?out|malformed|unexpected|missing"
+    "|too_many|deadline|disconnect|expired|no_image|other$|^(un)?load$"
 )
 
 
-def finish_reason(word: str, detail: str | None = None) -> FinishReason | None:
-    """The canonical reason, or None for a word never seen. Raises if it means failure."""
+def finish_reason(word: str, detail: str | None = None) -> FinishReason:
+    """The canonical reason for a wire's word. Raises if the word means failure."""
     lowered = word.lower()
     if reason := _REASONS.get(lowered):
         return reason
@@ -42,4 +53,44 @@ def finish_reason(word: str, detail: str | None = None) -> FinishReason | None:
         raise Failure.of(code, message, provider_code=word, rule="LW-4").exception()
     if _CUT.search(lowered):
         return "length"
-    return "content_filter" if _FILTERED.search(lowered) else None
+    return "content_filter" if _FILTERED.search(lowered) else "unknown"
+
+
+def stream_cut(message: str) -> StreamAssemblyError:
+    """The error for a stream that stopped short, which another attempt may well finish."""
+    return StreamAssemblyError(message, rule="LW-2", retryable=True)
+
+
+def call_cut(slot: int, *, retryable: bool) -> StreamAssemblyError:
+    """The error for a call that is not whole. A token limit would only cut it again."""
+    message = f"the arguments of the tool call at part {slot} are cut off"
+    return StreamAssemblyError(message, rule="LW-1", part_index=slot, retryable=retryable)
+
+
+class RepeatFilter(Generic[T]):
+    """Drops the copies of a final frame: one that has both content and a finish reason.
+
+    Some servers put a finish reason on every frame, and there two equal frames are just a token
+    that came twice. So copies are counted, and given back if the answer goes on after them.
+    """
+
+    def __init__(self) -> None:
+        self._last: T | None = None
+        self._copies = 0
+        self._finish_on_every_frame = False
+
+    def admit(self, frame: T, has_call: bool) -> list[T]:
+        """The frames to read, now that `frame` has come."""
+        last = self._last
+        if frame == last:
+            if has_call:  # a call that runs twice does more harm than any text
+                return []
+            if not self._finish_on_every_frame:
+                self._copies += 1
+                return []
+        self._last = frame
+        if last is None:
+            return [frame]
+        self._finish_on_every_frame = True
+        copies, self._copies = self._copies, 0
+        return [*[last] * copies, frame]

@@ -7,11 +7,13 @@ _CODES_BY_CLASS = {
     "unauthenticated permission_denied accessdeniedexception unrecognizedclientexception "
     "expiredtokenexception invalidsignatureexception",
     "billing": "insufficient_quota exceeded_current_quota_error 1113 billing_error "
-    "failed_precondition billing_hard_limit_reached",
+    "failed_precondition billing_hard_limit_reached billing_not_active arrearage "
+    "insufficient_balance insufficient_credits credit_limit payment_required",
     "rate_limit": "rate_limit_exceeded rate_limit_error no_capacity too_many_requests "
     "resource_exhausted throttlingexception servicequotaexceededexception",
-    "context_length": "context_length_exceeded exceed_context_size_error",
-    "unsupported_model": "model_not_found model_not_available unsupported_model deploymentnotfound",
+    "context_length": "context_length_exceeded exceed_context_size_error too_many_prompt_tokens",
+    "unsupported_model": "model_not_found model_not_available unsupported_model deploymentnotfound "
+    "invalid_model unknown_model model_decommissioned",
     "timeout": "timeout_error deadline_exceeded vector_store_timeout modeltimeoutexception",
     "server": "overloaded_error server_is_overloaded internal unavailable internalserverexception "
     "serviceunavailableexception modelstreamerrorexception modelnotreadyexception",
@@ -51,13 +53,19 @@ _OVERFLOW = (
     r"|input tokens exceed|prompt token count.{0,40} exceeds|`inputs` must have less than"
     r"|input length.{0,40} exceeds|maximum allowed input length"
 )
+# Gemini words a passing rate limit as "exceeded your current quota", so that is not here.
+_NO_CREDIT = (
+    r"(credit|account) balance is (too low|insufficient)|insufficient (credit|balance|funds)"
+    r"|out of credits|(not|n't) have (any|enough) credits|used all available credits"
+    r"|reached your specified (workspace )?api usage limits"
+)
 _NOT_FOUND = {
     "not_found_error",
     "resource_not_found_error",
     "not_found",
     "resourcenotfoundexception",
 }
-_MISSING = "not found|not exist|not supported|unsupported|not available|unknown"
+_MISSING = "not found|not exist|not supported|unsupported|not available|unknown|end of its life"
 # MAP-15.3: a provider's code (None: it sends none), and how its message goes.
 _UNKNOWN_MODEL: list[tuple[set[str | None], str]] = [
     ({"not_found_error"}, r"model: "),
@@ -87,6 +95,8 @@ def classify(status: int | None, codes: list[str], message: str) -> str:
     by_code = next((_CODES[word] for word in words if word in _CODES), None)
     by_status = _STATUSES.get(status or 0)
     lowered = message.lower()
+    if re.search(_NO_CREDIT, lowered):
+        return "billing"
     # A limit on tokens a minute is worded much like an overflow.
     if "rate_limit" not in (by_code, by_status) and re.search(_OVERFLOW, lowered):
         return "context_length"

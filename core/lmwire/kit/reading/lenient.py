@@ -3,10 +3,12 @@
 import json
 import re
 from collections.abc import Callable
-from copy import deepcopy
+from copy import copy
 from typing import Any
 
 import msgspec
+
+from lmwire.jsontext.text import json_text
 
 # The keys under which wires send a fragment of a longer string.
 _FRAGMENTS = frozenset(
@@ -28,27 +30,78 @@ _FRAGMENTS = frozenset(
 )
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # The keys under which wires say something about an answer that stands without it.
-_ASIDE = re.compile(
-    r"at `\$((?:[.\[][\w\]]+)*)\.(usage|usageMetadata|\w+_tokens_details|logprobs|logprobsResult"
-    r"|annotations?|citations?|citationMetadata|groundingMetadata)\b"
+_METADATA = re.compile(
+    r"usage|usageMetadata|\w+_tokens?_details|logprobs|logprobsResult|annotations?|citations?"
+    r"|citationMetadata|groundingMetadata|search_results|venice_parameters"
 )
+_UNKNOWN_FIELD = re.compile(r"Object contains unknown field `(.*)`", re.S)
+_MOST_REPAIRS = 64  # to one frame; each costs a pass over it
+
+Skip = Callable[[str, str], None]
 
 
-def convert_loosely(value: dict[str, Any], kind: type, skip: Callable[[str, str], None]) -> Any:
-    """`value` as a `kind`. Counts, scores and sources of a strange shape go to `skip`."""
-    for _ in range(8):
+def convert_loosely(value: dict[str, Any], kind: type, skip: Skip) -> Any:
+    """`value` as a `kind`. What does not fit, and is not the answer itself, goes to `skip`."""
+    for _ in range(_MOST_REPAIRS):
         try:
             return msgspec.convert(value, kind, strict=False)
         except msgspec.ValidationError as error:
-            if not (found := _ASIDE.search(str(error))):
+            repaired = _repair(value, str(error), skip)
+            if repaired is None:
                 raise
-        holder: Any
-        holder = value = deepcopy(value)  # the original may become `provider_data`
-        for step in re.findall(r"\w+", found[1]):
-            holder = holder[int(step) if step.isdigit() else step]
-        del holder[found[2]]
-        skip(f"{found[1]}.{found[2]}"[1:], "unreadable")
+            value = repaired
     return msgspec.convert(value, kind, strict=False)
+
+
+def _repair(value: dict[str, Any], error: str, skip: Skip) -> dict[str, Any] | None:
+    """A copy of `value` without the fault that msgspec's message describes, or None."""
+    problem, _, location = error.rpartition(" - at `$")
+    path = re.findall(r"\w+", location)
+    if not path or "..." in location:  # msgspec writes the keys of a plain dict as "..."
+        return None
+    for depth, key in reversed(list(enumerate(path))):  # the innermost, to lose least
+        if _METADATA.fullmatch(key):
+            value, parent = _copy_down_to(value, path[:depth])
+            del parent[key]
+            skip(_dotted(path[: depth + 1]), "unreadable")
+            return value
+    if unknown := _UNKNOWN_FIELD.fullmatch(problem):
+        path.append(unknown[1])
+    value, parent = _copy_down_to(value, path[:-1])
+    key = path[-1]
+    if not isinstance(parent, dict) or key not in parent:
+        return None
+    if unknown or problem.startswith("Expected `null`"):
+        if _holds_text(parent.pop(key)):
+            skip(_dotted(path[:-1]) or "$", key)
+    elif key in _FRAGMENTS and isinstance(parent[key], int | float) and "`str" in problem:
+        parent[key] = json_text(parent[key])  # a token such as 12, which the server parsed
+    else:
+        return None
+    return value
+
+
+def _copy_down_to(value: dict[str, Any], path: list[str]) -> tuple[dict[str, Any], Any]:
+    """A copy of `value` and its member at `path`, since the original may become `provider_data`."""
+    member: Any
+    value = member = copy(value)
+    for step in path:
+        key = int(step) if isinstance(member, list) else step
+        member[key] = copy(member[key])
+        member = member[key]
+    return value, member
+
+
+def _dotted(path: list[str]) -> str:
+    return "".join(f"[{step}]" if step.isdigit() else f".{step}" for step in path)[1:]
+
+
+def _holds_text(value: Any) -> bool:
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        return any(map(_holds_text, value))
+    return isinstance(value, str) and value != ""
 
 
 class LenientJson:
@@ -60,16 +113,16 @@ class LenientJson:
 
     def loads(self, payload: bytes, *, streamed: bool) -> Any:
         """Raises ValueError. Half a pair that finds no partner becomes U+FFFD."""
-        return self._mend(json.loads(payload.decode(), strict=False), (), streamed)
+        return self._join_pairs(json.loads(payload.decode(), strict=False), (), streamed)
 
-    def _mend(self, value: Any, path: tuple[str, ...], streamed: bool) -> Any:
+    def _join_pairs(self, value: Any, path: tuple[str, ...], streamed: bool) -> Any:
         if isinstance(value, dict):
             return {
-                _paired(key): self._mend(item, (*path[-3:], key), streamed)
+                _paired(key): self._join_pairs(item, (*path[-3:], key), streamed)
                 for key, item in value.items()
             }
         if isinstance(value, list):
-            return [self._mend(item, path, streamed) for item in value]
+            return [self._join_pairs(item, path, streamed) for item in value]
         if not isinstance(value, str) or not value:
             return value
         value = self.halves.pop(path, "") + value

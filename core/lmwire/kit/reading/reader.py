@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from lmwire.errors import LMWireError, StreamAssemblyError
 from lmwire.jsontext.text import json_text
-from lmwire.kit.reading.endings import UNFINISHED, finish_reason
+from lmwire.kit.reading.endings import NULL_WORDS, UNFINISHED, finish_reason, stream_cut
 from lmwire.kit.reading.failures import is_error, provider_failure
 from lmwire.limits import Limits
 from lmwire.vocabulary.events import (
@@ -19,7 +19,7 @@ from lmwire.vocabulary.events import (
     ThinkingDelta,
     ToolCallDelta,
 )
-from lmwire.vocabulary.response import FinishReason, TokenLogprob, Unmapped, Usage
+from lmwire.vocabulary.response import CUT_SHORT, FinishReason, TokenLogprob, Unmapped, Usage
 
 F = TypeVar("F")
 
@@ -42,16 +42,20 @@ class Reader(Generic[F]):
         self.payload = b""  # of the frame being read
         self.final_payload = b""  # of the frame that becomes `provider_data` (MAP-3.4)
         self.finish_reason: FinishReason | None = None
+        self.stop_sequence: str | None = None  # that ended the answer, if the wire names it
+        self.final_model: str | None = None  # if another took over from the one that started
         self.terminated = False
         self.counts: Any = None  # the wire's usage, as last given to `count`
         self.unmapped: dict[Unmapped, None] = {}
         self.slots: set[int] = set()
         self._slot: int | None = None
         self._extras = 0
+        self._unfinished_word: str | None = None
 
     # What a dialect writes
 
     def read(self, frame: F) -> None:
+        """Read one frame of a stream."""
         raise NotImplementedError
 
     def read_body(self, body: Any) -> None:
@@ -79,20 +83,25 @@ class Reader(Generic[F]):
 
     # What a dialect calls
 
-    def start(self, id: str | None = None, model: str | None = None) -> None:
+    def start(
+        self, id: str | None = None, model: str | None = None, usage: Usage | None = None
+    ) -> None:
         """The response has begun. Only the first call counts, and content implies one."""
-        self.events.append(StreamStartEvent(id or None, model or None))
+        self.events.append(StreamStartEvent(id or None, model or None, usage=usage))
 
     def text(self, slot: int, text: str, logprobs: tuple[TokenLogprob, ...] = ()) -> None:
+        """The next fragment of visible text."""
         if slot != self._slot:
             self._enter(slot)
         self.events.append(StreamDeltaEvent(TextDelta(text, slot, logprobs)))
 
     def refusal(self, slot: int, text: str) -> None:
+        """The next fragment of a refusal."""
         self._enter(slot)
         self.events.append(StreamDeltaEvent(TextDelta(text, slot, refusal=True)))
 
     def thinking(self, slot: int, text: str) -> None:
+        """The next fragment of reasoning."""
         if slot != self._slot:
             self._enter(slot)
         self.events.append(StreamDeltaEvent(ThinkingDelta(text, slot)))
@@ -119,6 +128,7 @@ class Reader(Generic[F]):
             self.media(ImageDelta(url=url, part_index=slot))
 
     def cite(self, slot: int, text: str | None, url: str | None, title: str | None) -> None:
+        """A source for a slot's text."""
         if text or url or title:
             self._add_extra()
             delta = CitationDelta(text or None, url or None, title or None, slot)
@@ -149,19 +159,24 @@ class Reader(Generic[F]):
 
     def finish(self, word: str, detail: str | None = None) -> None:
         """The wire's finish reason. Raises if it means that the generation failed."""
-        if word.lower() in UNFINISHED:
+        lowered = word.lower()
+        if lowered in NULL_WORDS:
+            return
+        if UNFINISHED.fullmatch(lowered):
+            self._unfinished_word = word
             return
         reason = finish_reason(word, detail)
-        if reason is None:
+        if reason == "unknown":
             self.skip("finish_reason", word)
-        # A closing "stop" must not make a cut answer look whole.
-        if reason not in (None, "stop") or self.finish_reason in (None, "pause"):
-            self.finish_reason = reason or "stop"
+        if _replaces(reason, self.finish_reason):
+            self.finish_reason = reason
         if self.counts is None:
             self.final_payload = self.payload
 
     def terminate(self) -> None:
-        """The wire said that nothing follows."""
+        """The wire said that nothing follows. Raises if it last called the answer unfinished."""
+        if self.finish_reason is None and self._unfinished_word:
+            raise stream_cut(f"the stream ended while the answer was {self._unfinished_word!r}")
         self.terminated = True
 
     def error(self, body: Any) -> LMWireError:
@@ -191,3 +206,10 @@ class Reader(Generic[F]):
     def _add_extra(self) -> None:
         self.reserve(1)
         self._extras += 1
+
+
+def _replaces(new: FinishReason, old: FinishReason | None) -> bool:
+    """LW-18: a later finish reason must not make a cut answer look whole."""
+    if old in CUT_SHORT:
+        return new in CUT_SHORT
+    return new != "stop" or old in (None, "pause")

@@ -12,6 +12,7 @@ class TokenDetails(Struct, gc=False):
     cache_write_tokens: int | None = None
     reasoning_tokens: int | None = None
     audio_tokens: int | None = None
+    cache_creation_input_tokens: int | None = None  # Alibaba's name for cache writes
 
 
 NO_DETAILS = TokenDetails()
