@@ -1,6 +1,7 @@
 """Makes a stream writer for a dialect that is given by its name."""
 
-from typing import TypedDict, Unpack
+from collections.abc import Mapping
+from typing import Any, TypedDict, Unpack
 
 from lmwire.dialects.providers import get_provider
 from lmwire.dialects.registry import dialect_names, get_dialect
@@ -8,6 +9,7 @@ from lmwire.kit.dialect import Dialect
 from lmwire.kit.provider import Provider
 from lmwire.kit.writing.writer import StreamWriter
 from lmwire.limits import Limits
+from lmwire.vocabulary.request import Config
 
 Target = str | Provider | Dialect
 
@@ -16,19 +18,31 @@ class _Options(TypedDict, total=False):
     id: str | None
     model: str | None
     created: int
+    nonce: str
+    carry_state: bool
+    call_items: Mapping[str, dict[str, Any]] | None
+    config: Config | None
     limits: Limits
 
 
 def stream_writer(
     target: Target, *, source: Target | None = None, **options: Unpack[_Options]
 ) -> StreamWriter:
-    """A writer for a dialect or a provider. The options are StreamWriter's."""
+    """A writer of one stream, in the dialect of `target`. `source` is the upstream's.
+
+    `id` and `model` replace the upstream's, and `created` is in Unix seconds. `nonce` is any string
+    that is new for each response; the ids that the writer makes up depend on it.
+
+    The other options are for a server that reads its clients' requests with `read_request`.
+    `carry_state` sends another dialect's reasoning state to the client, to come back next turn.
+    `call_items` and `config` are those of the request that was read.
+    """
     dialect = _dialect(target)
     if dialect.writer is None:
         able = ", ".join(name for name in dialect_names() if get_dialect(name).writer)
         raise ValueError(f"{dialect.name} streams cannot be written: only those of {able} can")
     source_label = None if source is None else _dialect(source).reader.label
-    return dialect.writer(source_label=source_label, **options)
+    return StreamWriter(dialect.writer(), source_label=source_label, **options)
 
 
 def _dialect(target: Target) -> Dialect:

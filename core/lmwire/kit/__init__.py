@@ -13,7 +13,9 @@ from lmwire.kit.requests.draft import Draft
 from lmwire.kit.requests.history import Accepts, Result, Turn, read_turns, system_text
 from lmwire.kit.requests.tools import declare, offer_tools
 from lmwire.kit.writing.blocks import Block
-from lmwire.kit.writing.writer import StreamWriter
+from lmwire.kit.writing.format import StreamFormat
+
+StreamWriter = StreamFormat  # the name under which released dialects subclass it
 
 __all__ = [
     "Accepts",
@@ -28,6 +30,7 @@ __all__ = [
     "Reader",
     "Result",
     "SseFramer",
+    "StreamFormat",
     "StreamWriter",
     "Turn",
     "checked_usage",

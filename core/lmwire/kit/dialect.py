@@ -9,7 +9,7 @@ from lmwire.kit.framing.base import Framer
 from lmwire.kit.framing.sse import SseFramer
 from lmwire.kit.reading.reader import Reader
 from lmwire.kit.requests.draft import Draft
-from lmwire.kit.writing.writer import StreamWriter
+from lmwire.kit.writing.format import StreamFormat
 
 
 class Dialect(Struct, frozen=True):
@@ -19,5 +19,5 @@ class Dialect(Struct, frozen=True):
     reader: type[Reader[Any]]
     framer: type[Framer] = SseFramer
     write_request: Callable[[Draft], None] | None = None
-    writer: type[StreamWriter] | None = None
+    writer: type[StreamFormat] | None = None
     takes_stop: bool = True  # whether its requests can carry stop sequences

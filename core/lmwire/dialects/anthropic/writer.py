@@ -3,21 +3,26 @@
 from typing import Any, ClassVar
 
 from lmwire.kit.writing.blocks import Block
-from lmwire.kit.writing.errors import names_of
-from lmwire.kit.writing.frames import HOLE, encode, known, named
-from lmwire.kit.writing.spelling import FinishWords, PartState
-from lmwire.kit.writing.writer import StreamWriter
+from lmwire.kit.writing.errors import error_message, names_of
+from lmwire.kit.writing.format import FinishWords, PartState, StreamFormat
+from lmwire.kit.writing.frames import PLACEHOLDER, encode, named_event, present, template
 from lmwire.vocabulary.events import CitationDelta, ContinuationDelta, ErrorDetail
 
 _DELTAS = {
-    "text": {"type": "text_delta", "text": HOLE},
-    "thinking": {"type": "thinking_delta", "thinking": HOLE},
-    "call": {"type": "input_json_delta", "partial_json": HOLE},
+    "text": {"type": "text_delta", "text": PLACEHOLDER},
+    "thinking": {"type": "thinking_delta", "thinking": PLACEHOLDER},
+    "call": {"type": "input_json_delta", "partial_json": PLACEHOLDER},
 }
+# The schema requires these of a message's usage, and allows null.
+_UNKNOWN_IN_USAGE = dict.fromkeys(("cache_creation", "inference_geo", "service_tier"))
 
 
-class AnthropicWriter(StreamWriter):
+class AnthropicFormat(StreamFormat):
+    """Each block is a content block."""
+
     label = "anthropic"
+    id_prefix = "msg_"
+    state_carrier = "thinking"
     part_state: ClassVar[PartState] = {
         "thinking_signature": ("thinking",),
         "redacted_thinking": ("thinking",),
@@ -35,39 +40,42 @@ class AnthropicWriter(StreamWriter):
     missing_counters = ("input_audio_tokens", "output_audio_tokens")
 
     def opening(self) -> bytes:
-        return named("message_start", message=self.whole())
+        return named_event("message_start", message=self.whole())
 
-    def takes(self, block: Block, state: ContinuationDelta) -> bool:
+    def keep_alive(self) -> bytes:
+        return named_event("ping")
+
+    def accepts_state(self, block: Block, state: ContinuationDelta) -> bool:
         if state.kind == "redacted_thinking":
-            return not block.pieces and not block.state
+            return not block.fragments and not block.state
         return state.kind == "thinking_signature" or block.index is None
 
     def begin(self, block: Block) -> bytes:
         empty, rest = _content(block, whole=False), b""
-        if block.kind in _DELTAS:
-            block.around = _delta(block, _DELTAS[block.kind]).split(b"\0")
+        if block.kind in _DELTAS and empty["type"] != "redacted_thinking":
+            block.template = template(_delta(block, _DELTAS[block.kind]))
         elif "input" in empty:  # clients expect a provider-run call's input in fragments too
             text = encode(empty["input"]).decode()
             empty = {**empty, "input": {}}
             rest = _delta(block, {**_DELTAS["call"], "partial_json": text})
-        return named("content_block_start", index=block.index, content_block=empty) + rest
+        return named_event("content_block_start", index=block.index, content_block=empty) + rest
 
     def end(self, block: Block) -> bytes:
         deltas = [{"type": "citations_delta", "citation": _citation(c)} for c in block.citations]
         if block.citations:
             self.lose("where a citation points", "the events do not say", slot=block.slot)
-        if signed := block.state.get("thinking_signature"):
-            deltas.append({"type": "signature_delta", **signed})
-        stop = named("content_block_stop", index=block.index)
+        if block.template and (signature := _signature(block)):
+            deltas.append({"type": "signature_delta", "signature": signature})
+        stop = named_event("content_block_stop", index=block.index)
         return b"".join([*(_delta(block, delta) for delta in deltas), stop])
 
     def closing(self) -> bytes:
         self.lose_unknown_counts()
-        ending = named("message_delta", delta=self._ending(), usage=self._counts())
-        return ending + named("message_stop")
+        ending = named_event("message_delta", delta=self._ending(), usage=self._counts())
+        return ending + named_event("message_stop")
 
     def failure(self, error: ErrorDetail) -> bytes:
-        return named(**self.error_body(error))
+        return named_event(**self.error_body(error))
 
     def whole(self) -> dict[str, Any]:
         return {
@@ -77,30 +85,42 @@ class AnthropicWriter(StreamWriter):
             "model": self.model,
             "content": [_content(block, whole=True) for block in self.blocks],
             **self._ending(),
-            "usage": self._counts(),
+            "usage": self._counts() | _UNKNOWN_IN_USAGE,
         }
 
     def error_body(self, error: ErrorDetail) -> dict[str, Any]:
-        detail = {"type": names_of(error).anthropic, "message": error.message}
-        return {"type": "error", "error": detail}
+        message = error_message(error, overflow="prompt is too long")
+        detail = {"type": names_of(error).anthropic, "message": message}
+        request_id = error.http_response.get("request_id")
+        return {"type": "error", "error": detail, "request_id": request_id}
 
     def _ending(self) -> dict[str, Any]:
-        return {"stop_reason": self.finish_word, "stop_sequence": None, **self.state}
+        reason, sequence = self.finish_word, None
+        if reason == "end_turn" and self.stop_sequence is not None:
+            reason, sequence = "stop_sequence", self.stop_sequence
+        container = self.state.get("container")
+        return {
+            "stop_reason": reason,
+            "stop_sequence": sequence,
+            "stop_details": None,
+            "container": container and {"expires_at": "", **container},
+        }
 
     def _counts(self) -> dict[str, Any]:
         usage = self.usage
         cached = (usage.cache_read_tokens or 0) + (usage.cache_write_tokens or 0)
-        return known(
-            input_tokens=max((usage.input_tokens or 0) - cached, 0),
-            cache_read_input_tokens=usage.cache_read_tokens,
-            cache_creation_input_tokens=usage.cache_write_tokens,
-            output_tokens=usage.output_tokens or 0,
-            output_tokens_details=known(thinking_tokens=usage.reasoning_tokens),
-        )
+        return {
+            "input_tokens": max((usage.input_tokens or 0) - cached, 0),
+            "cache_read_input_tokens": usage.cache_read_tokens,
+            "cache_creation_input_tokens": usage.cache_write_tokens,
+            "output_tokens": usage.output_tokens or 0,
+            "output_tokens_details": present(thinking_tokens=usage.reasoning_tokens) or None,
+            "server_tool_use": None,
+        }
 
 
 def _delta(block: Block, delta: Any) -> bytes:
-    return named("content_block_delta", index=block.index, delta=delta)
+    return named_event("content_block_delta", index=block.index, delta=delta)
 
 
 def _content(block: Block, whole: bool) -> dict[str, Any]:
@@ -110,15 +130,22 @@ def _content(block: Block, whole: bool) -> dict[str, Any]:
         return state["block"]
     if block.kind == "call":
         input = block.raw_input if whole else {}
-        extras = known(caller=state.get("caller"), **state.get("toolset", {}))
+        extras = {"caller": state.get("caller", {"type": "direct"}), **state.get("toolset", {})}
         return {"type": "tool_use", "id": block.id, "name": block.name, "input": input, **extras}
     if "redacted_thinking" in state:
         return {"type": "redacted_thinking", **state["redacted_thinking"]}
+    if block.packed_state and not block.fragments:
+        return {"type": "redacted_thinking", "data": block.packed_state}
     if block.kind == "thinking":
-        signed = state.get("thinking_signature", {}) if whole else {}
-        return {"type": "thinking", "thinking": text, "signature": "", **signed}
+        signature = _signature(block) if whole else ""
+        return {"type": "thinking", "thinking": text, "signature": signature}
     citations = [_citation(source) for source in block.citations if whole]
-    return {"type": "text", "text": text, **known(citations=citations)}
+    return {"type": "text", "text": text, "citations": citations or None}
+
+
+def _signature(block: Block) -> str:
+    own: str = block.state.get("thinking_signature", {}).get("signature", "")
+    return block.packed_state or own
 
 
 def _citation(source: CitationDelta) -> dict[str, Any]:
@@ -127,5 +154,5 @@ def _citation(source: CitationDelta) -> dict[str, Any]:
         place: dict[str, Any] = {"url": source.url, "title": source.title, "encrypted_index": ""}
     else:
         kind, place = "char_location", {"document_title": source.title, "document_index": 0}
-        place |= {"start_char_index": 0, "end_char_index": 0}
+        place |= {"start_char_index": 0, "end_char_index": 0, "file_id": None}
     return {"type": kind, "cited_text": source.text or "", **place}

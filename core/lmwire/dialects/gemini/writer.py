@@ -5,18 +5,22 @@ from typing import Any, ClassVar
 
 from lmwire.kit.reading.logprobs import finite
 from lmwire.kit.writing.blocks import Block
-from lmwire.kit.writing.errors import names_of
-from lmwire.kit.writing.frames import HOLE, data, known
-from lmwire.kit.writing.spelling import FinishWords, PartState
-from lmwire.kit.writing.writer import StreamWriter
+from lmwire.kit.writing.errors import error_message, names_of
+from lmwire.kit.writing.format import FinishWords, PartState, StreamFormat
+from lmwire.kit.writing.frames import PLACEHOLDER, data_event, present, template
 from lmwire.vocabulary.events import AudioDelta, ErrorDetail, ImageDelta, MediaDelta
 from lmwire.vocabulary.response import TokenLogprob, TopLogprob, Usage
 
+_OVERFLOW = "The input token count exceeds the maximum number of tokens allowed"
 _BASE64 = re.compile(r"[A-Za-z0-9+/_-]*+={0,2}")
 
 
-class GeminiWriter(StreamWriter):
+class GeminiFormat(StreamFormat):
+    """Each chunk is a whole response object that holds the next part."""
+
     label = "gemini"
+    needs_call_ids = False
+    state_carrier = "call"
     message_state = frozenset({"server_block"})
     part_state: ClassVar[PartState] = {"thought_signature": ("text", "thinking", "call", "image")}
     finish_words: ClassVar[FinishWords] = {
@@ -27,61 +31,71 @@ class GeminiWriter(StreamWriter):
     }
     missing_counters = ("cache_write_tokens",)
 
+    def keep_alive(self) -> bytes:
+        return b"\n\n"  # Google's SDKs fail on a comment
+
     def begin(self, block: Block) -> bytes:
         if block.kind in ("text", "thinking"):
-            block.around = data(self._chunk([_text(block, HOLE)])).split(b"\0")
+            block.template = template(data_event(self._chunk([_text(block, PLACEHOLDER)])))
         return b""
 
-    def scored(self, block: Block, text: str, logprobs: tuple[TokenLogprob, ...]) -> bytes:
-        return data(self._chunk([{"text": text}], logprobsResult=_logprobs([*logprobs])))
+    def fragment_with_logprobs(
+        self, block: Block, text: str, logprobs: tuple[TokenLogprob, ...]
+    ) -> bytes:
+        return data_event(self._chunk([{"text": text}], logprobsResult=_logprobs([*logprobs])))
 
-    def shows(self, media: ImageDelta | AudioDelta) -> bool:
+    def accepts_media(self, media: ImageDelta | AudioDelta) -> bool:
         if not media.data:
             return bool(media.url)
         # Google's SDK gives up on the whole stream for one part that is not base64.
         return len(media.data) % 4 == 0 and bool(_BASE64.fullmatch(media.data))
 
     def audio(self, delta: AudioDelta) -> bytes:
-        return data(self._chunk([_media(delta, "audio/wav")]))
+        return data_event(self._chunk([_media(delta, "audio/wav")]))
 
     def end(self, block: Block) -> bytes:
         """Calls and images go out whole. Text that has gone out is signed by an empty part."""
-        if block.kind == "audio" or (block.around and not block.state):
+        if block.kind == "audio" or (block.template and not block.state):
             return b""
-        return data(self._chunk(_parts(block, "")))
+        return data_event(self._chunk(_parts(block, "")))
 
     def closing(self) -> bytes:
         if self.usage != Usage():
             self.lose_unknown_counts()
-        return data(self._last([{"text": ""}]))
+        return data_event(self._last([self._empty_text()]))
 
     def failure(self, error: ErrorDetail) -> bytes:
-        return data(self.error_body(error))
+        return data_event(self.error_body(error))
 
     def whole(self) -> dict[str, Any]:
         parts = [part for block in self.blocks for part in _parts(block, block.text)]
         scores = _logprobs([token for block in self.blocks for token in block.logprobs])
-        return self._last(parts or [{"text": ""}], logprobsResult=scores)
+        if self.packed_state or not parts:
+            parts.append(self._empty_text())
+        return self._last(parts, logprobsResult=scores)
 
     def error_body(self, error: ErrorDetail) -> dict[str, Any]:
-        word = names_of(error).gemini
-        return {"error": {"code": self.status, "message": error.message, "status": word}}
+        word, message = names_of(error).gemini, error_message(error, _OVERFLOW)
+        return {"error": {"code": self.status, "message": message, "status": word}}
+
+    def _empty_text(self) -> dict[str, Any]:
+        return present(text="", thoughtSignature=self.packed_state or None)
 
     def _chunk(self, parts: list[dict[str, Any]], **more: Any) -> dict[str, Any]:
-        candidate = {"content": {"role": "model", "parts": parts}, "index": 0, **known(**more)}
-        names = known(modelVersion=self.model or None, responseId=self.id or None)
+        candidate = {"content": {"role": "model", "parts": parts}, "index": 0, **present(**more)}
+        names = present(modelVersion=self.model or None, responseId=self.id or None)
         return {"candidates": [candidate], **names}
 
     def _last(self, parts: list[dict[str, Any]], **more: Any) -> dict[str, Any]:
         more |= {"finishReason": self.finish_word, "groundingMetadata": self._grounding()}
-        return self._chunk(parts, **more) | known(usageMetadata=_counts(self.usage))
+        return self._chunk(parts, **more) | present(usageMetadata=_counts(self.usage))
 
     def _grounding(self) -> dict[str, Any]:
         sources = [source for block in self.blocks for source in block.citations]
-        return known(
-            groundingChunks=[{"web": known(uri=s.url, title=s.title)} for s in sources],
+        return present(
+            groundingChunks=[{"web": present(uri=s.url, title=s.title)} for s in sources],
             groundingSupports=[
-                {"segment": known(text=source.text), "groundingChunkIndices": [at]}
+                {"segment": present(text=source.text), "groundingChunkIndices": [at]}
                 for at, source in enumerate(sources)
             ],
         )
@@ -97,11 +111,12 @@ def _parts(block: Block, text: str) -> list[dict[str, Any]]:
     if block.kind == "audio":
         return [_media(run, "audio/wav") for run in block.audio]
     if block.kind == "call":
-        call = {"name": block.name, "args": block.raw_input, **known(id=block.call.id)}
-        part = {"functionCall": call}
+        call = {"name": block.name, "args": block.raw_input}
+        part = {"functionCall": call | {"id": block.id} if block.upstream_id else call}
     else:
         part = _media(block.image, "image/png") if block.kind == "image" else _text(block, text)
-    return [part | known(thoughtSignature=block.state.get("thought_signature", {}).get("value"))]
+    signature = block.packed_state or block.state.get("thought_signature", {}).get("value")
+    return [part | present(thoughtSignature=signature)]
 
 
 def _media(media: MediaDelta, usual_type: str) -> dict[str, Any]:
@@ -114,10 +129,10 @@ def _media(media: MediaDelta, usual_type: str) -> dict[str, Any]:
 def _logprobs(tokens: list[TokenLogprob]) -> dict[str, Any]:
     def entry(token: TokenLogprob | TopLogprob) -> dict[str, Any]:
         score = finite(token.logprob)
-        return known(token=token.token, logProbability=score, tokenId=token.token_id)
+        return present(token=token.token, logProbability=score, tokenId=token.token_id)
 
     tops = [{"candidates": [*map(entry, token.top)]} for token in tokens]
-    return known(chosenCandidates=[*map(entry, tokens)], topCandidates=tops)
+    return present(chosenCandidates=[*map(entry, tokens)], topCandidates=tops)
 
 
 def _counts(usage: Usage) -> dict[str, Any]:
@@ -125,7 +140,7 @@ def _counts(usage: Usage) -> dict[str, Any]:
         return [] if count is None else [{"modality": "AUDIO", "tokenCount": count}]
 
     output, thoughts = usage.output_tokens, usage.reasoning_tokens
-    return known(
+    return present(
         promptTokenCount=usage.input_tokens,
         candidatesTokenCount=None if output is None else output - (thoughts or 0),
         totalTokenCount=usage.total_tokens,

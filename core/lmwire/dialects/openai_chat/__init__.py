@@ -2,7 +2,7 @@
 
 from lmwire.dialects.openai_chat.reader import ChatReader
 from lmwire.dialects.openai_chat.request import write_request
-from lmwire.dialects.openai_chat.writer import ChatWriter
+from lmwire.dialects.openai_chat.writer import ChatFormat
 from lmwire.kit.dialect import Dialect
 
-DIALECT = Dialect("openai_chat", ChatReader, write_request=write_request, writer=ChatWriter)
+DIALECT = Dialect("openai_chat", ChatReader, write_request=write_request, writer=ChatFormat)

@@ -2,13 +2,13 @@
 
 from lmwire.dialects.openai_responses.reader import ResponsesReader
 from lmwire.dialects.openai_responses.request import write_request
-from lmwire.dialects.openai_responses.writer import ResponsesWriter
+from lmwire.dialects.openai_responses.writer import ResponsesFormat
 from lmwire.kit.dialect import Dialect
 
 DIALECT = Dialect(
     "openai_responses",
     ResponsesReader,
     write_request=write_request,
-    writer=ResponsesWriter,
+    writer=ResponsesFormat,
     takes_stop=False,
 )

@@ -1,12 +1,19 @@
-"""Writes OpenAI's Responses API. Each block is an output item."""
+"""Writes OpenAI's Responses API."""
 
 from typing import Any, ClassVar
 
 from lmwire.kit.writing.blocks import Block
-from lmwire.kit.writing.errors import openai_error
-from lmwire.kit.writing.frames import HOLE, encode, known, named, openai_details, openai_logprobs
-from lmwire.kit.writing.spelling import FinishWords, PartState
-from lmwire.kit.writing.writer import StreamWriter
+from lmwire.kit.writing.errors import names_of, openai_error
+from lmwire.kit.writing.format import FinishWords, PartState, StreamFormat
+from lmwire.kit.writing.frames import (
+    PLACEHOLDER,
+    encode,
+    named_event,
+    openai_counts,
+    openai_logprobs,
+    present,
+    template,
+)
 from lmwire.vocabulary.events import (
     AudioDelta,
     CitationDelta,
@@ -14,6 +21,7 @@ from lmwire.vocabulary.events import (
     ErrorDetail,
     ImageDelta,
 )
+from lmwire.vocabulary.request import Config
 from lmwire.vocabulary.response import TokenLogprob
 
 # By kind of block: the stem of its fragments' events, the field that has them joined, and its part.
@@ -23,11 +31,34 @@ _FRAGMENTS = {
     "thinking": ("response.reasoning_summary_text", "text", "response.reasoning_summary_part"),
     "call": ("response.function_call_arguments", "arguments", None),
 }
+_OVERFLOW = "Your input exceeds the context window of this model"
 _PREFIXES = {"thinking": "rs", "call": "fc", "image": "ig"}
+_DEFAULT_SETTINGS: dict[str, Any] = {
+    **dict.fromkeys(("previous_response_id", "instructions", "reasoning", "safety_identifier")),
+    **dict.fromkeys(("max_output_tokens", "max_tool_calls", "prompt_cache_key")),
+    "tools": [],
+    "tool_choice": "auto",
+    "parallel_tool_calls": True,
+    "text": {"format": {"type": "text"}},
+    "truncation": "disabled",
+    "temperature": 1,
+    "top_p": 1,
+    "presence_penalty": 0,
+    "frequency_penalty": 0,
+    "top_logprobs": 0,
+    "store": False,
+    "background": False,
+    "service_tier": "auto",
+    "metadata": {},
+}
 
 
-class ResponsesWriter(StreamWriter):
+class ResponsesFormat(StreamFormat):
+    """Each block is an output item."""
+
     label = "openai"
+    id_prefix = "resp_"
+    state_carrier = "thinking"
     has_refusals = True
     message_state = frozenset({"server_block"})
     part_state: ClassVar[PartState] = {
@@ -42,26 +73,40 @@ class ResponsesWriter(StreamWriter):
         "length": "max_output_tokens",
         "content_filter": "content_filter",
     }
-    _sequence = -1
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._sequence = -1
+        self._item_id = ""  # of the open block
+        self._done: list[dict[str, Any]] = []
 
     def opening(self) -> bytes:
-        self._done: list[dict[str, Any]] = []
         response = self._response("in_progress")
         kinds = ("response.created", "response.in_progress")
         return b"".join(self._event(kind, response=response) for kind in kinds)
 
-    def holds(self, block: Block) -> bool:
-        # A reasoning item's own id comes after its text, and an item may not change its id.
-        return (self.expects_state and block.kind == "thinking") or super().holds(block)
+    def keep_alive(self) -> bytes:
+        if not self.started:
+            return super().keep_alive()
+        # Only an event resets the Codex CLI's idle timer: a comment does not.
+        response = self._response("in_progress", output=[])
+        return self._event("response.in_progress", response=response)
 
-    def takes(self, block: Block, state: ContinuationDelta) -> bool:
+    def must_wait(self, block: Block) -> bool:
+        if block.kind == "call" and not _streams(block):
+            return True
+        # A reasoning item's own id comes after its text, and an item may not change its id.
+        return (self.expects_state and block.kind == "thinking") or super().must_wait(block)
+
+    def accepts_state(self, block: Block, state: ContinuationDelta) -> bool:
         late = state.kind == "message_phase" or state.data.get("type") == "function_call"
         return block.index is None or late
 
-    def shows(self, media: ImageDelta | AudioDelta) -> bool:
+    def accepts_media(self, media: ImageDelta | AudioDelta) -> bool:
         return media.type == "image" and bool(media.data)
 
     def begin(self, block: Block) -> bytes:
+        self._item_id = self._choose_id(block)
         item = self._item(block, "in_progress")
         frames = self._event("response.output_item.added", output_index=block.index, item=item)
         if not _streams(block):
@@ -69,27 +114,31 @@ class ResponsesWriter(StreamWriter):
         stem, _, part = _FRAGMENTS[block.kind]
         place = self._place(block)
         more: dict[str, Any] = {"logprobs": []} if block.kind == "text" else {}
-        frame = named(f"{stem}.delta", sequence_number=HOLE, **place, delta=HOLE, **more)
-        block.around = frame.split(b"\0")
+        frame = named_event(
+            f"{stem}.delta", sequence_number=PLACEHOLDER, **place, delta=PLACEHOLDER, **more
+        )
+        block.template = template(frame)
         if part is not None:
             frames += self._event(f"{part}.added", **place, part=_part(Block(block.kind, None)))
         return frames
 
     def fragment(self, block: Block, text: str) -> bytes:
-        if not block.around:
+        if not block.template:
             return b""
         self._sequence += 1
-        head, middle, tail = block.around
+        head, middle, tail = block.template
         return b"%b%d%b%b%b" % (head, self._sequence, middle, encode(text), tail)
 
-    def scored(self, block: Block, text: str, logprobs: tuple[TokenLogprob, ...]) -> bytes:
+    def fragment_with_logprobs(
+        self, block: Block, text: str, logprobs: tuple[TokenLogprob, ...]
+    ) -> bytes:
         if block.kind != "text":
-            return super().scored(block, text, logprobs)
-        fields = {**self._place(block), "delta": text, "logprobs": openai_logprobs(logprobs)}
+            return super().fragment_with_logprobs(block, text, logprobs)
+        fields = {**self._place(block), "delta": text, "logprobs": openai_logprobs(logprobs, ())}
         return self._event("response.output_text.delta", **fields)
 
     def end(self, block: Block) -> bytes:
-        frames = self._end_fragments(block) if block.around else []
+        frames = self._end_fragments(block) if block.template else []
         cut = _is_text(block) and self.finish_word not in (None, "completed")
         item = self._item(block, "incomplete" if cut else "completed")
         self._done.append(item)
@@ -102,34 +151,38 @@ class ResponsesWriter(StreamWriter):
 
     def failure(self, error: ErrorDetail) -> bytes:
         # The documented fields are flat, but OpenAI's SDK raises only for the nested ones.
-        detail = openai_error(error)
-        flat = {"code": detail["code"], "message": error.message}
+        detail = openai_error(error, _OVERFLOW)
+        flat = {"code": detail["code"], "message": detail["message"]}
         frames = self._event("error", **flat, param=None, error=detail)
-        if self.started:
-            frames += self._event("response.failed", response=self._response("failed", error=flat))
-        return frames
+        # The Codex CLI reads only this event, and retries unless it knows the code to be final.
+        if names_of(error).status in (400, 404) and error.code != "context_length":
+            flat["code"] = "invalid_prompt"
+        return frames + self._event(
+            "response.failed", response=self._response("failed", error=flat)
+        )
 
     def whole(self) -> dict[str, Any]:
-        usage = self.usage
-        counts = known(
-            input_tokens=usage.input_tokens,
-            output_tokens=usage.output_tokens,
-            total_tokens=usage.total_tokens,
-        )
-        read, written = openai_details(usage)
-        if counts or read or written:
-            counts |= {"input_tokens_details": read, "output_tokens_details": written}
         if self.finish_word == "completed":
-            return self._response("completed", usage=counts or None)
+            return self._response("completed", usage=self._counts())
         why = {"reason": self.finish_word}
-        return self._response("incomplete", usage=counts or None, incomplete_details=why)
+        return self._response("incomplete", usage=self._counts(), incomplete_details=why)
 
     def error_body(self, error: ErrorDetail) -> dict[str, Any]:
-        return {"error": openai_error(error)}
+        return {"error": openai_error(error, _OVERFLOW)}
+
+    def _counts(self) -> dict[str, Any] | None:
+        counts = openai_counts(self.usage, "input_tokens", "output_tokens")
+        if not counts:
+            return None
+        self.lose_unknown_counts()
+        # Strict clients cannot parse the response without these two.
+        counts.setdefault("input_tokens_details", {}).setdefault("cached_tokens", 0)
+        counts.setdefault("output_tokens_details", {}).setdefault("reasoning_tokens", 0)
+        return counts
 
     def _event(self, type: str, **fields: Any) -> bytes:
         self._sequence += 1
-        return named(type, sequence_number=self._sequence, **fields)
+        return named_event(type, sequence_number=self._sequence, **fields)
 
     def _response(self, status: str, **fields: Any) -> dict[str, Any]:
         return {
@@ -139,21 +192,17 @@ class ResponsesWriter(StreamWriter):
             "status": status,
             "model": self.model,
             "output": self._done,
-            **dict.fromkeys(("error", "incomplete_details", "usage")),
-            # Required echoes of the request, which a writer never sees.
-            "parallel_tool_calls": True,
-            "tool_choice": "auto",
-            "tools": [],
+            **dict.fromkeys(("completed_at", "error", "incomplete_details", "usage")),
+            **_settings(self.config),
             **fields,
         }
 
-    def _id(self, block: Block) -> str:
+    def _choose_id(self, block: Block) -> str:
         own = (block.state.get("reasoning_item") or block.state.get("message_id", {})).get("id")
-        stem = self.id.removeprefix("resp_")[-48:]  # the API takes back 64 characters at most
-        return own or f"{_PREFIXES.get(block.kind, 'msg')}_{stem}_{block.index}"
+        return own or f"{_PREFIXES.get(block.kind, 'msg')}_{self.make_id(block.index, block.id)}"
 
     def _place(self, block: Block) -> dict[str, Any]:
-        place = {"item_id": self._id(block), "output_index": block.index}
+        place = {"item_id": self._item_id, "output_index": block.index}
         if block.kind != "call":
             place["summary_index" if block.kind == "thinking" else "content_index"] = 0
         return place
@@ -174,12 +223,14 @@ class ResponsesWriter(StreamWriter):
 
     def _item(self, block: Block, status: str) -> dict[str, Any]:
         state, done = block.state, status != "in_progress"
-        head = {"id": self._id(block), "status": status}
-        parts = [_part(block)] if done and block.around else []
+        head = {"id": self._item_id, "status": status}
+        parts = [_part(block)] if done and block.template else []
         if block.kind == "server":
             return state["block"]
         if block.kind == "thinking":
             own = state.get("reasoning_item", {})
+            if block.packed_state:
+                own = {"encrypted_content": block.packed_state}
             if "content" in own and done:
                 own = {**own, "content": [{"type": "reasoning_text", "text": block.text}]}
             return {"id": head["id"], "type": "reasoning", "summary": parts, **own}
@@ -190,10 +241,32 @@ class ResponsesWriter(StreamWriter):
         if block.kind != "call":
             message = {"type": "message", "role": "assistant", "content": parts}
             return {**head, **message, **state.get("message_phase", {})}
-        if not _streams(block):  # a call of another type, whose input is the item's own fields
-            return {**block.input, **state["call_item"]}
+        if not _streams(block):
+            return _special_call(block, head)
         call = {"call_id": block.id, "name": block.name, "arguments": block.text if done else ""}
         return {**head, "type": "function_call", **call, **state.get("call_item", {})}
+
+
+def _settings(config: Config) -> dict[str, Any]:
+    """The request's settings, which a response must repeat. What is not known has its default."""
+    given = present(
+        temperature=config.temperature,
+        top_p=config.top_p,
+        presence_penalty=config.presence_penalty,
+        frequency_penalty=config.frequency_penalty,
+        max_output_tokens=config.max_tokens,
+    )
+    return _DEFAULT_SETTINGS | given
+
+
+def _special_call(block: Block, head: dict[str, Any]) -> dict[str, Any]:
+    """A call that is not to a function. Its input is the item's own fields."""
+    envelope, fields = block.state["call_item"], block.input
+    if envelope["type"] == "custom_tool_call":
+        fields = {"input": block.free_text}
+    if envelope.keys() & {"id", "call_id"}:  # the upstream's own item
+        return {**fields, **envelope}
+    return {**fields, **head, "call_id": block.id, **envelope}
 
 
 def _is_text(block: Block) -> bool:
@@ -204,14 +277,16 @@ def _streams(block: Block) -> bool:
     """Whether an item's content goes out in fragments."""
     if block.kind == "call":
         return block.state.get("call_item", {}).get("type") in (None, "function_call")
-    return _is_text(block) or (block.kind == "thinking" and not (block.closed and not block.pieces))
+    return _is_text(block) or (
+        block.kind == "thinking" and not (block.closed and not block.fragments)
+    )
 
 
 def _part(block: Block) -> dict[str, Any]:
     text = block.text
     if block.kind == "text":
         notes = [_annotation(source, len(text)) for source in block.citations]
-        scores = openai_logprobs(block.logprobs)
+        scores = openai_logprobs(block.logprobs, ())
         return {"type": "output_text", "text": text, "annotations": notes, "logprobs": scores}
     kind = "summary_text" if block.kind == "thinking" else block.kind
     return {"type": kind, _FRAGMENTS[block.kind][1]: text}

@@ -9,6 +9,7 @@ from msgspec import Raw
 from lmwire.jsontext.tracker import LiveCall
 from lmwire.kit.writing.frames import encode
 from lmwire.vocabulary.events import AudioDelta, CitationDelta, Delta, ImageDelta
+from lmwire.vocabulary.parts import ContinuationState
 from lmwire.vocabulary.response import TokenLogprob
 
 # A "server" block is provider-run activity, which goes out as it came in.
@@ -16,14 +17,18 @@ Kind = Literal["text", "refusal", "thinking", "call", "image", "audio", "server"
 
 
 class Block:
+    """One text, thought, tool call or medium of the answer. `slot` is its deltas' `part_index`."""
+
     def __init__(self, kind: Kind, slot: int | None) -> None:
         self.kind, self.slot = kind, slot
         self.index: int | None = None  # among the blocks written; None until it has begun
         self.closed = False
-        self.pieces: list[str] = []
-        self.sent = 0  # pieces, as counted while the block is held back
-        self.around: list[bytes] = []  # a fragment's frame, cut where the fragment goes
-        self.state: dict[str, dict[str, Any]] = {}  # by kind
+        self.fragments: list[str] = []
+        self.fragments_sent = 0  # only counted while fragments may have to wait
+        self.template: list[bytes] = []  # a fragment's frame, split where the fragment goes
+        self.state: dict[str, dict[str, Any]] = {}  # of the target's own dialect, by kind
+        self.foreign_state: list[ContinuationState] = []  # of another dialect, to be packed
+        self.packed_state = ""  # that the format must write with this block
         self.citations: list[CitationDelta] = []
         self.logprobs: list[TokenLogprob] = []
         self.image = ImageDelta()
@@ -33,10 +38,12 @@ class Block:
 
     @property
     def text(self) -> str:
-        return "".join(self.pieces)
+        """The text so far, or a call's arguments as JSON."""
+        return "".join(self.fragments)
 
     @property
     def input(self) -> dict[str, Any]:
+        """A whole call's arguments."""
         assert self.call.part is not None
         return self.call.part.input
 
@@ -46,31 +53,47 @@ class Block:
         text = self.text.replace("\n", " ").replace("\r", " ")
         return Raw(text.encode(errors="backslashreplace"))
 
+    @property
+    def free_text(self) -> str:
+        """The input of a call to a tool that takes text. A model may have ignored its schema."""
+        text = self.input.get("input")
+        return text if isinstance(text, str) else self.text
+
+    @property
+    def upstream_id(self) -> str | None:
+        """The id that the provider gave a call. A Response's stand-in for one does not count."""
+        if self.call.id == f"tool_call_{self.slot}":
+            return None
+        return self.call.id
+
 
 class CallQueue:
     """Keeps each call in one piece: whatever follows a call waits until that is whole."""
 
     def __init__(self) -> None:
         self.waiting: deque[Block | Delta] = deque()
-        self.blocks: dict[int, Block] = {}
+        self.calls: dict[int, Block] = {}  # by slot
 
     def add_call(self, call: LiveCall) -> None:
-        if call.part_index not in self.blocks:
-            block = self.blocks[call.part_index] = Block("call", call.part_index)
-            block.call, block.pieces = call, call.fragments
+        """Queue a call, unless it is known already."""
+        if call.part_index not in self.calls:
+            block = self.calls[call.part_index] = Block("call", call.part_index)
+            block.call, block.fragments = call, call.fragments
             self.waiting.append(block)
 
-    def release(self) -> Iterator[Block | Delta]:
-        """What can be written now. An unfinished call comes again as it grows."""
+    def release(self, *, can_make_ids: bool) -> Iterator[Block | Delta]:
+        """What can be written now. An unfinished call comes again each time that it grows."""
         while self.waiting:
             head = self.waiting[0]
             if isinstance(head, Block):
                 call = head.call
                 if call.part is None:
                     # Until its arguments begin, a call's name may still be growing.
-                    if call.id and call.name and call.is_object:
+                    if head.upstream_id and call.name and call.is_object:
                         yield head
                     return
+                if not (head.upstream_id or can_make_ids):
+                    return
                 if not call.is_object:
-                    head.pieces = [encode(call.part.input).decode()]
+                    head.fragments = [encode(call.part.input).decode()]
             yield self.waiting.popleft()

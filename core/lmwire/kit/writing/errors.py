@@ -1,11 +1,14 @@
-"""What each wire calls a canonical error code."""
+"""A failure in the codes and the words that each wire's clients act on."""
 
+import re
 from typing import Any, NamedTuple
 
 from lmwire.vocabulary.events import ErrorDetail
 
 
-class Names(NamedTuple):
+class ErrorNames(NamedTuple):
+    """What each wire calls one canonical error code."""
+
     status: int
     openai: str | None  # None: the canonical code
     anthropic: str
@@ -14,26 +17,45 @@ class Names(NamedTuple):
 
 _INVALID = "invalid_request_error"
 _NAMES = {
-    "auth": Names(401, "invalid_api_key", "authentication_error", "UNAUTHENTICATED"),
-    "billing": Names(402, "insufficient_quota", "billing_error", "FAILED_PRECONDITION"),
-    "rate_limit": Names(429, "rate_limit_exceeded", "rate_limit_error", "RESOURCE_EXHAUSTED"),
-    "invalid_request": Names(400, _INVALID, _INVALID, "INVALID_ARGUMENT"),
-    "context_length": Names(400, "context_length_exceeded", _INVALID, "INVALID_ARGUMENT"),
-    "unsupported_model": Names(404, "model_not_found", "not_found_error", "NOT_FOUND"),
-    "unsupported_feature": Names(400, None, _INVALID, "INVALID_ARGUMENT"),
-    "rejected": Names(400, None, _INVALID, "INVALID_ARGUMENT"),  # a 5xx would be retried
-    "timeout": Names(504, "timeout_error", "timeout_error", "DEADLINE_EXCEEDED"),
-    "server": Names(500, "server_error", "api_error", "INTERNAL"),
+    "auth": ErrorNames(401, "invalid_api_key", "authentication_error", "UNAUTHENTICATED"),
+    "billing": ErrorNames(402, "insufficient_quota", "billing_error", "FAILED_PRECONDITION"),
+    "rate_limit": ErrorNames(429, "rate_limit_exceeded", "rate_limit_error", "RESOURCE_EXHAUSTED"),
+    "invalid_request": ErrorNames(400, _INVALID, _INVALID, "INVALID_ARGUMENT"),
+    "context_length": ErrorNames(400, "context_length_exceeded", _INVALID, "INVALID_ARGUMENT"),
+    "unsupported_model": ErrorNames(404, "model_not_found", "not_found_error", "NOT_FOUND"),
+    "unsupported_feature": ErrorNames(400, None, _INVALID, "INVALID_ARGUMENT"),
+    "rejected": ErrorNames(400, None, _INVALID, "INVALID_ARGUMENT"),  # a 5xx would be retried
+    "timeout": ErrorNames(504, "timeout_error", "timeout_error", "DEADLINE_EXCEEDED"),
+    "server": ErrorNames(500, "server_error", "api_error", "INTERNAL"),
 }
-_OTHER = Names(502, None, "api_error", "INTERNAL")
+_OTHER = ErrorNames(502, None, "api_error", "INTERNAL")
+# Agents wait longer, or change model, when a server is only busy.
+_OVERLOADED = ErrorNames(503, "server_error", "overloaded_error", "UNAVAILABLE")
+_BUSY = re.compile("overloaded|unavailable", re.IGNORECASE)
 
 
-def names_of(error: ErrorDetail) -> Names:
+def names_of(error: ErrorDetail) -> ErrorNames:
+    """The HTTP status of a failure, and its name on each wire."""
+    if error.code == "server" and _BUSY.search(error.provider_code or ""):
+        return _OVERLOADED
     return _NAMES.get(error.code, _OTHER)
 
 
-def openai_error(error: ErrorDetail) -> dict[str, Any]:
-    names = names_of(error)
+def error_message(error: ErrorDetail, overflow: str) -> str:
+    """The upstream's message. A context overflow starts with the target's own words for one.
+
+    Agents look for those words to decide that they should shorten the conversation and go on.
+    """
+    if error.code == "context_length" and overflow not in error.message:
+        return f"{overflow}: {error.message}"
+    return error.message
+
+
+def openai_error(error: ErrorDetail, overflow: str) -> dict[str, Any]:
+    """The `error` object of both OpenAI dialects."""
+    names, message = names_of(error), error_message(error, overflow)
+    wait = error.http_response.get("retry_after")
+    if error.code == "rate_limit" and wait is not None and "try again in" not in message:
+        message += f" Please try again in {wait}s."  # in a stream there is no header to say so
     kind = _INVALID if names.status < 500 else "server_error"
-    code = names.openai or error.code
-    return {"message": error.message, "type": kind, "param": None, "code": code}
+    return {"message": message, "type": kind, "param": None, "code": names.openai or error.code}

@@ -1,12 +1,18 @@
 """Canonical events in, a dialect's bytes out."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from msgspec.structs import replace
 
 from lmwire.errors import MisuseError
 from lmwire.jsontext.tracker import ToolCallTracker
+from lmwire.kit.loss import Loss
 from lmwire.kit.writing.errors import names_of
+from lmwire.kit.writing.format import StreamFormat
 from lmwire.kit.writing.frames import encode
-from lmwire.kit.writing.layout import Layout
+from lmwire.kit.writing.packer import StatePacker
+from lmwire.kit.writing.sequencer import BlockSequencer
 from lmwire.limits import DEFAULT_LIMITS, Limits
 from lmwire.vocabulary.events import (
     ErrorDetail,
@@ -17,55 +23,106 @@ from lmwire.vocabulary.events import (
     TextDelta,
     ThinkingDelta,
 )
-from lmwire.vocabulary.response import FinishReason
+from lmwire.vocabulary.request import Config
+from lmwire.vocabulary.response import FinishReason, Usage
 
 _EVENTS = (StreamDeltaEvent, StreamStartEvent, StreamEndEvent, StreamErrorEvent)
 _UNFINISHED = ErrorDetail("stream_assembly", "the stream ended before the answer was finished")
 
 
-class StreamWriter(Layout):
-    """Writes one stream. `id` and `model` replace the upstream's; `created` is in Unix seconds.
+class StreamWriter:
+    """Writes one stream in one format. `stream_writer` makes one, and describes the options.
 
-    `source_label` is the upstream's, if known. Another dialect sends no state that this one could
-    use, so nothing is then held back to wait for any.
+    `source_label` is the label of the upstream's state, if known. Another dialect sends no state
+    that this one could use, so nothing is then held back to wait for any.
     """
-
-    content_type = "text/event-stream"
 
     def __init__(
         self,
+        format: StreamFormat,
         *,
         id: str | None = None,
         model: str | None = None,
         created: int = 0,
+        nonce: str = "",
         source_label: str | None = None,
+        carry_state: bool = False,
+        call_items: Mapping[str, dict[str, Any]] | None = None,
+        config: Config | None = None,
         limits: Limits = DEFAULT_LIMITS,
     ) -> None:
-        super().__init__(id, model, created)
-        self.expects_state = source_label in (None, self.label)
+        format.id, format.model = id or "", model or ""
+        format.created, format.nonce = created, nonce
+        format.call_items = call_items or {}
+        format.config = config or format.config
+        format.expects_state = source_label in (None, format.label)
+        packer = None
+        if carry_state and format.state_carrier and source_label != format.label:
+            packer = StatePacker(format)
+        self.format = format
         self.finished = False
         self.error: ErrorDetail | None = None
+        self._sequencer = BlockSequencer(format, packer)
         self._tracker = ToolCallTracker(limits)
+
+    @property
+    def content_type(self) -> str:
+        """The media type of what `write` returns."""
+        return self.format.content_type
+
+    @property
+    def label(self) -> str:
+        """The `provider` of the continuation state that the target has fields for."""
+        return self.format.label
+
+    @property
+    def started(self) -> bool:
+        """Whether the answer has begun. If it failed before that, `status` can still be sent."""
+        return self.format.started
+
+    @property
+    def status(self) -> int:
+        """The HTTP status that goes with `body()`. Set it to pass on an upstream's own."""
+        return self.format.status
+
+    @status.setter
+    def status(self, status: int) -> None:
+        self.format.status = status
+
+    @property
+    def losses(self) -> list[Loss]:
+        """What the target could not express so far."""
+        return list(self.format.losses)
 
     def write(self, event: object) -> bytes:
         """The whole frames that an event adds. Other outputs of a machine add nothing."""
-        if type(event) is StreamDeltaEvent and (block := self.flowing) is not None:
+        # Fast path: nearly every event is plain text that continues the open block.
+        if type(event) is StreamDeltaEvent and (block := self._sequencer.streaming) is not None:
             delta = event.delta
-            # Nearly every event is plain text that continues the open block.
             if (
                 (type(delta) is TextDelta and not (delta.logprobs or delta.refusal))
                 or type(delta) is ThinkingDelta
             ) and (delta.type == block.kind and delta.part_index == block.slot):
-                block.pieces.append(delta.text)
-                return self.fragment(block, delta.text)
+                block.fragments.append(delta.text)
+                return self.format.fragment(block, delta.text)
         if not isinstance(event, _EVENTS):
             return b""
         if self.finished:
             if self.error is None:
                 raise MisuseError("an event came after the end event")
             return b""
-        self._take(event)
-        return self.drain()
+        if isinstance(event, StreamErrorEvent):
+            self._fail(event.error)
+        else:
+            self._take(event)
+        output = self._sequencer.output
+        data = b"".join(output)
+        output.clear()
+        return data
+
+    def keep_alive(self) -> bytes:
+        """Bytes to send while there is nothing to write, so that nobody on the way times out."""
+        return b"" if self.finished else self.format.keep_alive()
 
     def close(self, error: ErrorDetail = _UNFINISHED) -> bytes:
         """No more events will come. Unless the stream is finished, this fails it."""
@@ -75,63 +132,77 @@ class StreamWriter(Layout):
         """The finished stream as one JSON document: the reply to a call without streaming."""
         if not self.finished:
             raise MisuseError("body() needs an end event, an error event or close() first")
-        return encode(self.error_body(self.error) if self.error else self.whole())
+        if self.error:
+            return encode(self.format.error_body(self.error))
+        return encode(self.format.whole())
 
-    def _take(self, event: object) -> None:
-        if isinstance(event, StreamErrorEvent):
-            return self._fail(event.error)
-        if not self.started:
-            if isinstance(event, StreamStartEvent):
-                self.id, self.model = self.id or event.id or "", self.model or event.model or ""
-            self.started = True
-            self.out.append(self.opening())
+    def _take(self, event: StreamStartEvent | StreamDeltaEvent | StreamEndEvent) -> None:
+        if not self.format.started:
+            self._start(event if isinstance(event, StreamStartEvent) else StreamStartEvent())
         self._tracker.push(event)
         if isinstance(event, StreamDeltaEvent):
             delta = event.delta
             if delta.type == "tool_call":
-                self.queue.add_call(self._tracker.calls[delta.part_index])
-            self.place(delta)
+                self._sequencer.queue.add_call(self._tracker.calls[delta.part_index])
+            self._sequencer.add(delta)
         elif isinstance(event, StreamEndEvent):
-            self._finish(event)
-        return None
+            error = _UNFINISHED if event.finish_reason == "error" else self._check_calls()
+            if error:
+                self._fail(error)
+            else:
+                self._finish(event)
+
+    def _start(self, start: StreamStartEvent) -> None:
+        format = self.format
+        format.id = format.id or start.id or ""
+        if format.nonce and not format.id:
+            format.id = format.id_prefix + format.make_id()
+        format.model = format.model or start.model or ""
+        format.usage = start.usage or format.usage
+        format.started = True
+        self._sequencer.output.append(format.opening())
 
     def _finish(self, end: StreamEndEvent) -> None:
-        if error := _UNFINISHED if end.finish_reason == "error" else self._broken_call():
-            return self._fail(error)
-        self.release()
-        self.finish_word = self._word(end.finish_reason or "stop")
-        self.close_block()
-        self.usage = end.usage or self.usage
-        for counter in self.missing_counters:
-            if getattr(self.usage, counter):
-                self.lose(f"usage.{counter}")
+        format, sequencer = self.format, self._sequencer
+        reason = end.finish_reason or "stop"
+        format.usage = end.usage or Usage()
+        sequencer.flush()
+        format.finish_word = self._finish_word(reason)
+        format.stop_sequence = end.stop_sequence
+        sequencer.finish(will_continue=bool(sequencer.queue.calls) or reason == "pause")
+        for counter in format.missing_counters:
+            if getattr(format.usage, counter):
+                format.lose(f"usage.{counter}")
         for item in end.unmapped:
-            self.lose(f"{item.type} at {item.path}", "the events have no place for it")
+            format.lose(f"{item.type} at {item.path}", "the events have no place for it")
         self.finished = True
-        return self.out.append(self.closing())
+        sequencer.output.append(format.closing())
 
-    def _broken_call(self) -> ErrorDetail | None:
-        for slot, block in self.queue.blocks.items():
-            call = block.call
-            if call.part is None or block.name not in ("", call.name):
+    def _check_calls(self) -> ErrorDetail | None:
+        """The failure, if a call is not whole or is not the call that was announced."""
+        for slot, block in self._sequencer.queue.calls.items():
+            if block.call.part is None or block.name not in ("", block.call.name):
                 message = f"the tool call at part {slot} is cut off, malformed or was renamed"
                 return ErrorDetail("stream_assembly", message)
-            if block.id and call.id not in (None, block.id):
-                self.lose(f"the call id {call.id!r}", f"{block.id!r} was already sent", slot=slot)
+            if block.id and block.upstream_id not in (None, block.id):
+                what = f"the call id {block.upstream_id!r}"
+                self.format.lose(what, f"{block.id!r} was already sent", slot=slot)
         return None
 
-    def _word(self, reason: FinishReason) -> str:
-        words = self.finish_words
-        if reason == "stop" and self.queue.blocks:
+    def _finish_word(self, reason: FinishReason) -> str:
+        format, has_calls = self.format, bool(self._sequencer.queue.calls)
+        words = format.finish_words
+        if reason == "stop" and has_calls:
             reason = "tool_call"
-        if reason not in words:  # an answer that is not finished must not look it
-            self.lose(f"the finish reason {reason!r}", f"written as {words['length']!r}")
-        elif reason == "tool_call" and not self.queue.blocks and words[reason] == words["stop"]:
-            self.lose("the finish reason 'tool_call'", "there is no call to show it")
-        return words.get(reason, words["length"])
+        if reason not in words:  # an answer that may not be finished must not look it
+            format.lose(f"the finish reason {reason!r}", f"written as {words['length']!r}")
+            return words["length"]
+        if reason == "tool_call" and not has_calls and words[reason] == words["stop"]:
+            format.lose("the finish reason 'tool_call'", "there is no call to show it")
+        return words[reason]
 
     def _fail(self, error: ErrorDetail) -> None:
-        self.abandon()
+        self._sequencer.fail()
         self.error = replace(error, message=error.message or error.code)
         self.finished, self.status = True, names_of(error).status
-        self.out.append(self.failure(self.error))
+        self._sequencer.output.append(self.format.failure(self.error))

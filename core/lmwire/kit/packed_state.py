@@ -1,0 +1,280 @@
+"""Carries one dialect's continuation state through a client that speaks another.
+
+A reasoning model needs its signatures back on the next turn, but a gateway's client may have no
+field for them, and a gateway that stored them could not scale by adding workers. So a writer packs
+them into an opaque string, and puts that where the client's wire has a string that clients echo: a
+signature, encrypted reasoning, or a call's id. `unpack_state` finds it in the next request.
+
+The string is a marker and then JSON in base64. It holds an outline of the answer's parts, because
+clients join, split and drop parts, and a provider wants them back as it sent them. It is neither
+secret nor signed: it holds only what the guards released, and it is checked like any client input.
+"""
+
+from base64 import b64decode, b64encode
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
+
+import msgspec
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from lmwire.jsontext.text import json_text
+from lmwire.kit.loss import Loss
+from lmwire.vocabulary.message import Message
+from lmwire.vocabulary.parts import (
+    ContinuationState,
+    MediaPart,
+    Part,
+    RefusalPart,
+    TextPart,
+    ThinkingPart,
+    ToolCallPart,
+    ToolResultPart,
+)
+
+# Eight base64 digits that both alphabets have, since Google's SDKs decode a signature and encode
+# it again. The number is the version of the format.
+_MARKER = "lmwire01"
+_ID_MARKER = "_" + _MARKER
+_DAMAGED = Loss("reasoning state", "the client did not send it back as it was written")
+
+
+class PartOutline(Struct, omit_defaults=True):
+    """One part of an answer, with just enough to find it again in what a client sends back."""
+
+    kind: Literal["thinking", "text", "call", "media", "message"]  # the last is no part, only state
+    state: list[ContinuationState] = []
+    text: str = ""  # of thinking, in full, since many clients do not send it back
+    length: Annotated[int, Meta(ge=0)] | None = None  # of a text, if that had ended
+    name: str = ""  # of a call
+
+
+class _Packed(Struct):
+    response: str  # tells apart two answers that a client has joined
+    outlines: dict[int, PartOutline]  # by position in the answer
+
+
+def pack_state(response: str, outlines: dict[int, PartOutline]) -> str:
+    """Outlines as one base64 string. A later string's outline replaces one at the same position."""
+    text = json_text(msgspec.to_builtins(_Packed(response, outlines), str_keys=True))
+    return _MARKER + b64encode(text.encode(errors="backslashreplace")).decode()
+
+
+def pack_call_id(id: str, packed: str) -> str:
+    """A call's id with a string from `pack_state` in it, in characters that ids may have."""
+    if not packed:
+        return id
+    return f"{id}_{packed.rstrip('=').replace('+', '-').replace('/', '_')}"
+
+
+def has_packed_state(body: bytes) -> bool:
+    """Whether a request may hold packed state. No provider can take such a request as it is."""
+    return _MARKER.encode() in body
+
+
+def unpack_state(messages: Sequence[Message]) -> tuple[list[Message], list[Loss]]:
+    """A client's messages, with the upstream's own parts, state and call ids restored.
+
+    The messages must have been read as if all state were that of the client's dialect. Neighbouring
+    assistant messages that hold packed state are joined. State that is damaged is a loss.
+    """
+    restored: list[Message] = []
+    losses: set[Loss] = set()
+    for role, group in groupby(messages, lambda message: message.role):
+        run = list(group)
+        if role == "assistant":
+            restored += _restore_answer(run, losses)
+        elif role == "tool":
+            restored += [replace(each, parts=tuple(map(_with_own_id, each.parts))) for each in run]
+        else:
+            restored += run
+    return restored, list(losses)
+
+
+# Finding the strings
+
+
+def _restore_answer(run: list[Message], losses: set[Loss]) -> list[Message]:
+    parts = [part for message in run for part in message.parts]
+    message_state = [state for message in run for state in message.continuation]
+    strings = [packed for part in parts for packed in _strings_in_part(part)]
+    strings += [packed for state in message_state for packed in _strings_in(state)]
+    if not strings:
+        return run
+    outlines: dict[tuple[str, int], PartOutline] = {}
+    for string in strings:
+        if packed := _decode(string):
+            outlines |= {(packed.response, at): each for at, each in packed.outlines.items()}
+        else:
+            losses.add(_DAMAGED)
+    parts, unpacked = _rebuild(list(outlines.values()), list(_without_strings(parts)))
+    if not parts:
+        return []
+    return [Message("assistant", tuple(parts), (*_unpacked_only(message_state), *unpacked))]
+
+
+def _strings_in_part(part: Part) -> Iterator[str]:
+    if isinstance(part, ToolCallPart) and _ID_MARKER in part.id:
+        yield _MARKER + part.id.partition(_ID_MARKER)[2]
+    for state in part.continuation:
+        yield from _strings_in(state)
+
+
+def _strings_in(state: ContinuationState) -> list[str]:
+    values = list(state.data.values())
+    details = state.data.get("details")  # Chat's `reasoning_details`
+    if isinstance(details, list):
+        values = [detail.get("data") for detail in details if isinstance(detail, dict)]
+    return [value for value in values if isinstance(value, str) and value.startswith(_MARKER)]
+
+
+def _unpacked_only(states: Sequence[ContinuationState]) -> tuple[ContinuationState, ...]:
+    return tuple([state for state in states if not _strings_in(state)])
+
+
+def _without_strings(parts: list[Part]) -> Iterator[Part]:
+    """The parts with no packed state. Those that had nothing else are left out."""
+    for part in parts:
+        if part.continuation:
+            part = replace(part, continuation=_unpacked_only(part.continuation))
+        if not isinstance(part, TextPart | ThinkingPart) or part.text or part.continuation:
+            yield _with_own_id(part)
+
+
+def _with_own_id(part: Part) -> Part:
+    if isinstance(part, ToolCallPart | ToolResultPart) and _ID_MARKER in part.id:
+        return replace(part, id=part.id.partition(_ID_MARKER)[0])
+    return part
+
+
+# Checking them
+
+
+def _shape(required: dict[str, Any], **optional: Any) -> Any:
+    fields = required | {name: NotRequired[type] for name, type in optional.items()}
+    return TypedDict("State", fields)  # type: ignore[operator]
+
+
+_OBJECT = dict[str, Any]
+_SERVER_BLOCK = _shape({"block": _OBJECT})
+_CLAUDE = {
+    "thinking_signature": _shape({"signature": str}),
+    "redacted_thinking": _shape({"data": str}),
+    "server_block": _SERVER_BLOCK,
+}
+# What the built-in request writers rely on, by provider and kind. Other fields are removed.
+_SHAPES: Mapping[str, Mapping[str, Any]] = {
+    "anthropic": {
+        **_CLAUDE,
+        "caller": _OBJECT,
+        "toolset": _shape({"toolset_name": str}),
+        "container": _shape({"id": str}, expires_at=str),
+    },
+    "bedrock": _CLAUDE,
+    "gemini": {"thought_signature": _shape({"value": str}), "server_block": _SERVER_BLOCK},
+    "ollama": {},
+    "openai": {
+        "reasoning_item": _shape({}, id=str, encrypted_content=str, content=list[None]),
+        "message_id": _shape({"id": str}),
+        "message_phase": _shape({"phase": str}),
+        "call_item": _shape(
+            {"type": str},
+            caller=_OBJECT | None,
+            **dict.fromkeys(("id", "call_id", "name", "namespace", "status", "execution"), Any),
+        ),
+        "server_block": _SERVER_BLOCK,
+    },
+    "openai_chat": {
+        "reasoning_details": _shape({"details": list[_OBJECT]}),
+        "extra_content": _OBJECT,
+        "call_item": _shape({"type": str}),
+    },
+}
+
+
+def _decode(string: str) -> _Packed | None:
+    """None if the string is damaged, or holds state that no reader would have made."""
+    digits = string.removeprefix(_MARKER).rstrip("=")
+    try:
+        text = b64decode(digits + "=" * (-len(digits) % 4), altchars=b"-_", validate=True)
+        packed = msgspec.json.decode(text, type=_Packed)
+        for outline in packed.outlines.values():
+            outline.state = [_checked(state) for state in outline.state]
+    except (ValueError, KeyError, RecursionError, msgspec.DecodeError):
+        return None
+    return packed
+
+
+def _checked(state: ContinuationState) -> ContinuationState:
+    shapes = _SHAPES.get(state.provider)
+    if shapes is None:  # a third party's dialect, whose request writer must check its own state
+        return state
+    return replace(state, data=msgspec.convert(state.data, shapes[state.kind]))
+
+
+# Putting the answer together again
+
+
+def _rebuild(
+    outlines: list[PartOutline], sent: list[Part]
+) -> tuple[list[Part], list[ContinuationState]]:
+    """The parts in the upstream's order, and the message's state.
+
+    Thinking comes from the outlines. All else comes from the client, who may have edited it.
+    """
+    if any(outline.kind == "thinking" for outline in outlines):
+        sent = [part for part in sent if not isinstance(part, ThinkingPart) or part.continuation]
+    waiting = deque(sent)
+    calls_left = sum(isinstance(part, ToolCallPart) for part in sent)
+    parts: list[Part] = []
+    message_state: list[ContinuationState] = []
+    for outline in outlines:
+        state = tuple(outline.state)
+        if outline.kind == "message":
+            message_state += [_placed(each, len(parts)) for each in state]
+        elif outline.kind == "thinking":
+            if outline.text or state:
+                parts.append(ThinkingPart(outline.text, state))
+        elif outline.kind == "text":
+            if text := _take_text(waiting, outline.length):
+                parts.append(TextPart(text, state))
+        elif outline.kind == "media":
+            if waiting and isinstance(waiting[0], MediaPart):
+                parts.append(replace(waiting.popleft(), continuation=state))
+        elif calls_left:
+            calls_left -= 1
+            parts += _take_through_call(waiting, outline)
+    return [*parts, *waiting], message_state
+
+
+def _placed(state: ContinuationState, position: int) -> ContinuationState:
+    if state.kind == "server_block":
+        return replace(state, data={**state.data, "before": position})
+    return state
+
+
+def _take_text(waiting: deque[Part], length: int | None) -> str:
+    """Remove `length` characters of the text that comes next, or all of it, and return them."""
+    pieces: list[str] = []
+    taken = 0
+    while waiting and isinstance(part := waiting[0], TextPart | RefusalPart):
+        if length is not None and taken >= length:
+            break
+        waiting.popleft()
+        piece = part.text if length is None else part.text[: length - taken]
+        if len(piece) < len(part.text):
+            waiting.appendleft(TextPart(part.text[len(piece) :]))
+        pieces.append(piece)
+        taken += len(piece)
+    return "".join(pieces)
+
+
+def _take_through_call(waiting: deque[Part], outline: PartOutline) -> Iterator[Part]:
+    """Remove the parts up to the next call. That gets its state, if it is the call outlined."""
+    while not isinstance(part := waiting.popleft(), ToolCallPart):
+        yield part
+    if part.name == outline.name:
+        part = replace(part, continuation=(*outline.state, *part.continuation))
+    yield part

@@ -1,0 +1,86 @@
+"""Collects another dialect's state while a stream is written, for `kit.packed_state` to pack."""
+
+from collections.abc import Iterator
+
+from lmwire.kit.packed_state import PartOutline, pack_state
+from lmwire.kit.writing.blocks import Block
+from lmwire.kit.writing.format import StreamFormat
+from lmwire.vocabulary.events import ContinuationDelta
+from lmwire.vocabulary.parts import ContinuationState
+
+
+class StatePacker:
+    """Follows an answer's blocks. Each `pack` describes those that changed since the last one."""
+
+    def __init__(self, format: StreamFormat) -> None:
+        self._format = format
+        self._blocks: list[Block] = []
+        self._latest: dict[int | None, int] = {}  # by slot, the position of its last block
+        self._changed: set[int] = set()  # positions in `_blocks`
+        self._is_due = False  # whether something changed that the upstream needs back
+
+    def add_block(self, block: Block) -> None:
+        """Note a block as it opens."""
+        position = self._latest.get(block.slot)
+        if position is not None and _is_placeholder(self._blocks[position]):
+            block.foreign_state += self._blocks[position].foreign_state
+            self._blocks[position] = block
+        else:
+            position = self._latest[block.slot] = len(self._blocks)
+            self._blocks.append(block)
+        self._changed.add(position)
+        self._is_due |= bool(block.foreign_state)
+
+    def close_block(self, block: Block) -> None:
+        """Note that a block has all of its text."""
+        # Some upstreams want unsigned thinking back too. That alone is not worth a longer call id.
+        format = self._format
+        if block.kind == "thinking" and not format.expects_state:
+            self._is_due |= format.state_carrier != "call_id"
+
+    def add_state(self, delta: ContinuationDelta, call: Block | None = None) -> None:
+        """Keep state for its part. Give `call` if that is a call, which may not have opened yet."""
+        slot = delta.part_index
+        if call is None and (slot is None or slot not in self._latest):
+            self.add_block(Block("server" if slot is None else "thinking", slot))
+        block = call or self._blocks[self._latest[slot]]
+        block.foreign_state.append(ContinuationState(delta.provider, delta.kind, delta.data))
+        if slot in self._latest:
+            self._changed.add(self._latest[slot])
+            self._is_due = True
+
+    def pack(self) -> str:
+        """What changed, as one string for the client to send back. Empty if nothing is due."""
+        if not self._is_due:
+            return ""
+        outlines = {at: _outline(self._blocks[at]) for at in sorted(self._changed)}
+        self._changed = {at for at in self._changed if _may_grow(self._blocks[at])}
+        self._is_due = False
+        return pack_state(self._format.make_id()[:8], outlines)
+
+    def unpacked(self) -> Iterator[tuple[ContinuationState, int | None]]:
+        """The state that still awaits `pack`, with its slot."""
+        if self._is_due:
+            for at in sorted(self._changed):
+                block = self._blocks[at]
+                yield from ((state, block.slot) for state in block.foreign_state)
+
+
+def _is_placeholder(block: Block) -> bool:
+    """Whether a block only holds state that came before its slot's content."""
+    return block.kind == "thinking" and not block.fragments
+
+
+def _may_grow(block: Block) -> bool:
+    return not block.closed and block.kind in ("text", "refusal", "thinking")
+
+
+def _outline(block: Block) -> PartOutline:
+    state = block.foreign_state
+    if block.kind == "thinking":
+        return PartOutline("thinking", state, text=block.text)
+    if block.kind == "call":
+        return PartOutline("call", state, name=block.call.name or "")
+    if block.kind in ("text", "refusal"):
+        return PartOutline("text", state, length=len(block.text) if block.closed else None)
+    return PartOutline("message" if block.kind == "server" else "media", state)
