@@ -88,8 +88,17 @@ def survives_writing(subject: Subject, case: Case) -> list[Finding]:
     body, losses = subject.write(case, answer_to(subject, case)["events"])
     keys = ("outcome", "text") if losses else ("outcome", *_CONTENT)
     expect = {key: case.expect[key] for key in keys if key in case.expect}
+    if "tool_calls" in expect:
+        expect["tool_calls"] = [_without_stand_in_id(call) for call in expect["tool_calls"]]
     written = replace(case, body=body, expect=expect)
     return [replace(finding, sent=written) for finding in as_expected(subject, written)]
+
+
+def _without_stand_in_id(call: dict[str, object]) -> dict[str, object]:
+    """A writer gives a call that had no id one that is unique across turns."""
+    if re.fullmatch(r"tool_call_\d+", str(call.get("id"))):
+        return {key: value for key, value in call.items() if key != "id"}
+    return call
 
 
 def error_frame(case: Case) -> tuple[int, bytes] | None:
