@@ -1,11 +1,14 @@
 """A source over aiohttp, which costs far less a read than httpx. It needs asyncio."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from time import monotonic
 from typing import Self
 
 from lmwire import PreparedRequest, Provider, TransportError
-from lmwire_adapters.sources.endpoint import CONNECT_TIMEOUT, IDLE_TIMEOUT, HttpSource
+from lmwire_adapters.sources.compression import adecompressed
+from lmwire_adapters.sources.endpoint import CONNECT_TIMEOUT, IDLE_TIMEOUT, ApiKey, HttpSource
 from lmwire_adapters.sources.loop_local import LoopLocal
 from lmwire_adapters.sources.protocol import Head
 
@@ -29,7 +32,7 @@ class AiohttpSource(HttpSource):
         provider: str | Provider,
         *,
         base_url: str | None = None,
-        api_key: str | None = None,
+        api_key: ApiKey | None = None,
         session: aiohttp.ClientSession | None = None,
         connect_timeout: float | None = None,
         idle_timeout: float | None = None,
@@ -52,22 +55,32 @@ class AiohttpSource(HttpSource):
     async def aopen(
         self, prepared: PreparedRequest
     ) -> AsyncIterator[tuple[Head, AsyncIterator[bytes]]]:
+        """Send the request on entry, and let go of the connection on exit."""
+        key = await self._awaited_key()
         session = self._session or await self._own.get()
         signs = (
             getattr(session, "_middlewares", None) or self.provider.key_header in session.headers
         )
-        async with session.request(
-            prepared.method,
-            URL(self._url(prepared), encoded=True),  # as it is, since signatures cover the path
-            headers=self._headers(prepared, bool(signs)),
-            data=prepared.body,
-            timeout=self._timeout,
-            allow_redirects=False,
-            raise_for_status=False,
-        ) as response:
-            yield Head(response.status, response.headers), _reads(response.content)
+        with self._attempt(prepared, key, bool(signs)) as headers:
+            async with session.request(
+                prepared.method,
+                URL(self._url(prepared), encoded=True),  # as it is: signatures cover the path
+                headers=headers,
+                data=prepared.body,
+                timeout=self._timeout,
+                allow_redirects=False,
+                raise_for_status=False,
+                auto_decompress=False,
+            ) as response:
+                body = _Body(response, self._timeout.sock_read)
+                try:
+                    reads = adecompressed(response.headers, body.reads())
+                    yield Head(response.status, response.headers), reads
+                finally:
+                    body.stop_timer()
 
     def explain(self, error: Exception) -> Exception:
+        """Turn aiohttp's exception into lmwire's, where it would say too much."""
         if isinstance(error, aiohttp.ClientResponseError):  # whose repr has the request's headers
             return TransportError(f"the server's reply is not HTTP: {error.message[:200]!r}")
         return error
@@ -83,12 +96,47 @@ class AiohttpSource(HttpSource):
         await self.aclose()
 
 
-async def _reads(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:
-    try:
-        while data := await content.readany():
-            yield data
-    except aiohttp.ClientError:
-        # When the connection breaks, aiohttp raises at once, ahead of what it has buffered.
-        if data := b"".join(getattr(content, "_buffer", ())):
-            yield data
-        raise
+class _Body:
+    """A response's reads, under an idle timeout.
+
+    aiohttp would cancel one timer and set another on every read. Here a read only notes the time,
+    and a single timer looks at that note when it is due.
+    """
+
+    def __init__(self, response: aiohttp.ClientResponse, idle_timeout: float | None) -> None:
+        self._content = response.content
+        self._waiting_since: float | None = None  # None while the consumer is busy
+        self._timer: asyncio.Handle | None = None
+        protocol = response.connection.protocol if response.connection else None
+        if idle_timeout and protocol is not None:
+            protocol.read_timeout = None
+            self._check_idle(idle_timeout)
+
+    async def reads(self) -> AsyncIterator[bytes]:
+        readany = self._content.readany
+        try:
+            self._waiting_since = monotonic()
+            while data := await readany():
+                self._waiting_since = None
+                yield data
+                self._waiting_since = monotonic()
+        except aiohttp.ClientError:
+            # When the connection breaks, aiohttp raises at once, ahead of what it has buffered.
+            if data := b"".join(getattr(self._content, "_buffer", ())):
+                yield data
+            raise
+
+    def stop_timer(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+
+    def _check_idle(self, timeout: float, second_look: bool = False) -> None:
+        loop, left = asyncio.get_running_loop(), timeout
+        if self._waiting_since is not None:
+            left -= monotonic() - self._waiting_since
+        if left > 0:
+            self._timer = loop.call_later(left, self._check_idle, timeout)
+        elif not second_look:  # if the loop was held up, data may have come in this very turn
+            self._timer = loop.call_soon(self._check_idle, timeout, True)
+        else:
+            self._content.set_exception(aiohttp.SocketTimeoutError(f"no data for {timeout:g} s"))

@@ -1,44 +1,76 @@
 """Where a request goes, and with which key: what the HTTP sources share."""
 
-import os
 import re
-from collections.abc import Iterable
-from urllib.parse import SplitResult, urlsplit
+from collections import deque
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import contextmanager, suppress
+from urllib.parse import SplitResult, parse_qsl
 
-from lmwire import NotConfiguredError, PreparedRequest, Provider, get_provider
+from lmwire import AuthError, NotConfiguredError, PreparedRequest, Provider, get_provider
+from lmwire_adapters.sources.compression import ACCEPT_ENCODING
+from lmwire_adapters.sources.environment import (
+    chosen_address,
+    extra_headers,
+    own_address,
+    split_url,
+    variable,
+)
+
+ApiKey = str | Callable[[], str] | Callable[[], Awaitable[str]]
 
 CONNECT_TIMEOUT = 10.0
 IDLE_TIMEOUT = 600.0  # reasoning models can be silent for minutes
-_PLACEHOLDER = re.compile(r"\{([\w|]+)(?::([^}]*))?\}")
+# Matches the name of a header or a query parameter whose value must be kept private.
+PRIVATE_NAME = re.compile("auth|cookie|key|secret|session|signature|token$", re.IGNORECASE)
 _SHORTEST_SECRET = 8  # shorter keys are stand-ins, such as "EMPTY", that may occur in any text
 
 
 class HttpSource:
-    def __init__(self, provider: str | Provider, base_url: str | None, api_key: str | None) -> None:
+    """The part of a source that does not depend on the HTTP library."""
+
+    def __init__(
+        self, provider: str | Provider, base_url: str | None, api_key: ApiKey | None
+    ) -> None:
+        if not (api_key is None or isinstance(api_key, str) or callable(api_key)):
+            raise TypeError(f"api_key is a string or a function, not {type(api_key).__name__}")
         self.provider = get_provider(provider)
-        self._base = _split(base_url, "base_url") if base_url else _home(self.provider)
-        try:
-            self._at_home = not base_url or _origin(self._base) == _origin(_home(self.provider))
-        except NotConfiguredError:
-            self._at_home = False
-        self._given_key = api_key
+        if base_url:
+            self._base = split_url(base_url, "base_url")
+        else:
+            self._base = chosen_address(self.provider) or own_address(self.provider)
+        # Only the provider's own host is sure to need a key. It and the host that the environment
+        # names are the only ones that get a key or a header from the environment.
+        self._at_provider = self._is_at(own_address)
+        self._trusted = self._at_provider or self._is_at(chosen_address)
+        self._api_key = api_key
+        # A function may give a new key each time, and a server may echo any that it was sent.
+        self._keys_in_use: dict[object, str] = {}
+        self._last_keys: deque[str] = deque(maxlen=8)
         self.address = _origin(self._base)[1:]
 
     def __repr__(self) -> str:
-        return (
-            f"<{type(self).__name__} {self.provider.name} at {self.address[0]}:{self.address[1]}>"
-        )
+        host, port = self.address
+        return f"<{type(self).__name__} {self.provider.name} at {host}:{port}>"
 
     @property
     def secrets(self) -> list[str]:
-        found = (self._key(), self._base.password)
-        return [secret for secret in found if secret and len(secret) >= _SHORTEST_SECRET]
+        """The strings to mask in error messages and recordings, longest first."""
+        found = {*self._keys_in_use.copy().values(), *self._last_keys.copy(), self._base.password}
+        if isinstance(self._api_key, str):
+            found.add(self._api_key.strip())
+        elif self._api_key is None:
+            found.add(self._key_from_environment()[1])
+        for name, value in [*parse_qsl(self._base.query), *self._extra_headers().items()]:
+            if PRIVATE_NAME.search(name):
+                found.add(value.rpartition(" ")[2])  # without a scheme such as "Bearer"
+        secrets = [secret for secret in found if secret and len(secret) >= _SHORTEST_SECRET]
+        return sorted(secrets, key=len, reverse=True)
 
-    def _key(self) -> str | None:
-        """A key from the environment is for the provider's own host alone."""
-        if self._given_key is not None:
-            return self._given_key.strip()
-        return _variable(self.provider.key_variables) if self._at_home else None
+    def _is_at(self, find_address: Callable[[Provider], SplitResult | None]) -> bool:
+        with suppress(NotConfiguredError):
+            if address := find_address(self.provider):
+                return _origin(address) == _origin(self._base)
+        return False
 
     def _url(self, prepared: PreparedRequest) -> str:
         path, _, query = prepared.path.partition("?")
@@ -47,43 +79,95 @@ class HttpSource:
             query="&".join(filter(None, (self._base.query, query))),
         ).geturl()
 
-    def _headers(self, prepared: PreparedRequest, client_signs: bool) -> dict[str, str]:
+    def _given_key(self) -> object:
+        """The caller's key for one attempt. An async function's is still to be awaited."""
+        if not callable(self._api_key):
+            return self._api_key
+        with _blaming_the_key_function():
+            return self._api_key()
+
+    async def _awaited_key(self) -> object:
+        key = self._given_key()
+        if not isinstance(key, Awaitable):
+            return key
+        with _blaming_the_key_function():
+            return await key
+
+    @contextmanager
+    def _attempt(
+        self, prepared: PreparedRequest, key: object, client_signs: bool
+    ) -> Iterator[dict[str, str]]:
+        """Yields the headers of one attempt, whose key stays in `secrets` while it lasts."""
+        headers = self._extra_headers()
+        for name, value in prepared.headers.items():
+            if name.endswith("-beta") and name in headers:  # a list, which both may add to
+                value = f"{headers[name]},{value}"
+            headers[name] = value
+        headers["accept-encoding"] = ACCEPT_ENCODING
+        if self._api_key is None:
+            name, text = self._key_from_environment()
+        else:
+            name, text = self.provider.key_header, self._checked(key)
+        if text:
+            headers.pop(name.lower(), None)
+            headers[name] = f"Bearer {text}" if name.lower() == "authorization" else text
+        elif not (client_signs or name.lower() in headers or "authorization" in headers):
+            self._refuse_if_a_key_is_needed()
+        _check_values(headers)
+        attempt = object()
+        self._keys_in_use[attempt] = text
+        try:
+            yield headers
+        finally:
+            self._last_keys.append(text)  # a failure may be reported after the attempt has ended
+            del self._keys_in_use[attempt]
+
+    def _checked(self, key: object) -> str:
+        if isinstance(key, Awaitable):
+            if isinstance(key, Coroutine):
+                key.close()  # or Python warns that it was never awaited
+            raise NotConfiguredError("an async api_key function needs stream(), not stream_sync()")
+        if not isinstance(key, str):
+            raise NotConfiguredError(f"the api_key function returned {type(key).__name__}, not str")
+        return key.strip()
+
+    def _extra_headers(self) -> dict[str, str]:
+        return extra_headers(self.provider) if self._trusted else {}
+
+    def _key_from_environment(self) -> tuple[str, str]:
+        """The header's name and the key, which is empty if there is none for this address."""
         provider = self.provider
-        if key := self._key():
-            if not (key.isascii() and key.isprintable()):
-                raise NotConfiguredError("the API key has characters that no header can carry")
-            bearer = provider.key_header.lower() == "authorization"
-            return {**prepared.headers, provider.key_header: f"Bearer {key}" if bearer else key}
-        if self._at_home and provider.key_variables and not client_signs:
-            names = " or ".join(provider.key_variables)
+        if self._trusted:
+            if key := variable(provider.key_variables):
+                return provider.key_header, key
+            if token := variable(provider.variables.tokens):
+                return "authorization", token
+        return provider.key_header, ""
+
+    def _refuse_if_a_key_is_needed(self) -> None:
+        provider = self.provider
+        if self._at_provider and provider.key_variables:
+            names = " or ".join(provider.key_variables + provider.variables.tokens)
             raise NotConfiguredError(f"{provider.name} needs a key: set {names}, or pass api_key")
-        return prepared.headers
 
 
-def _home(provider: Provider) -> SplitResult:
-    """The row's own address, filled in from the environment. Raises if it has none."""
-    need = f"{provider.name} needs an address: pass base_url"
-
-    def fill(found: re.Match[str]) -> str:
-        if value := _variable(found[1].split("|")) or found[2]:
-            return value.rstrip("/")
-        raise NotConfiguredError(f"{need} or set {found[1]}")
-
-    if provider.base_url is None:
-        raise NotConfiguredError(need)
-    url = _split(_PLACEHOLDER.sub(fill, provider.base_url), provider.base_url)
-    return url._replace(netloc=provider.hosts.get(url.netloc, url.netloc))
+@contextmanager
+def _blaming_the_key_function() -> Iterator[None]:
+    """Otherwise its exception would be reported as the network's."""
+    try:
+        yield
+    except Exception as error:
+        # Its text is left to the cause: it may quote a credential that `secrets` does not know.
+        raise AuthError(f"the api_key function raised {type(error).__name__}") from error
 
 
-def _variable(names: Iterable[str]) -> str | None:
-    return next(filter(None, (os.environ.get(name, "").strip() for name in names)), None)
-
-
-def _split(url: str, origin: str) -> SplitResult:
-    parts = urlsplit(url.strip())
-    if parts.scheme not in ("http", "https") or not parts.hostname:
-        raise NotConfiguredError(f"{origin} must begin with http:// or https:// and name a host")
-    return parts
+def _check_values(headers: dict[str, str]) -> None:
+    """The HTTP libraries would refuse these too, but with the value in their message."""
+    for name, value in headers.items():
+        if not (value.isascii() and value.isprintable()):
+            raise NotConfiguredError(
+                f"the value for {name} has characters that no header can carry"
+            )
 
 
 def _origin(url: SplitResult) -> tuple[str, str, int]:

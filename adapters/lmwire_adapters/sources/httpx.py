@@ -1,5 +1,6 @@
 """A source over httpx or httpx2, sync and async."""
 
+import os
 import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -10,7 +11,9 @@ import httpx
 
 import lmwire
 from lmwire import PreparedRequest, Provider
-from lmwire_adapters.sources.endpoint import CONNECT_TIMEOUT, IDLE_TIMEOUT, HttpSource
+from lmwire_adapters.sources.compression import adecompressed, decompressed
+from lmwire_adapters.sources.endpoint import CONNECT_TIMEOUT, IDLE_TIMEOUT, ApiKey, HttpSource
+from lmwire_adapters.sources.httpx_sockets import AsyncCloser, SyncBody
 from lmwire_adapters.sources.loop_local import LoopLocal
 from lmwire_adapters.sources.protocol import Head
 
@@ -22,18 +25,6 @@ def _client_options() -> dict[str, Any]:
     return {"verify": httpx.create_ssl_context(), "limits": limits}
 
 
-class _Closer:
-    """A trace hook. httpx leaves the socket open when asyncio cancels its own cleanup."""
-
-    socket: Any = None
-
-    async def __call__(self, event: str, info: dict[str, Any]) -> None:
-        if event == "connection.connect_tcp.complete":
-            self.socket = info["return_value"]
-        elif event == "http11.response_closed.failed" and self.socket is not None:
-            await self.socket.aclose()
-
-
 class HttpxSource(HttpSource):
     """Reuse it: it keeps its connections. A `client` that is passed in stays yours to close."""
 
@@ -42,14 +33,14 @@ class HttpxSource(HttpSource):
         provider: str | Provider,
         *,
         base_url: str | None = None,
-        api_key: str | None = None,
+        api_key: ApiKey | None = None,
         client: Any = None,
         connect_timeout: float | None = None,
         idle_timeout: float | None = None,
     ) -> None:
         super().__init__(provider, base_url, api_key)
         self._client = client
-        self._own: httpx.Client | None = None
+        self._own: dict[int, httpx.Client] = {}  # by process, since a fork may copy a held lock
         self._own_async = LoopLocal(
             lambda: httpx.AsyncClient(**_client_options()), httpx.AsyncClient.aclose
         )
@@ -65,31 +56,43 @@ class HttpxSource(HttpSource):
 
     @contextmanager
     def open(self, prepared: PreparedRequest) -> Iterator[tuple[Head, Iterator[bytes]]]:
-        if self._client is None and self._own is None:
-            self._own = httpx.Client(**_client_options())
-        client: Any = self._client or self._own
-        request = self._build(client, prepared, is_async=False)
-        response = client.send(request, stream=True, follow_redirects=False)
-        try:
-            yield Head(response.status_code, response.headers), response.iter_bytes()
-        finally:
-            response.close()
+        """Send the request on entry, and let go of the connection on exit.
+
+        Another thread may exit while a read is blocked, and that read then ends.
+        """
+        client = self._client or self._own_client()
+        with self._request(client, prepared, self._given_key(), is_async=False) as request:
+            response = client.send(request, stream=True, follow_redirects=False)
+            head = Head(response.status_code, response.headers)
+            body = SyncBody(response)
+            try:
+                if response.is_stream_consumed:  # by a hook or a mock, which has decoded it too
+                    yield head, response.iter_bytes()
+                else:
+                    yield head, decompressed(response.headers, body)
+            finally:
+                body.release()
 
     @asynccontextmanager
     async def aopen(
         self, prepared: PreparedRequest
     ) -> AsyncIterator[tuple[Head, AsyncIterator[bytes]]]:
+        """Send the request on entry, and let go of the connection on exit."""
+        key = await self._awaited_key()
         client = self._client or await self._own_async.get()
-        request = self._build(client, prepared, is_async=True)
-        request.extensions["trace"] = closer = _Closer()
-        response = await client.send(request, stream=True, follow_redirects=False)
-        closer.socket = response.extensions.get("network_stream")
-        try:
-            yield Head(response.status_code, response.headers), response.aiter_bytes()
-        finally:
-            await response.aclose()
+        with self._request(client, prepared, key, is_async=True) as request:
+            response = await AsyncCloser().send(client, request)
+            head = Head(response.status_code, response.headers)
+            try:
+                if response.is_stream_consumed:
+                    yield head, response.aiter_bytes()
+                else:  # `stream` is what `aiter_raw` reads, without a generator in between
+                    yield head, adecompressed(response.headers, aiter(response.stream))
+            finally:
+                await response.aclose()
 
     def explain(self, error: Exception) -> Exception:
+        """Turn httpx's timeouts into lmwire's."""
         library = httpx if self._client is None else _library(self._client)
         if isinstance(error, library.TimeoutException):
             return lmwire.TimeoutError(f"{type(error).__name__} at {self.address[0]}")
@@ -97,11 +100,11 @@ class HttpxSource(HttpSource):
 
     def close(self) -> None:
         """Close the connections of the source's own sync client."""
-        own, self._own = self._own, None
-        if own is not None:
+        if own := self._own.pop(os.getpid(), None):
             own.close()
 
     async def aclose(self) -> None:
+        """Close the connections of the source's own clients."""
         self.close()
         await self._own_async.aclose()
 
@@ -117,7 +120,17 @@ class HttpxSource(HttpSource):
     async def __aexit__(self, *exception: object) -> None:
         await self.aclose()
 
-    def _build(self, client: Any, prepared: PreparedRequest, is_async: bool) -> Any:
+    def _own_client(self) -> httpx.Client:
+        process = os.getpid()
+        # If two threads race, both get the first one's client. The other has no connection yet.
+        return self._own.get(process) or self._own.setdefault(
+            process, httpx.Client(**_client_options())
+        )
+
+    @contextmanager
+    def _request(
+        self, client: Any, prepared: PreparedRequest, key: object, is_async: bool
+    ) -> Iterator[Any]:
         if hasattr(client, "aclose") != is_async:
             need = "stream() needs an AsyncClient" if is_async else "stream_sync() needs a Client"
             raise lmwire.NotConfiguredError(f"{need}, not this {type(client).__name__}")
@@ -126,13 +139,14 @@ class HttpxSource(HttpSource):
             or client.event_hooks["request"]
             or self.provider.key_header in client.headers
         )
-        return client.build_request(
-            prepared.method,
-            self._url(prepared),
-            headers=self._headers(prepared, bool(signs)),
-            content=prepared.body,
-            timeout=self._timeout,
-        )
+        with self._attempt(prepared, key, bool(signs)) as headers:
+            yield client.build_request(
+                prepared.method,
+                self._url(prepared),
+                headers=headers,
+                content=prepared.body,
+                timeout=self._timeout,
+            )
 
 
 def _library(client: object) -> Any:

@@ -3,24 +3,28 @@
 Beside `provider` and one way to open, a source may have:
 
 - `prepare(request, stream)`, to stand in for `lmwire.prepare`;
-- `secrets`, strings to mask in error messages and recordings;
+- `secrets`, the strings to mask in error messages and recordings;
 - `explain(error)`, to turn its client's exception into an LMWireError;
 - `address`, a (host, port) for spans;
-- `retryable = False`, if a second attempt can only go the same way.
+- `retryable = False`, if it always returns the same bytes, as a file does;
+- `blocking = False`, if its sync reads never wait, so that the driver needs no thread to time them.
 """
 
 import base64
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
-from lmwire import Message, PreparedRequest, Provider, Request, UnsupportedFeatureError, prepare
-from lmwire.vocabulary.parts import MediaPart, ToolResultPart
+from lmwire import PreparedRequest, Provider, Request, UnsupportedFeatureError, prepare
+from lmwire.vocabulary.media_paths import LoadedPath, replace_paths
+from lmwire.vocabulary.parts import MediaPart
 
 
 class Head(NamedTuple):
+    """The status and the headers of a response."""
+
     status: int
     headers: Mapping[str, str]
 
@@ -31,6 +35,8 @@ class _Source(Protocol):
 
 
 class SyncSource(_Source, Protocol):
+    """What `stream_sync` reads from."""
+
     def open(
         self, prepared: PreparedRequest, /
     ) -> AbstractContextManager[tuple[Head, Iterator[bytes]]]:
@@ -38,6 +44,8 @@ class SyncSource(_Source, Protocol):
 
 
 class AsyncSource(_Source, Protocol):
+    """What `stream` reads from."""
+
     def aopen(
         self, prepared: PreparedRequest, /
     ) -> AbstractAsyncContextManager[tuple[Head, AsyncIterator[bytes]]]:
@@ -47,6 +55,7 @@ class AsyncSource(_Source, Protocol):
 def prepare_for(
     source: SyncSource | AsyncSource, request: Request, stream: bool
 ) -> PreparedRequest:
+    """The HTTP request for this source, with any media that is given by path read in."""
     if own := getattr(source, "prepare", None):
         prepared: PreparedRequest = own(request, stream)
         return prepared
@@ -54,23 +63,21 @@ def prepare_for(
         return prepare(source.provider, request, stream=stream)
     except UnsupportedFeatureError:
         # The core refuses media given by path, since it reads no files.
-        if (inlined := _inline(request)) == request:
+        if (inlined := replace_paths(request, _read_file)) is request:
             raise
     return prepare(source.provider, inlined, stream=stream)
 
 
 def explained(source: object, error: Exception) -> Exception:
+    """The source's own account of an exception that it raised, if it has one."""
     return source.explain(error) if hasattr(source, "explain") else error
 
 
-def _inline(value: Any) -> Any:
-    if isinstance(value, MediaPart) and value.path is not None:
-        with open(value.path, "rb") as file:
-            return replace(value, path=None, data=base64.b64encode(file.read()).decode())
-    if isinstance(value, Request):
-        return replace(value, messages=_inline(value.messages), system=_inline(value.system))
-    if isinstance(value, Message):
-        return replace(value, parts=_inline(value.parts))
-    if isinstance(value, ToolResultPart):
-        return replace(value, content=_inline(value.content))
-    return tuple(map(_inline, value)) if isinstance(value, tuple) else value
+def _read_file(part: MediaPart, path: str) -> MediaPart:
+    if isinstance(path, LoadedPath):
+        raise UnsupportedFeatureError(
+            f"the request names the local file {path!r}, and was loaded with from_dict. "
+            "If you trust its author with your files, load it with read_files=True"
+        ) from None
+    with open(path, "rb") as file:
+        return replace(part, path=None, data=base64.b64encode(file.read()).decode())

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from lmwire.vocabulary.events import Delta, StreamDeltaEvent, StreamEvent, TextDelta, ToolCallDelta
+from lmwire.vocabulary.media_paths import LoadedPath, mark_loaded, replace_paths
 from lmwire.vocabulary.message import Message
 from lmwire.vocabulary.parts import CitationPart, ContinuationState, Part
 from lmwire.vocabulary.request import Config, Request, Tool
@@ -39,6 +40,8 @@ def to_dict(value: Struct, *, provider_data: bool = False) -> dict[str, Any]:
             continue
         if type(item) is tuple:
             item = [to_dict(each) if isinstance(each, Struct) else each for each in item]
+        elif type(item) is LoadedPath:
+            item = str(item)
         result[name] = item
     if kind is Response and not provider_data:
         result.pop("provider_data", None)
@@ -60,18 +63,25 @@ def _layout(kind: type[Struct]) -> tuple[object, list[tuple[str, tuple[object, .
 
 
 @overload
-def from_dict(data: Mapping[str, Any]) -> Any: ...
+def from_dict(data: Mapping[str, Any], *, read_files: bool = False) -> Any: ...
 @overload
-def from_dict(data: Mapping[str, Any], kind: type[T]) -> T: ...
-def from_dict(data: Mapping[str, Any], kind: Any = None) -> Any:
-    """Read back what `to_dict` wrote. Without `kind`, the keys say what it is."""
+def from_dict(data: Mapping[str, Any], kind: type[T], *, read_files: bool = False) -> T: ...
+def from_dict(data: Mapping[str, Any], kind: Any = None, *, read_files: bool = False) -> Any:
+    """Read back what `to_dict` wrote. Without `kind`, the keys say what it is.
+
+    Media that is given by `path` keeps its path, but the drivers refuse to read and send that file
+    unless `read_files` is true.
+    """
     if not isinstance(data, Mapping):
         raise TypeError(f"from_dict takes a mapping first, not {type(data).__name__}")
     kind = kind or _recognise(data)
     try:
-        return msgspec.convert({"id": None, **data} if kind is Response else data, kind)
+        value = msgspec.convert({"id": None, **data} if kind is Response else data, kind)
     except msgspec.ValidationError as error:
         raise ValueError(f"not canonical JSON: {error}") from None
+    if read_files or kind is StreamDeltaEvent:
+        return value
+    return replace_paths(value, mark_loaded)
 
 
 def _recognise(data: Mapping[str, Any]) -> Any:

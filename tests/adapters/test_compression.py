@@ -1,0 +1,80 @@
+"""Content encodings, which are undone a bounded piece at a time."""
+
+import gzip
+import tracemalloc
+import zlib
+
+import httpx
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lmwire import Limits
+from lmwire_adapters import Head
+from lmwire_adapters.aiohttp import AiohttpSource
+from lmwire_adapters.httpx import HttpxSource
+from lmwire_adapters.sources.compression import decompressed
+from tests.adapters.fakes import consume, http_server
+from tests.support import chat_reads, sliced
+
+BODY = b"".join(chat_reads("Low", " tide"))
+PACKERS = [
+    ("gzip", gzip.compress),
+    ("GZIP, identity", lambda data: gzip.compress(data[:9]) + gzip.compress(data[9:])),
+    ("deflate", zlib.compress),
+    ("deflate", lambda data: zlib.compress(data, wbits=-15)),
+    ("utf-8", bytes),
+]
+
+
+@pytest.fixture(
+    params=[("sync", HttpxSource), ("asyncio", HttpxSource), ("asyncio", AiohttpSource)]
+)
+def ask(request):
+    world, make = request.param
+
+    def ask(encoding, body, **options):
+        with http_server([Head(200, {"content-encoding": encoding}), body]) as server:
+            handle, _ = consume(world, make("vllm", base_url=server.url), retries=0, **options)
+        assert server.requests[0][1]["accept-encoding"] == "gzip, deflate"
+        return handle
+
+    return ask
+
+
+@given(st.sampled_from(PACKERS), st.sampled_from([0, 1, 65_536, 131_073]), st.integers(1, 400))
+def test_any_slicing_gives_the_same_bytes(packer, length, size):
+    (encoding, pack), data = packer, (BODY * 2000)[:length]
+    pieces = list(decompressed({"content-encoding": encoding}, iter(sliced(pack(data), size))))
+    assert b"".join(pieces) == data and all(len(piece) <= 65_536 for piece in pieces)
+
+
+def test_a_small_body_cannot_take_much_memory(ask):
+    bomb = gzip.compress(b"data: ") + gzip.compress(b" " * (1 << 20)) * 200
+    ask("gzip", gzip.compress(BODY))  # so that imports are not counted
+    tracemalloc.start()
+    try:
+        handle = ask("gzip", bomb, limits=Limits(frame_bytes=1 << 20))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert handle.state == "failed" and peak < 10 << 20
+
+
+@pytest.mark.parametrize("encoding", ["br", "zstd", "gzip, gzip"])
+def test_an_encoding_that_was_not_offered_is_named(ask, encoding):
+    error = ask(encoding, b"\1\2\3").error
+    assert f"encoded as {encoding}" in error.message and not error.retryable
+
+
+def test_a_damaged_body_is_a_transport_failure(ask):
+    assert ask("gzip", b"not gzip").error.code == "transport"
+
+
+def test_a_body_that_a_hook_has_read_is_decoded_once():
+    with (
+        http_server([Head(200, {"content-encoding": "gzip"}), gzip.compress(BODY)]) as server,
+        httpx.Client(event_hooks={"response": [httpx.Response.read]}) as client,
+    ):
+        source = HttpxSource("vllm", base_url=server.url, client=client)
+        assert consume("sync", source)[1] == ["Low", " tide"]
