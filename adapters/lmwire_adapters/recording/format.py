@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from lmwire import Adaptation, Config, Failure, Message, Request
+from lmwire import Adaptation, Config, Failure, Message, Request, StreamMachine
 from lmwire.kit.framing.choose import BOM
 from lmwire_adapters.recording.raw_body import split_head
 from lmwire_adapters.recording.recognise import recognise
@@ -15,6 +15,7 @@ from lmwire_adapters.sources.protocol import Head
 
 VERSION = 1
 MARK = "lmwire_recording"
+FIRST_LINE = b'{"%s":%d}\n' % (MARK.encode(), VERSION)
 
 
 class Line(Struct, tag_field="type", omit_defaults=True):
@@ -138,5 +139,15 @@ def _apply(exchange: Exchange, line: HeadLine | ReadLine | EndLine) -> None:
         exchange.reads.append((line.at, line.base64 or line.text.encode()))
     elif line.how == "error":
         exchange.failure = Failure.of(line.code, line.message)
-    elif line.how == "eof":
+    elif line.how == "eof" or _has_terminator(exchange):
         exchange.failure = None
+
+
+def _has_terminator(exchange: Exchange) -> bool:
+    """Whether the answer was whole when it was closed: only then does it survive a failure."""
+    machine = StreamMachine(exchange.dialect, exchange.reading_request())
+    machine.start()
+    machine.receive_head(*exchange.head or (200, {}))
+    machine.receive(exchange.body)
+    machine.abort(_UNFINISHED.exception())
+    return machine.state == "done"

@@ -1,30 +1,20 @@
 """A source that writes down what another one does, as it goes."""
 
 import os
-import re
 import threading
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import aclosing, asynccontextmanager, closing, contextmanager
-from itertools import count
-from pathlib import Path
-from typing import Any
+import warnings
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from typing import Any, Self
 
 import msgspec
 
 from lmwire import Failure, PreparedRequest, Request, get_provider
-from lmwire_adapters.recording.format import (
-    MARK,
-    VERSION,
-    EndLine,
-    HeadLine,
-    Line,
-    ReadLine,
-    RequestLine,
-)
+from lmwire_adapters.recording.file import Appender, RecordingFile
+from lmwire_adapters.recording.format import EndLine, HeadLine, Line, ReadLine, RequestLine
+from lmwire_adapters.recording.masking import Masker
 from lmwire_adapters.sources.protocol import AsyncSource, Head, SyncSource, explained, prepare_for
-
-_PRIVATE = re.compile("auth|cookie|key|secret|session|signature|token$|organization|project", re.I)
 
 
 class _Noted(PreparedRequest, frozen=True, kw_only=True):
@@ -34,131 +24,167 @@ class _Noted(PreparedRequest, frozen=True, kw_only=True):
 
 
 class Record:
-    """Wraps any source. The file is replaced when the first stream opens, and holds them all."""
+    """A source that wraps another and writes each of its streams to a file, for `Replay`.
+
+    The first stream replaces an older recording. Any number of threads, processes and Records may
+    write to one file at once. If a write fails, the stream goes on unrecorded, a RuntimeWarning
+    says so, and `error` holds the OSError.
+    """
 
     def __init__(self, source: SyncSource | AsyncSource, path: str | os.PathLike[str]) -> None:
         self.provider = source.provider
+        self.error: OSError | None = None
         self._source: Any = source
-        self._path = Path(path)
-        self._numbers = count()
-        self._lock = threading.Lock()
-        self._mode = "wb"
+        self._file = RecordingFile(path)
 
     def __getattr__(self, name: str) -> Any:
-        if name in ("secrets", "address", "retryable", "explain"):
+        if name in ("secrets", "address", "retryable", "blocking", "explain"):
             return getattr(self._source, name)
         raise AttributeError(name)
 
     def prepare(self, request: Request, stream: bool) -> PreparedRequest:
+        """The wrapped source's request. A path that cannot be written fails here, unsent."""
         p = prepare_for(self._source, request, stream)
-        self._path.open("ab").close()  # a path that cannot be written fails before anything is sent
+        self._file.check_writable()
         fields = p.method, p.path, p.headers, p.body, p.adaptations
         return _Noted(*fields, original=p, request=request, attempts=[])
 
     @contextmanager
     def open(self, prepared: Any) -> Iterator[tuple[Head, Iterator[bytes]]]:
-        def tee(reads: Iterator[bytes]) -> Any:
-            with take.reading():
-                for data in reads:
-                    yield take.read(data)
-
-        with self._take(prepared) as take, self._source.open(prepared.original) as (head, reads):
-            with closing(tee(reads)) as teed:
-                yield take.head(head), teed
+        """Open the wrapped source, and record what it gives."""
+        with self._recording(prepared) as tee, self._source.open(prepared.original) as opened:
+            head, reads = opened
+            try:
+                tee.begin(head, iter(reads))
+                yield head, tee
+            finally:
+                tee.end("closed")  # first, or a read that closing breaks would count as a failure
+                with suppress(ValueError):  # a generator that is blocked on another thread
+                    if hasattr(tee.reads, "close"):
+                        tee.reads.close()
 
     @asynccontextmanager
     async def aopen(self, prepared: Any) -> AsyncIterator[tuple[Head, AsyncIterator[bytes]]]:
-        async def tee(reads: Any) -> Any:
-            try:
-                with take.reading():
-                    async for data in reads:
-                        yield take.read(data)
-            finally:
-                if hasattr(reads, "aclose"):
-                    await reads.aclose()
-
-        with self._take(prepared) as take:
+        """Open the wrapped source, and record what it gives."""
+        with self._recording(prepared) as tee:
             async with self._source.aopen(prepared.original) as (head, reads):
-                async with aclosing(tee(reads)) as teed:
-                    yield take.head(head), teed
+                try:
+                    tee.begin(head, aiter(reads))
+                    yield head, tee
+                finally:
+                    tee.end("closed")
+                    if hasattr(tee.reads, "aclose"):
+                        await tee.reads.aclose()
 
     @contextmanager
-    def _take(self, prepared: _Noted) -> Iterator["_Take"]:
-        row, number = get_provider(self.provider), next(self._numbers)
-        take = _Take(number, self._write, self._source)
-        self._write(
-            RequestLine(
-                number,
-                row.name,
-                row.dialect,
-                prepared.request.model,
-                prepared.method,
-                prepared.path,
-                _public(prepared.headers),
-                _readable(prepared.body),
-                tuple(prepared.request.config.stop),
-                prepared.adaptations,
-                prepared.attempts[-1] if prepared.attempts else None,
-            )
-        )
-        prepared.attempts.append(number)
+    def _recording(self, prepared: _Noted) -> Iterator["_Tee"]:
+        appender = Appender(self._file)
+        tee = _Tee(prepared, self._source, appender)
         try:
-            yield take
+            yield tee
         except Exception as error:
-            take.fail(error)
+            tee.fail(error)
             raise
         finally:
-            take.end("closed")
-
-    def _write(self, line: Line) -> None:
-        text = _masked(msgspec.json.encode(line), self._source) + b"\n"
-        with self._lock, self._path.open(self._mode) as file:
-            opening = b'{"%s":%d}\n' % (MARK.encode(), VERSION) if self._mode == "wb" else b""
-            file.write(opening + text)
-            self._mode = "ab"
+            tee.end("closed")
+            appender.close()
+            if appender.error is not None:
+                self.error = appender.error
+                message = f"a stream was not recorded whole in {self._file.path}: {self.error}"
+                warnings.warn(message, RuntimeWarning, stacklevel=1)
 
 
-class _Take:
-    """One exchange's lines."""
+class _Tee:
+    """Passes on one exchange's reads, sync or async, and writes its lines.
 
-    def __init__(self, number: int, write: Callable[[Line], None], source: object) -> None:
-        self._number, self._write, self._source = number, write, source
-        self._secrets = _secrets(source)
+    The driver may end the exchange on one thread while another is in a read, hence the lock.
+    """
+
+    def __init__(self, prepared: _Noted, source: Any, appender: Appender) -> None:
+        self.reads: Any = None
+        self._prepared, self._source, self._appender = prepared, source, appender
+        # Writers that share a file cannot share a counter, so the number is drawn at random.
+        self._number = int.from_bytes(os.urandom(6))
         self._began = time.monotonic()
-        self._held = b""  # may be the start of a key, which a read's end has split
+        self._lock = threading.Lock()
+        self._masker: Masker | None = None
         self._ended = False
+        self._retry_of = prepared.attempts[-1] if prepared.attempts else None
+        prepared.attempts.append(self._number)
 
-    def head(self, head: Head) -> Head:
+    def begin(self, head: Head, reads: Any) -> None:
         status, headers = head
-        self._write(HeadLine(self._number, self._now(), status, _public(headers)))
-        return head
+        self.reads = reads
+        masker = self._start()
+        masker.in_error = status >= 300
+        self._write(HeadLine(self._number, self._now(), status, masker.headers(headers)))
 
-    def read(self, data: bytes) -> bytes:
-        text = _masked(self._held + data, self._source)
-        sizes = (n for s in self._secrets for n in range(1, len(s)) if text.endswith(s[:n]))
-        cut = len(text) - max(sizes, default=0)
-        self._held = text[cut:]
-        self._write_read(text[:cut])
-        return data
+    def __iter__(self) -> Self:
+        return self
 
-    @contextmanager
-    def reading(self) -> Iterator[None]:
+    def __next__(self) -> bytes:
         try:
-            yield
+            data = next(self.reads)
         except Exception as error:
             self.fail(error)
             raise
-        self.end("eof")
+        return self._note(data)
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> bytes:
+        try:
+            data = await anext(self.reads)
+        except Exception as error:
+            self.fail(error)
+            raise
+        return self._note(data)
 
     def fail(self, error: Exception) -> None:
-        failure = Failure.from_exception(explained(self._source, error))
-        self.end("error", failure.code, failure.message)
+        if isinstance(error, StopIteration | StopAsyncIteration):
+            self.end("eof")
+        else:
+            failure = Failure.from_exception(explained(self._source, error))
+            self.end("error", failure.code, failure.message)
 
     def end(self, how: str, code: str = "", message: str = "") -> None:
-        if not self._ended:
-            self._ended = True
-            self._write_read(self._held)
-            self._write(EndLine(self._number, self._now(), how, code, message))
+        with self._lock:
+            if not self._ended:
+                self._ended = True
+                masker = self._start()
+                self._write_read(masker.flush())
+                self._write(EndLine(self._number, self._now(), how, code, masker.text(message)))
+
+    def _note(self, data: bytes) -> bytes:
+        with self._lock:
+            if not self._ended:
+                self._write_read(self._start().feed(data))
+        return data
+
+    def _start(self) -> Masker:
+        """Write the request's line, once. Not sooner: a key from a function is not known yet."""
+        if self._masker is None:
+            self._masker = Masker(getattr(self._source, "secrets", ()))
+            line = msgspec.json.encode(self._request_line(self._masker))
+            self._appender.append(self._masker.content(line) + b"\n")
+        return self._masker
+
+    def _request_line(self, masker: Masker) -> RequestLine:
+        row, prepared = get_provider(self._source.provider), self._prepared
+        return RequestLine(
+            self._number,
+            row.name,
+            row.dialect,
+            prepared.request.model,
+            prepared.method,
+            prepared.path,
+            masker.headers(prepared.headers),
+            _readable(prepared.body),
+            tuple(prepared.request.config.stop),
+            prepared.adaptations,
+            self._retry_of,
+        )
 
     def _write_read(self, data: bytes) -> None:
         if not data:
@@ -168,25 +194,11 @@ class _Take:
         except UnicodeDecodeError:
             self._write(ReadLine(self._number, self._now(), base64=data))
 
+    def _write(self, line: Line) -> None:
+        self._appender.append(msgspec.json.encode(line) + b"\n")
+
     def _now(self) -> float:
         return round(time.monotonic() - self._began, 4)
-
-
-def _secrets(source: object) -> list[bytes]:
-    """Each also as the JSON writers that escape slashes would echo it."""
-    plain = [secret.encode() for secret in getattr(source, "secrets", ())]
-    return plain + [secret.replace(b"/", b"\\/") for secret in plain if b"/" in secret]
-
-
-def _masked(data: bytes, source: object) -> bytes:
-    for secret in _secrets(source):
-        data = data.replace(secret, b"[key]")
-    return data
-
-
-def _public(headers: Any) -> dict[str, str]:
-    pairs = ((name.lower(), value) for name, value in headers.items() if not _PRIVATE.search(name))
-    return {name: value.encode(errors="replace").decode() for name, value in pairs}
 
 
 def _readable(body: bytes) -> Any:

@@ -33,6 +33,7 @@ class Replay:
     ) -> None:
         self.exchanges = load(file, dialect and get_provider(dialect).dialect)
         self.provider = dialect or self.exchanges[0].dialect
+        self.blocking = pace
         self._pace = pace
         self._turns = cycle(self.exchanges)
 

@@ -1,0 +1,127 @@
+"""One source under threads, event loops and forks."""
+
+import asyncio
+import multiprocessing
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import httpx
+import httpx2
+import pytest
+
+from lmwire import PreparedRequest
+from lmwire_adapters import Record, Replay, complete
+from lmwire_adapters.aiohttp import AiohttpSource
+from lmwire_adapters.httpx import HttpxSource
+from lmwire_adapters.sources.loop_local import LoopLocal
+from tests.adapters.fakes import consume, http_server
+from tests.support import REQUEST, chat_reads
+
+READS = chat_reads("Low", " tide")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it forks")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("client", [lambda: None, httpx.Client, httpx2.Client])
+def test_a_forked_child_has_connections_of_its_own(client):
+    def ask():
+        assert consume("sync", source, retries=0)[1] == ["Low", " tide"]
+
+    with http_server(READS) as server:
+        source = HttpxSource("vllm", base_url=server.url, client=client())
+        ask()
+        child = multiprocessing.get_context("fork").Process(target=ask)
+        child.start()
+        child.join(20)
+        ask()
+    before, in_child, after = (request[3] for request in server.requests)
+    assert child.exitcode == 0 and before == after != in_child
+
+
+def test_each_threads_loop_keeps_its_client():
+    async def close(client):
+        client.append("closed")
+
+    async def use():
+        client = await clients.get()
+        for _ in range(5):
+            await asyncio.sleep(0)
+        return client == [] and await clients.get() is client
+
+    clients, usual = LoopLocal(list, close), sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(16) as pool:
+            assert all(pool.map(lambda _: asyncio.run(use()), range(400)))
+    finally:
+        sys.setswitchinterval(usual)
+
+
+@pytest.mark.parametrize("client", [lambda: None, httpx2.Client])
+@pytest.mark.parametrize("answer", [READS[:1], READS], ids=["half", "whole"])
+def test_exit_from_another_thread_ends_a_blocked_read(client, answer, tmp_path):
+    def read_on(reads):
+        with suppress(Exception):
+            next(reads)
+
+    file = tmp_path / "out.jsonl"
+    with http_server([b"".join(answer), "stall"]) as server:
+        source = Record(HttpxSource("vllm", base_url=server.url, client=client()), file)
+        with source.open(source.prepare(REQUEST, True)) as (_, reads):
+            next(reads)
+            worker = threading.Thread(target=read_on, args=(reads,), daemon=True)
+            worker.start()
+            worker.join(0.1)
+        worker.join(5)
+        assert not worker.is_alive() and server.client_left.wait(5)
+    handle = consume("sync", Replay(file))[0]
+    assert handle.state == ("done" if answer == READS else "failed")
+    assert '"how":"closed"' in file.read_text().splitlines()[-1]
+
+
+def test_a_task_cancelled_as_it_connects_leaves_no_socket_open():
+    async def cancel_after(turns, server):
+        streams = []
+
+        class Watched(httpx.AsyncHTTPTransport):
+            async def handle_async_request(self, request):
+                async def trace(event, info):
+                    await theirs(event, info)
+                    if event == "connection.connect_tcp.complete":
+                        streams.append(info["return_value"].get_extra_info("socket"))
+
+                theirs, request.extensions["trace"] = request.extensions["trace"], trace
+                return await super().handle_async_request(request)
+
+        async with httpx.AsyncClient(transport=Watched(verify=False)) as client:
+            source = HttpxSource("vllm", base_url=server.url, client=client)
+            task = asyncio.create_task(complete(REQUEST, source))
+            while not streams:
+                await asyncio.sleep(0)
+            for _ in range(turns):
+                await asyncio.sleep(0)
+            task.cancel()
+            await asyncio.wait([task])
+            await asyncio.sleep(0.01)
+            return streams[0].fileno()
+
+    with http_server(["stall"]) as server:
+        assert {asyncio.run(cancel_after(turns, server)) for turns in range(6)} == {-1}
+
+
+def test_a_slow_consumer_or_a_blocked_loop_is_not_an_idle_server():
+    async def read_slowly(server):
+        async with (
+            AiohttpSource("vllm", base_url=server.url, idle_timeout=0.3) as source,
+            source.aopen(PreparedRequest("POST", "", {}, b"{}")) as (_, reads),
+        ):
+            first = await anext(reads)
+            await asyncio.sleep(0.5)
+            asyncio.get_running_loop().call_later(0.02, time.sleep, 0.5)
+            return first + b"".join([data async for data in reads])
+
+    with http_server([b"a", 0.05, b"b", 0.6, b"c", 0.45, b"d"]) as server:
+        assert asyncio.run(read_slowly(server)) == b"abcd"
