@@ -14,6 +14,7 @@ class Row(NamedTuple):
     peers: dict
     agree: bool = True  # whether all must return the same result
     clock: object = time.process_time
+    most_rounds: int = 1000  # lower for a job that takes seconds
 
 
 def measure(row, rounds):
@@ -26,7 +27,7 @@ def measure(row, rounds):
     if rounds:
         gc.freeze()  # so that no contender pays for collecting the others' modules
     best = dict.fromkeys(contenders, float("inf"))
-    for _ in range(rounds):
+    for _ in range(min(rounds, row.most_rounds)):
         for name, job in contenders.items():
             gc.collect()
             began = row.clock()

@@ -20,8 +20,8 @@ def test_every_table():
         pytest.importorskip(peer)
     from tests.benchmarks.__main__ import TABLES
 
-    for _, rows in TABLES.values():
-        for row in rows():
+    for key, (_, rows) in TABLES.items():
+        for row in rows(streams=3, frames=2) if key == "pace" else rows():
             assert len(measure(row, rounds=0)) > 1
 
 
