@@ -10,6 +10,7 @@ from lmwire.errors import (
     BillingError,
     CheckError,
     ContextLengthError,
+    DialectError,
     Failure,
     InvalidRequestError,
     LimitError,
@@ -76,7 +77,7 @@ from lmwire.pipeline.guards.requirements import (
     Verdict,
 )
 from lmwire.pipeline.stop import apply_client_side_stop
-from lmwire.statechart import State
+from lmwire.statechart import Phase, State
 from lmwire.to_events import response_to_events
 from lmwire.vocabulary.events import (
     AudioDelta,
@@ -159,6 +160,7 @@ __all__ = [
     "DecodesAs",
     "Delta",
     "Dialect",
+    "DialectError",
     "DocumentPart",
     "ErrorDetail",
     "ErrorEvent",
@@ -185,6 +187,7 @@ __all__ = [
     "ParagraphChunking",
     "Part",
     "PartialJson",
+    "Phase",
     "PreparedRequest",
     "Provider",
     "ProviderError",

@@ -148,6 +148,14 @@ class StreamAssemblyError(LMWireError, code="stream_assembly"):
     """What arrived cannot be made into a Response without inventing something."""
 
 
+class ContradictionError(StreamAssemblyError):
+    """Raised by a reader: the response contradicts itself, so not even a partial can be trusted."""
+
+
+class DialectError(LMWireError, code="dialect_error"):
+    """A dialect's own code raised. That is a bug in it, and the exception is the `__cause__`."""
+
+
 class LimitError(LMWireError, code="limit"):
     """The stream went past one of the `Limits`."""
 

@@ -1,4 +1,9 @@
-"""The state machine: inputs in, a list of outputs out, and no IO."""
+"""The state machine for one response: inputs in, a list of outputs out, and no IO.
+
+This class decides nothing by itself. An input is looked up in `statechart.INPUTS`, whose action
+usually hands it to the pipeline. The pipeline's outputs carry milestones and in the end an ending,
+and each of those fires a row of `statechart.TABLE`.
+"""
 
 from __future__ import annotations
 
@@ -8,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from lmwire import spans
+from lmwire.base_stream import BaseStream
 from lmwire.dialects.providers import get_provider
 from lmwire.dialects.registry import get_dialect
 from lmwire.errors import Failure, MisuseError
@@ -15,39 +21,36 @@ from lmwire.kit.dialect import Dialect
 from lmwire.kit.provider import Provider
 from lmwire.kit.reading.failures import http_failure, with_head
 from lmwire.limits import DEFAULT_LIMITS, Limits
-from lmwire.outputs import (
-    CleanupWarningEvent,
-    CloseSource,
-    CompletedEvent,
-    ErrorEvent,
-    Output,
-    RunCheck,
-    StreamingDoneEvent,
-    Validation,
-)
-from lmwire.pipeline.guards.gate import Gate
-from lmwire.pipeline.pipeline import Passage
-from lmwire.statechart import FINAL, State, fire
-from lmwire.vocabulary.events import StreamEndEvent, StreamErrorEvent, StreamEvent
+from lmwire.outputs import CloseSource, Output, RunCheck, StreamingDoneEvent, Validation
+from lmwire.pipeline.guards.stage import GuardStage
+from lmwire.pipeline.pipeline import Pipeline, Progress
+from lmwire.pipeline.stage import Fault, Milestone
+from lmwire.statechart import CHART, FINAL, STATE_OF, WANTS_DATA, Phase, State
+from lmwire.vocabulary.events import StreamEndEvent
 from lmwire.vocabulary.request import Request
-from lmwire.vocabulary.response import Adaptation, Response, Usage
+from lmwire.vocabulary.response import Adaptation, Response
 
 if TYPE_CHECKING:
     from lmwire.pipeline.guards.chunking import Chunking
     from lmwire.pipeline.guards.requirements import RequirementLike
 
-_READING = (State.STARTED, State.STREAMING)
+Headers = Mapping[str, str] | Mapping[bytes, bytes] | Iterable[tuple[str | bytes, str | bytes]]
+
+ABORTED = Failure("aborted", "the stream was closed before it was finished")
 _ERROR_BODY_BYTES = 1 << 20
+_FAILING_TRIGGERS = {"rejected": "rejection", "aborted": "abort"}
+_READING = Phase.READING
 _CLOSE = CloseSource()
-_NO_USAGE = Usage()
 
 
-class StreamMachine:
+class StreamMachine(BaseStream):
     """One response, from its first byte to `done` or `failed`.
 
     Each input returns the outputs that it caused, in order. A provider's fault is an output.
     Only a call out of order raises (MisuseError), and it changes nothing.
     """
+
+    _chart = CHART
 
     def __init__(
         self,
@@ -61,250 +64,235 @@ class StreamMachine:
         adaptations: Sequence[Adaptation] = (),
         stream: bool = True,
         record_content: bool = False,
-        secrets: Sequence[str] = (),
+        secrets: Iterable[str] = (),
     ) -> None:
         if isinstance(provider, Dialect):
-            dialect, self._provider = provider, Provider(provider.name, provider.name)
+            dialect, row = provider, Provider(provider.name, provider.name)
         else:
-            self._provider = get_provider(provider)
-            dialect = get_dialect(self._provider.dialect)
-        self.request = request
-        self.state = State.IDLE
-        self.triggers: list[str] = []  # the statechart's, as they fired
-        self.response: Response | None = None
-        self.error: Failure | None = None
-        gated = chunking is not None or requirements or hold
-        self._gate = Gate(chunking, requirements, hold, limits) if gated else None
-        self._passage = Passage(dialect, request, adaptations, self._gate, limits, stream)
-        self._intake, self._out = self._passage.intake, self._passage.out
-        self._stream, self._record_content, self._secrets = stream, record_content, secrets
-        self._status: int | None = None
-        self._headers: dict[str, str] = {}
-        self._error_body: bytearray | None = None
-        self._has_bytes = self._announced = False
-        self._flowing = False  # content has begun, nothing has failed, and there is no cutter
+            row = get_provider(provider)
+            dialect = get_dialect(row.dialect)
+        super().__init__(row, request, record_content)
+        self.phase: Phase = Phase.IDLE
+        guards = None
+        if chunking is not None or requirements or hold:
+            guards = GuardStage(request.model, chunking, requirements, hold, limits)
+        self._pipeline = Pipeline(
+            dialect,
+            request,
+            guards,
+            adaptations=adaptations,
+            limits=limits,
+            stream=stream,
+            secrets=[secrets] if isinstance(secrets, str) else secrets,
+        )
+        self._stream = stream
+        self._status = 200
+        self._headers: Headers = ()
+        self._error_body = bytearray()
+
+    @property
+    def state(self) -> State:
+        """Where the response stands. `phase` is the nested state inside it."""
+        return STATE_OF[self.phase]
 
     @property
     def wants_data(self) -> bool:
-        """Whether to read on. False while checks are outstanding."""
-        return self.state in _READING and not (self._gate and self._gate.outstanding)
+        """Whether to read on. False while the checks need to catch up."""
+        return self.phase in WANTS_DATA
+
+    @property
+    def triggers(self) -> list[str]:
+        """The triggers that have changed `state`, in order. `path` has those of `phase` too."""
+        states = [*(STATE_OF[source] for source, _ in self.path), self.state]
+        return [step[1] for at, step in enumerate(self.path) if states[at] != states[at + 1]]
 
     @property
     def streaming_failures(self) -> list[Validation]:
-        return list(self._gate.streaming_failures) if self._gate else []
+        """The verdicts that rejected a chunk or a tool call."""
+        return self._pipeline.streaming_failures
 
     @property
     def final_validations(self) -> list[Validation]:
-        return list(self._gate.final_validations) if self._gate else []
+        """The verdicts of the final checks."""
+        return self._pipeline.final_validations
 
     def snapshot(self) -> Response:
         """What has been released so far, with the usage seen so far. Works in any state."""
-        judged = self.error is not None and self.error.code in ("rejected", "check_error")
-        return self.response or self._passage.snapshot(judged)
+        refused = self.error is not None and self.error.code in ("rejected", "check_error")
+        return self.response or self._pipeline.snapshot(refused)
+
+    def awaits(self, check: RunCheck) -> bool:
+        """Whether this machine asked for `check`, and still needs its verdict."""
+        return self.state not in FINAL and self._pipeline.awaits(check)
+
+    def run_check(self, check: RunCheck) -> Any:
+        """For drivers: call the check's function. What it returns may need awaiting."""
+        self._require(check)
+        return self._pipeline.run_check(check)
 
     # Inputs
 
     def start(self) -> list[Output]:
-        if self.state is not State.IDLE:
+        """Call this first, before connecting."""
+        if self.phase is not Phase.IDLE:
             raise MisuseError(f"start() was called in the state {self.state}")
-        self._fire("start")
+        self._move("start")
         return self._outputs()
 
-    def receive_head(
-        self, status: int, headers: Mapping[str, str] | Iterable[tuple[str, str]] = ()
-    ) -> list[Output]:
+    def receive_head(self, status: int, headers: Headers = ()) -> list[Output]:
         """Optional, and before any bytes. After a status other than 2xx, they are the error."""
-        if self.state is not State.STARTED or self._status is not None or self._has_bytes:
-            raise MisuseError("the head comes once, after start() and before any bytes")
-        pairs = headers.items() if isinstance(headers, Mapping) else headers
-        self._headers = {name.lower(): value for name, value in pairs}
-        self._status = status
-        if not 200 <= status < 300:
-            self._error_body = bytearray()
-        return []
+        return self._take("receive_head", status, headers)
 
     def receive(self, data: bytes) -> list[Output]:
         """The body's next bytes, sliced anyhow."""
-        if self._flowing and type(data) is bytes:
-            events = self._intake.feed(data)
-            if self._gate is not None or self._intake.fault is not None:
-                return self._flow(events)
-            self._passage.read.fold(events)  # the hottest path of all saves itself the call
-            return events  # type: ignore[return-value]
-        if not self._accepts("bytes"):
-            return []
-        data = data if type(data) is bytes else bytes(memoryview(data))
-        self._has_bytes = self._has_bytes or bool(data)
-        if self._error_body is None:
-            return self._advance(self._intake.feed(data))
-        self._error_body += data[: _ERROR_BODY_BYTES - len(self._error_body)]
-        return self.receive_eof() if len(self._error_body) == _ERROR_BODY_BYTES else []
+        # The fast path does what the table's row for this phase does, without looking it up.
+        if self.phase is _READING and type(data) is bytes:
+            outputs, eventful = self._pipeline.receive(data)
+            if not eventful:
+                return outputs
+            self._follow((outputs, eventful))
+            return self._outputs()
+        return self._take("receive", data if type(data) is bytes else bytes(memoryview(data)))
 
     def receive_frame(self, frame: object) -> list[Output]:
         """A frame that is already decoded into its dialect's `frame_type`."""
-        if not self._flowing and not self._accepts("a frame"):
-            return []
-        if not isinstance(frame, kind := self._intake.reader.frame_type):
+        if not isinstance(frame, kind := self._pipeline.frame_type):
             raise MisuseError(f"a frame of this dialect is a {kind.__module__}.{kind.__name__}")
-        self._has_bytes = True
-        events = self._intake.feed_frame(frame)
-        return self._flow(events) if self._flowing else self._advance(events)
+        return self._take("receive_frame", frame)
 
     def receive_eof(self) -> list[Output]:
         """The body has ended. Safe to repeat."""
-        if not self._accepts("the end of input"):
-            return []
-        if self._error_body is not None:
-            body = self._mask(self._error_body.decode(errors="replace"))
-            self._fail(http_failure(self._status or 0, self._headers, body))
-            return self._outputs()
-        return self._advance(self._intake.finish(), ended=True)
-
-    def run_check(self, check: RunCheck) -> Any:
-        """For drivers: call the check's function. What it returns may need awaiting."""
-        if self._gate is None:
-            raise MisuseError("this machine did not ask for that check")
-        return self._gate.run(check)
+        return self._take("receive_eof")
 
     def verdict(self, check: RunCheck, result: object) -> list[Output]:
         """Answer a check: with True, False, None, a Verdict, or the exception that it raised."""
-        if self.state in FINAL:
-            return []
-        if self._gate is None:
-            raise MisuseError("this machine did not ask for that check")
-        self._gate.verdict(check, result)
-        self._settle()
-        return self._outputs()
+        return self._take("verdict", check, result)
 
     def abort(self, error: BaseException | None = None) -> list[Output]:
         """The transport failed with `error`; or, with none, the caller gave up."""
-        if self.state in FINAL:
-            return []
         if error is None:
-            self._fail(Failure("aborted", "the stream was closed before it was finished"))
-        elif self.state is State.VALIDATING or self._intake.reader.terminated:
-            message = self._redact(Failure.from_exception(error).message)
-            return [CleanupWarningEvent(message), *self.receive_eof()]
-        elif self._error_body is not None:
-            return self.receive_eof()  # the status says more than the lost connection
-        else:
-            self._passage.break_off(Failure.from_exception(error))
-            self._settle(wait=False)
-        return self._outputs()
+            return self._take("give_up", Fault(ABORTED))
+        return self._take("transport_error", Fault(Failure.from_exception(error), error))
 
-    # From what the passage has found to the next state
+    def time_out(self, message: str = "the stream took too long") -> list[Output]:
+        """The caller's time is up. The stream fails as `timeout` at once, even amid checks."""
+        return self._take("time_out", Fault(Failure.of("timeout", message)))
 
-    def _accepts(self, what: str) -> bool:
-        if self.state is State.IDLE:
-            raise MisuseError(f"{what} came before start()")
-        return self.state in _READING and (self._gate is None or self._passage.failure is None)
+    # The actions of `statechart.INPUTS`
 
-    def _flow(self, events: list[StreamEvent]) -> list[Output]:
-        """`_advance` for the middle of a stream, where there is next to nothing to decide."""
-        if self._intake.fault is not None:
-            return self._advance(events)
-        self._passage.read.fold(events)
-        if self._gate is None:
-            return events  # type: ignore[return-value]
-        if not self._gate.feed(events):
-            return []
-        self._settle()
-        return self._outputs()
+    def _read_head(self, status: int, headers: Headers) -> None:
+        self._status = status
+        self._headers = list(headers.items() if hasattr(headers, "items") else headers)
+        self._move("body_begins" if 200 <= status < 300 else "error_status")
 
-    def _advance(self, events: list[StreamEvent], ended: bool = False) -> list[Output]:
-        passage = self._passage
-        if self.state is State.STARTED and self._intake.reader.frames:
-            self._fire("first_frame")
-        if not (events or ended or self._intake.fault):
-            return []
-        passage.advance(events, ended)
-        self._flowing = passage.has_content and passage.cutter is None
-        if passage.answer is not None:
-            self._fire("end_of_input")
-        self._settle()
-        return self._outputs()
+    def _skip_head(self, content: object) -> None:
+        if content != b"":
+            self._move("body_begins")
 
-    def _settle(self, wait: bool = True) -> None:
-        """Release what has passed, and finish if nothing is left to wait for."""
-        passage, gate = self._passage, self._gate
-        passage.release()
-        if failure := passage.failure:
-            self._flowing = False
-        if wait and gate is not None and gate.may_release_more:
-            return
-        if failure is not None:
-            self._fail(failure)
-        elif passage.answer is not None:
-            self._validate(passage.answer)
+    def _read_bytes(self, data: bytes) -> None:
+        self._follow(self._pipeline.receive(data))
 
-    def _validate(self, answer: Response) -> None:
-        gate, text = self._gate, answer.text
-        if not self._announced:
-            self._announced = True
-            self._out.append(StreamingDoneEvent("" if gate and gate.holding else text))
-            if gate is not None:
-                gate.check_finally(answer)
-                self._settle()
-                return
-        self.response = answer
-        self._fire("all_passed")
-        self._out.append(CompletedEvent("done", text))
+    def _read_frame(self, frame: object) -> None:
+        self._follow(self._pipeline.receive_frame(frame))
 
-    def _fail(self, failure: Failure) -> None:
-        code = failure.provider_code and self._redact(failure.provider_code)
-        self.error = replace(failure, message=self._redact(failure.message), provider_code=code)
-        # These rules say that what arrived cannot be trusted even in part.
-        void = failure.rule == "MAP-20" or (failure.rule, failure.code) == ("MAP-9", "provider")
-        partial = None if void or self._error_body is not None else self.snapshot()
-        self.error = with_head(replace(self.error, partial=partial), self._headers)
-        rejected = failure.code == "rejected" and self.state not in (State.IDLE, State.STARTED)
-        self._fire("rejection" if rejected else "abort" if failure.code == "aborted" else "error")
-        self._out.append(CompletedEvent(spans.outcome_of(failure), self.snapshot().text))
+    def _end_body(self, *_: Fault) -> None:
+        if self.phase is Phase.AWAITING_HEAD:
+            self._move("body_begins")
+        self._follow(self._pipeline.finish())
 
-    def _redact(self, message: str) -> str:
-        message = self._mask(message)  # first: a match inside a key would hide the rest from it
-        return self._gate.redact(message) if self._gate else message
+    def _read_error_body(self, data: bytes) -> None:
+        self._error_body += data[: _ERROR_BODY_BYTES - len(self._error_body)]
+        if len(self._error_body) == _ERROR_BODY_BYTES:
+            self._report_status()
 
-    def _mask(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, "[key]")
-        return text
+    def _report_status(self, *_: Fault) -> None:
+        body = self._error_body.decode(errors="replace")
+        failure = http_failure(self._status, _by_name(self._headers), body, self._pipeline.clean)
+        self._fail(Fault(failure, keeps_partial=False))
 
-    def _fire(self, trigger: str) -> None:
-        self.triggers.append(trigger)
-        fire(trigger, self)
+    def _take_verdict(self, check: RunCheck, result: object) -> None:
+        self._require(check)
+        self._follow(self._pipeline.verdict(check, result))
 
-    def _outputs(self) -> list[Output]:
-        outputs = self._out.copy()
-        self._out.clear()
-        return outputs
+    def _has_terminator(self, fault: Fault) -> bool:
+        return self._pipeline.is_terminated
 
-    # The statechart's actions
+    def _note_error(self, fault: Fault) -> None:
+        """The answer had ended, so this is only worth a warning, and only if the answer stands."""
+        self.warning = self.warning or self._pipeline.clean(fault.failure.message)
 
-    def _start_spans(self) -> None:
-        self._out += spans.starts(self._provider, self.request, self._stream, self._record_content)
+    def _interrupt(self, fault: Fault) -> None:
+        self._follow(self._pipeline.interrupt(fault))
+
+    def _abandon(self, fault: Fault) -> None:
+        self._follow(self._pipeline.abandon(fault))
+
+    def _fail(self, fault: Fault) -> None:
+        self.error = self._cleaned(fault.failure)  # first, since a snapshot depends on it
+        if fault.keeps_partial:
+            self.error = replace(self.error, partial=self.snapshot())
+        self.cause = fault.cause
+        self._move(_FAILING_TRIGGERS.get(self.error.code, "error"))
+
+    # The actions of `statechart.TABLE`. Those that begin and end the stream are BaseStream's.
+
+    def _start_generation_span(self) -> None:
+        provider, request = self._provider, self.request
+        start = spans.generation_start(provider, request, self._stream, self._record_content)
+        self._out.append(start)
 
     def _close_source(self) -> None:
-        self._flowing = False
         self._out.append(_CLOSE)
 
     def _end_generation_span(self) -> None:
-        seen = self._passage.answer or (self.snapshot() if self._intake.started else None)
-        self._out.append(spans.generation_end(seen, self.error))
+        failure = self.error
+        if failure is None and self.phase is Phase.SETTLING:
+            assert self._pipeline.pending_failure is not None
+            failure = self._cleaned(self._pipeline.pending_failure)
+        self._out.append(spans.generation_end(self._pipeline.generation(), failure))
 
-    def _emit_end(self) -> None:
-        answer = self.response
-        assert answer is not None
-        usage = None if answer.usage == _NO_USAGE else answer.usage
-        end = StreamEndEvent(answer.finish_reason, usage, answer.provider_data, answer.unmapped)
-        self._out.append(end)
+    def _emit_text_done(self) -> None:
+        self._out.append(StreamingDoneEvent(self._pipeline.released_text()))
 
-    def _emit_error(self) -> None:
-        assert self.error is not None
-        self._out.append(StreamErrorEvent(self.error.detail()))
-        if self.error.code != "aborted":
-            self._out.append(ErrorEvent(self.error))
+    # Helpers
 
-    def _end_stream_span(self) -> None:
-        content = self.snapshot() if self._record_content else None
-        self._out.append(spans.stream_end(content, self.error))
+    def _follow(self, progress: Progress) -> None:
+        """Pass the pipeline's outputs on, and make a transition at each milestone and ending."""
+        outputs, eventful = progress
+        if not eventful:
+            self._out += outputs
+            return
+        for output in outputs:
+            kind = type(output)
+            if kind is Milestone:
+                self._move(output._value_)
+            elif kind is Fault:
+                self._fail(output)
+            elif kind is StreamEndEvent:
+                self.response, self.end = self._pipeline.response, output
+                self._move("all_passed")
+            else:
+                self._out.append(output)
+
+    def _require(self, check: RunCheck) -> None:
+        if not self._pipeline.awaits(check):
+            raise MisuseError("that check is not outstanding on this machine")
+
+    def _cleaned(self, failure: Failure) -> Failure:
+        """With what the head says of it, and without keys or text that a guard withholds."""
+        clean, failure = self._pipeline.clean, with_head(failure, _by_name(self._headers))
+        return replace(
+            failure,
+            message=clean(failure.message),
+            provider_code=failure.provider_code and clean(failure.provider_code),
+            request_id=failure.request_id and clean(failure.request_id),
+        )
+
+
+def _by_name(headers: Iterable[Any]) -> dict[str, str]:
+    """Header pairs as text, with names in lower case. h11 and ASGI give them as bytes."""
+
+    def text(value: str | bytes) -> str:
+        return value.decode("latin-1") if isinstance(value, bytes | bytearray) else str(value)
+
+    return {text(name).lower(): text(value) for name, value in headers}

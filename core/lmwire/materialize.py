@@ -5,9 +5,12 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
+from msgspec.structs import replace
+
 from lmwire.errors import Failure, StreamAssemblyError, StreamCleanupWarning
 from lmwire.pipeline.accumulator import Accumulator
 from lmwire.pipeline.coalescer import Coalescer
+from lmwire.pipeline.stage import Fault
 from lmwire.vocabulary.events import StreamDeltaEvent, StreamEvent
 from lmwire.vocabulary.parts import CitationPart, ToolCallPart
 from lmwire.vocabulary.request import Request
@@ -20,11 +23,10 @@ class StreamAccumulator:
     def __init__(self, request: Request) -> None:
         self.request = request
         self._accumulator = Accumulator(request.model)
-        self._unfolded: list[object] = []  # folding many at once is cheaper
 
     def push(self, event: object) -> None:
         """Take a canonical event. A machine's other outputs are passed over."""
-        self._unfolded.append(event)
+        self._accumulator.feed([event])
 
     def response(self) -> Response:
         """What has been pushed. Before an end event, its finish reason is "error".
@@ -32,20 +34,14 @@ class StreamAccumulator:
         Raises StreamAssemblyError, with the rest as `partial`, for a call that has no name or
         whose arguments are not whole.
         """
-        accumulator = self._folded()
-        result = accumulator.assemble(accumulator.end)
-        if isinstance(result, Failure):
-            raise result.exception()
+        result = self._accumulator.assemble()
+        if isinstance(result, Fault):
+            raise replace(result.failure, partial=self.snapshot()).exception()
         return result
 
     def snapshot(self) -> Response:
         """The response so far, less any call that is not whole. Never raises."""
-        return self._folded().snapshot()
-
-    def _folded(self) -> Accumulator:
-        self._accumulator.fold(self._unfolded)
-        self._unfolded.clear()
-        return self._accumulator
+        return self._accumulator.snapshot()
 
 
 class Materializer:

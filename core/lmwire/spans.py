@@ -59,14 +59,17 @@ def outcome_of(failure: Failure | None) -> Outcome:
     return "rejected" if failure.code == "rejected" else "failed"
 
 
-def starts(provider: Provider, request: Request, stream: bool, content: bool) -> list[SpanStart]:
+def stream_start(provider: Provider, request: Request) -> SpanStart:
+    return SpanStart("stream", f"stream {request.model}", _subject(provider, request))
+
+
+def generation_start(
+    provider: Provider, request: Request, stream: bool, content: bool
+) -> SpanStart:
     operation = "generate_content" if provider.dialect == "gemini" else "chat"
-    shared = {
-        "gen_ai.provider.name": provider.trace_name or provider.name,
-        "gen_ai.request.model": request.model,
-    }
     config = request.config
-    attributes: dict[str, Any] = {"gen_ai.operation.name": operation, **shared}
+    attributes: dict[str, Any] = _subject(provider, request)
+    attributes["gen_ai.operation.name"] = operation
     _copy_present(config, _SETTINGS, attributes)
     if stream:
         attributes["gen_ai.request.stream"] = True
@@ -78,10 +81,7 @@ def starts(provider: Provider, request: Request, stream: bool, content: bool) ->
         attributes["gen_ai.input.messages"] = json_text([_message(m) for m in request.messages])
         if request.system:
             attributes["gen_ai.system_instructions"] = json_text(_parts(as_parts(request.system)))
-    return [
-        SpanStart("stream", f"stream {request.model}", shared),
-        SpanStart("generation", f"{operation} {request.model}", attributes, "stream"),
-    ]
+    return SpanStart("generation", f"{operation} {request.model}", attributes, "stream")
 
 
 def generation_end(seen: Response | None, failure: Failure | None) -> SpanEnd:
@@ -115,6 +115,13 @@ def evaluation(result: Validation, broke: bool = False) -> SpanEvent:
     if result.reason:
         attributes["gen_ai.evaluation.explanation"] = result.reason
     return SpanEvent("stream", "gen_ai.evaluation.result", attributes)
+
+
+def _subject(provider: Provider, request: Request) -> dict[str, Any]:
+    return {
+        "gen_ai.provider.name": provider.trace_name or provider.name,
+        "gen_ai.request.model": request.model,
+    }
 
 
 def _end(span: SpanName, attributes: dict[str, Any], failure: Failure | None) -> SpanEnd:

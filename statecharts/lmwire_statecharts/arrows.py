@@ -3,7 +3,8 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from lmwire.statechart import FINAL, TABLE, State, Transition
+from lmwire.statechart import FINAL, State
+from lmwire_statecharts.outline import TABLE, Transition
 
 Fired = Collection[Transition]
 

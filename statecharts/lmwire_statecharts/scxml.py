@@ -2,8 +2,9 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from lmwire.statechart import FINAL, TABLE, State
+from lmwire.statechart import FINAL, State
 from lmwire_statecharts.arrows import INITIAL, Fired
+from lmwire_statecharts.outline import TABLE
 
 
 def scxml(fired: Fired = ()) -> str:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from lmwire import LMWireError, Requirement, State
-from lmwire.statechart import TABLE, Transition
 from lmwire_adapters import Replay, stream_sync
+from lmwire_statecharts.outline import TABLE, Transition
 
 _ROWS = {(row.source, row.trigger): row for row in TABLE}
 

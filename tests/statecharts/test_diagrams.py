@@ -8,10 +8,11 @@ from xml.etree import ElementTree
 
 import pytest
 
-from lmwire.statechart import FINAL, TABLE, State
+from lmwire.statechart import FINAL, State
 from lmwire_adapters.cli import main
 from lmwire_statecharts import FORMATS, dot, mermaid, scxml, svg
 from lmwire_statecharts.graphviz import stamp
+from lmwire_statecharts.outline import TABLE
 from tests.support import ROOT
 
 needs_dot = pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz's dot is not installed")

@@ -2,8 +2,9 @@
 
 import pytest
 
-from lmwire.statechart import FINAL, TABLE, State
+from lmwire.statechart import FINAL, State
 from lmwire_statecharts import scxml
+from lmwire_statecharts.outline import TABLE
 
 
 def paths(state):

@@ -4,8 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from lmwire.errors import LimitError
-from lmwire.jsontext.arguments import parse_arguments
-from lmwire.jsontext.braces import BraceScanner
+from lmwire.jsontext.arguments import ArgumentBuffer
 from lmwire.jsontext.partial import PartialJson
 from lmwire.limits import DEFAULT_LIMITS, Limits
 from lmwire.vocabulary.events import StreamDeltaEvent, StreamEndEvent, ToolCallDelta
@@ -20,14 +19,18 @@ class LiveCall:
         self.part_index = part_index
         self.id: str | None = None
         self.name: str | None = None
-        self.fragments: list[str] = []
         self.part: ToolCallPart | None = None
-        self.is_object: bool | None = None  # known from the arguments' first character
+        self._arguments = ArgumentBuffer()
+        self.fragments = self._arguments.pieces
         self._limits = limits
-        self._scanner = BraceScanner()
-        self._closed = self._judged = False
+        self._judged = False
         self._view: PartialJson | None = None
         self._viewed = 0
+
+    @property
+    def is_object(self) -> bool | None:
+        """Whether the arguments open with a brace. None until their first character has come."""
+        return self._arguments.is_object()
 
     @property
     def json(self) -> PartialJson:
@@ -48,17 +51,13 @@ class LiveCall:
     def add(self, delta: ToolCallDelta) -> bool:
         """Take a fragment. True if that made the call whole."""
         self.id, self.name = delta.id or self.id, delta.name or self.name
-        text = delta.input
-        content = text.lstrip(" \t\r\n")
-        if content or (text and not self._closed):
-            self.fragments.append(text)
-        if content and self._closed:
-            self.part = None  # there was more after all, so this is not JSON
-        elif content:
-            self.is_object = content[0] == "{" if self.is_object is None else self.is_object
-            if self.is_object:
-                self._closed = bool(self._scanner.find_end(text.encode(errors="replace")))
-        return self._closed and self.judge(may_be_cut=True)
+        arguments, text = self._arguments, delta.input
+        if text.strip(" \t\r\n") or (text and not arguments.is_closed()):
+            arguments.pieces.append(text)
+        if arguments.is_whole():
+            return self.judge(may_be_cut=True)
+        self.part = None  # if the object had closed, there was more after all
+        return False
 
     def judge(self, *, may_be_cut: bool) -> bool:
         """Parse the arguments, once. True if that made the call whole."""
@@ -66,7 +65,7 @@ class LiveCall:
             return False
         self._judged = True
         with suppress(ValueError, LimitError):
-            input = parse_arguments("".join(self.fragments), self._limits, may_be_cut=may_be_cut)
+            input = self._arguments.parse(self._limits, may_be_cut=may_be_cut)
             self.part = ToolCallPart(self.id or f"tool_call_{self.part_index}", self.name, input)
         return self.part is not None
 

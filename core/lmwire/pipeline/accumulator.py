@@ -1,15 +1,15 @@
 """Folds canonical events into a Response (MAP-2, MAP-9)."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from typing import Any
 
 from msgspec.structs import replace
 
 from lmwire.errors import Failure, LimitError
-from lmwire.jsontext.arguments import parse_arguments
 from lmwire.limits import DEFAULT_LIMITS, Limits
 from lmwire.pipeline.coalescer import merge_ends
 from lmwire.pipeline.slot import Slot
+from lmwire.pipeline.stage import Fault, Stage, Step
 from lmwire.vocabulary.events import (
     Delta,
     StreamDeltaEvent,
@@ -26,14 +26,28 @@ from lmwire.vocabulary.response import CUT_SHORT, FinishReason, Response, TokenL
 _NO_START = StreamStartEvent()
 _NO_END = StreamEndEvent("error")
 _NO_USAGE = Usage()
+_BATCH = 64  # events are folded this many at a time, which costs less than one by one
 
 
-class Accumulator:
-    def __init__(self, model: str, limits: Limits = DEFAULT_LIMITS) -> None:
+class Accumulator(Stage):
+    """The stage that builds the Response. Events pass through it unchanged.
+
+    `is_streamed` tells whether the response came as a stream. Without it, it did not.
+    """
+
+    def __init__(
+        self,
+        model: str,
+        limits: Limits = DEFAULT_LIMITS,
+        is_streamed: Callable[[], bool] | None = lambda: True,
+    ) -> None:
+        self.response: Response | None = None  # set by a `finish` that succeeds
         self._model = model
         self._limits = limits
+        self._is_streamed = is_streamed
+        self._unfolded: list[Any] = []
         self._start = _NO_START
-        self.end = _NO_END
+        self._end = _NO_END
         self._slots: dict[int, Slot] = {}
         self._state: list[ContinuationState] = []
         self._logprobs: list[TokenLogprob] = []
@@ -41,8 +55,65 @@ class Accumulator:
         self._index: int | None = None  # of the slot last written, which `_slot` is
         self._slot: Slot
 
-    def fold(self, events: Iterable[Any]) -> None:
+    def feed(self, events: list[Any]) -> Step:
         """Outputs that are not canonical events are passed over, and so are error events."""
+        self._unfolded += events
+        if len(self._unfolded) > _BATCH:
+            self._fold()
+        return events, None
+
+    def finish(self, end: StreamEndEvent) -> Step:
+        answer = self.assemble(end)
+        if isinstance(answer, Fault):
+            return [], answer
+        self.response = answer
+        usage = None if answer.usage == _NO_USAGE else answer.usage
+        return [], replace(end, finish_reason=answer.finish_reason, usage=usage)
+
+    def assemble(self, end: StreamEndEvent | None = None) -> Response | Fault:
+        """The Response under `end`, or by default under the end event that was fed."""
+        self._fold()
+        end = end or self._end
+        # A token limit can have cut only the last part.
+        last = max(self._slots, default=0) if end.finish_reason in CUT_SHORT else None
+        parts: list[Part] = []
+        for index in sorted(self._slots):
+            slot = self._slots[index]
+            try:
+                parts += slot.parts()
+            except ValueError:
+                return _fault("the audio is not base64", "MAP-9", index)
+            if slot.arguments is not None:
+                call = self._call(index, slot, may_be_cut=index == last)
+                if isinstance(call, Fault):
+                    return call
+                parts.append(call)
+        reason = end.finish_reason or "stop"
+        if reason == "stop" and any(type(part) is ToolCallPart for part in parts):
+            reason = "tool_call"
+        return self._build(parts, reason, end, end.provider_data)
+
+    def snapshot(self, end: StreamEndEvent | None = None) -> Response:
+        """The response so far. It has whole calls only, and never claims to have stopped."""
+        self._fold()
+        end = end or self._end
+        reason: FinishReason = end.finish_reason or "error"
+        may_be_cut = reason not in ("stop", "tool_call")
+        parts: list[Part] = []
+        for index in sorted(self._slots):
+            slot = self._slots[index]
+            try:
+                parts += slot.parts()
+            except ValueError:
+                parts += slot.parts(audio=False)
+            if slot.arguments is not None and (not may_be_cut or slot.arguments.is_whole()):
+                call = self._call(index, slot, may_be_cut)
+                if not isinstance(call, Fault):
+                    parts.append(call)
+        return self._build(parts, "error" if reason == "stop" else reason, end, None)
+
+    def _fold(self) -> None:
+        events, self._unfolded = self._unfolded, []
         for event in events:
             if type(event) is StreamDeltaEvent:
                 delta = event.delta
@@ -55,8 +126,10 @@ class Accumulator:
                         self._slot.thinking.append(delta.text)
                         continue
                     elif type(delta) is ToolCallDelta and not (delta.id or delta.name):
-                        self._slot.arguments.append(delta.input)
-                        continue
+                        arguments = self._slot.arguments
+                        if arguments is not None:
+                            arguments.pieces.append(delta.input)
+                            continue
                 self._add(delta)
             elif type(event) is StreamStartEvent:
                 old = self._start
@@ -65,24 +138,7 @@ class Accumulator:
                     event.id or old.id, event.model or old.model, adaptations
                 )
             elif type(event) is StreamEndEvent:
-                self.end = event if self.end is _NO_END else merge_ends(self.end, event)
-
-    def assemble(self, end: StreamEndEvent) -> Response | Failure:
-        """The Response, were `end` the end event."""
-        parts, failure = self._parts(cut_short=end.finish_reason in CUT_SHORT)
-        if failure is not None:
-            return replace(failure, partial=self.snapshot(end))
-        reason = end.finish_reason or "stop"
-        if reason == "stop" and any(type(part) is ToolCallPart for part in parts):
-            reason = "tool_call"
-        return self._build(parts, reason, end, end.provider_data)
-
-    def snapshot(self, end: StreamEndEvent | None = None) -> Response:
-        """The response so far. It has whole calls only, and never claims to have stopped."""
-        end = end or self.end
-        reason: FinishReason = end.finish_reason or "error"
-        parts, _ = self._parts(cut_short=reason not in ("stop", "tool_call"), any_call=True)
-        return self._build(parts, "error" if reason == "stop" else reason, end, None)
+                self._end = event if self._end is _NO_END else merge_ends(self._end, event)
 
     def _add(self, delta: Delta) -> None:
         index = delta.part_index
@@ -99,33 +155,21 @@ class Accumulator:
             self._logprobs += delta.logprobs
             self._logprobs_complete &= delta.logprobs_complete
 
-    def _parts(self, cut_short: bool, any_call: bool = False) -> tuple[list[Part], Failure | None]:
-        """The parts that can be made, and the first failure among the others."""
-        parts: list[Part] = []
-        failures: list[Failure] = []
-        order = sorted(self._slots)
-        for index in order:
-            slot = self._slots[index]
-            try:
-                parts += slot.parts()
-            except ValueError:
-                failures.append(_failure("the audio is not base64", "MAP-9", index))
-                parts += slot.parts(audio=False)
-            if slot.arguments:
-                call = self._call(index, slot, cut_short and (any_call or index == order[-1]))
-                failures.append(call) if isinstance(call, Failure) else parts.append(call)
-        return parts, failures[0] if failures else None
-
-    def _call(self, index: int, slot: Slot, may_be_cut: bool) -> ToolCallPart | Failure:
+    def _call(self, index: int, slot: Slot, may_be_cut: bool) -> ToolCallPart | Fault:
+        assert slot.arguments is not None
         if slot.call_name is None:
-            return _failure(f"the tool call at part {index} has no name", "MAP-9", index)
+            fault = _fault(f"the tool call at part {index} has no name", "MAP-9", index)
+            if self._is_streamed is not None and self._is_streamed():
+                return fault
+            # Nothing was lost on the way, so the provider's answer is simply wrong.
+            return Fault(replace(fault.failure, code="provider"), keeps_partial=False)
         try:
-            input = parse_arguments("".join(slot.arguments), self._limits, may_be_cut=may_be_cut)
+            input = slot.arguments.parse(self._limits, may_be_cut=may_be_cut)
         except ValueError as error:
-            message = f"the arguments of the tool call at part {index} are cut off or not JSON"
-            return _failure(f"{message}: {error}", "LW-1", index)
+            message = f"the arguments of the tool call at part {index} are cut off or not valid"
+            return _fault(f"{message}: {error}", "LW-1", index)
         except LimitError as error:
-            return replace(error.failure, part_index=index)
+            return Fault(replace(error.failure, part_index=index))
         return ToolCallPart(slot.call_id or f"tool_call_{index}", slot.call_name, input, slot.state)
 
     def _build(
@@ -145,5 +189,5 @@ class Accumulator:
         )
 
 
-def _failure(message: str, rule: str, index: int) -> Failure:
-    return Failure("stream_assembly", message, rule=rule, part_index=index)
+def _fault(message: str, rule: str, index: int) -> Fault:
+    return Fault(Failure("stream_assembly", message, rule=rule, part_index=index))

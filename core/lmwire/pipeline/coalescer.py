@@ -1,5 +1,7 @@
 """MAP-3 and MAP-4: one start event, first, and one end event, last."""
 
+from msgspec.structs import replace
+
 from lmwire.vocabulary.events import StreamEndEvent, StreamEvent, StreamStartEvent
 from lmwire.vocabulary.response import Adaptation
 
@@ -32,7 +34,7 @@ class Coalescer:
     def _start(self, event: StreamStartEvent) -> StreamStartEvent:
         self.started = True
         adaptations = event.adaptations or self._adaptations
-        return StreamStartEvent(event.id, event.model or self._model, adaptations)
+        return replace(event, model=event.model or self._model, adaptations=adaptations)
 
 
 def merge_ends(old: StreamEndEvent, new: StreamEndEvent) -> StreamEndEvent:
@@ -47,4 +49,5 @@ def merge_ends(old: StreamEndEvent, new: StreamEndEvent) -> StreamEndEvent:
         new.usage or old.usage,
         (new if rank(new) >= rank(old) else old).provider_data,
         old.unmapped + new.unmapped,
+        new.stop_sequence or old.stop_sequence,
     )

@@ -1,14 +1,20 @@
 """Bytes to canonical events: the framer, the decoder, the dialect's reader and the coalescer."""
 
 import re
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from lmwire.errors import LMWireError, ProviderError, StreamAssemblyError
+from lmwire.errors import (
+    ContradictionError,
+    DialectError,
+    LMWireError,
+    ProviderError,
+    StreamAssemblyError,
+)
 from lmwire.kit.dialect import Dialect
 from lmwire.kit.framing.base import BODY, ERROR, STRAY, Frame, Framer
 from lmwire.kit.framing.choose import Chooser
@@ -16,11 +22,14 @@ from lmwire.kit.reading.failures import is_error, preview
 from lmwire.kit.reading.lenient import LenientJson, convert_loosely
 from lmwire.limits import Limits
 from lmwire.pipeline.coalescer import Coalescer
-from lmwire.vocabulary.events import StreamDeltaEvent, StreamEndEvent, StreamEvent
-from lmwire.vocabulary.response import Usage
+from lmwire.pipeline.stage import Fault, Step
+from lmwire.vocabulary.events import StreamDeltaEvent, StreamEndEvent
+from lmwire.vocabulary.response import Adaptation, Usage
 
 _UNDECODED = (msgspec.DecodeError, UnicodeDecodeError)
 _DONE = b"[DONE]"
+_OPENING_BYTES = 1 << 14  # far more than is shown, since a long key must be whole to be masked
+_STREAM_OPENINGS = (b":", b"data:", b"event:", b"id:", b"retry:")
 # A keep-alive that a gateway has wrapped as data.
 _KEEP_ALIVE = re.compile(rb":|(ping|keep-?alive|heartbeat)$", re.I)
 
@@ -30,22 +39,32 @@ def _decoder(kind: type) -> Callable[[bytes], Any]:
     return msgspec.json.Decoder(kind).decode
 
 
-class Intake:
-    """Never raises for a provider's fault: it sets `fault` and returns the events before it."""
+class Decoder:
+    """The first stage. Its input is bytes, where the other stages take events.
 
-    def __init__(self, dialect: Dialect, coalescer: Coalescer, limits: Limits, quote: bool) -> None:
+    It never raises for a provider's fault: it returns the events before the fault, and the fault.
+    `quote` masks raw bytes for an error message. With none, they are not shown.
+    """
+
+    def __init__(
+        self,
+        dialect: Dialect,
+        model: str,
+        adaptations: Sequence[Adaptation],
+        limits: Limits,
+        quote: Callable[[str], str] | None,
+    ) -> None:
         self.reader = dialect.reader(limits)
-        self.fault: LMWireError | None = None
-        self.whole_body = False
         self._name = dialect.name
         self._decode = _decoder(self.reader.frame_type)
         self._framer: Framer = Chooser(dialect.framer, limits)
-        self._coalescer = coalescer
+        self._coalescer = Coalescer(model, tuple(adaptations))
         self._limits = limits
         self._room = limits.response_bytes
         self._lenient = LenientJson()
-        self._quote = quote  # whether messages may show bytes that no gate has seen
-        self._opening = b""
+        self._quote = quote
+        self._opening = b""  # the body's first bytes, to show if no answer comes
+        self._whole_body = False
         self._body: dict[str, Any] | None = None
         self._steady = False  # started, not terminated, and no half character waits
 
@@ -53,15 +72,14 @@ class Intake:
     def started(self) -> bool:
         return self._coalescer.started
 
-    def feed(self, data: bytes) -> list[StreamEvent]:
+    def feed(self, data: bytes) -> Step:
         """The hot path: one decode and one `read` a frame, and `_read_slowly` for the rest."""
         self._room -= len(data)
         reader, decode = self.reader, self._decode
-        usual = self._steady and self._room >= 0
-        frames = self._framer.feed(data) if usual else self._frame_slowly(data)
         events = reader.events = []
         try:
-            for name, payload in frames:
+            usual = self._steady and self._room >= 0
+            for name, payload in self._framer.feed(data) if usual else self._frame_slowly(data):
                 reader.frames += 1
                 reader.payload = payload
                 if self._steady and not reader.terminated and name != ERROR:
@@ -74,14 +92,14 @@ class Intake:
                         continue
                 self._read_slowly(name, payload)
         except Exception as error:
-            self._blame(error)
-        else:
-            if self._framer.fault is not None:
-                reader.frames += 1
-                self._blame(self._framer.fault)
-        return events
+            return events, self._blame(error)
+        if self._framer.fault is None:
+            return events, None
+        reader.frames += 1
+        return events, self._blame(self._framer.fault)
 
-    def feed_frame(self, frame: Any) -> list[StreamEvent]:
+    def feed_frame(self, frame: Any) -> Step:
+        """Like `feed`, for a frame that the caller has decoded."""
         reader = self.reader
         events = reader.events = []
         reader.frames += 1
@@ -92,10 +110,10 @@ class Intake:
             else:
                 self._read_watched(reader.read, frame)
         except Exception as error:
-            self._blame(error)
-        return events
+            return events, self._blame(error)
+        return events, None
 
-    def finish(self) -> list[StreamEvent]:
+    def finish(self) -> Step:
         """The input is over. Reads what is left, and judges whether the answer is whole."""
         reader = self.reader
         events = reader.events = []
@@ -107,29 +125,49 @@ class Intake:
             if not self._coalescer.started:
                 raise self._no_answer()
             if not reader.terminated and reader.finish_reason is None:
-                message = "the stream ended early, with no finish reason and no terminator"
-                raise StreamAssemblyError(message, rule="LW-2")
+                raise _cut("the stream ended early, with no finish reason and no terminator")
             reader.close()
+            return events, self._end_event(self._usage(), self._provider_data())
         except Exception as error:
-            self._blame(error)
-        return events
+            return events, self._blame(error)
 
-    def usage(self) -> Usage | None:
+    def end_so_far(self) -> StreamEndEvent:
+        """What the frames so far say of the ending, for a snapshot."""
+        try:
+            usage = self._usage()
+        except Exception:  # a bug in the dialect, which `finish` reports
+            usage = None
+        return self._end_event(usage, None)
+
+    def is_streamed(self) -> bool:
+        return not self._whole_body
+
+    def whole_body_usage(self) -> Usage | None:
+        """The usage of a body that is not a stream, which is known as soon as its text is."""
+        return self.end_so_far().usage if self._whole_body else None
+
+    def _usage(self) -> Usage | None:
         return None if self.reader.counts is None else self.reader.usage()
 
-    def ending(self) -> StreamEndEvent:
-        """All that the terminal frames said."""
-        reader, data = self.reader, self._body
-        if data is None and reader.final_payload:
-            with suppress(ValueError, RecursionError):
-                data = reader.provider_data(self._parse(reader.final_payload, streamed=False))
-        return StreamEndEvent(reader.finish_reason, self.usage(), data, tuple(reader.unmapped))
+    def _provider_data(self) -> Any:
+        if self._body is not None or not self.reader.final_payload:
+            return self._body
+        try:
+            frame = self._parse(self.reader.final_payload, streamed=False)
+        except (ValueError, RecursionError):
+            return None
+        return self.reader.provider_data(frame)
+
+    def _end_event(self, usage: Usage | None, provider_data: Any) -> StreamEndEvent:
+        reader = self.reader
+        reason, unmapped = reader.finish_reason, tuple(reader.unmapped)
+        return StreamEndEvent(reason, usage, provider_data, unmapped, reader.stop_sequence)
 
     def _frame_slowly(self, data: bytes) -> list[Frame]:
         if self._room < 0:
             data = data[: self._room]
-        if len(self._opening) < 400:
-            self._opening += data[: 400 - len(self._opening)]
+        if len(self._opening) < _OPENING_BYTES:
+            self._opening += data[: _OPENING_BYTES - len(self._opening)]
         framer = self._framer
         frames = framer.feed(data)
         if isinstance(framer, Chooser) and framer.chosen:
@@ -140,7 +178,7 @@ class Intake:
 
     def _read_slowly(self, name: bytes, payload: bytes, last: bool = False) -> None:
         reader = self.reader
-        whole = self.whole_body = name == BODY
+        whole = self._whole_body = name == BODY
         kind = (whole and reader.body_type) or reader.frame_type
         read = reader.read_body if whole else reader.read
         if payload.strip() == _DONE and name != ERROR:
@@ -194,9 +232,10 @@ class Intake:
                 self.reader.skip("frame", "unknown SSE field")
         elif not self._coalescer.started and (name == BODY or text[:1] not in b"{"):
             if name == BODY:
-                raise ProviderError(f"the body is not whole JSON: {_why(error)}", rule="LW-3")
+                message = f"the body is not whole JSON: {_why(error)}"
+                raise ProviderError(message, rule="LW-3", retryable=not text.endswith(b"}"))
         elif last:
-            raise StreamAssemblyError("the stream ended in the middle of a frame", rule="LW-2")
+            raise _cut("the stream ended in the middle of a frame")
         elif text and (not name or b"{" in text):  # else a keep-alive, or a new event of plain text
             raise ProviderError(f"a frame is not JSON: {_why(error)}", rule="LW-10")
 
@@ -216,20 +255,36 @@ class Intake:
     def _no_answer(self) -> LMWireError:
         opening = self._opening.strip()
         if not opening:
-            return StreamAssemblyError("the body is empty", rule="LW-3")
+            return StreamAssemblyError("the body is empty", rule="LW-3", retryable=True)
         what = "an HTML page" if opening[:1] == b"<" else "other data"
-        shown = f": {preview(opening.decode(errors='replace'))}" if self._quote else ""
-        return ProviderError(f"no {self._name} answer arrived, but {what}{shown}", rule="LW-3")
+        message = f"no {self._name} answer arrived, but {what}"
+        if self._quote is not None:
+            # Masked before it is cut, or a key that the cut runs through would not be found.
+            message += f": {preview(self._quote(opening.decode(errors='replace')))}"
+        # A stream that had sent only pings or empty frames was cut. Anything else is no stream.
+        was_cut = opening.startswith(_STREAM_OPENINGS)
+        return ProviderError(message, rule="LW-3", retryable=was_cut)
 
-    def _blame(self, error: Exception) -> None:
+    def _blame(self, error: Exception) -> Fault:
+        """Tell the provider's faults from bugs in the dialect's own code."""
+        cause: BaseException | None = None
+        why = type(error).__name__
+        if self._quote is not None:
+            why += f": {error}"
         if isinstance(error, RecursionError):
             error = self._limits.exceeded("nesting", "a frame's nesting")
-        elif not isinstance(error, LMWireError):
-            # A frame so odd that the reader tripped over it is still the provider's fault.
-            cause, why = error, error if self._quote else type(error).__name__
+        elif isinstance(error, msgspec.DecodeError):  # a frame that does not fit its struct
             error = ProviderError(f"a frame is not valid {self._name}: {why}", rule="LW-10")
-            error.__cause__ = cause if self._quote else None
-        self.fault = error
+        elif not isinstance(error, LMWireError):
+            cause = error
+            error = DialectError(f"the {self._name} dialect has a bug: it raised {why}")
+        failure = replace(error.failure, frame=self.reader.frames or None)
+        return Fault(failure, cause, keeps_partial=not isinstance(error, ContradictionError))
+
+
+def _cut(message: str) -> StreamAssemblyError:
+    """The error for a stream that stopped short, which another attempt may well finish."""
+    return StreamAssemblyError(message, rule="LW-2", retryable=True)
 
 
 def _reports_error(value: Any) -> bool:

@@ -1,139 +1,245 @@
-"""The way through: intake, stop cutter, gate, with the accumulators folding the deltas.
+"""Joins the stages that one response passes through.
 
-A stage that is not in use is None, and costs nothing. No state changes here: the machine looks
-at `answer` and `failure` after each step.
+    decoder → stop sequences → (accumulator → guards) → accumulator
+
+A stage that is not in use is not in the chain. The Response is built by the last accumulator, from
+what was released, which is what lets a guard rewrite text. When there are guards, a first
+accumulator makes sure that the answer can be assembled as it was read, so that a cut tool call is
+the provider's failure whatever the checks go on to say.
+
+Every method returns outputs in order. Among them may be `Milestone`s, and last of all the ending:
+an end event or a `Fault`. The machine turns those into transitions.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any
 
 from msgspec.structs import replace
 
 from lmwire.errors import Failure
 from lmwire.kit.dialect import Dialect
 from lmwire.limits import Limits
-from lmwire.outputs import Output
+from lmwire.outputs import RunCheck, Validation
 from lmwire.pipeline.accumulator import Accumulator
-from lmwire.pipeline.coalescer import Coalescer
-from lmwire.pipeline.decoder import Intake
-from lmwire.pipeline.guards.gate import Gate
-from lmwire.pipeline.stop import StopCutter
+from lmwire.pipeline.decoder import Decoder
+from lmwire.pipeline.guards.stage import GuardStage
+from lmwire.pipeline.masking import mask_secrets
+from lmwire.pipeline.stage import Ending, Fault, Milestone, Stage, end_stage, run_stage
+from lmwire.pipeline.stop import StopStage
 from lmwire.spans import FIRST_CHUNK
-from lmwire.vocabulary.events import StreamEndEvent, StreamEvent
+from lmwire.vocabulary.events import StreamEndEvent, is_content
 from lmwire.vocabulary.request import Request
 from lmwire.vocabulary.response import Adaptation, Response
 
+# Outputs, and whether a milestone or an ending may be among them.
+Progress = tuple[list[Any], bool]
 
-class Passage:
+
+class Pipeline:
     def __init__(
         self,
         dialect: Dialect,
         request: Request,
+        guards: GuardStage | None,
+        *,
         adaptations: Sequence[Adaptation],
-        gate: Gate | None,
         limits: Limits,
         stream: bool,
+        secrets: Iterable[str],
     ) -> None:
-        coalescer = Coalescer(request.model, tuple(adaptations))
-        self.intake = Intake(dialect, coalescer, limits, quote=gate is None or not gate.guards)
-        self.cutter = _cutter(request, dialect, adaptations) if request.config.stop else None
-        self.gate = gate
-        # What has been read, and what has been released. Without a gate they are the same.
-        self.read = Accumulator(request.model, limits)
-        self.released = self.read if gate is None else Accumulator(request.model, limits)
-        self.out: list[Output] = []
-        self.has_content = False
-        self.answer: Response | None = None  # assembled, and not yet validated
-        self.fault: Failure | None = None  # the provider's or the transport's
-        self._stream = stream
+        self._guards = guards
+        self._secrets = secrets
+        # Bytes that are no answer never reach the guards, so under guards they are not quoted.
+        quote = None if guards and guards.can_refuse else partial(mask_secrets, secrets=secrets)
+        decoder = self._decoder = Decoder(dialect, request.model, adaptations, limits, quote)
+        self._reader = decoder.reader
+        is_streamed = decoder.is_streamed if stream else None
+        self._released = Accumulator(request.model, limits, is_streamed)
+        self._reading_stages: list[Stage] = []  # those between the decoder and the guards
+        if request.config.stop:
+            on_server = dialect.takes_stop and not _stops_on_client(adaptations)
+            stop = StopStage(request.config.stop, on_server, decoder.whole_body_usage)
+            self._reading_stages.append(stop)
+        self._is_direct = guards is None and not self._reading_stages
+        as_read = Accumulator(request.model, limits, is_streamed) if guards else self._released
+        self._reading_stages.append(as_read)
+        self._began = self._has_content = False
+        self._reported = Milestone.RESUME  # what the machine was last told about reading on
+        self._input_ending: Ending | None = None
+
+    # Inputs
+
+    def receive(self, data: bytes) -> Progress:
+        events, ending = self._decoder.feed(data)
+        # The fast path, for the middle of a stream with no stage to hold or rewrite anything.
+        if self._is_direct and self._has_content and not (ending or self._reader.terminated):
+            return self._released.feed(events)[0], False
+        return self._advance(events, ending)
+
+    def receive_frame(self, frame: object) -> Progress:
+        return self._advance(*self._decoder.feed_frame(frame))
+
+    def finish(self) -> Progress:
+        """The body has ended."""
+        return self._advance(*self._decoder.finish())
+
+    def interrupt(self, fault: Fault) -> Progress:
+        """The transport has failed. What was read before that is still checked and released."""
+        return self._advance([], fault)
+
+    def verdict(self, check: RunCheck, result: object) -> Progress:
+        assert self._guards is not None
+        return self._release(*self._guards.verdict(check, result))
+
+    def abandon(self, fault: Fault) -> Progress:
+        """Fail now, and wait for no verdict. A fault that was already on its way comes first."""
+        if self._guards is None:
+            return [fault], True
+        return self._release(*self._guards.abandon(fault))
+
+    # What the machine may ask
 
     @property
-    def failure(self) -> Failure | None:
-        """A rejection comes first, since its text came before the fault."""
-        return (self.gate and self.gate.failure) or self.fault
+    def response(self) -> Response | None:
+        """The answer, once the end event has come out."""
+        return self._released.response
 
-    def snapshot(self, judged: bool = False) -> Response:
-        """The provider's finish reason does not describe text that was held back or `judged`."""
-        reader = self.intake.reader
-        reason = None if judged or (self.gate and self.gate.holding) else reader.finish_reason
-        end = StreamEndEvent(reason, self.intake.usage(), None, tuple(reader.unmapped))
-        return self.released.snapshot(end)
+    @property
+    def frame_type(self) -> type:
+        return self._reader.frame_type
 
-    def advance(self, events: list[StreamEvent], ended: bool) -> None:
-        """Take what the intake has read."""
-        intake, cutter, fault = self.intake, self.cutter, self.intake.fault
-        if not self.has_content:
-            events = self._mark_first_chunk(events)
-        if cutter is not None:
-            events = cutter.feed(events) + (cutter.flush() if ended or fault else [])
-        self._pass_on(events)
-        if cutter is not None and cutter.hit and not cutter.keep_rest:
-            # How much was read beyond the sequence is chance, so none of it counts (MAP-13).
-            self._assemble(StreamEndEvent("stop", intake.usage() if intake.whole_body else None))
-        elif fault is not None:
-            self.fault = replace(fault.failure, frame=intake.reader.frames or None)
-        elif ended:
-            self._assemble(self._ending())
+    @property
+    def is_terminated(self) -> bool:
+        """Whether the wire has said that nothing follows."""
+        return self._reader.terminated
 
-    def break_off(self, failure: Failure) -> None:
-        self._pass_on(self.cutter.flush() if self.cutter else [])
-        self.fault = self.fault or failure
+    @property
+    def pending_failure(self) -> Failure | None:
+        """A failure that is waiting for the verdicts on the text before it."""
+        fault = self._guards and self._guards.pending
+        return fault.failure if fault else None
 
-    def release(self) -> None:
-        """Let out what has passed the gate."""
-        if self.gate is None:
-            return
-        if self.fault is not None:
-            self.gate.interrupt()
-        if outputs := self.gate.drain():
-            self.released.fold(outputs)
-            self.out += outputs
+    @property
+    def streaming_failures(self) -> list[Validation]:
+        return list(self._guards.streaming_failures) if self._guards else []
 
-    def _mark_first_chunk(self, events: list[StreamEvent]) -> list[StreamEvent]:
-        """Pass on what precedes the first content, mark the place, and return the rest."""
+    @property
+    def final_validations(self) -> list[Validation]:
+        return list(self._guards.final_validations) if self._guards else []
+
+    def awaits(self, check: RunCheck) -> bool:
+        return self._guards is not None and self._guards.awaits(check)
+
+    def run_check(self, check: RunCheck) -> Any:
+        assert self._guards is not None
+        return self._guards.run_check(check)
+
+    def clean(self, text: str) -> str:
+        """A provider's text, made fit for an error message."""
+        # Keys first: a guard's match inside a key would hide the rest of it from the search.
+        text = mask_secrets(text, self._secrets)
+        return self._guards.screen(text) if self._guards else text
+
+    def released_text(self) -> str:
+        return (self._released.response or self._released.snapshot()).text
+
+    def snapshot(self, refused: bool = False) -> Response:
+        """What has been released, with the usage so far."""
+        end = self._decoder.end_so_far()
+        if refused or (self._guards is not None and self._guards.holding):
+            end = replace(end, finish_reason=None)  # it describes text that is not in here
+        return self._released.snapshot(end)
+
+    def generation(self) -> Response | None:
+        """How far the model got, for its span. None if no answer began."""
+        if self._released.response is not None:
+            return self._released.response
+        if not self._decoder.started:
+            return None
+        end = self._input_ending
+        if not isinstance(end, StreamEndEvent):
+            return self.snapshot(refused=self._guards is not None and not end)
+        seen = self._released.snapshot(end)
+        return replace(seen, finish_reason=end.finish_reason or seen.finish_reason)
+
+    # The way through
+
+    def _advance(self, events: list[Any], ending: Ending | None) -> Progress:
+        """Take a step of the decoder's through all the other stages."""
+        if not self._has_content:
+            return self._await_content(events, ending), True
+        return self._pass_on(events, ending)
+
+    def _await_content(self, events: list[Any], ending: Ending | None) -> list[Any]:
+        """Mark the first frame and the first content, each in its place among the outputs."""
+        outputs: list[Any] = []
+        if not self._began and self._reader.frames:
+            self._began = True
+            outputs.append(Milestone.FIRST_FRAME)
         for at, event in enumerate(events):
-            if _is_content(event):
-                self._pass_on(events[:at])
-                self.release()
-                self.out.append(FIRST_CHUNK)
-                self.has_content = True
-                return events[at:]
-        return events
+            if is_content(event):
+                self._has_content = True
+                if at:
+                    outputs += self._pass_on(events[:at], None)[0]
+                    if isinstance(outputs[-1] if outputs else None, Fault):
+                        return outputs
+                outputs.append(FIRST_CHUNK)
+                events = events[at:]
+                break
+        return outputs + self._pass_on(events, ending)[0]
 
-    def _pass_on(self, events: list[StreamEvent]) -> None:
-        self.read.fold(events)
-        if self.gate is None:
-            self.out += events
+    def _pass_on(self, events: list[Any], ending: Ending | None) -> Progress:
+        for stage in self._reading_stages:
+            events, ending = run_stage(stage, events, ending)
+        if ending is not None:
+            return self._end_input(events, ending), True
+        if self._guards is None:
+            return self._report(events)
+        return self._release(*self._guards.feed(events))
+
+    def _end_input(self, events: list[Any], ending: Ending) -> list[Any]:
+        guards = self._guards
+        if guards is None:
+            self._input_ending = ending
+            if isinstance(ending, Fault):
+                return [*events, ending]
+            whole = [Milestone.END_OF_INPUT, Milestone.CHUNKS_PASSED]
+            return [*events, *whole, ending]
+        outputs, refusal = guards.feed(events)
+        if refusal is not None or guards.pending is not None:
+            return self._release(outputs, refusal)[0]
+        self._input_ending = ending
+        if not isinstance(ending, Fault):
+            outputs = [*outputs, Milestone.END_OF_INPUT]
+        last_outputs, last_ending = end_stage(guards, ending)
+        return self._release(outputs + last_outputs, last_ending)[0]
+
+    def _release(self, outputs: list[Any], ending: Ending | None) -> Progress:
+        """Take a step of the guards' into the Response."""
+        outputs, ending = run_stage(self._released, outputs, ending)
+        if ending is None:
+            return self._report(outputs)
+        return [*outputs, ending], True
+
+    def _report(self, outputs: list[Any]) -> Progress:
+        """Add a milestone if there is news about whether to read on."""
+        guards = self._guards
+        if guards is not None and guards.pending is not None:
+            status = Milestone.FAULT
+        elif self._input_ending is not None:
+            return outputs, True
+        elif guards is not None and not guards.wants_data:
+            status = Milestone.PAUSE
+        elif self._reader.terminated:
+            status = Milestone.TERMINATOR
         else:
-            self.gate.feed(events)
-
-    def _ending(self) -> StreamEndEvent:
-        """The provider's last frame is left out where it may hold text that must not leave."""
-        end = self.intake.ending()
-        if self.cutter is not None and self.cutter.hit:
-            reason = "stop" if end.finish_reason == "length" else end.finish_reason
-            return replace(end, finish_reason=reason, provider_data=None)
-        shown = self.gate is None or self.gate.may_show(end)
-        return end if shown else replace(end, provider_data=None)
-
-    def _assemble(self, end: StreamEndEvent) -> None:
-        answer = self.read.assemble(end)
-        if isinstance(answer, Failure):
-            nameless = answer.rule == "MAP-9" and (self.intake.whole_body or not self._stream)
-            self.fault = replace(answer, code="provider") if nameless else answer
-            return
-        self.answer = answer
-        if self.gate is not None:
-            self.release()
-            self.gate.close()
+            status = Milestone.RESUME
+        if status is self._reported:
+            return outputs, False
+        self._reported = status
+        return [*outputs, status], True
 
 
-def _cutter(request: Request, dialect: Dialect, adaptations: Sequence[Adaptation]) -> StopCutter:
-    """A server that was told to stop ends the stream itself, and its usage is worth the wait."""
-    on_client = any((a.field, a.action) == ("config.stop", "client_side") for a in adaptations)
-    return StopCutter(request.config.stop, keep_rest=dialect.takes_stop and not on_client)
-
-
-def _is_content(event: StreamEvent) -> bool:
-    if event.type != "delta" or event.delta.type == "continuation":
-        return False
-    return getattr(event.delta, "text", None) != ""
+def _stops_on_client(adaptations: Sequence[Adaptation]) -> bool:
+    return any((a.field, a.action) == ("config.stop", "client_side") for a in adaptations)

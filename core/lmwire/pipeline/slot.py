@@ -2,6 +2,8 @@
 
 import base64
 
+from lmwire.jsontext.arguments import ArgumentBuffer
+from lmwire.jsontext.text import joined
 from lmwire.vocabulary.events import AudioDelta, Delta, ImageDelta
 from lmwire.vocabulary.parts import (
     AudioPart,
@@ -19,7 +21,7 @@ class Slot:
     def __init__(self) -> None:
         self.thinking: list[str] = []
         self.text: list[str] = []
-        self.arguments: list[str] = []
+        self.arguments: ArgumentBuffer | None = None  # if the slot has a tool call
         self.call_id: str | None = None
         self.call_name: str | None = None
         self.state: tuple[ContinuationState, ...] = ()
@@ -34,7 +36,8 @@ class Slot:
         elif delta.type == "thinking":
             self.thinking.append(delta.text)
         elif delta.type == "tool_call":
-            self.arguments.append(delta.input)
+            self.arguments = self.arguments or ArgumentBuffer()
+            self.arguments.pieces.append(delta.input)
             self.call_id = delta.id or self.call_id
             self.call_name = delta.name or self.call_name
         elif delta.type == "citation":
@@ -50,11 +53,11 @@ class Slot:
         """All but the tool call, which can fail. Raises ValueError for audio that is not base64."""
         parts: list[Part] = []
         if self.thinking:
-            parts.append(ThinkingPart("".join(self.thinking), self.state))
+            parts.append(ThinkingPart(joined(self.thinking), self.state))
         if self.text:
-            parts.append(TextPart("".join(self.text), self.state))
+            parts.append(TextPart(joined(self.text), self.state))
         if self._refusal:
-            parts.append(RefusalPart("".join(self._refusal), self.state))
+            parts.append(RefusalPart(joined(self._refusal), self.state))
         if image := self._image:
             parts.append(ImagePart(image.media_type or "image/png", *_source(image), self.state))
         if self._audio and audio:

@@ -1,33 +1,59 @@
 """Stop sequences on the client (MAP-13, MAP-22). All text parts count as one text."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
-from lmwire.vocabulary.events import StreamDeltaEvent, StreamEvent, TextDelta
+from lmwire.pipeline.stage import Fault, Stage, Step
+from lmwire.vocabulary.events import StreamDeltaEvent, StreamEndEvent, StreamEvent, TextDelta
 from lmwire.vocabulary.parts import Part, RefusalPart, TextPart
-from lmwire.vocabulary.response import Response, TokenLogprob
+from lmwire.vocabulary.response import Response, TokenLogprob, Usage
 
 
-class StopCutter:
-    """Holds back a delta that may end in the start of a sequence, and what follows it.
+class StopStage(Stage):
+    """Holds back a delta that may end in the start of a sequence, and whatever follows it.
 
-    After a hit it discards text. Other events still pass if `keep_rest` is set.
+    A server that was told of the sequences (`on_server`) ends the stream itself, and its usage is
+    worth the wait, so only text is discarded after a hit. Otherwise a hit ends the answer.
     """
 
-    def __init__(self, stop: Sequence[str], keep_rest: bool) -> None:
-        self.hit = False
+    def __init__(
+        self, stop: Sequence[str], on_server: bool, final_usage: Callable[[], Usage | None]
+    ) -> None:
         self._stop = stop
-        self.keep_rest = keep_rest
+        self._on_server = on_server
+        self._final_usage = final_usage
+        self._hit: str | None = None  # the sequence that was found
         self._held: list[StreamEvent] = []
         self._text = ""  # of the held events
 
-    def feed(self, events: Iterable[StreamEvent]) -> list[StreamEvent]:
+    def feed(self, events: list[StreamEvent]) -> Step:
+        return self._cut(events), self._own_ending()
+
+    def finish(self, end: StreamEndEvent) -> Step:
+        events = self._release(len(self._text))
+        if self._hit:
+            # The provider's last frame may repeat the text that was cut off.
+            reason = "stop" if end.finish_reason == "length" else end.finish_reason
+            end = replace(end, finish_reason=reason, provider_data=None, stop_sequence=self._hit)
+        return events, self._own_ending() or end
+
+    def interrupt(self, fault: Fault) -> Step:
+        return self._release(len(self._text)), self._own_ending() or fault
+
+    def _own_ending(self) -> StreamEndEvent | None:
+        if not self._hit or self._on_server:
+            return None
+        # How much was read beyond the sequence is chance, so none of it counts (MAP-13).
+        return StreamEndEvent("stop", self._final_usage(), stop_sequence=self._hit)
+
+    def _cut(self, events: Iterable[StreamEvent]) -> list[StreamEvent]:
         passed: list[StreamEvent] = []
         for event in events:
             delta = _text_delta(event)
-            if self.hit:
-                passed += [event] if self.keep_rest and delta is None else []
+            if self._hit:
+                if self._on_server and delta is None:
+                    passed.append(event)
             elif delta is None or not delta.text:
                 (self._held if self._held else passed).append(event)
             else:
@@ -36,15 +62,13 @@ class StopCutter:
                 passed += self._release(_open_from(self._text, self._stop))
         return passed
 
-    def flush(self) -> list[StreamEvent]:
-        return self._release(len(self._text))
-
     def _release(self, settled: int) -> list[StreamEvent]:
         """Pass on what lies before `settled`, from where a sequence may still begin."""
         found = _first_hit(self._text, self._stop)
         # A longer sequence that began earlier could still complete, and would cut earlier.
-        self.hit |= found is not None and found <= settled
-        room = found if self.hit and found is not None else settled
+        if found is not None and found <= settled:
+            self._hit = next(s for s in self._stop if self._text.startswith(s, found))
+        room = found if self._hit and found is not None else settled
         count = 0
         for event in self._held:
             if (delta := _text_delta(event)) is not None:
@@ -54,12 +78,12 @@ class StopCutter:
                 self._text = self._text[len(delta.text) :]
             count += 1
         passed, self._held = self._held[:count], self._held[count:]
-        if self.hit and self._held:
+        if self._hit and self._held:
             cut, *rest = self._held
             self._held, self._text = [], ""
             if room and (delta := _text_delta(cut)):
                 passed.append(StreamDeltaEvent(_cut_delta(delta, room)))
-            passed += self.feed(rest)
+            passed += self._cut(rest)
         return passed
 
 

@@ -127,3 +127,10 @@ class StreamErrorEvent(Struct, frozen=True, tag="error"):
 
 
 StreamEvent = StreamStartEvent | StreamDeltaEvent | StreamEndEvent | StreamErrorEvent
+
+
+def is_content(output: object) -> bool:
+    """Whether an output is a delta with something to show, rather than state or an empty text."""
+    if type(output) is not StreamDeltaEvent or output.delta.type == "continuation":
+        return False
+    return getattr(output.delta, "text", None) != ""

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from lmwire.dialects.openai_responses import wire
-from lmwire.errors import StreamAssemblyError
+from lmwire.errors import ContradictionError, StreamAssemblyError
 from lmwire.jsontext.text import json_text, same_json
 from lmwire.kit.reading.endings import call_cut
 from lmwire.kit.reading.logprobs import read_logprobs
@@ -237,7 +237,7 @@ class ItemState:
 
     def _contradiction(self) -> StreamAssemblyError:
         message = f"the final copy of part {self.slot} contradicts what was streamed"
-        return StreamAssemblyError(message, rule="MAP-20", part_index=self.slot)
+        return ContradictionError(message, rule="MAP-20", part_index=self.slot)
 
     def _unfinished(self) -> StreamAssemblyError:
         return call_cut(self.slot, retryable=self._reader.finish_reason not in CUT_SHORT)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -22,8 +22,10 @@ _REQUEST_IDS = (
 _WAIT = r"(?:try again|retry)(?: in| after) (?:(\d{1,4})m(?!s))?(\d{1,6}(?:\.\d+)?) ?(ms|s)"
 
 
-def http_failure(status: int, headers: Mapping[str, str], body: str) -> Failure:
-    """The failure for a status other than 2xx."""
+def http_failure(
+    status: int, headers: Mapping[str, str], body: str, clean: Callable[[str], str] = str
+) -> Failure:
+    """The failure for a status other than 2xx. `clean` masks the body before it is cut short."""
     try:
         parsed = json.loads(body.removeprefix("\ufeff"))
     except (ValueError, RecursionError):
@@ -31,7 +33,7 @@ def http_failure(status: int, headers: Mapping[str, str], body: str) -> Failure:
     failure = provider_failure(parsed, status, headers.get("x-amzn-errortype"))
     if not _message(_envelopes(parsed)):
         code = classify(status, [failure.provider_code or ""], body)
-        message = f"HTTP {status}" + (f": {preview(body)}" if body.strip() else "")
+        message = f"HTTP {status}" + (f": {preview(clean(body))}" if body.strip() else "")
         if 300 <= status < 400:
             message = f"HTTP {status}: a redirect, which is not followed"
         failure = Failure.of(code, message, provider_code=failure.provider_code, status=status)

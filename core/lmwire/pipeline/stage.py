@@ -1,0 +1,75 @@
+"""The interface that every stage of the pipeline has.
+
+Data flows one way. A stage takes events, and returns events and perhaps an ending. The ending is
+either the end event of a whole answer or a `Fault`. It is handed to the next stage, which may let
+out what it was holding and then passes the ending on, or another in its place. So a failure is a
+value that travels behind the text that came before it, and no stage needs to know of another.
+"""
+
+from enum import Enum
+from typing import Any
+
+from msgspec import Struct
+
+from lmwire.errors import Failure
+from lmwire.vocabulary.events import StreamEndEvent
+from lmwire.vocabulary.response import Response
+
+
+class Fault(Struct, frozen=True):
+    """A failure on its way through the stages, with what must not be shown beside it."""
+
+    failure: Failure
+    cause: BaseException | None = None
+    keeps_partial: bool = True  # False if what arrived cannot be trusted even in part
+    draft: Response | None = None  # a rejected answer, to show to the model when asking again
+
+
+class Milestone(Enum):
+    """Marks a place among the pipeline's outputs. Its value is the trigger that fires there."""
+
+    FIRST_FRAME = "first_frame"
+    PAUSE = "pause"
+    RESUME = "resume"
+    TERMINATOR = "terminator"
+    END_OF_INPUT = "end_of_input"
+    FAULT = "fault"
+    CHUNKS_PASSED = "chunks_passed"
+
+
+CHUNKS_PASSED = Milestone.CHUNKS_PASSED
+
+Ending = StreamEndEvent | Fault
+Step = tuple[list[Any], Ending | None]
+
+
+class Stage:
+    """A stage returns an ending once at most, and is not called after that."""
+
+    def feed(self, events: list[Any]) -> Step:
+        """Take the next events."""
+        raise NotImplementedError
+
+    def finish(self, end: StreamEndEvent) -> Step:
+        """No more events will come, and the answer is whole."""
+        return [], end
+
+    def interrupt(self, fault: Fault) -> Step:
+        """No more events will come, because an earlier stage has failed."""
+        return [], fault
+
+
+def end_stage(stage: Stage, ending: Ending) -> Step:
+    """Hand an earlier stage's ending to `stage`."""
+    if isinstance(ending, Fault):
+        return stage.interrupt(ending)
+    return stage.finish(ending)
+
+
+def run_stage(stage: Stage, events: list[Any], ending: Ending | None) -> Step:
+    """Hand an earlier stage's step to `stage`. An ending of its own comes first, and so wins."""
+    events, own_ending = stage.feed(events)
+    if own_ending is not None or ending is None:
+        return events, own_ending
+    last_events, ending = end_stage(stage, ending)
+    return events + last_events, ending

@@ -1,0 +1,83 @@
+"""Runs a table of transitions on the `transitions` library. Both statecharts use it.
+
+One `transitions.Machine` with no model serves every stream and thread: only a stream holds state,
+in its attribute `phase`.
+"""
+
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+import transitions
+
+from lmwire.errors import MisuseError
+
+
+class Transition(NamedTuple):
+    """One row: in any of the `sources`, `trigger` leads to `dest` and then runs the `actions`.
+
+    With no `dest` the phase stays as it is. Of several rows for one phase and trigger, the first
+    whose `condition` holds is taken. Actions and conditions name the stream's private methods.
+    """
+
+    trigger: str
+    sources: tuple[StrEnum, ...]
+    dest: StrEnum | None
+    actions: tuple[str, ...] = ()
+    condition: str | None = None
+
+
+class _FastEvent(transitions.Event):
+    """Skips the logging, and the search for kinds of callback that no row has.
+
+    On a short stream those cost more than reading it. A test holds this class equal to the stock
+    one, and `Table` is the only way to add a transition, so no other kind of callback can come in.
+    """
+
+    def trigger(self, model: Any, *args: Any, **kwargs: Any) -> bool:
+        for transition in self.transitions.get(model.phase._name_, ()):
+            for condition in transition.conditions:
+                if not getattr(model, condition.func)(*args):  # type: ignore[arg-type]
+                    break
+            else:
+                if transition.dest is not None:
+                    model.phase = self.machine.states[transition.dest].value
+                for action in transition.after:
+                    getattr(model, action)(*args)  # type: ignore[arg-type]
+                return True
+        return False
+
+
+class _FastMachine(transitions.Machine):
+    event_cls = _FastEvent
+
+
+class Table:
+    def __init__(
+        self,
+        phases: type[StrEnum],
+        rows: Iterable[Transition],
+        machine_class: type[transitions.Machine] = _FastMachine,
+    ) -> None:
+        machine = machine_class(
+            model=None,
+            states=phases,
+            initial=next(iter(phases)),
+            auto_transitions=False,
+            ignore_invalid_triggers=True,
+            model_attribute="phase",
+        )
+        for row in rows:
+            machine.add_transition(
+                row.trigger,
+                list(row.sources),
+                row.dest,
+                conditions=[f"_{row.condition}"] if row.condition else None,
+                after=[f"_{action}" for action in row.actions],
+            )
+        self._events = machine.events
+
+    def fire(self, stream: Any, trigger: str, *args: Any) -> None:
+        """Take the row for `trigger`. If there is none, raise and change nothing."""
+        if not self._events[trigger].trigger(stream, *args):
+            raise MisuseError(f"{trigger}() is out of order: the phase is {stream.phase}")
