@@ -2,26 +2,31 @@
 
 import logging
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
+import transitions
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 from lmwire import (
     CleanupWarningEvent,
     CloseSource,
+    Dialect,
     FinalCheck,
     Forbid,
     MisuseError,
+    Phase,
     RunCheck,
     SpanEnd,
     SpanStart,
-    State,
     StreamEndEvent,
     StreamMachine,
+    statechart,
 )
 from lmwire.dialects.openai_chat import wire
-from lmwire.statechart import TABLE
+from lmwire.kit import Reader
+from lmwire.table import Table, Transition
 from tests.support import REQUEST, chat_reads, chunk, of_type, run, sse, text_of
 
 TEXT, ENDING = chat_reads("Hi. ")
@@ -35,49 +40,98 @@ INPUTS = {
     "verdict": lambda m, check: m.verdict(check, True),
     "break": lambda m, check: m.abort(OSError("reset")),
     "abort": lambda m, check: m.abort(),
+    "time_out": lambda m, check: m.time_out(),
 }
-# What each input leads to, in the order above. "!" raises, and "-" outputs nothing.
+# What each input leads to, in the order above. "!" raises, and "-" changes and outputs nothing.
 EXPECTED = {
-    "idle": "started ! ! ! ! ! failed failed",
-    "started": "! - streaming streaming failed ! failed failed",
-    "streaming": "! ! streaming streaming failed ! failed failed",
-    "validating": "! ! - - - done validating failed",
-    "done": "! ! - - - - - -",
-    "failed": "! ! - - - - - -",
+    "idle": "awaiting_head ! ! ! ! ! failed failed failed",
+    "awaiting_head": "! awaiting_frame reading reading failed ! failed failed failed",
+    "awaiting_frame": "! ! reading reading failed ! failed failed failed",
+    "reading_error_body": "! ! - - failed ! failed failed failed",
+    "reading": "! ! reading reading failed ! failed failed failed",
+    "waiting_for_verdicts": "! ! - - settling reading failed failed failed",
+    "draining": "! ! failed failed final_checks ! final_checks failed failed",
+    "chunk_checks": "! ! - - - final_checks - failed failed",
+    "final_checks": "! ! - - - done - failed failed",
+    "settling": "! ! - - - failed failed failed failed",
+    "done": "! ! - - - - - - -",
+    "failed": "! ! - - - - - - -",
+}
+# The inputs that lead to each phase.
+ROUTES = {
+    "idle": [],
+    "awaiting_head": ["start"],
+    "awaiting_frame": ["start", "head"],
+    "reading_error_body": ["start", "error_head"],
+    "reading": ["start", "bytes"],
+    "waiting_for_verdicts": ["start", "bytes"],
+    "draining": ["start", "bytes", "ending"],
+    "chunk_checks": ["start", "bytes", "ending", "eof"],
+    "final_checks": ["start", "bytes", "ending", "eof"],
+    "settling": ["start", "bytes", "eof"],
+    "done": ["start", "bytes", "ending", "eof", "verdict"],
+    "failed": ["start", "abort"],
+}
+STEPS = {
+    **INPUTS,
+    "error_head": lambda m, check: m.receive_head(500),
+    "ending": lambda m, check: m.receive(ENDING),
 }
 
 
-def machine_in(state):
-    machine = StreamMachine("openai_chat", REQUEST, requirements=[FinalCheck(bool)])
+def machine_in(phase):
+    """A machine in that phase, and the last check that it asked for."""
+    phase = {"started": "awaiting_head", "streaming": "reading"}.get(phase, phase)
+    waits = phase in ("waiting_for_verdicts", "chunk_checks", "settling")
+    machine = StreamMachine(
+        "openai_chat", REQUEST, requirements=[bool] * waits + [FinalCheck(bool)]
+    )
     check = RunCheck(99, "unknown")
-    if state != "idle":
-        machine.start()
-    if state not in ("idle", "started"):
-        machine.receive(TEXT)
-    if state in ("validating", "done", "failed"):
-        machine.receive(ENDING)
-        (check,) = of_type(machine.receive_eof(), RunCheck)
-    if state in ("done", "failed"):
-        machine.verdict(check, state == "done")
-    assert machine.state == state
+    for step in ROUTES[phase]:
+        check = next(iter(of_type(STEPS[step](machine, check), RunCheck)), check)
+    assert machine.phase == phase
     return machine, check
 
 
-@pytest.mark.parametrize("state", State)
-@pytest.mark.parametrize("name", INPUTS)
-def test_every_state_and_input(state, name):
-    machine, check = machine_in(state)
-    expected = dict(zip(INPUTS, EXPECTED[state].split(), strict=True))[name]
-    if expected == "!":
-        with pytest.raises(MisuseError):
-            INPUTS[name](machine, check)
-    else:
-        assert bool(INPUTS[name](machine, check)) == (expected != "-")
-    assert machine.state == (state if expected in "!-" else expected)
+@pytest.fixture(params=["fast classes", "stock classes"])
+def either_classes(request, monkeypatch):
+    if request.param == "stock classes":
+        table = Table(Phase, statechart.TABLE + statechart.INPUTS, transitions.Machine)
+        monkeypatch.setattr(StreamMachine, "_chart", table)
 
 
-def test_every_action_in_the_table_is_a_method():
-    assert all(hasattr(StreamMachine, f"_{action}") for row in TABLE for action in row.actions)
+@pytest.mark.parametrize("phase", Phase)
+def test_every_phase_and_input(phase, either_classes):
+    for name, expected in zip(INPUTS, EXPECTED[phase].split(), strict=True):
+        machine, check = machine_in(phase)
+        if expected == "!":
+            with pytest.raises(MisuseError):
+                INPUTS[name](machine, check)
+        else:
+            assert INPUTS[name](machine, check) == [] or expected != "-", name
+        assert machine.phase == (phase if expected in "!-" else expected), name
+        assert machine.phase in statechart.PHASES[machine.state]
+
+
+@pytest.mark.parametrize("classes", [(), (transitions.Machine,)], ids=["fast", "stock"])
+def test_a_row_whose_condition_is_false_does_not_fire(classes):
+    rows = [
+        Transition("go", (Phase.IDLE,), Phase.DONE, condition="is_ready"),
+        Transition("go", (Phase.IDLE,), Phase.FAILED),
+        Transition("go", (Phase.FAILED,), Phase.DONE, condition="is_ready"),
+    ]
+    table, stream = Table(Phase, rows, *classes), SimpleNamespace(phase=Phase.IDLE, _is_ready=bool)
+    table.fire(stream, "go", False)
+    with pytest.raises(MisuseError):
+        table.fire(stream, "go", False)
+    assert stream.phase is Phase.FAILED
+    table.fire(stream, "go", True)
+    assert stream.phase is Phase.DONE
+
+
+def test_every_action_in_the_tables_is_a_method():
+    rows = statechart.TABLE + statechart.INPUTS
+    assert all(hasattr(StreamMachine, f"_{action}") for row in rows for action in row.actions)
 
 
 def test_the_order_of_outputs():
@@ -150,11 +204,72 @@ def test_the_first_fault_is_the_streams():
     assert machine.error.code == "provider"
 
 
-def test_a_read_error_while_validating_is_a_warning_even_with_no_terminator():
+@pytest.mark.parametrize("passed", [True, False])
+def test_a_read_error_while_validating_is_a_warning_if_the_answer_stands(passed):
     machine, _ = machine_in("streaming")
     machine.receive(sse(chunk("stop")))
-    machine.receive_eof()
-    assert [output.type for output in machine.abort(OSError())] == ["cleanup_warning"]
+    (check,) = of_type(machine.receive_eof(), RunCheck)
+    outputs = machine.abort(OSError()) + machine.verdict(check, passed)
+    assert len(of_type(outputs, CleanupWarningEvent)) == passed
+
+
+def test_a_read_error_after_the_terminator_of_a_broken_answer_is_no_warning():
+    call = chunk(
+        "tool_calls", tool_calls=[{"id": "c", "function": {"name": "f", "arguments": "{"}}]
+    )
+    machine = StreamMachine("openai_chat", REQUEST)
+    outputs = machine.start() + machine.receive(sse(call, b"[DONE]")) + machine.abort(OSError())
+    assert machine.error.rule == "LW-1" and not of_type(outputs, CleanupWarningEvent)
+
+
+def test_a_fault_closes_the_source_at_once_and_waits_for_the_text_before_it():
+    machine = StreamMachine("openai_chat", REQUEST, requirements=[bool])
+    outputs = machine.start() + machine.receive(TEXT + sse({"error": "no"}))
+    assert (machine.state, machine.phase, machine.wants_data) == ("validating", "settling", False)
+    assert of_type(outputs, CloseSource) and of_type(outputs, SpanEnd)[0].error == "no"
+    assert text_of(machine.verdict(of_type(outputs, RunCheck)[0], True)) == "Hi. "
+    assert (machine.error.message, machine.error.partial.text) == ("no", "Hi. ")
+
+
+@pytest.mark.parametrize("method", ["read", "usage", "close", "provider_data"])
+def test_a_bug_in_a_dialect_is_not_the_providers_fault(method):
+    class Careless(Reader):
+        frame_type = dict
+
+        def read(self, frame):
+            self.text(0, "Hi")
+            self.count(frame)
+            self.finish("stop")
+
+        def usage(self):
+            return None
+
+    setattr(Careless, method, lambda *args: {}["oops"])
+    machine, _ = run(Dialect("careless", Careless), sse({}))
+    assert machine.error.code == "dialect_error" and "careless" in machine.error.message
+    assert type(machine.cause) is KeyError and machine.cause.__traceback__
+
+
+@pytest.mark.parametrize("status", [200, 502])
+@pytest.mark.parametrize("padding", [0, 100, 115, 390])
+def test_a_key_is_masked_before_a_preview_is_cut(status, padding):
+    key = "sk-" + "Q7/" * 200
+    for filler in (b"x", b" "):
+        body = b"<p>" + filler * padding + key.encode()
+        error = run("openai_chat", body, head=(status, {}), secrets=[key])[0].error
+        assert "sk-" not in error.message and "Q7" not in error.message
+
+
+@pytest.mark.parametrize("secrets", [[""], "not this key"])
+def test_secrets_that_could_match_anywhere_leave_messages_whole(secrets):
+    assert run("openai_chat", sse({"error": "no"}), secrets=secrets)[0].error.message == "no"
+
+
+@pytest.mark.parametrize("kind", [list, dict, iter])
+def test_headers_may_be_bytes(kind):
+    headers = kind([(b"Retry-After", b"7"), (b"x-request-id", b"r1")])
+    error = run("openai_chat", b"", head=(429, headers))[0].error
+    assert (error.retry_after, error.request_id) == (7, "r1")
 
 
 @pytest.mark.parametrize("body", [TEXT, b""])

@@ -88,10 +88,23 @@ def test_arguments_that_may_be_cut_are_never_repaired(dialect, arguments):
 @FRAGMENTED
 @pytest.mark.parametrize(
     ("arguments", "cut", "input"),
-    [("", False, {}), ("null", False, {}), ("[1]", False, {"value": [1]}), ("{}", True, {})],
+    [
+        ("", False, {}),
+        ("null", False, {}),
+        ("{}", True, {}),
+        (json.dumps('{"to": "Ada"}'), False, {"to": "Ada"}),
+        ('{"note": "one\ntwo\t"}', False, {"note": "one\ntwo\t"}),
+    ],
 )
 def test_arguments_that_are_whole(dialect, arguments, cut, input):
     assert calls_of(run(dialect, call_stream(dialect, arguments, cut))[0]) == [("c", "pay", input)]
+
+
+@FRAGMENTED
+@pytest.mark.parametrize("arguments", ["[1]", "12", "true", '"Ada"', '"[1]"', '"{"', '{"a": 1} x'])
+def test_arguments_that_are_not_an_object_fail(dialect, arguments):
+    error = run(dialect, call_stream(dialect, arguments, False))[0].error
+    assert (error.code, error.rule, error.partial.tool_calls) == ("stream_assembly", "LW-1", [])
 
 
 def test_a_call_cut_in_a_whole_body_fails_though_it_parses():

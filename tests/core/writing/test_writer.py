@@ -38,10 +38,10 @@ def test_tangled_calls_come_out_one_by_one(target):
         Call('"}"}', 3, "late_id"),
         Call(" ", 3),
         Call("", 7, None, "second"),
-        Call('[{"c":3}]', 9, None, "listed"),
+        Call(r'"{\"c\":3}"', 9, None, "encoded_twice"),
     )
     calls = [("get_time", {"a": "}"}), ("second", {"b": 2}), ("nothing", {})]
-    calls.append(("listed", {"value": [{"c": 3}]}))
+    calls.append(("encoded_twice", {"c": 3}))
     response = run(target, frames)[0].response
     assert [(call.name, call.input) for call in response.tool_calls] == calls
     assert [call.id for call in response.tool_calls[:3]] == ["late_id", "late_name", "empty"]
