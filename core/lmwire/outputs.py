@@ -58,12 +58,13 @@ class FullValidationEvent(LifecycleEvent, frozen=True):
 
 
 class RetryEvent(LifecycleEvent, frozen=True):
-    """From a driver: attempt number `attempt` failed, and the next follows in `delay` seconds."""
+    """Attempt number `attempt` failed, and the next follows in `delay` seconds."""
 
     type: ClassVar[Literal["retry"]] = "retry"
     attempt: int
     delay: float
     error: Failure
+    kind: Literal["retry", "fallback", "repair"] = "retry"
 
 
 class CleanupWarningEvent(LifecycleEvent, frozen=True):
@@ -125,6 +126,7 @@ class RunCheck(Struct, frozen=True):
     requirement: str
     chunk: str | None = None
     response: Response | None = None
+    threaded: bool = False  # it may block, and is meant to run beside others
 
 
 class CloseSource(Struct, frozen=True):
