@@ -162,17 +162,17 @@ _SERVER_BLOCK = _shape({"block": _OBJECT})
 _CLAUDE = {
     "thinking_signature": _shape({"signature": str}),
     "redacted_thinking": _shape({"data": str}),
-    "server_block": _SERVER_BLOCK,
 }
 # What the built-in request writers rely on, by provider and kind. Other fields are removed.
 _SHAPES: Mapping[str, Mapping[str, Any]] = {
     "anthropic": {
         **_CLAUDE,
+        "server_block": _SERVER_BLOCK,
         "caller": _OBJECT,
         "toolset": _shape({"toolset_name": str}),
         "container": _shape({"id": str}, expires_at=str),
     },
-    "bedrock": _CLAUDE,
+    "bedrock": {**_CLAUDE, "server_block": _SERVER_BLOCK},
     "gemini": {"thought_signature": _shape({"value": str}), "server_block": _SERVER_BLOCK},
     "ollama": {},
     "openai": {
@@ -187,6 +187,7 @@ _SHAPES: Mapping[str, Mapping[str, Any]] = {
         "server_block": _SERVER_BLOCK,
     },
     "openai_chat": {
+        **_CLAUDE,
         "reasoning_details": _shape({"details": list[_OBJECT]}),
         "extra_content": _OBJECT,
         "call_item": _shape({"type": str}),

@@ -72,6 +72,7 @@ class ResponsesFormat(StreamFormat):
         "tool_call": "completed",
         "length": "max_output_tokens",
         "content_filter": "content_filter",
+        "unknown": "unknown",  # an incomplete response may give any reason
     }
 
     def __init__(self) -> None:

@@ -49,6 +49,13 @@ class StatePacker:
             self._changed.add(self._latest[slot])
             self._is_due = True
 
+    def withdraw(self, slot: int) -> None:
+        """Leave a part out of the next turn, even if it was packed already."""
+        if (position := self._latest.get(slot)) is not None:
+            self._blocks[position] = Block("thinking", slot)
+            self._changed.add(position)
+            self._is_due = True
+
     def pack(self) -> str:
         """What changed, as one string for the client to send back. Empty if nothing is due."""
         if not self._is_due:

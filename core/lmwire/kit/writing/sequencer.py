@@ -43,6 +43,22 @@ class BlockSequencer:
             self.queue.waiting.append(delta)
         self._write_ready()
 
+    def withdraw(self, slot: int) -> bool:
+        """Drop a part that the provider took back. False for a call that the client has seen."""
+        if call := self.queue.calls.get(slot):
+            if call.index is not None:
+                self._open = None  # it must not be seen to close
+                self.queue.waiting.clear()
+                return False
+            del self.queue.calls[slot]
+            if call in self.queue.waiting:
+                self.queue.waiting.remove(call)
+            if call is self._open:
+                self._open = None
+        if self._packer:
+            self._packer.withdraw(slot)
+        return True
+
     def flush(self) -> None:
         """No more deltas will come: write all that is whole, but leave the last block open."""
         self._ended = True

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from lmwire.errors import MisuseError
 from lmwire.jsontext.tracker import ToolCallTracker
 from lmwire.kit.loss import Loss
+from lmwire.kit.reading.blocks import WITHDRAWN
 from lmwire.kit.writing.errors import names_of
 from lmwire.kit.writing.format import StreamFormat
 from lmwire.kit.writing.frames import encode
@@ -15,6 +16,7 @@ from lmwire.kit.writing.packer import StatePacker
 from lmwire.kit.writing.sequencer import BlockSequencer
 from lmwire.limits import DEFAULT_LIMITS, Limits
 from lmwire.vocabulary.events import (
+    Delta,
     ErrorDetail,
     StreamDeltaEvent,
     StreamEndEvent,
@@ -28,6 +30,7 @@ from lmwire.vocabulary.response import FinishReason, Usage
 
 _EVENTS = (StreamDeltaEvent, StreamStartEvent, StreamEndEvent, StreamErrorEvent)
 _UNFINISHED = ErrorDetail("stream_assembly", "the stream ended before the answer was finished")
+_CALL_WITHDRAWN = ErrorDetail("server", "the provider withdrew a tool call: do not run it")
 
 
 class StreamWriter:
@@ -141,16 +144,23 @@ class StreamWriter:
             self._start(event if isinstance(event, StreamStartEvent) else StreamStartEvent())
         self._tracker.push(event)
         if isinstance(event, StreamDeltaEvent):
-            delta = event.delta
-            if delta.type == "tool_call":
-                self._sequencer.queue.add_call(self._tracker.calls[delta.part_index])
-            self._sequencer.add(delta)
+            self._add(event.delta)
         elif isinstance(event, StreamEndEvent):
             error = _UNFINISHED if event.finish_reason == "error" else self._check_calls()
             if error:
                 self._fail(error)
             else:
                 self._finish(event)
+
+    def _add(self, delta: Delta) -> None:
+        if delta.type == "tool_call":
+            self._sequencer.queue.add_call(self._tracker.calls[delta.part_index])
+        if delta.type != "continuation" or delta.kind != WITHDRAWN or delta.part_index is None:
+            self._sequencer.add(delta)
+        elif delta.provider == self.label:
+            pass  # the provider's own block follows, and tells its clients the same
+        elif not self._sequencer.withdraw(delta.part_index):
+            self._fail(_CALL_WITHDRAWN)
 
     def _start(self, start: StreamStartEvent) -> None:
         format = self.format
