@@ -139,8 +139,9 @@ def _content(block: Block, whole: bool) -> dict[str, Any]:
     if block.kind == "thinking":
         signature = _signature(block) if whole else ""
         return {"type": "thinking", "thinking": text, "signature": signature}
+    # The schema requires this field, and the Vercel AI SDK does not take null for it.
     citations = [_citation(source) for source in block.citations if whole]
-    return {"type": "text", "text": text, "citations": citations or None}
+    return {"type": "text", "text": text, "citations": citations}
 
 
 def _signature(block: Block) -> str:

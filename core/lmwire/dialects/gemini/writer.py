@@ -93,7 +93,7 @@ class GeminiFormat(StreamFormat):
     def _grounding(self) -> dict[str, Any]:
         sources = [source for block in self.blocks for source in block.citations]
         return present(
-            groundingChunks=[{"web": present(uri=s.url, title=s.title)} for s in sources],
+            groundingChunks=[{"web": present(uri=s.url or "", title=s.title)} for s in sources],
             groundingSupports=[
                 {"segment": present(text=source.text), "groundingChunkIndices": [at]}
                 for at, source in enumerate(sources)

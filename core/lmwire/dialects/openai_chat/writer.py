@@ -83,6 +83,7 @@ class ChatFormat(StreamFormat):
 
     def whole(self) -> dict[str, Any]:
         message: dict[str, Any] = {"role": "assistant", "content": None, "refusal": None}
+        message["annotations"] = []
         for kind, field in _FIELDS.items():
             if text := "".join(block.text for block in self.blocks if block.kind == kind):
                 message[field] = text
