@@ -31,8 +31,8 @@ from lmwire.errors import (
 from lmwire.jsontext.partial import PartialJson
 from lmwire.jsontext.tracker import LiveCall, ToolCallTracker
 from lmwire.kit.dialect import Dialect
+from lmwire.kit.loss import Loss
 from lmwire.kit.provider import Provider, Quirks
-from lmwire.kit.writing.spelling import Loss
 from lmwire.kit.writing.writer import StreamWriter
 from lmwire.limits import Limits
 from lmwire.machine import StreamMachine

@@ -1,12 +1,18 @@
+import json
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import lmwire as lw
 from lmwire import ErrorDetail, MisuseError, StreamEndEvent, StreamErrorEvent, Usage
 from lmwire import TextDelta as Text
 from lmwire import ToolCallDelta as Call
 from lmwire.dialects.writers import stream_writer
+from tests.core.writing.schemas import frames_of, violations
 from tests.core.writing.sdks import TARGETS, read_with_sdk, sdk_error
-from tests.support import run
+from tests.support import deltas as deltas_of
+from tests.support import run, sliced
 
 each_target = pytest.mark.parametrize("target", TARGETS)
 END = StreamEndEvent(usage=Usage(1, 2))
@@ -166,3 +172,148 @@ def test_any_text_can_be_written(target):
 def test_a_dialect_without_a_writer_names_those_with_one():
     with pytest.raises(ValueError, match=r"bedrock.*anthropic"):
         stream_writer("bedrock")
+
+
+@each_target
+@given(value=st.text('a"\\\n\t\0 ', max_size=8), size=st.integers(1, 9))
+def test_raw_control_characters_in_arguments_are_escaped(target, value, size):
+    spelled = value.replace("\\", "\\\\").replace('"', '\\"')
+    arguments = f'{{\n\t"a": "{spelled}",\n"b": "{spelled}"\n}}'
+    _, frames = write(target, *[Call(text, 0, "c", "f") for text in sliced(arguments, size)])
+    machine, outputs = run(target, frames)
+    written = "".join(delta.input for delta in deltas_of(outputs, "tool_call"))
+    assert json.loads(written) == machine.response.tool_calls[0].input == {"a": value, "b": value}
+
+
+def call_ids(target, *deltas, id=None, usage=END.usage, **options):
+    writer = stream_writer(target, **options)
+    end = StreamEndEvent("stop", usage)
+    events = [lw.StreamStartEvent(id, "m"), *map(lw.StreamDeltaEvent, deltas), end]
+    response = run(target, b"".join(map(writer.write, events)))[0].response
+    return [call.id for call in response.tool_calls]
+
+
+@pytest.mark.parametrize("target", ["openai_chat", "openai_responses", "anthropic"])
+def test_the_same_call_has_a_new_id_on_each_turn(target):
+    twins = Call("{}", 0, None, "f"), Call("{}", 1, "tool_call_1", "f")
+    turns = [{"id": "a"}, {"id": "b"}, {"nonce": "a"}, {"nonce": "b"}, {}, {"usage": Usage(9, 2)}]
+    ids = [id for turn in turns for id in call_ids(target, *twins, **turn)]
+    assert len(set(ids)) == len(ids) == 12
+    assert call_ids(target, *twins, id="a") == ids[:2]
+
+
+@each_target
+def test_an_id_that_the_upstream_repeats_is_replaced(target):
+    first, second = call_ids(target, Call("{}", 0, "c", "f"), Call("{}", 1, "c", "g"), id="r")
+    assert first == "c" != second
+
+
+@each_target
+def test_a_nonce_gives_a_nameless_response_an_id(target):
+    def id_with(nonce):
+        writer = stream_writer(target, nonce=nonce)
+        data = writer.write(lw.StreamDeltaEvent(Text("a"))) + writer.write(END)
+        return run(target, data)[0].response.id
+
+    assert id_with("a") == id_with("a") != id_with("b")
+
+
+def test_anthropic_gets_early_usage_and_the_stop_sequence():
+    writer = stream_writer("anthropic")
+    start = lw.StreamStartEvent("r", "m", usage=Usage(90, 1, cache_read_tokens=80))
+    usage = frames_of(writer.write(start))[0]["message"]["usage"]
+    assert (usage["input_tokens"], usage["cache_read_input_tokens"]) == (10, 80)
+    streamed = frames_of(writer.write(StreamEndEvent("stop", stop_sequence="END")))[0]["delta"]
+    for ending in (streamed, json.loads(writer.body())):
+        assert (ending["stop_reason"], ending["stop_sequence"]) == ("stop_sequence", "END")
+
+
+@each_target
+@pytest.mark.parametrize("usage", [None, Usage(5), Usage(None, 5), Usage(reasoning_tokens=1)])
+def test_partial_usage_fits_the_schema(target, usage):
+    writer, frames = write(target, Text("a"), end=StreamEndEvent("stop", usage))
+    for frame in frames_of(b"".join(frames)):
+        assert violations(target, frame, streamed=True) == []
+    assert usage is None or any(loss.what.startswith("usage.") for loss in writer.losses)
+
+
+@each_target
+def test_an_unknown_ending_does_not_pass_for_a_finished_answer(target):
+    machine, _ = read(target, Text("so"), end=StreamEndEvent("unknown", Usage(1, 2)))
+    assert machine.response.finish_reason in ("length", "unknown")
+
+
+@pytest.mark.parametrize(
+    ("target", "words"),
+    [
+        ("anthropic", "prompt is too long"),
+        ("openai_chat", "maximum context length"),
+        ("openai_responses", "exceeds the context window"),
+        ("gemini", "exceeds the maximum number of tokens"),
+    ],
+)
+def test_an_overflow_is_told_in_the_words_that_agents_look_for(target, words):
+    writer = stream_writer(target)
+    for data in (writer.close(ErrorDetail("context_length", "9 > 8")), writer.body()):
+        assert words in data.decode()
+        assert b"9 > 8" in data
+
+
+@pytest.mark.parametrize(
+    ("error", "code", "said"),
+    [
+        (ErrorDetail("rejected", "no"), "invalid_prompt", "no"),
+        (ErrorDetail("server", "oops"), "server_error", "oops"),
+        (ErrorDetail("rate_limit", "", None, {"retry_after": 2.5}), "rate_limit_exceeded", "2.5s"),
+    ],
+)
+def test_responses_fails_with_the_event_that_codex_reads(error, code, said):
+    last = frames_of(stream_writer("openai_responses").close(error))[-1]
+    assert (last["type"], last["response"]["error"]["code"]) == ("response.failed", code)
+    assert said in last["response"]["error"]["message"]
+
+
+def test_a_busy_upstream_is_told_from_a_broken_one():
+    writer = stream_writer("anthropic")
+    frame = frames_of(writer.close(ErrorDetail("server", "busy", "UNAVAILABLE")))[0]
+    assert (frame["error"]["type"], writer.status) == ("overloaded_error", 503)
+
+
+@each_target
+def test_a_keep_alive_fits_between_any_two_events(target):
+    writer, data = stream_writer(target), b""
+    deltas = Text("a"), Text("b"), Call('{"x"', 1, "c", "f"), Call(":1}", 1)
+    for event in [lw.StreamStartEvent("r", "m"), *map(lw.StreamDeltaEvent, deltas), END]:
+        filler = writer.keep_alive()
+        assert filler
+        data += filler + writer.write(event)
+    assert writer.keep_alive() == b""
+    assert read_with_sdk(target, data) == ("ab", [("f", {"x": 1})])
+    assert run(target, data)[0].response.text == "ab"
+    assert not any(violations(target, frame, streamed=True) for frame in frames_of(data))
+
+
+@pytest.mark.parametrize("target", ["openai_chat", "openai_responses", "gemini"])
+def test_a_withdrawn_call_is_never_left_for_the_client_to_run(target):
+    withdrawn = lw.ContinuationDelta("anthropic", "withdrawn", {}, 0)
+    machine, _ = read(target, Call('{"a":1}', 0, "c", "f"), withdrawn, Text("No.", 1))
+    assert (machine.response.text, machine.response.tool_calls) == ("No.", [])
+    assert machine.response.finish_reason == "stop"
+    machine, _ = read(target, Call("{", 0, "c", "f"), Call("}"), withdrawn, Text("No.", 1))
+    assert "withdrew" in machine.error.message
+
+
+def test_calls_to_a_clients_special_tools_get_their_own_types():
+    items = {
+        "patch": {"type": "custom_tool_call", "name": "apply_patch"},
+        "agents_spawn": {"type": "function_call", "name": "spawn", "namespace": "agents"},
+    }
+    calls = Call('{"input":', 0, "c", "patch"), Call('"+a"}'), Call("{}", 1, "d", "agents_spawn")
+    writer, _ = write("openai_responses", *calls, source="anthropic", call_items=items)
+    custom, spawn = json.loads(writer.body())["output"]
+    assert custom.items() >= {**items["patch"], "call_id": "c", "input": "+a"}.items()
+    assert spawn.items() >= {**items["agents_spawn"], "call_id": "d", "arguments": "{}"}.items()
+    items = {"patch": {"type": "custom"}}
+    _, frames = write("openai_chat", *calls[:2], source="anthropic", call_items=items)
+    call = frames_of(b"".join(frames))[1]["choices"][0]["delta"]["tool_calls"][0]
+    assert call["custom"] == {"name": "patch", "input": "+a"}

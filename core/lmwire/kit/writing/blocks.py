@@ -7,6 +7,7 @@ from typing import Any, Literal
 from msgspec import Raw
 
 from lmwire.jsontext.tracker import LiveCall
+from lmwire.kit.writing.escaping import ControlEscaper
 from lmwire.kit.writing.frames import encode
 from lmwire.vocabulary.events import AudioDelta, CitationDelta, Delta, ImageDelta
 from lmwire.vocabulary.parts import ContinuationState
@@ -35,6 +36,12 @@ class Block:
         self.audio: list[AudioDelta] = []
         self.id = self.name = ""  # a call's, as written
         self.call: LiveCall
+        self._escaper = ControlEscaper()
+
+    def take_arguments(self) -> None:
+        """Add to `fragments` what has arrived of a call's arguments."""
+        for fragment in self.call.fragments[len(self.fragments) :]:
+            self.fragments.append(self._escaper.escape(fragment))
 
     @property
     def text(self) -> str:
@@ -78,7 +85,7 @@ class CallQueue:
         """Queue a call, unless it is known already."""
         if call.part_index not in self.calls:
             block = self.calls[call.part_index] = Block("call", call.part_index)
-            block.call, block.fragments = call, call.fragments
+            block.call = call
             self.waiting.append(block)
 
     def release(self, *, can_make_ids: bool) -> Iterator[Block | Delta]:
@@ -87,6 +94,7 @@ class CallQueue:
             head = self.waiting[0]
             if isinstance(head, Block):
                 call = head.call
+                head.take_arguments()
                 if call.part is None:
                     # Until its arguments begin, a call's name may still be growing.
                     if head.upstream_id and call.name and call.is_object:

@@ -1,5 +1,0 @@
-"""The former home of `Loss`."""
-
-from lmwire.kit.loss import Loss
-
-__all__ = ["Loss"]
