@@ -43,6 +43,7 @@ from lmwire.materialize import (
     materialize_response,
 )
 from lmwire.outputs import (
+    CancelTimer,
     ChunkEvent,
     CleanupWarningEvent,
     CloseSource,
@@ -54,6 +55,8 @@ from lmwire.outputs import (
     QuickCheckEvent,
     RetryEvent,
     RunCheck,
+    SendRequest,
+    SetTimer,
     SpanEnd,
     SpanEvent,
     SpanStart,
@@ -78,6 +81,9 @@ from lmwire.pipeline.guards.requirements import (
 )
 from lmwire.pipeline.stop import apply_client_side_stop
 from lmwire.statechart import Phase, State
+from lmwire.supervisor.attempt import Attempt
+from lmwire.supervisor.policy import Retry, Upstream
+from lmwire.supervisor.supervisor import StreamSupervisor
 from lmwire.to_events import response_to_events
 from lmwire.vocabulary.events import (
     AudioDelta,
@@ -135,6 +141,7 @@ from lmwire.vocabulary.response import (
 __all__ = [
     "Aborted",
     "Adaptation",
+    "Attempt",
     "AudioDelta",
     "AudioPart",
     "AuthError",
@@ -142,6 +149,7 @@ __all__ = [
     "BinaryPart",
     "BuiltinTool",
     "CacheConfig",
+    "CancelTimer",
     "CheckError",
     "ChunkCheck",
     "ChunkEvent",
@@ -201,10 +209,13 @@ __all__ = [
     "Requirement",
     "Response",
     "ResponseStream",
+    "Retry",
     "RetryEvent",
     "RunCheck",
+    "SendRequest",
     "SentenceChunking",
     "ServerError",
+    "SetTimer",
     "SpanEnd",
     "SpanEvent",
     "SpanStart",
@@ -218,6 +229,7 @@ __all__ = [
     "StreamEvent",
     "StreamMachine",
     "StreamStartEvent",
+    "StreamSupervisor",
     "StreamWriter",
     "StreamingDoneEvent",
     "TextDelta",
@@ -236,6 +248,7 @@ __all__ = [
     "Unmapped",
     "UnsupportedFeatureError",
     "UnsupportedModelError",
+    "Upstream",
     "Usage",
     "Validation",
     "Verdict",

@@ -40,6 +40,13 @@ class BaseStream:
         self.path.append((self.phase, trigger))
         self._chart.fire(self, trigger)
 
+    def _try_move(self, trigger: str) -> bool:
+        self.path.append((self.phase, trigger))
+        if self._chart.try_fire(self, trigger):
+            return True
+        self.path.pop()
+        return False
+
     def _outputs(self) -> list[Output]:
         outputs, self._out = self._out, []
         return outputs

@@ -4,12 +4,14 @@ from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
 
+from lmwire.dialects.prepare import PreparedRequest
 from lmwire.errors import Failure
 from lmwire.vocabulary.events import StreamEvent
 from lmwire.vocabulary.response import Response
 
 Outcome = Literal["done", "failed", "rejected", "cancelled"]
 SpanName = Literal["stream", "generation"]
+TimerName = Literal["deadline", "first_token", "backoff", "drain"]
 
 
 class Validation(Struct, frozen=True, gc=False):
@@ -135,6 +137,34 @@ class CloseSource(Struct, frozen=True):
     type: ClassVar[Literal["close_source"]] = "close_source"
 
 
+class SendRequest(Struct, frozen=True):
+    """Send `prepared` to an upstream: 0 is the first provider, and 1 the first fallback."""
+
+    type: ClassVar[Literal["send_request"]] = "send_request"
+    upstream: int
+    prepared: PreparedRequest
+
+
+class SetTimer(Struct, frozen=True):
+    """Call `supervisor.timer_fired(name)` in `seconds`, unless the timer is cancelled first.
+
+    A driver that does not read while its consumer is busy may find the timer overdue, though the
+    bytes came in time. It should then read for `grace` more seconds before it fires the timer.
+    """
+
+    type: ClassVar[Literal["set_timer"]] = "set_timer"
+    name: TimerName
+    seconds: float
+    grace: float = 0.0
+
+
+class CancelTimer(Struct, frozen=True):
+    """Forget the timer of that name."""
+
+    type: ClassVar[Literal["cancel_timer"]] = "cancel_timer"
+    name: TimerName
+
+
 SpanAction = SpanStart | SpanEvent | SpanEnd
 Output = (
     StreamEvent
@@ -149,4 +179,7 @@ Output = (
     | SpanAction
     | RunCheck
     | CloseSource
+    | SendRequest
+    | SetTimer
+    | CancelTimer
 )

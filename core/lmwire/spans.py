@@ -84,6 +84,10 @@ def generation_start(
     return SpanStart("generation", f"{operation} {request.model}", attributes, "stream")
 
 
+def server(address: tuple[str, int] | None) -> dict[str, Any]:
+    return {"server.address": address[0], "server.port": address[1]} if address else {}
+
+
 def generation_end(seen: Response | None, failure: Failure | None) -> SpanEnd:
     """`seen` is the answer or its partial, and None if no answer began."""
     attributes: dict[str, Any] = {

@@ -81,3 +81,7 @@ class Table:
         """Take the row for `trigger`. If there is none, raise and change nothing."""
         if not self._events[trigger].trigger(stream, *args):
             raise MisuseError(f"{trigger}() is out of order: the phase is {stream.phase}")
+
+    def try_fire(self, stream: Any, trigger: str) -> bool:
+        """Take the row for `trigger`, and say whether there was one."""
+        return self._events[trigger].trigger(stream)

@@ -1,0 +1,1 @@
+"""Several attempts behind one stream: retries, fallbacks, repair and deadlines."""
