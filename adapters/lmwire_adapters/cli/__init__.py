@@ -17,8 +17,19 @@ from lmwire_adapters.cli.show import complain
 _BUILT_IN = {
     "replay": "lmwire_adapters.cli.replay",
     "ask": "lmwire_adapters.cli.ask",
+    "providers": "lmwire_adapters.cli.providers",
     "serve": "lmwire_adapters.server",
 }
+
+
+class _ShowVersion(argparse.Action):
+    """argparse's own action needs the version beforehand, and looking it up slows every start."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *args: Any, **kwargs: Any) -> None:
+        from importlib.metadata import version
+
+        print(f"lmwire {version('lmwire')}")
+        parser.exit()
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -26,6 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="lmwire", description="Read, check and serve LLM streams."
     )
+    parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show the version and exit")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for add_command in _commands(argv[0] if argv else ""):
         add_command(subparsers)

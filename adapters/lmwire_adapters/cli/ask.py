@@ -38,7 +38,8 @@ def _run(args: argparse.Namespace) -> int:
         source = Record(http, args.record) if args.record else http
         options = stream_options(args)
         options["hooks"] = [_tell_of_retries]
-        return show(stream_sync(request, source, **options), output_form(args))
+        status = show(stream_sync(request, source, **options), output_form(args))
+    return 1 if isinstance(source, Record) and source.error else status
 
 
 def _tell_of_retries(stream_id: str, event: LifecycleEvent) -> None:

@@ -1,16 +1,18 @@
 """The recording format, one JSON object a line, and reading it back (docs/recording.md)."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from lmwire import Adaptation, Config, Failure, Message, Request, StreamMachine
-from lmwire.kit.framing.choose import BOM
-from lmwire_adapters.recording.raw_body import split_head
+from lmwire import Adaptation, Config, Failure, Message, Request, StreamMachine, dialect_names
+from lmwire_adapters.recording.har import is_har, read_har
 from lmwire_adapters.recording.recognise import recognise
+from lmwire_adapters.recording.saved import Saved, as_utf8, read_saved
 from lmwire_adapters.sources.protocol import Head
 
 VERSION = 1
@@ -64,6 +66,7 @@ class Exchange(Struct):
     reads: list[tuple[float, bytes]] = []
     end_at: float = 0.0
     failure: Failure | None = None  # what ends it, if not the end of the body
+    lines: Sequence[int] = ()  # for each line of the body, where it is in the file
 
     @property
     def body(self) -> bytes:
@@ -81,53 +84,91 @@ _decode = msgspec.json.Decoder(RequestLine | HeadLine | ReadLine | EndLine).deco
 
 
 def is_recording(data: bytes) -> bool:
-    opening = data[:1024].removeprefix(BOM).lstrip()
+    """Whether these are the first bytes of a recording."""
+    opening = data[:1024].lstrip()
     return opening[:1] == b"{" and opening[1:].lstrip().startswith(b'"%s"' % MARK.encode())
 
 
 def load(file: str | os.PathLike[str] | bytes, dialect: str | None = None) -> list[Exchange]:
-    """A recording's exchanges, less the attempts that were retried; or a raw body as one.
+    """The exchanges of a recording, of a HAR file, or of one saved response.
 
-    Raises ValueError for a damaged recording, or a body whose dialect cannot be told.
+    Raises ValueError for a damaged file, or a body whose dialect cannot be told.
     """
-    data = file if isinstance(file, bytes) else Path(file).read_bytes()
-    if not is_recording(data):
-        return [_raw_exchange(data, dialect)]
-    exchanges: dict[int, Exchange] = {}
+    data = as_utf8(file if isinstance(file, bytes) else Path(file).read_bytes())
+    if is_recording(data):
+        exchanges = _recorded_exchanges(data)
+    elif is_har(data):
+        exchanges = _saved_exchanges(read_har(data))
+    else:
+        exchanges = _saved_exchanges([read_saved(data)], dialect)
+    if dialect is None:
+        return exchanges
+    # A name picks out its own exchanges. If there are none, it overrules what the file says.
+    named = [exchange for exchange in exchanges if exchange.dialect == dialect]
+    return named or [replace(exchange, dialect=dialect) for exchange in exchanges]
+
+
+def _saved_exchanges(responses: list[Saved], dialect: str | None = None) -> list[Exchange]:
+    exchanges = []
+    for saved in responses:
+        body = saved.body
+        reads = [(0.0, body[at : at + _READ_SIZE]) for at in range(0, len(body), _READ_SIZE)]
+        name = "" if saved.head.status >= 300 else dialect or recognise(body)
+        exchanges.append(Exchange(name, head=saved.head, reads=reads, lines=saved.lines))
+    # Every dialect reads an error alike, so an error takes the dialect of the answers beside it.
+    usual = next((exchange.dialect for exchange in exchanges if exchange.dialect), "openai_chat")
+    return [replace(exchange, dialect=exchange.dialect or usual) for exchange in exchanges]
+
+
+def _recorded_exchanges(data: bytes) -> list[Exchange]:
+    """In the order of their requests, without the attempts that were retried."""
+    groups: list[list[tuple[int, Any]]] = []  # each is one exchange's lines, with their numbers
+    latest: dict[int, list[tuple[int, Any]]] = {}  # an `n` comes again where files were joined
     for number, line in _lines(data):
         if isinstance(line, RequestLine):
-            exchanges.pop(-1 if line.retry_of is None else line.retry_of, None)
-            exchanges[line.n] = Exchange(dialect or line.dialect, line, failure=_UNFINISHED)
-        elif line.n in exchanges:
-            _apply(exchanges[line.n], line)
-        else:
+            if line.retry_of in latest:
+                latest.pop(line.retry_of).clear()
+            latest[line.n] = []
+            groups.append(latest[line.n])
+        elif line.n not in latest:
             raise ValueError(f"line {number} of the recording belongs to no request")
-    if not exchanges:
+        latest[line.n].append((number, line))
+    if not groups:
         raise ValueError("the recording holds no request")
-    return list(exchanges.values())
+    return [_recorded_exchange(group) for group in groups if group]
 
 
-def _raw_exchange(data: bytes, dialect: str | None) -> Exchange:
-    head, body = split_head(data)
-    if head.status >= 300:  # an error, whatever its body is, and every dialect reads it alike
-        dialect = dialect or "openai_chat"
-    reads = [(0.0, body[at : at + _READ_SIZE]) for at in range(0, len(body), _READ_SIZE)]
-    return Exchange(dialect or recognise(body), head=head, reads=reads)
+def _recorded_exchange(lines: list[tuple[int, Any]]) -> Exchange:
+    (number, request), *rest = lines
+    exchange = Exchange(request.dialect, request, failure=_UNFINISHED)
+    body_lines: list[int] = []
+    last_read, ended = number, False
+    for number, line in rest:
+        if ended or (isinstance(line, HeadLine) and exchange.head is not None):
+            raise ValueError(f"line {number} of the recording mixes two streams that share an `n`")
+        _apply(exchange, line)
+        ended = isinstance(line, EndLine)
+        if isinstance(line, ReadLine):
+            body_lines += [number] * exchange.reads[-1][1].count(b"\n")
+            last_read = number
+    exchange.lines = [*body_lines, last_read]
+    return exchange
 
 
 def _lines(data: bytes) -> list[tuple[int, Any]]:
-    numbered = enumerate(data.removeprefix(BOM).splitlines(), 1)
-    (number, first), *rest = [(number, text) for number, text in numbered if text.strip()]
+    numbered = [(number, text) for number, text in enumerate(data.splitlines(), 1) if text.strip()]
     lines = []
-    try:
-        if (version := msgspec.json.decode(first)[MARK]) != VERSION:
-            raise ValueError(f"the recording has format {version!r}; this lmwire reads {VERSION}")
-        for number, text in rest:
-            lines.append((number, _decode(text)))
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        # A crash can tear the last line. Its exchange then counts as unfinished.
-        if not lines or number != rest[-1][0] or isinstance(error, msgspec.ValidationError):
-            raise ValueError(f"line {number} of the recording is damaged: {error}") from None
+    for number, text in numbered:
+        try:
+            if not is_recording(text):
+                lines.append((number, _decode(text)))
+            elif (version := msgspec.json.decode(text)[MARK]) != VERSION:
+                message = f"the recording has format {version!r}; this lmwire reads {VERSION}"
+                raise ValueError(message)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            # A crash can tear the last line. Its exchange then counts as unfinished.
+            if not lines or number != numbered[-1][0] or isinstance(error, msgspec.ValidationError):
+                raise ValueError(f"line {number} of the recording is damaged: {error}") from None
     return lines
 
 
@@ -145,6 +186,8 @@ def _apply(exchange: Exchange, line: HeadLine | ReadLine | EndLine) -> None:
 
 def _has_terminator(exchange: Exchange) -> bool:
     """Whether the answer was whole when it was closed: only then does it survive a failure."""
+    if exchange.dialect not in dialect_names():
+        return False
     machine = StreamMachine(exchange.dialect, exchange.reading_request())
     machine.start()
     machine.receive_head(*exchange.head or (200, {}))

@@ -16,15 +16,15 @@ def recognise(data: bytes) -> str:
     raise ValueError(f"cannot tell the body's dialect: {what}. Name the dialect if it has one")
 
 
-def recognise_opening(data: bytes, ended: bool = False) -> str | None:
-    """None if these bytes do not say, or not yet."""
+def recognise_opening(data: bytes, ended: bool = False, errors_count: bool = True) -> str | None:
+    """None if these bytes do not say, or not yet. With `errors_count`, an error will do."""
     reports_error = None
     for names in (lambda: BUILT_IN, lambda: dialect_names()[len(BUILT_IN) :]):
         for name in names():
             machine = StreamMachine(name, _REQUEST)
             if _starts(machine, data, ended):
                 return name
-            if machine.error is not None and machine.error.rule == "LW-4":
+            if errors_count and machine.error is not None and machine.error.rule == "LW-4":
                 reports_error = reports_error or name
     return reports_error  # errors are read alike in every dialect
 

@@ -16,34 +16,44 @@ class _Played(PreparedRequest, frozen=True, kw_only=True):
 
 
 class Replay:
-    """Plays a recording or a raw body, given as a path or as bytes. Nothing is sent.
+    """A source that plays a recording, a HAR file or a saved response. Nothing is sent.
 
-    Each stream gets the recording's next exchange, round and round. With `pace`, reads come
-    as far apart as they were recorded.
+    `file` is a path, the file's bytes, or one of another Replay's `exchanges`. Each stream gets the
+    next exchange, and after the last comes the first again. With `pace`, reads come as far apart as
+    they were recorded. Raises ValueError if the file cannot be read, naming the cause.
     """
 
     retryable = False
 
     def __init__(
         self,
-        file: str | os.PathLike[str] | bytes,
+        file: str | os.PathLike[str] | bytes | Exchange,
         dialect: str | None = None,
         *,
         pace: bool = False,
     ) -> None:
-        self.exchanges = load(file, dialect and get_provider(dialect).dialect)
+        if isinstance(file, Exchange):
+            self.exchanges = [file]
+        else:
+            self.exchanges = load(file, dialect and get_provider(dialect).dialect)
+        if len(found := {exchange.dialect for exchange in self.exchanges}) > 1:
+            raise ValueError(
+                f"the file has several dialects; name one of {', '.join(sorted(found))}"
+            )
         self.provider = dialect or self.exchanges[0].dialect
         self.blocking = pace
         self._pace = pace
         self._turns = cycle(self.exchanges)
 
     def prepare(self, request: Request, stream: bool) -> PreparedRequest:
+        """Take the next exchange, whatever the request is."""
         exchange = next(self._turns)
         adaptations = exchange.request.adaptations if exchange.request else ()
         return _Played("POST", "", {}, b"", adaptations, exchange=exchange)
 
     @contextmanager
     def open(self, prepared: PreparedRequest) -> Iterator[tuple[Head, Iterator[bytes]]]:
+        """Play the exchange that `prepare` took."""
         exchange, began = self._exchange(prepared), time.monotonic()
 
         def reads() -> Iterator[bytes]:
@@ -61,6 +71,7 @@ class Replay:
     async def aopen(
         self, prepared: PreparedRequest
     ) -> AsyncIterator[tuple[Head, AsyncIterator[bytes]]]:
+        """Play the exchange that `prepare` took."""
         import anyio
 
         exchange, began = self._exchange(prepared), time.monotonic()
