@@ -3,6 +3,8 @@
 import pytest
 
 from lmwire import Usage
+from tests.core.test_gateways import answer
+from tests.support import chunk, sse
 
 
 def test_usages_add_counter_by_counter():
@@ -24,3 +26,39 @@ def test_only_usages_add_to_a_usage():
         Usage() + 1
     with pytest.raises(TypeError):
         1 + Usage()
+
+
+@pytest.mark.parametrize(
+    ("counts", "usage"),
+    [
+        ({"num_cached_tokens": 4}, Usage(10, 5, cache_read_tokens=4)),
+        ({"prompt_token_details": {"cached_tokens": 4}}, Usage(10, 5, cache_read_tokens=4)),
+        ({"prompt_cache_hit_tokens": 0}, Usage(10, 5, cache_read_tokens=0)),
+        (
+            {"prompt_cache_hit_tokens": 4, "prompt_tokens_details": {"cached_tokens": 0}},
+            Usage(10, 5, cache_read_tokens=4),
+        ),
+        (
+            {"cache_read_input_tokens": 90, "cache_creation_input_tokens": 7, "total_tokens": 112},
+            Usage(107, 5, 112, 90, 7),
+        ),
+        ({"reasoning_tokens": 3}, Usage(10, 5, reasoning_tokens=3)),
+        ({"reasoning_tokens": 30, "total_tokens": 45}, Usage(10, 35, reasoning_tokens=30)),
+        ({"reasoning_tokens": 30, "total_tokens": 15}, Usage(10, 5)),
+    ],
+)
+def test_chat_counts_under_vendors_names(counts, usage):
+    frame = chunk("stop") | {"usage": {"prompt_tokens": 10, "completion_tokens": 5, **counts}}
+    assert answer("openai_chat", sse(frame)).usage == usage
+
+
+def test_ollama_counts_its_cache():
+    counts = {"prompt_eval_count": 10, "prompt_eval_cached_count": 4, "eval_count": 5}
+    assert answer("ollama", {"done": True, **counts}).usage == Usage(10, 5, cache_read_tokens=4)
+
+
+def test_anthropics_iterations_are_all_counted():
+    last = {"input_tokens": 170, "output_tokens": 3}
+    compaction = {"input_tokens": 100, "cache_read_input_tokens": 9000, "output_tokens": 80}
+    body = {"content": [], "usage": {**last, "iterations": [compaction, last]}}
+    assert answer("anthropic", body).usage == Usage(9270, 83, cache_read_tokens=9000)

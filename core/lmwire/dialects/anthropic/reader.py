@@ -40,7 +40,7 @@ class AnthropicReader(BlockReader[wire.Event]):
     def read(self, event: wire.Event) -> None:
         kind, delta = event.type, event.delta
         if kind == "content_block_delta" and delta is not None:
-            block = self.blocks.get(event.index) or self.open_block(event.index)
+            block = self.blocks.get(event.index) or self._open_unannounced(event.index, delta)
             self._read_delta(block, delta)
         elif kind == "content_block_start":
             self._start_block(event.index, event.content_block or {})
@@ -158,6 +158,13 @@ class AnthropicReader(BlockReader[wire.Event]):
             self.text(block.slot, content.text)
         for citation in content.citations or ():
             self._cite(block, citation)
+
+    def _open_unannounced(self, index: int, delta: wire.Delta) -> BlockState:
+        """Text can do without its start event. A call cannot, since its name was there."""
+        block = self.open_block(index)
+        if delta.type == "input_json_delta":
+            self.call(block.slot, "")
+        return block
 
     def _fall_back(self, index: int, raw: dict[str, Any]) -> None:
         """Another model takes over. It goes on from the text, but not from calls or thinking."""

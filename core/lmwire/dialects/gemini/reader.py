@@ -29,6 +29,7 @@ class GeminiReader(Reader[wire.Chunk]):
         self._id: object = object()
         self._began = False
         self._repeats: RepeatFilter[list[wire.Part]] = RepeatFilter()
+        self._identified_calls: dict[str, wire.Part] = {}  # by id, or else by signature
         self._last = -1
         self._last_kind = ""  # what can continue the last slot: "text", "thought" or "audio"
         self._last_signed = -1
@@ -116,6 +117,8 @@ class GeminiReader(Reader[wire.Chunk]):
     def _read_parts(self, parts: list[wire.Part]) -> None:
         first = True
         for part in parts:
+            if part.function_call is not None and self._repeats_call(part):
+                continue
             if text := part.text:
                 kind = "thought" if part.thought else "text"
                 if not first or kind != self._last_kind or part.thought_signature:
@@ -134,6 +137,14 @@ class GeminiReader(Reader[wire.Chunk]):
                 self._last_signed = self._last
                 self.keep("thought_signature", {"value": part.thought_signature}, self._last)
             first = False
+
+    def _repeats_call(self, part: wire.Part) -> bool:
+        """Whether this very call has come before. Only an id or a signature can show that."""
+        call = part.function_call
+        if not (call and call.name and (key := call.id or part.thought_signature)):
+            return False
+        earlier = self._identified_calls.setdefault(key, part)
+        return earlier is not part and earlier == part
 
     def _place(self, kind: str, first: bool, part: wire.Part) -> int:
         """The slot for a part. A slot has room for one signature."""

@@ -17,6 +17,7 @@ class OllamaReader(Reader[wire.Line]):
         super().__init__(limits)
         self._began = False
         self._next_slot = 0
+        self._calls: dict[str, wire.ToolCall] = {}  # by id
 
     def read(self, line: wire.Line) -> None:
         if line.error:
@@ -50,6 +51,10 @@ class OllamaReader(Reader[wire.Line]):
 
     def _read_calls_and_images(self, message: wire.Message) -> None:
         for entry in message.tool_calls or ():
+            if entry.id:
+                if self._calls.get(entry.id) == entry:
+                    continue  # sent again
+                self._calls[entry.id] = entry
             function = entry.function or wire.Function()
             input = {} if function.arguments in (None, "") else function.arguments
             self.call(self._next_slot, input, entry.id, function.name)

@@ -35,6 +35,7 @@ class ChatReader(Reader[wire.Chunk]):
         self._is_whole_body = False
         self._has_text = False
         self._omits_finish_reason = False
+        self._usage_came_last = False  # in a frame with no choice, or in a whole body
         self._other_choices: dict[int, bool] = {}  # whether each has finished
         self._message: wire.Delta | None = None  # that stood in for the deltas
         self._cited: list[str | wire.Source] = []
@@ -63,19 +64,22 @@ class ChatReader(Reader[wire.Chunk]):
         return read_usage(self.counts)
 
     def is_settled(self) -> bool:
-        return self._calls.are_whole()
+        return self._ended_with_usage() or self._calls.are_whole()
 
     def close(self) -> None:
         if self._other_choices and not self._is_whole_body:
             self._check_choices()
-        if self.finish_reason is None and self._omits_finish_reason and self.counts is not None:
-            # Snowflake has no finish reasons. Its closing usage is how it says that it is done.
+        if self.finish_reason is None and self._ended_with_usage():
             self.finish("stop")
         self._calls.close()
         self._cite_sources()
         self._reasoning.close()
 
     # The frame
+
+    def _ended_with_usage(self) -> bool:
+        """Snowflake has no finish reasons, not even null. A last frame of usage is its ending."""
+        return self._omits_finish_reason and self._usage_came_last
 
     def _identify(self, chunk: wire.Chunk, choice: wire.Choice) -> None:
         if self._began_at is None:
@@ -109,6 +113,7 @@ class ChatReader(Reader[wire.Chunk]):
 
     def _read_usage(self, chunk: wire.Chunk) -> None:
         self._count(chunk.usage or (chunk.x_groq.usage if chunk.x_groq else None))
+        self._usage_came_last = self._is_whole_body or not chunk.choices
         self.raise_if(chunk.x_groq and chunk.x_groq.error)
 
     def _count(self, counts: wire.Counts | None) -> None:

@@ -82,7 +82,9 @@ class BlockReader(Reader[F]):
             fragment = json_text(fragment)
         if block.server_block is not None:
             block.server_input.append(fragment)
-        elif fragment and (block.arguments is None or (fragment := block.arguments.add(fragment))):
+        elif block.arguments is None:
+            self.call(block.slot, fragment)  # its start is missing, so it fails for want of a name
+        elif fragment and (fragment := block.arguments.add(fragment)):
             self.call(block.slot, fragment)
 
     def close_block(self, index: int) -> None:

@@ -56,8 +56,10 @@ def convert_loosely(value: dict[str, Any], kind: type, skip: Skip) -> Any:
 def _repair(value: dict[str, Any], error: str, skip: Skip) -> dict[str, Any] | None:
     """A copy of `value` without the fault that msgspec's message describes, or None."""
     problem, _, location = error.rpartition(" - at `$")
-    path = re.findall(r"\w+", location)
-    if not path or "..." in location:  # msgspec writes the keys of a plain dict as "..."
+    path = re.findall(r"[^.\[\]`]+", location)
+    if (
+        not problem or not path or "..." in location
+    ):  # msgspec writes the keys of a plain dict as "..."
         return None
     for depth, key in reversed(list(enumerate(path))):  # the innermost, to lose least
         if _METADATA.fullmatch(key):
