@@ -46,6 +46,11 @@ def test_context_overflow(message):
         (402, error("Insufficient Balance", code="invalid_request_error"), "billing"),
         (400, error("x is not a valid model ID", code=400), "unsupported_model"),
         (400, error("that model is not supported"), "invalid_request"),
+        (400, error("Your credit balance is too low to access the API."), "billing"),
+        (403, {"error": "Your team doesn't have any credits yet."}, "billing"),
+        (429, error("You exceeded your current quota", status="RESOURCE_EXHAUSTED"), "rate_limit"),
+        (400, {"message": "No", "type": "invalid_model", "code": "1500"}, "unsupported_model"),
+        (400, error("No", type="too_many_prompt_tokens", code=400), "context_length"),
         (404, {"error": "model 'x' not found"}, "unsupported_model"),
         (529, error("Overloaded", type="overloaded_error"), "server"),
         (503, [error("busy", status="UNAVAILABLE")], "server"),
@@ -142,3 +147,8 @@ def test_an_echoed_key_is_masked():
 def test_an_error_under_200_stands_whatever_follows(frame):
     found = run("openai_chat", sse(chunk(content="a")) + frame + sse(b"[DONE]"))[0].error
     assert (found.code, found.message, found.partial.text) == ("server", "overloaded", "a")
+
+
+def test_a_conflict_is_retried_unless_the_server_says_not_to():
+    assert failure(409, error("Lock timed out")).retryable
+    assert not failure(409, error("Exists"), {"x-should-retry": "false"}).retryable

@@ -7,9 +7,9 @@ from lmwire.errors import LimitError
 from lmwire.jsontext.arguments import ArgumentBuffer
 from lmwire.jsontext.partial import PartialJson
 from lmwire.limits import DEFAULT_LIMITS, Limits
-from lmwire.vocabulary.events import StreamDeltaEvent, StreamEndEvent, ToolCallDelta
+from lmwire.vocabulary.events import WITHDRAWN, StreamDeltaEvent, StreamEndEvent, ToolCallDelta
 from lmwire.vocabulary.parts import ToolCallPart
-from lmwire.vocabulary.response import CUT_SHORT
+from lmwire.vocabulary.response import MAYBE_CUT
 
 
 class LiveCall:
@@ -87,7 +87,9 @@ class ToolCallTracker:
                 if slot not in self.calls:
                     self.calls[slot] = LiveCall(slot, self._limits)
                 whole = [self.calls[slot]] if self.calls[slot].add(event.delta) else []
+            elif event.delta.type == "continuation" and event.delta.kind == WITHDRAWN:
+                self.calls.pop(slot, None)
         elif isinstance(event, StreamEndEvent) and event.finish_reason != "error":
-            cut = self._last if event.finish_reason in CUT_SHORT else None
+            cut = self._last if event.finish_reason in MAYBE_CUT else None
             whole = [call for at, call in self.calls.items() if call.judge(may_be_cut=at == cut)]
         return [call.part for call in whole if call.part]

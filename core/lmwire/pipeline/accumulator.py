@@ -21,7 +21,7 @@ from lmwire.vocabulary.events import (
 )
 from lmwire.vocabulary.message import Message
 from lmwire.vocabulary.parts import ContinuationState, Part, TextPart, ToolCallPart
-from lmwire.vocabulary.response import CUT_SHORT, FinishReason, Response, TokenLogprob, Usage
+from lmwire.vocabulary.response import MAYBE_CUT, FinishReason, Response, TokenLogprob, Usage
 
 _NO_START = StreamStartEvent()
 _NO_END = StreamEndEvent("error")
@@ -75,7 +75,7 @@ class Accumulator(Stage):
         self._fold()
         end = end or self._end
         # A token limit can have cut only the last part.
-        last = max(self._slots, default=0) if end.finish_reason in CUT_SHORT else None
+        last = max(self._slots, default=0) if end.finish_reason in MAYBE_CUT else None
         parts: list[Part] = []
         for index in sorted(self._slots):
             slot = self._slots[index]
@@ -88,9 +88,12 @@ class Accumulator(Stage):
                 if isinstance(call, Fault):
                     return call
                 parts.append(call)
-        reason = end.finish_reason or "stop"
-        if reason == "stop" and any(type(part) is ToolCallPart for part in parts):
+        has_call = any(type(part) is ToolCallPart for part in parts)
+        reason = end.finish_reason or "unknown"
+        if has_call and end.finish_reason in ("stop", None):
             reason = "tool_call"
+        if reason == "tool_call" and not has_call:
+            return _fault("the finish reason announces a tool call, but none came", "LW-1")
         return self._build(parts, reason, end, end.provider_data)
 
     def snapshot(self, end: StreamEndEvent | None = None) -> Response:
@@ -98,7 +101,6 @@ class Accumulator(Stage):
         self._fold()
         end = end or self._end
         reason: FinishReason = end.finish_reason or "error"
-        may_be_cut = reason not in ("stop", "tool_call")
         parts: list[Part] = []
         for index in sorted(self._slots):
             slot = self._slots[index]
@@ -106,8 +108,8 @@ class Accumulator(Stage):
                 parts += slot.parts()
             except ValueError:
                 parts += slot.parts(audio=False)
-            if slot.arguments is not None and (not may_be_cut or slot.arguments.is_whole()):
-                call = self._call(index, slot, may_be_cut)
+            if slot.arguments is not None and slot.arguments.is_whole():
+                call = self._call(index, slot, may_be_cut=True)
                 if not isinstance(call, Fault):
                     parts.append(call)
         return self._build(parts, "error" if reason == "stop" else reason, end, None)
@@ -177,7 +179,7 @@ class Accumulator(Stage):
     ) -> Response:
         return Response(
             self._start.id,
-            self._start.model or self._model,
+            end.model or self._start.model or self._model,
             Message("assistant", tuple(parts) or (TextPart(""),), tuple(self._state)),
             reason,
             end.usage or _NO_USAGE,
@@ -189,5 +191,5 @@ class Accumulator(Stage):
         )
 
 
-def _fault(message: str, rule: str, index: int) -> Fault:
+def _fault(message: str, rule: str, index: int | None = None) -> Fault:
     return Fault(Failure("stream_assembly", message, rule=rule, part_index=index))

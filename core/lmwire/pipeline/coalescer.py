@@ -50,4 +50,5 @@ def merge_ends(old: StreamEndEvent, new: StreamEndEvent) -> StreamEndEvent:
         (new if rank(new) >= rank(old) else old).provider_data,
         old.unmapped + new.unmapped,
         new.stop_sequence or old.stop_sequence,
+        new.model or old.model,
     )

@@ -17,7 +17,8 @@ from lmwire.errors import (
 )
 from lmwire.kit.dialect import Dialect
 from lmwire.kit.framing.base import BODY, ERROR, STRAY, Frame, Framer
-from lmwire.kit.framing.choose import Chooser
+from lmwire.kit.framing.choose import SniffingFramer
+from lmwire.kit.reading.endings import stream_cut
 from lmwire.kit.reading.failures import is_error, preview
 from lmwire.kit.reading.lenient import LenientJson, convert_loosely
 from lmwire.limits import Limits
@@ -57,7 +58,7 @@ class Decoder:
         self.reader = dialect.reader(limits)
         self._name = dialect.name
         self._decode = _decoder(self.reader.frame_type)
-        self._framer: Framer = Chooser(dialect.framer, limits)
+        self._framer: Framer = SniffingFramer(dialect.framer, limits)
         self._coalescer = Coalescer(model, tuple(adaptations))
         self._limits = limits
         self._room = limits.response_bytes
@@ -125,7 +126,7 @@ class Decoder:
             if not self._coalescer.started:
                 raise self._no_answer()
             if not reader.terminated and reader.finish_reason is None:
-                raise _cut("the stream ended early, with no finish reason and no terminator")
+                raise stream_cut("the stream ended early, with no finish reason and no terminator")
             reader.close()
             return events, self._end_event(self._usage(), self._provider_data())
         except Exception as error:
@@ -161,7 +162,9 @@ class Decoder:
     def _end_event(self, usage: Usage | None, provider_data: Any) -> StreamEndEvent:
         reader = self.reader
         reason, unmapped = reader.finish_reason, tuple(reader.unmapped)
-        return StreamEndEvent(reason, usage, provider_data, unmapped, reader.stop_sequence)
+        return StreamEndEvent(
+            reason, usage, provider_data, unmapped, reader.stop_sequence, reader.final_model
+        )
 
     def _frame_slowly(self, data: bytes) -> list[Frame]:
         if self._room < 0:
@@ -170,7 +173,7 @@ class Decoder:
             self._opening += data[: _OPENING_BYTES - len(self._opening)]
         framer = self._framer
         frames = framer.feed(data)
-        if isinstance(framer, Chooser) and framer.chosen:
+        if isinstance(framer, SniffingFramer) and framer.chosen:
             framer = self._framer = framer.chosen
         if self._room < 0 and framer.fault is None:
             framer.fault = self._limits.exceeded("response_bytes", "the response")
@@ -184,7 +187,7 @@ class Decoder:
         if payload.strip() == _DONE and name != ERROR:
             # Gateways add it to streams of any dialect, and to streams that broke upstream.
             return reader.terminate() if reader.finish_reason or reader.is_settled() else None
-        if name != ERROR and not whole and not self._lenient.halves:
+        if name != ERROR and not whole and not self._lenient.high_surrogates:
             try:
                 frame = self._decode(payload)
             except _UNDECODED:
@@ -204,7 +207,7 @@ class Decoder:
         return None
 
     def _parse(self, payload: bytes, streamed: bool) -> Any:
-        if not self._lenient.halves:
+        if not self._lenient.high_surrogates:
             try:
                 return msgspec.json.decode(payload)
             except _UNDECODED:
@@ -235,7 +238,7 @@ class Decoder:
                 message = f"the body is not whole JSON: {_why(error)}"
                 raise ProviderError(message, rule="LW-3", retryable=not text.endswith(b"}"))
         elif last:
-            raise _cut("the stream ended in the middle of a frame")
+            raise stream_cut("the stream ended in the middle of a frame")
         elif text and (not name or b"{" in text):  # else a keep-alive, or a new event of plain text
             raise ProviderError(f"a frame is not JSON: {_why(error)}", rule="LW-10")
 
@@ -250,7 +253,7 @@ class Decoder:
             events[before:] = [] if late else [e for raw in fresh for e in coalescer.push(raw)]
         if late and any(isinstance(event, StreamDeltaEvent) for event in fresh):
             raise StreamAssemblyError("content arrived after the stream's end", rule="MAP-3")
-        self._steady = coalescer.started and not self._lenient.halves
+        self._steady = coalescer.started and not self._lenient.high_surrogates
 
     def _no_answer(self) -> LMWireError:
         opening = self._opening.strip()
@@ -280,11 +283,6 @@ class Decoder:
             error = DialectError(f"the {self._name} dialect has a bug: it raised {why}")
         failure = replace(error.failure, frame=self.reader.frames or None)
         return Fault(failure, cause, keeps_partial=not isinstance(error, ContradictionError))
-
-
-def _cut(message: str) -> StreamAssemblyError:
-    """The error for a stream that stopped short, which another attempt may well finish."""
-    return StreamAssemblyError(message, rule="LW-2", retryable=True)
 
 
 def _reports_error(value: Any) -> bool:

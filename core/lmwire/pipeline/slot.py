@@ -4,7 +4,7 @@ import base64
 
 from lmwire.jsontext.arguments import ArgumentBuffer
 from lmwire.jsontext.text import joined
-from lmwire.vocabulary.events import AudioDelta, Delta, ImageDelta
+from lmwire.vocabulary.events import WITHDRAWN, AudioDelta, Delta, ImageDelta
 from lmwire.vocabulary.parts import (
     AudioPart,
     CitationPart,
@@ -42,6 +42,10 @@ class Slot:
             self.call_name = delta.name or self.call_name
         elif delta.type == "citation":
             self._citations.append((delta.url, delta.title, delta.text))
+        elif delta.type == "continuation" and delta.kind == WITHDRAWN:
+            self.arguments, self.state = None, ()
+            if not self.thinking:
+                self.text.append("")  # provider-run blocks find their places by counting parts
         elif delta.type == "continuation":
             self.state += (ContinuationState(delta.provider, delta.kind, delta.data),)
         elif delta.type == "image":

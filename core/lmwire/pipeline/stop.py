@@ -34,7 +34,9 @@ class StopStage(Stage):
         events = self._release(len(self._text))
         if self._hit:
             # The provider's last frame may repeat the text that was cut off.
-            reason = "stop" if end.finish_reason == "length" else end.finish_reason
+            reason = end.finish_reason
+            if reason in ("length", "unknown", None):  # the text ended at the sequence
+                reason = "stop"
             end = replace(end, finish_reason=reason, provider_data=None, stop_sequence=self._hit)
         return events, self._own_ending() or end
 

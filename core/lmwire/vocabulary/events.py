@@ -65,6 +65,10 @@ class AudioDelta(MediaDelta, frozen=True, tag="audio"):
     type: ClassVar[Literal["audio"]] = "audio"
 
 
+# The kind of a ContinuationDelta by which the provider takes back a slot's call and its state.
+WITHDRAWN = "withdrawn"
+
+
 class ContinuationDelta(Struct, frozen=True, tag="continuation"):
     """State for the next turn: of a slot's parts, or with no `part_index` of the message."""
 
@@ -111,7 +115,11 @@ class StreamDeltaEvent(Struct, frozen=True, gc=False, tag="delta"):
 
 
 class StreamEndEvent(Struct, frozen=True, tag="end"):
-    """The response is whole. `stop_sequence` is the one that ended it, where that is known."""
+    """The response is whole.
+
+    `stop_sequence` is the one that ended it, where that is known. `model` is set only if another
+    model took over from the one that the start event named.
+    """
 
     type: ClassVar[Literal["end"]] = "end"
     finish_reason: FinishReason | None = None
@@ -119,6 +127,7 @@ class StreamEndEvent(Struct, frozen=True, tag="end"):
     provider_data: dict[str, Any] | None = None
     unmapped: tuple[Unmapped, ...] = ()
     stop_sequence: str | None = None
+    model: str | None = None
 
 
 class StreamErrorEvent(Struct, frozen=True, tag="error"):

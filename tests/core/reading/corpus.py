@@ -4,7 +4,7 @@ import json
 
 from lmwire import Limits
 from lmwire.dialects.registry import get_dialect
-from lmwire.kit.framing.choose import Chooser
+from lmwire.kit.framing.choose import SniffingFramer
 from tests.support import HARD_CASES, RECORDINGS, body_of, exchanges
 
 
@@ -15,7 +15,7 @@ def all_cases(dialect):
 
 def frames_of(case):
     """The frames that are JSON objects."""
-    framer = Chooser(get_dialect(case["dialect"]).framer, Limits())
+    framer = SniffingFramer(get_dialect(case["dialect"]).framer, Limits())
     frames = framer.feed(body_of(case))
     frames += (framer.chosen or framer).flush()
     return [json.loads(payload, strict=False) for _, payload in frames if is_object(payload)]

@@ -4,9 +4,10 @@ import json
 
 import pytest
 
+from lmwire import Message, Request, StreamEvent, ToolCallTracker, materialize_response, prepare
 from tests.core.test_readers import anthropic, calls_of, candidate, entry, event
 from tests.inputs import aws_event
-from tests.support import chunk, run, sse
+from tests.support import chunk, of_type, run, sse
 
 DONE = b"[DONE]"
 START = {"type": "message_start", "message": {"id": "m1", "model": "first"}}
@@ -175,3 +176,56 @@ def test_vertex_enums_as_numbers(number, reason):
 def test_a_blocked_prompt_as_a_number():
     error = run("gemini", sse({"promptFeedback": {"blockReason": 4}}))[0].error
     assert (error.code, error.provider_code) == ("invalid_request", "PROHIBITED_CONTENT")
+
+
+def test_no_finish_reason_is_no_stop():
+    for dialect, body in text_ended_by(None):
+        response = run(dialect, body)[0].response
+        assert (response.text, response.finish_reason) == ("Hi", "unknown"), dialect
+    whole_call = run("openai_chat", sse(entry({"a": 1}, "f", "c"), DONE))[0]
+    assert whole_call.response.finish_reason == "tool_call"
+
+
+def test_closing_usage_ends_an_answer_only_on_a_server_that_has_no_finish_reasons():
+    usage = {"choices": [], "usage": {"prompt_tokens": 1, "completion_tokens": 1}}
+    for choice, reason in [({}, "stop"), ({"finish_reason": None}, "unknown")]:
+        body = sse({"choices": [{"delta": {"content": "Hi"}, **choice}]}, usage, DONE)
+        assert run("openai_chat", body)[0].response.finish_reason == reason
+
+
+def test_an_unknown_word_may_have_cut_a_call():
+    body = sse(entry("", "delete", "c"), chunk("budget_exceeded"), DONE)
+    assert run("openai_chat", body)[0].error.rule == "LW-1"
+
+
+def test_a_tool_call_finish_with_no_call_fails():
+    for dialect, body in text_ended_by("tool_use"):
+        error = run(dialect, body)[0].error
+        assert (error.code, error.partial.text) == ("stream_assembly", "Hi"), dialect
+
+
+def test_after_a_fallback_the_model_and_the_calls_are_the_second_models():
+    fallback = {"type": "fallback", "from": {"model": "first"}, "to": {"model": "second"}}
+    body = anthropic(
+        [{"type": "thinking", "thinking": "Hm", "signature": "declined"}],
+        [TEXT],
+        [{**USE, "id": "old"}, {"partial_json": '{"all": true}'}],
+        [fallback],
+        [{**USE, "id": "new"}, {"partial_json": '{"a": 1}'}],
+        stop="tool_use",
+    )
+    machine, outputs = run("anthropic", body)
+    response = machine.response
+    assert calls_of(machine) == [("new", "delete", {"a": 1})]
+    assert (response.model, response.text, response.unmapped) == ("second", "Hi", ())
+    assert materialize_response(of_type(outputs, StreamEvent), machine.request) == response
+    tracker = ToolCallTracker()
+    for output in outputs:
+        tracker.push(output)
+    assert [call.id for call in tracker.calls.values()] == ["new"]
+
+    history = [Message.user("hi"), response.message, Message.tool("new", "ok")]
+    sent = json.loads(prepare("anthropic", Request("claude-opus-5", history)).body)
+    blocks = sent["messages"][1]["content"]
+    assert [block["type"] for block in blocks[-3:]] == ["text", "fallback", "tool_use"]
+    assert "declined" not in str(blocks) and "old" not in str(blocks)

@@ -8,6 +8,8 @@ import pytest
 from msgspec import inspect
 
 from lmwire import Limits, LMWireError
+from lmwire.dialects.anthropic import wire as anthropic
+from lmwire.dialects.anthropic.reader import AnthropicReader
 from lmwire.dialects.bedrock import wire as bedrock
 from lmwire.dialects.bedrock.reader import BedrockReader
 from lmwire.dialects.openai_chat import wire as chat
@@ -49,38 +51,39 @@ def outcome(reader_class, read, frame):
     return reader.events, reader.unmapped, reader.finish_reason, reader.counts, reader.terminated
 
 
-def chat_frames():
+class Text(str):
+    """The same text, which a fast path does not take for a plain string."""
+
+
+def chat_pairs():
+    """Each frame as the fast path may take it, and as only the general path can."""
     for extra in samples(inspect.type_info(chat.Choice)):
-        for text in ("Hi", ""):
-            for base in ({}, {"message": {"content": "Hi there"}}):
-                yield {"choices": [merged({**base, "delta": {"content": text}}, extra)]}
+        for base in ({}, {"message": {"content": "Hi there"}}):
+            choices = [merged({**base, "delta": {"content": t}}, extra) for t in ("Hi", Text("Hi"))]
+            yield [{"choices": [choice]} for choice in choices]
 
 
-def bedrock_frames():
-    for extra in [*samples(inspect.type_info(bedrock.Content)), {"novel": "x"}]:
-        yield {"contentBlockDelta": {"delta": merged({"text": "Hi"}, extra)}}
+def anthropic_pairs():
+    for extra in samples(inspect.type_info(anthropic.Delta)):
+        deltas = [merged({"type": kind, "text": "Hi"}, extra) for kind in ("text_delta", None)]
+        yield [{"type": "content_block_delta", "delta": delta} for delta in deltas]
+
+
+def bedrock_pairs():
+    for extra in [{}, *samples(inspect.type_info(bedrock.Content)), {"novel": "x"}]:
+        deltas = [merged({"text": text}, extra) for text in ("Hi", Text("Hi"))]
+        yield [{"contentBlockDelta": {"delta": delta}} for delta in deltas]
 
 
 @pytest.mark.parametrize(
-    ("reader_class", "read", "frames"),
+    ("reader_class", "read", "pairs"),
     [
-        (ChatReader, "read", chat_frames),
-        (ChatReader, "read_body", chat_frames),
-        (BedrockReader, "read", bedrock_frames),
+        (ChatReader, "read", chat_pairs),
+        (ChatReader, "read_body", chat_pairs),
+        (AnthropicReader, "read", anthropic_pairs),
+        (BedrockReader, "read", bedrock_pairs),
     ],
 )
-def test_the_fast_path_equals_the_general_path(reader_class, read, frames):
-    taken = []
-
-    class Watched(reader_class):
-        def _read_plain_text(self, *args):
-            taken.append(super()._read_plain_text(*args))
-            return taken[-1]
-
-    class General(reader_class):
-        def _read_plain_text(self, *args):
-            return False
-
-    for frame in frames():
-        assert outcome(Watched, read, frame) == outcome(General, read, frame), frame
-    assert set(taken) == {True, False}
+def test_the_fast_path_equals_the_general_path(reader_class, read, pairs):
+    for fast, general in pairs():
+        assert outcome(reader_class, read, fast) == outcome(reader_class, read, general), fast

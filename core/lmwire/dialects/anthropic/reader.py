@@ -41,7 +41,16 @@ class AnthropicReader(BlockReader[wire.Event]):
         kind, delta = event.type, event.delta
         if kind == "content_block_delta" and delta is not None:
             block = self.blocks.get(event.index) or self._open_unannounced(event.index, delta)
-            self._read_delta(block, delta)
+            # The fast path: nearly every delta is text and nothing else.
+            if (
+                delta.text
+                and delta.type == "text_delta"
+                and not (delta.thinking or delta.partial_json or delta.signature or delta.citation)
+                and block.server_block is None
+            ):
+                self.text(block.slot, delta.text)
+            else:
+                self._read_delta(block, delta)
         elif kind == "content_block_start":
             self._start_block(event.index, event.content_block or {})
         elif kind == "content_block_stop":

@@ -22,7 +22,10 @@ class BedrockReader(BlockReader[wire.Event]):
         if (change := event.content_block_delta) is not None:
             index, delta = change.content_block_index, change.delta or {}
             block = self.blocks.get(index) or self.open_block(index)  # text has no start event
-            if not self._read_plain_text(block, delta):
+            # The fast path: nearly every delta is text and nothing else.
+            if type(text := delta.get("text")) is str and text and len(delta) == 1:
+                self.text(block.slot, text)
+            else:
                 self._read_content(block, delta)
         elif (change := event.content_block_start) is not None:
             self._start_block(change.content_block_index, change.start or {})
@@ -84,13 +87,6 @@ class BedrockReader(BlockReader[wire.Event]):
             self.open_block(index).server_block = {"toolResult": dict(content.tool_result)}
         else:
             self._read_content(self.open_block(index), raw)
-
-    def _read_plain_text(self, block: BlockState, delta: dict[str, Any]) -> bool:
-        """The fast path, for a delta that is text and nothing else. False for any other."""
-        if type(text := delta.get("text")) is not str or not text or len(delta) > 1:
-            return False
-        self.text(block.slot, text)
-        return True
 
     def _read_content(self, block: BlockState, raw: dict[str, Any]) -> None:
         content = msgspec.convert(raw, wire.Content)

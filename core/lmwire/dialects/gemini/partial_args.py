@@ -1,6 +1,7 @@
 """Builds a call's arguments from Vertex's `partialArgs`: pieces of values, by JSON path."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 from lmwire.dialects.gemini import wire
@@ -39,7 +40,7 @@ class PartialArgs:
         return self._root
 
     def _set(self, path: str, value: Any) -> None:
-        steps = _steps(path)
+        steps = _usual_steps(path) if len(path) < 200 else _steps(path)
         holder: Any = self._root
         for step, following in zip(steps, [*steps[1:], None], strict=True):
             if not _has_place(holder, step):
@@ -74,3 +75,7 @@ def _steps(path: str) -> list[str | int]:
     if not steps or at != len(path):
         raise _malformed("a partialArgs path cannot be read")
     return steps
+
+
+# A string that streams names its path at both ends, and tools are called again and again.
+_usual_steps = lru_cache(maxsize=256)(_steps)

@@ -49,7 +49,22 @@ class ChatReader(Reader[wire.Chunk]):
         for choice in chunk.choices or ():
             if chunk.id != self._id and not choice.index:
                 self._identify(chunk, choice)
-            if not self._read_plain_text(choice):
+            delta = choice.delta
+            # The fast path: nearly every choice is text and nothing else.
+            if (
+                delta is not None
+                and type(text := delta.content) is str
+                and text
+                and not (choice.index or choice.finish_reason or choice.error)
+                and not (choice.logprobs or choice.usage or self._is_whole_body)
+                and not (delta.reasoning_content or delta.reasoning or delta.tool_calls)
+                and not (delta.refusal or delta.reasoning_details or delta.reasoning_text)
+                and not (delta.function_call or delta.annotations or delta.audio or delta.images)
+                and not delta.extra_content
+            ):
+                self._has_text = True
+                self.text(0, text)
+            else:
                 self._read_choice(choice, chunk)
         if chunk.error or chunk.base_resp or not chunk.choices:
             self._read_error(chunk)
@@ -114,7 +129,8 @@ class ChatReader(Reader[wire.Chunk]):
     def _read_usage(self, chunk: wire.Chunk) -> None:
         self._count(chunk.usage or (chunk.x_groq.usage if chunk.x_groq else None))
         self._usage_came_last = self._is_whole_body or not chunk.choices
-        self.raise_if(chunk.x_groq and chunk.x_groq.error)
+        if chunk.x_groq is not None:
+            self.raise_if(chunk.x_groq.error)
 
     def _count(self, counts: wire.Counts | None) -> None:
         if counts is None or counts == _NO_COUNTS:
@@ -149,24 +165,6 @@ class ChatReader(Reader[wire.Chunk]):
         self.cite(0, source.content or source.snippet, source.url, source.title)
 
     # The choice
-
-    def _read_plain_text(self, choice: wire.Choice) -> bool:
-        """The fast path, for a choice that is text and nothing else. False for any other."""
-        delta = choice.delta
-        if (
-            delta is None
-            or type(text := delta.content) is not str
-            or not text
-            or (choice.index or choice.finish_reason or choice.error or self._is_whole_body)
-            or (choice.logprobs or choice.usage)
-            or (delta.reasoning_content or delta.reasoning or delta.tool_calls or delta.refusal)
-            or (delta.reasoning_details or delta.reasoning_text or delta.function_call)
-            or (delta.annotations or delta.audio or delta.images or delta.extra_content)
-        ):
-            return False
-        self._has_text = True
-        self.text(0, text)
-        return True
 
     def _read_choice(self, choice: wire.Choice, chunk: wire.Chunk) -> None:
         if index := choice.index:
@@ -241,7 +239,7 @@ class ChatReader(Reader[wire.Chunk]):
         if delta.reasoning_details:
             self._reasoning.read_details(delta.reasoning_details)
         logprobs = read_logprobs(scores.content) if scores else ()
-        if delta.content is None or type(delta.content) is str:
+        if delta.content is None or isinstance(delta.content, str):
             if delta.content or logprobs:
                 self._read_text(delta.content or "", logprobs)
         else:

@@ -10,7 +10,7 @@ from lmwire.limits import Limits
 BOM = b"\xef\xbb\xbf"
 
 
-class Chooser(Framer):
+class SniffingFramer(Framer):
     """Skips a byte-order mark and blank space, then hands over to `chosen`."""
 
     def __init__(self, usual: type[Framer], limits: Limits) -> None:

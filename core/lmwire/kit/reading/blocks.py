@@ -9,9 +9,9 @@ from lmwire.kit.reading.endings import call_cut, stream_cut
 from lmwire.kit.reading.fragments import Fragments
 from lmwire.kit.reading.reader import Reader
 from lmwire.limits import Limits
+from lmwire.vocabulary.events import WITHDRAWN
 from lmwire.vocabulary.response import CUT_SHORT, MAYBE_CUT
 
-WITHDRAWN = "withdrawn"
 F = TypeVar("F")
 
 

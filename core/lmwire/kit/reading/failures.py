@@ -37,6 +37,8 @@ def http_failure(
         if 300 <= status < 400:
             message = f"HTTP {status}: a redirect, which is not followed"
         failure = Failure.of(code, message, provider_code=failure.provider_code, status=status)
+    if status == 409:  # a lock that timed out, which the vendors' SDKs retry
+        return replace(failure, retryable=True)
     return failure
 
 

@@ -110,8 +110,8 @@ class LenientJson:
     """Takes NaN, infinities, raw control characters, and surrogate pairs split between frames."""
 
     def __init__(self) -> None:
-        # First halves that ended a fragment, by where in the frame it stood.
-        self.halves: dict[tuple[str, ...], str] = {}
+        # The first half of each pair that ended a fragment, by where in the frame it stood.
+        self.high_surrogates: dict[tuple[str, ...], str] = {}
 
     def loads(self, payload: bytes, *, streamed: bool) -> Any:
         """Raises ValueError. Half a pair that finds no partner becomes U+FFFD."""
@@ -127,9 +127,9 @@ class LenientJson:
             return [self._join_pairs(item, path, streamed) for item in value]
         if not isinstance(value, str) or not value:
             return value
-        value = self.halves.pop(path, "") + value
+        value = self.high_surrogates.pop(path, "") + value
         if streamed and path and path[-1] in _FRAGMENTS and "\ud800" <= value[-1] <= "\udbff":
-            value, self.halves[path] = value[:-1], value[-1]
+            value, self.high_surrogates[path] = value[:-1], value[-1]
         return _paired(value)
 
 
