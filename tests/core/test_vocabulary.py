@@ -47,7 +47,7 @@ def test_an_answers_json_form_is_lm15s(case):
     response = machine.response
     if (
         response.unmapped
-        or response.finish_reason == "pause"
+        or response.finish_reason in ("pause", "unknown")
         or response.message.first(lm.RefusalPart)
     ):
         pytest.skip("it uses lmwire's additions to the vocabulary")
@@ -55,6 +55,8 @@ def test_an_answers_json_form_is_lm15s(case):
     for event in (output for output in outputs if isinstance(output, lm.StreamEvent)):
         data = to_dict(event)
         assert from_dict(data) == event
+        if event.type == "start":
+            data.pop("usage", None)  # another of lmwire's additions
         assert serde.stream_event_to_dict(serde.stream_event_from_dict(data)) == data
 
 
