@@ -98,7 +98,13 @@ def test_chunks_that_were_logged_or_copied(dialect):
     chunks = payloads(BODIES[dialect])
     logged = b"\n".join(each for each in chunks if each != b"[DONE]")
     copied = b"".join(b"\tmessage\t%s\t12:00:01.123\r\n" % each for each in chunks)
-    for saved in (logged, b"\n" + b"\r\n\r\n".join(chunks), b"Id\tType\tData\tTime\n" + copied):
+    fenced = b"```json\n%s\n```\n" % logged
+    for saved in (
+        logged,
+        fenced,
+        b"\n" + b"\r\n\r\n".join(chunks),
+        b"Id\tType\tData\tTime\n" + copied,
+    ):
         assert text_of(saved) == text_of(saved, dialect) == "".join(TEXTS)
 
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from lmwire import Adaptation, Config, Failure, Message, Request, StreamMachine, dialect_names
 from lmwire_adapters.recording.har import is_har, read_har
 from lmwire_adapters.recording.recognise import recognise
-from lmwire_adapters.recording.saved import Saved, as_utf8, read_saved
+from lmwire_adapters.recording.saved import Saved, as_utf8, read_saved, without_fence
 from lmwire_adapters.sources.protocol import Head
 
 VERSION = 1
@@ -94,7 +94,7 @@ def load(file: str | os.PathLike[str] | bytes, dialect: str | None = None) -> li
 
     Raises ValueError for a damaged file, or a body whose dialect cannot be told.
     """
-    data = as_utf8(file if isinstance(file, bytes) else Path(file).read_bytes())
+    data = without_fence(as_utf8(file if isinstance(file, bytes) else Path(file).read_bytes()))
     if is_recording(data):
         exchanges = _recorded_exchanges(data)
     elif is_har(data):

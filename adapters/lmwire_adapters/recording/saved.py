@@ -26,6 +26,7 @@ _DEVTOOLS_ROW = re.compile(rb"(?:[^\t\n]*\t)?([\w.-]+)\t([{\[][^\t]*)\t[\d:.]+\s
 _HIDDEN_FRAME = re.compile(
     rb'^(?!data:|event:|id:|retry:|:|[ \t]*\[?[{"])([^\n]*?)data: ?\{', re.MULTILINE
 )
+_FENCE = re.compile(rb"```[^\r\n]*")
 _CURL_ERROR = re.compile(rb"curl: \(\d+\) [^\r\n]*")
 
 
@@ -45,6 +46,13 @@ def as_utf8(data: bytes) -> bytes:
         return data.decode("utf-16").encode()
     except UnicodeDecodeError as error:
         raise ValueError(f"the file begins as UTF-16, but is not: {error.reason}") from None
+
+
+def without_fence(data: bytes) -> bytes:
+    """Without the Markdown fence that comes along when a response is copied from a bug report."""
+    if not (fence := _FENCE.match(data)):
+        return data
+    return data[fence.end() :].rstrip().removesuffix(b"```")
 
 
 def read_saved(data: bytes) -> Saved:
