@@ -259,7 +259,8 @@ class StreamSupervisor(BaseStream):
             self.response, self.end, self.warning = machine.response, machine.end, machine.warning
             self._move("succeed")
         elif machine.phase is Phase.FAILED:
-            if failing_trigger or not any(map(self._try_move, RECOVERIES)):
+            recovered = failing_trigger is None and any(map(self._try_move, RECOVERIES))
+            if not recovered:
                 self.error, self.cause = machine.error, machine.cause
                 self._move(failing_trigger or "give_up")
 
