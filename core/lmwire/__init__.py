@@ -1,5 +1,6 @@
 """lmwire's core: provider bytes in; canonical events, validated text and span actions out."""
 
+from lmwire.dialects.incoming import peek_request, read_request
 from lmwire.dialects.prepare import PreparedRequest, prepare
 from lmwire.dialects.providers import get_provider, provider_names, register_provider
 from lmwire.dialects.registry import dialect_names, get_dialect
@@ -31,6 +32,7 @@ from lmwire.errors import (
 from lmwire.jsontext.partial import PartialJson
 from lmwire.jsontext.tracker import LiveCall, ToolCallTracker
 from lmwire.kit.dialect import Dialect
+from lmwire.kit.incoming.results import IncomingRequest, RequestOutline
 from lmwire.kit.loss import Loss
 from lmwire.kit.provider import Provider, Quirks
 from lmwire.kit.writing.writer import StreamWriter
@@ -180,6 +182,7 @@ __all__ = [
     "FunctionTool",
     "ImageDelta",
     "ImagePart",
+    "IncomingRequest",
     "InvalidRequestError",
     "LMWireError",
     "LifecycleEvent",
@@ -206,6 +209,7 @@ __all__ = [
     "RefusalPart",
     "Rejected",
     "Request",
+    "RequestOutline",
     "Requirement",
     "Response",
     "ResponseStream",
@@ -261,8 +265,10 @@ __all__ = [
     "get_dialect",
     "get_provider",
     "materialize_response",
+    "peek_request",
     "prepare",
     "provider_names",
+    "read_request",
     "register_provider",
     "response_to_events",
     "stream_writer",

@@ -5,4 +5,10 @@ from lmwire.dialects.gemini.request import write_request
 from lmwire.dialects.gemini.writer import GeminiFormat
 from lmwire.kit.dialect import Dialect
 
-DIALECT = Dialect("gemini", GeminiReader, write_request=write_request, writer=GeminiFormat)
+DIALECT = Dialect(
+    "gemini",
+    GeminiReader,
+    write_request=write_request,
+    writer=GeminiFormat,
+    request_reader="lmwire.dialects.gemini.incoming:GeminiRequestReader",
+)

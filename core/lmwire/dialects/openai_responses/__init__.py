@@ -11,4 +11,5 @@ DIALECT = Dialect(
     write_request=write_request,
     writer=ResponsesFormat,
     takes_stop=False,
+    request_reader="lmwire.dialects.openai_responses.incoming:ResponsesRequestReader",
 )

@@ -1,0 +1,142 @@
+"""Reads requests for generateContent, on Gemini and Vertex."""
+
+from urllib.parse import unquote
+
+from lmwire.dialects.gemini import incoming_wire as wire
+from lmwire.dialects.gemini.incoming_contents import Contents
+from lmwire.dialects.gemini.incoming_schema import json_schema
+from lmwire.kit.incoming.problems import HELD_BY_ORIGIN, invalid, refusal
+from lmwire.kit.incoming.reader import RequestReader
+from lmwire.kit.incoming.results import RequestOutline
+from lmwire.kit.incoming.shapes import Json, check, parse
+from lmwire.kit.incoming.tools import NOT_PORTABLE
+from lmwire.vocabulary.parts import TextPart
+
+_BUILTIN_TOOLS = {
+    "googleSearch": "web_search",
+    "googleSearchRetrieval": "web_search",
+    "urlContext": "web_fetch",
+    "codeExecution": "code_execution",
+}
+_MODES = {"ANY": "required", "VALIDATED": "auto", "MODE_UNSPECIFIED": "auto"}
+_GENERATION = "generationConfig"
+
+
+class GeminiRequestReader(RequestReader):
+    """Reads the path and body of `POST /v1beta/models/<model>:generateContent`."""
+
+    label = "gemini"
+    messages_field = "contents"
+    answers_field = f"{_GENERATION}.candidateCount"
+    model_field = "path"
+
+    @classmethod
+    def outline(cls, body: Json, path: str) -> RequestOutline:
+        resource, _, method = unquote(path.partition("?")[0]).rpartition(":")
+        if method not in ("generateContent", "streamGenerateContent"):
+            raise invalid(
+                "path", "expected /v1beta/models/<model>:generateContent or its streaming form"
+            )
+        named = check(body.get("model"), str | None, "model") or ""
+        given = body.get(_GENERATION) or body.get("generation_config") or {}
+        config = check(given, Json, _GENERATION)
+        stop = config.get("stopSequences") or config.get("stop_sequences") or []
+        answers = config.get("candidateCount") or config.get("candidate_count") or 1
+        return RequestOutline(
+            model=_model(resource) or named.removeprefix("models/") or None,
+            stream=method == "streamGenerateContent",
+            stop=tuple(filter(None, check(stop, list[str], f"{_GENERATION}.stopSequences"))),
+            answers=check(answers, int, cls.answers_field),
+        )
+
+    def read(self, body: Json) -> None:
+        parsed = parse(body, wire.Body, "", self.losses)
+        if parsed.cached_content:
+            raise refusal("cachedContent", HELD_BY_ORIGIN)
+        if parsed.model_armor_config:
+            raise refusal(
+                "modelArmorConfig", "the answer would go without the check that it asks for"
+            )
+        self._read_contents(parsed)
+        for index, tool in enumerate(wire.as_list(parsed.tools)):
+            self._read_tool(tool, f"tools[{index}]")
+        if parsed.tool_config and (calling := parsed.tool_config.function_calling_config):
+            mode = calling.mode and _MODES.get(calling.mode.upper(), calling.mode.lower())
+            field = "toolConfig.functionCallingConfig"
+            self.set_tool_choice(field, mode, calling.allowed_function_names or [])
+        self.copy(parsed, "service_tier", "store")
+        if config := parsed.generation_config:
+            self._read_settings(config)
+            self.set("response_format", _format(config))
+            if config.thinking_config:
+                self._read_thinking(config.thinking_config)
+
+    def _read_contents(self, body: wire.Body) -> None:
+        contents, system = Contents(self), body.system_instruction
+        if isinstance(system, str):
+            self.conversation.add("developer", [TextPart(system)])
+        elif system:
+            contents.read(system, "systemInstruction", "developer")
+        if not body.contents:
+            raise invalid("contents", "it needs at least one content")
+        for index, content in enumerate(wire.as_list(body.contents)):
+            contents.read(content, f"contents[{index}]")
+
+    def _read_tool(self, tool: wire.Tool, field: str) -> None:
+        for index, function in enumerate(wire.as_list(tool.function_declarations)):
+            schema = function.parameters_json_schema or json_schema(function.parameters)
+            place = f"{field}.functionDeclarations[{index}]"
+            self.tools.add_function(place, function.name, function.description, schema)
+        for name, key in zip(tool.__struct_fields__, tool.__struct_encode_fields__, strict=True):
+            options = getattr(tool, name)
+            if options is None or key == "functionDeclarations":
+                continue
+            if key not in _BUILTIN_TOOLS:
+                raise refusal(f"tools[{key}]", NOT_PORTABLE)
+            for excluded in ("excludeDomains", "exclude_domains"):
+                if excluded in options:
+                    options["blocked_domains"] = options.pop(excluded)
+            self.tools.add_builtin(field, _BUILTIN_TOOLS[key], options)
+
+    def _read_settings(self, config: wire.Generation) -> None:
+        if {each.upper() for each in config.response_modalities or ()} - {"TEXT"}:
+            reason = "a Request cannot ask for an answer in speech or pictures"
+            raise refusal(f"{_GENERATION}.responseModalities", reason)
+        self.set("max_tokens", config.max_output_tokens, f"{_GENERATION}.maxOutputTokens")
+        self.set("temperature", config.temperature, f"{_GENERATION}.temperature")
+        self.set("top_p", config.top_p, f"{_GENERATION}.topP")
+        self.set(
+            "top_k", None if config.top_k is None else int(config.top_k), f"{_GENERATION}.topK"
+        )
+        self.set("seed", config.seed, f"{_GENERATION}.seed")
+        self.set("frequency_penalty", config.frequency_penalty, f"{_GENERATION}.frequencyPenalty")
+        self.set("presence_penalty", config.presence_penalty, f"{_GENERATION}.presencePenalty")
+        if config.response_logprobs or config.logprobs:
+            self.set("logprobs", config.logprobs or 0, f"{_GENERATION}.logprobs")
+
+    def _read_thinking(self, thinking: wire.Thinking) -> None:
+        level, budget = (thinking.thinking_level or "").lower(), thinking.thinking_budget
+        effort = None if level in ("", "thinking_level_unspecified") else level
+        if budget == -1:  # the model decides how long to think
+            effort, budget = effort or "on", None
+        summary = "auto" if thinking.include_thoughts else None
+        self.set_reasoning(f"{_GENERATION}.thinkingConfig", effort, budget, summary)
+
+
+def _model(resource: str) -> str:
+    """A tuned model or an endpoint keeps its collection's name, which `prepare` looks for."""
+    if "/models/" in f"/{resource}":
+        return f"/{resource}".partition("/models/")[2]
+    for collection in ("tunedModels/", "endpoints/"):
+        if collection in resource:
+            return collection + resource.partition(collection)[2]
+    return ""
+
+
+def _format(config: wire.Generation) -> Json | None:
+    schema = config.response_json_schema or json_schema(config.response_schema)
+    if config.response_mime_type not in (None, "text/plain", "application/json"):
+        raise refusal(f"{_GENERATION}.responseMimeType", "a Request asks for text or JSON")
+    if schema:
+        return {"type": "json_schema", "schema": schema}
+    return {"type": "json_object"} if config.response_mime_type == "application/json" else None

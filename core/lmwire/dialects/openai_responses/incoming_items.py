@@ -1,0 +1,188 @@
+"""Reads the items of a Responses request's `input`."""
+
+from typing import Any
+
+from lmwire.dialects.openai_incoming import read_file, read_marks
+from lmwire.dialects.openai_responses import incoming_wire as wire
+from lmwire.dialects.openai_responses.incoming_tools import Toolbox
+from lmwire.kit.incoming.media import url_source
+from lmwire.kit.incoming.problems import HELD_BY_ORIGIN, invalid, refusal
+from lmwire.kit.incoming.reader import RequestReader
+from lmwire.kit.incoming.shapes import Json, Other, check
+from lmwire.kit.incoming.tools import NOT_PORTABLE, read_arguments
+from lmwire.vocabulary.parts import (
+    CitationPart,
+    ImagePart,
+    RefusalPart,
+    TextPart,
+    ThinkingPart,
+    ToolCallPart,
+    ToolResultPart,
+)
+
+# What the provider's own tools did in an earlier turn. The answer that followed stands without it.
+_PROVIDER_RUN = {
+    "web_search_call",
+    "x_search_call",
+    "file_search_call",
+    "code_interpreter_call",
+    "mcp_call",
+    "mcp_list_tools",
+    "tool_search_call",
+}
+
+
+class Items:
+    """Adds each item to a reader's conversation."""
+
+    def __init__(self, reader: RequestReader, toolbox: Toolbox) -> None:
+        self._reader, self._conversation, self._toolbox = reader, reader.conversation, toolbox
+        self._follows_reasoning = False
+
+    def read(self, item: Any, field: str) -> None:
+        """Add one item, whose place in the body is `field`."""
+        match item:
+            case wire.Message():
+                self._read_message(item, field)
+            case wire.FunctionCall():
+                self._add_call(item, read_arguments(item.arguments, f"{field}.arguments"))
+            case wire.Output():
+                self._add_result(item.call_id, _prompt(item.output, f"{field}.output"))
+                read_marks(self._reader, item.output)
+            case wire.Reasoning():
+                self._read_reasoning(item)
+            case wire.CustomCall():
+                self._add_call(item, {"input": item.input})
+            case wire.AddedTools() | wire.FoundTools():
+                self._read_tools(item, field)
+            case _:
+                self._read_other(item, field)
+        self._follows_reasoning = type(item) is wire.Reasoning
+
+    def _read_message(self, item: wire.Message, field: str) -> None:
+        if item.role == "assistant":
+            self._conversation.add("assistant", self._answer(item, f"{field}.content"))
+        else:
+            parts = _prompt(item.content, f"{field}.content")
+            self._conversation.add("user" if item.role == "user" else "developer", parts)
+        read_marks(self._reader, item.content)
+
+    def _answer(self, item: wire.Message, field: str) -> list[Any]:
+        state = (
+            self._conversation.state("message_phase", {"phase": item.phase}) if item.phase else ()
+        )
+        if item.id and self._follows_reasoning:  # OpenAI takes the two back only as a pair
+            state += self._conversation.state("message_id", {"id": item.id})
+        if isinstance(item.content, str):
+            return [TextPart(item.content, state)]
+        parts: list[Any] = []
+        for index, block in enumerate(item.content):
+            if isinstance(block, wire.Text):
+                parts.append(TextPart(block.text, state))
+            elif isinstance(block, wire.Refusal):
+                parts.append(RefusalPart(block.refusal, state))
+            else:
+                parts.append(_prompt_part(block, f"{field}[{index}]"))
+            if isinstance(block, wire.OutputText):
+                place = f"{field}[{index}].annotations"
+                parts += [_citation(note, place) for note in block.annotations or ()]
+        return parts
+
+    def _read_reasoning(self, item: wire.Reasoning) -> None:
+        summary = "\n".join([each.text for each in item.summary or ()])
+        text = "".join([each.text for each in item.content or ()])
+        keys = {"id": item.id, "encrypted_content": item.encrypted_content}
+        kept: Json = {key: value for key, value in keys.items() if value}
+        if kept and text:
+            kept["content"] = []  # marks that the text goes back as content, not as a summary
+        if text and summary not in ("", text):
+            self._reader.losses.add("input[*].summary", "the reasoning itself takes its place")
+        state = self._conversation.state("reasoning_item", kept) if kept else ()
+        self._conversation.add("assistant", [ThinkingPart(text or summary, state)])
+
+    def _add_call(self, item: wire.Call, input: Json) -> None:
+        name = self._toolbox.name(item.namespace, item.name)
+        self._conversation.add("assistant", [ToolCallPart(item.call_id, name, input)])
+
+    def _add_result(self, id: str, content: list[Any]) -> None:
+        self._conversation.add("tool", [ToolResultPart(id, tuple(content))])
+
+    def _read_tools(self, item: wire.AddedTools | wire.FoundTools, field: str) -> None:
+        self._reader.losses.add(f"{field}.tools", "they are offered from the first message on")
+        self._toolbox.add_later(item.tools, f"{field}.tools")
+        if isinstance(item, wire.FoundTools) and item.execution == "client" and item.call_id:
+            names = ", ".join(self._offered_names(item.tools)) or "none"
+            self._add_result(item.call_id, [TextPart(f"Tools found: {names}")])
+
+    def _offered_names(self, tools: list[Any], namespace: str | None = None) -> list[str]:
+        names = []
+        for tool in tools:
+            if isinstance(tool, wire.Namespace):
+                names += self._offered_names(tool.tools, tool.name)
+            elif not isinstance(tool, Other):
+                names.append(self._toolbox.name(namespace, tool.name))
+        return names
+
+    def _read_other(self, item: Other, field: str) -> None:
+        kind, raw = item.kind, item.raw
+        if kind == "local_shell_call":
+            self._add_client_call(item, "action", field)
+        elif kind == "tool_search_call" and raw.get("execution") == "client":
+            self._add_client_call(item, "arguments", field)
+        elif kind == "local_shell_call_output":
+            output = check(raw.get("output"), str, f"{field}.output")
+            self._add_result(_call_id(raw, field), [TextPart(output)])
+        elif kind == "image_generation_call" and isinstance(raw.get("result"), str):
+            image = ImagePart(f"image/{raw.get('output_format') or 'png'}", raw["result"])
+            self._conversation.add("assistant", [image])
+        elif kind in _PROVIDER_RUN:
+            self._conversation.keep_block(raw)
+        elif kind == "item_reference":
+            self._read_reference(raw, field)
+        else:
+            reason = HELD_BY_ORIGIN if "encrypted_content" in raw else NOT_PORTABLE
+            raise refusal(f"{field}[{kind}]", reason)
+
+    def _add_client_call(self, item: Other, key: str, field: str) -> None:
+        name, input = item.kind.removesuffix("_call"), {key: item.raw.get(key)}
+        self._conversation.add("assistant", [ToolCallPart(_call_id(item.raw, field), name, input)])
+
+    def _read_reference(self, raw: Json, field: str) -> None:
+        if not str(raw.get("id")).startswith("rs_"):
+            advice = "send the item itself, as clients do with store set to false"
+            raise refusal(f"{field}[item_reference]", f"{HELD_BY_ORIGIN}; {advice}")
+        self._reader.losses.add(f"{field}[item_reference]", "only its provider holds the reasoning")
+
+
+def _call_id(raw: Json, field: str) -> str:
+    id: str = check(raw.get("call_id") or raw.get("id"), str, f"{field}.call_id")
+    return id
+
+
+def _citation(note: Json, field: str) -> CitationPart:
+    title = note.get("title") or note.get("filename") or note.get("file_id")
+    return CitationPart(*check([note.get("url"), title], list[str | None], field))
+
+
+def _prompt(content: wire.Content, field: str) -> list[Any]:
+    if isinstance(content, str):
+        return [TextPart(content)]
+    return [_prompt_part(block, f"{field}[{index}]") for index, block in enumerate(content)]
+
+
+def _prompt_part(block: Any, field: str) -> Any:
+    match block:
+        case wire.Text():
+            return TextPart(block.text)
+        case wire.Image() if block.image_url:
+            source = url_source(block.image_url, f"{field}.image_url")
+            return ImagePart(**source, detail=block.detail)
+        case wire.Image() if block.file_id:
+            return ImagePart(file_id=block.file_id, detail=block.detail)
+        case wire.Image():
+            raise invalid(field, "an image needs image_url or file_id")
+        case wire.Attachment():
+            return read_file(block, field)
+        case Other():
+            raise refusal(f"{field}[{block.kind}]", "no part holds this type of content")
+    raise invalid(f"{field}.type", "only the assistant's messages hold this type of content")
