@@ -66,7 +66,7 @@ class RequestReader:
         try:
             Config(**{setting: value})
         except ValueError as error:
-            raise invalid(field or setting, str(error))
+            raise invalid(field or setting, str(error)) from None
         self._settings[setting] = value
 
     def copy(self, shape: Any, *settings: str) -> None:
