@@ -317,3 +317,25 @@ def test_calls_to_a_clients_special_tools_get_their_own_types():
     _, frames = write("openai_chat", *calls[:2], source="anthropic", call_items=items)
     call = frames_of(b"".join(frames))[1]["choices"][0]["delta"]["tool_calls"][0]
     assert call["custom"] == {"name": "patch", "input": "+a"}
+
+
+fragments = st.sampled_from(["", " ", "{", '{"a":', '"', "b\n", "1", "}", '"}'])
+slots = st.integers(0, 1)
+any_delta = st.one_of(
+    st.builds(Call, fragments, slots, st.sampled_from([None, "c"]), st.sampled_from([None, "f"])),
+    st.builds(Text, fragments, slots, refusal=st.booleans()),
+    st.builds(lw.ThinkingDelta, fragments, slots),
+)
+
+
+@each_target
+@given(deltas=st.lists(any_delta, max_size=8))
+def test_the_fast_path_only_skips_work(target, deltas):
+    events = [
+        lw.StreamStartEvent("r"),
+        *map(lw.StreamDeltaEvent, [Call("{", 0, "c", "f"), *deltas]),
+    ]
+    fast, slow = stream_writer(target), stream_writer(target)
+    for event in [*events, END]:
+        slow._sequencer.streaming = None
+        assert fast.write(event) == slow.write(event)

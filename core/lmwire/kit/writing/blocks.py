@@ -43,6 +43,13 @@ class Block:
         for fragment in self.call.fragments[len(self.fragments) :]:
             self.fragments.append(self._escaper.escape(fragment))
 
+    def add_arguments(self, fragment: str) -> str:
+        """Take a fragment that cannot end a call, and return it as it is to be written at once."""
+        self.call.fragments.append(fragment)
+        self.fragments.append(escaped := self._escaper.escape(fragment))
+        self.fragments_sent += 1
+        return escaped
+
     @property
     def text(self) -> str:
         """The text so far, or a call's arguments as JSON."""

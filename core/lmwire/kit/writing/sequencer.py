@@ -26,7 +26,7 @@ class BlockSequencer:
     def __init__(self, format: StreamFormat, packer: StatePacker | None) -> None:
         self.queue = CallQueue()
         self.output: list[bytes] = []
-        self.streaming: Block | None = None  # the open block, if more text can go straight out
+        self.streaming: Block | None = None  # the open block, if its fragments can go straight out
         self._format = format
         self._packer = packer
         self._open: Block | None = None
@@ -45,6 +45,7 @@ class BlockSequencer:
 
     def withdraw(self, slot: int) -> bool:
         """Drop a part that the provider took back. False for a call that the client has seen."""
+        self.streaming = None
         if call := self.queue.calls.get(slot):
             if call.index is not None:
                 self._open = None  # it must not be seen to close
@@ -103,7 +104,7 @@ class BlockSequencer:
                 self._write_state(item)
             elif item.type != "tool_call":
                 self._write_media(item)
-        if self.queue.waiting:
+        if self.queue.waiting and self.queue.waiting[0] is not self.streaming:
             self.streaming = None
 
     # Opening and closing blocks
@@ -167,6 +168,8 @@ class BlockSequencer:
         awaits_foreign_state = is_whole and self._packer is not None
         if block.index is not None or not (awaits_foreign_state or self._format.must_wait(block)):
             self._send(block)
+            if not is_whole:
+                self.streaming = block
         if is_whole and not (self._format.expects_state or awaits_foreign_state):
             self._close_block()
 

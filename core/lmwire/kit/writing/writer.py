@@ -9,6 +9,7 @@ from lmwire.errors import MisuseError
 from lmwire.jsontext.tracker import ToolCallTracker
 from lmwire.kit.loss import Loss
 from lmwire.kit.reading.blocks import WITHDRAWN
+from lmwire.kit.writing.blocks import Block
 from lmwire.kit.writing.errors import names_of
 from lmwire.kit.writing.format import StreamFormat
 from lmwire.kit.writing.frames import encode
@@ -24,6 +25,7 @@ from lmwire.vocabulary.events import (
     StreamStartEvent,
     TextDelta,
     ThinkingDelta,
+    ToolCallDelta,
 )
 from lmwire.vocabulary.request import Config
 from lmwire.vocabulary.response import FinishReason, Usage
@@ -99,15 +101,18 @@ class StreamWriter:
 
     def write(self, event: object) -> bytes:
         """The whole frames that an event adds. Other outputs of a machine add nothing."""
-        # Fast path: nearly every event is plain text that continues the open block.
-        if type(event) is StreamDeltaEvent and (block := self._sequencer.streaming) is not None:
+        # Fast path: nearly every event only continues the open block.
+        block = self._sequencer.streaming
+        if type(event) is StreamDeltaEvent and block and event.delta.part_index == block.slot:
             delta = event.delta
             if (
                 (type(delta) is TextDelta and not (delta.logprobs or delta.refusal))
                 or type(delta) is ThinkingDelta
-            ) and (delta.type == block.kind and delta.part_index == block.slot):
+            ) and delta.type == block.kind:
                 block.fragments.append(delta.text)
                 return self.format.fragment(block, delta.text)
+            if type(delta) is ToolCallDelta and _only_continues(block, delta):
+                return self.format.fragment(block, block.add_arguments(delta.input))
         if not isinstance(event, _EVENTS):
             return b""
         if self.finished:
@@ -216,3 +221,10 @@ class StreamWriter:
         self.error = replace(error, message=error.message or error.code)
         self.finished, self.status = True, names_of(error).status
         self._sequencer.output.append(self.format.failure(self.error))
+
+
+def _only_continues(block: Block, delta: ToolCallDelta) -> bool:
+    """Whether a fragment can neither end the open call nor change its name or id."""
+    if block.kind != "call" or not delta.input or "}" in delta.input:
+        return False
+    return delta.name in (None, block.call.name) and delta.id in (None, block.call.id)
