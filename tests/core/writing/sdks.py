@@ -1,12 +1,14 @@
 """The vendors' SDKs as readers. Each returns the text and the calls as (name, input)."""
 
 import json
+from collections import deque
 from functools import cache
 
 import pytest
 
 TARGETS = ("openai_chat", "openai_responses", "anthropic", "gemini")
 MESSAGES = [{"role": "user", "content": "hi"}]
+_CALLED = {"name", "arguments"}
 
 
 def client_for(target, url, http_client=None):
@@ -29,7 +31,7 @@ def ask(target, client, streamed=True, model="m"):
 
 
 def read_with_sdk(target, body, streamed=True):
-    client, reply = _canned(target)
+    client, reply, _ = _canned(target)
     reply.update(content=body, headers={"content-type": "application/json"} if not streamed else {})
     return ask(target, client, streamed)
 
@@ -37,8 +39,14 @@ def read_with_sdk(target, body, streamed=True):
 @cache
 def _canned(target):
     httpx, reply = pytest.importorskip("httpx" if target == "gemini" else "httpx2"), {}
-    http = httpx.Client(transport=httpx.MockTransport(lambda _: httpx.Response(200, **reply)))
-    return client_for(target, "http://127.0.0.1", http), reply
+    sent = deque(maxlen=1)
+
+    def answer(request):
+        sent.append(request)
+        return httpx.Response(200, **reply)
+
+    http = httpx.Client(transport=httpx.MockTransport(answer))
+    return client_for(target, "http://127.0.0.1", http), reply, sent
 
 
 def _openai_chat(client, streamed, model):
@@ -96,3 +104,51 @@ def _gemini(client, streamed, model):
     parts = [part for chunk in chunks for part in chunk.candidates[0].content.parts]
     calls = [(p.function_call.name, p.function_call.args) for p in parts if p.function_call]
     return "".join(part.text or "" for part in parts if not part.thought), calls
+
+
+def next_request_with_sdk(target, stream):
+    """The path and body that the SDK posts after it has read a stream and answered its calls."""
+    client, reply, sent = _canned(target)
+    reply.update(content=stream, headers={})
+    globals()[f"_loop_{target}"](client)
+    return sent[-1].url.path, sent[-1].content
+
+
+def _loop_openai_chat(client):
+    """Keeps only the standard fields, as most Chat clients do."""
+    with client.chat.completions.stream(model="m", messages=MESSAGES) as events:
+        message = events.get_final_completion().choices[0].message
+    calls = [
+        {"id": call.id, "type": "function", "function": call.function.model_dump(include=_CALLED)}
+        for call in message.tool_calls
+    ]
+    answer = {"role": "assistant", "content": message.content, "tool_calls": calls}
+    results = [{"role": "tool", "tool_call_id": call["id"], "content": "ok"} for call in calls]
+    client.chat.completions.create(model="m", messages=[*MESSAGES, answer, *results], stream=True)
+
+
+def _loop_openai_responses(client):
+    with client.responses.create(model="m", input=MESSAGES, stream=True) as events:
+        output = list(events)[-1].response.output
+    calls = [item for item in output if item.type == "function_call"]
+    results = [{"type": "function_call_output", "call_id": c.call_id, "output": "ok"} for c in calls]
+    client.responses.create(model="m", input=[*MESSAGES, *output, *results], stream=True)
+
+
+def _loop_anthropic(client):
+    with client.messages.stream(model="m", messages=MESSAGES, max_tokens=9) as stream:
+        content = stream.get_final_message().content
+    calls = [block for block in content if block.type == "tool_use"]
+    results = [{"type": "tool_result", "tool_use_id": call.id, "content": "ok"} for call in calls]
+    turns = [{"role": "assistant", "content": content}, {"role": "user", "content": results}]
+    client.messages.create(model="m", messages=[*MESSAGES, *turns], max_tokens=9, stream=True)
+
+
+def _loop_gemini(client):
+    """The SDK's chat keeps each chunk as a turn of its own."""
+    part = pytest.importorskip("google.genai.types").Part
+    chat = client.chats.create(model="m", config={"automatic_function_calling": {"disable": True}})
+    chunks = list(chat.send_message_stream("hi"))
+    calls = [call for chunk in chunks for call in chunk.function_calls or ()]
+    results = [{"id": call.id, "name": call.name, "response": {"output": "ok"}} for call in calls]
+    next(chat.send_message_stream([part(function_response=result) for result in results]))

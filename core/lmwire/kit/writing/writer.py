@@ -110,7 +110,7 @@ class StreamWriter:
                 or type(delta) is ThinkingDelta
             ) and delta.type == block.kind:
                 block.fragments.append(delta.text)
-                return self.format.fragment(block, delta.text)
+                return self.format.fragment(block, delta.text) if delta.text else b""
             if type(delta) is ToolCallDelta and _only_continues(block, delta):
                 return self.format.fragment(block, block.add_arguments(delta.input))
         if not isinstance(event, _EVENTS):
@@ -225,6 +225,6 @@ class StreamWriter:
 
 def _only_continues(block: Block, delta: ToolCallDelta) -> bool:
     """Whether a fragment can neither end the open call nor change its name or id."""
-    if block.kind != "call" or not delta.input or "}" in delta.input:
+    if block.kind != "call" or not delta.input.strip() or "}" in delta.input:
         return False
     return delta.name in (None, block.call.name) and delta.id in (None, block.call.id)
