@@ -106,16 +106,21 @@ def _gemini(client, streamed, model):
     return "".join(part.text or "" for part in parts if not part.thought), calls
 
 
-def next_request_with_sdk(target, stream):
-    """The path and body that the SDK posts after it has read a stream and answered its calls."""
+def next_request_with_sdk(target, stream, *, keeps_extras=False):
+    """The path and body that the SDK posts after it has read a stream and answered its calls.
+
+    Most Chat clients send back only the standard fields, and so does this one by default.
+    """
     client, reply, sent = _canned(target)
     reply.update(content=stream, headers={})
-    globals()[f"_loop_{target}"](client)
+    if target == "openai_chat":
+        _loop_openai_chat(client, keeps_extras)
+    else:
+        globals()[f"_loop_{target}"](client)
     return sent[-1].url.path, sent[-1].content
 
 
-def _loop_openai_chat(client):
-    """Keeps only the standard fields, as most Chat clients do."""
+def _loop_openai_chat(client, keeps_extras):
     with client.chat.completions.stream(model="m", messages=MESSAGES) as events:
         message = events.get_final_completion().choices[0].message
     calls = [
@@ -123,6 +128,8 @@ def _loop_openai_chat(client):
         for call in message.tool_calls
     ]
     answer = {"role": "assistant", "content": message.content, "tool_calls": calls}
+    if keeps_extras:
+        answer = message
     results = [{"role": "tool", "tool_call_id": call["id"], "content": "ok"} for call in calls]
     client.chat.completions.create(model="m", messages=[*MESSAGES, answer, *results], stream=True)
 
@@ -131,7 +138,9 @@ def _loop_openai_responses(client):
     with client.responses.create(model="m", input=MESSAGES, stream=True) as events:
         output = list(events)[-1].response.output
     calls = [item for item in output if item.type == "function_call"]
-    results = [{"type": "function_call_output", "call_id": c.call_id, "output": "ok"} for c in calls]
+    results = [
+        {"type": "function_call_output", "call_id": c.call_id, "output": "ok"} for c in calls
+    ]
     client.responses.create(model="m", input=[*MESSAGES, *output, *results], stream=True)
 
 

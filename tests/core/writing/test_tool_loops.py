@@ -54,7 +54,9 @@ def sent_upstream(upstream, answer):
 
 def check_loop(upstream, target, events, answer):
     writer = lw.stream_writer(target, source=upstream, carry_state=True, nonce="n")
-    path, body = next_request_with_sdk(target, b"".join(map(writer.write, events)))
+    stream = b"".join(map(writer.write, events))
+    # A client of the upstream's own dialect gets the state in its usual fields.
+    path, body = next_request_with_sdk(target, stream, keeps_extras=upstream == target)
     _, returned, *results = lw.read_request(target, body, path=path).request.messages
     assert sent_upstream(upstream, returned) == sent_upstream(upstream, answer)
     ids = [call.id for call in returned.parts_of(ToolCallPart)]
