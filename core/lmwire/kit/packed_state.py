@@ -12,9 +12,9 @@ secret nor signed: it holds only what the guards released, and it is checked lik
 
 from base64 import b64decode, b64encode
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import Annotated, Any, Literal, NotRequired, TypedDict
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
@@ -22,6 +22,7 @@ from msgspec.structs import replace
 
 from lmwire.jsontext.text import json_text
 from lmwire.kit.loss import Loss
+from lmwire.kit.state_shapes import checked_state
 from lmwire.vocabulary.message import Message
 from lmwire.vocabulary.parts import (
     ContinuationState,
@@ -149,52 +150,6 @@ def _with_own_id(part: Part) -> Part:
     return part
 
 
-# Checking them
-
-
-def _shape(required: dict[str, Any], **optional: Any) -> Any:
-    fields = required | {name: NotRequired[type] for name, type in optional.items()}
-    return TypedDict("State", fields)  # type: ignore[operator]
-
-
-_OBJECT = dict[str, Any]
-_SERVER_BLOCK = _shape({"block": _OBJECT})
-_CLAUDE = {
-    "thinking_signature": _shape({"signature": str}),
-    "redacted_thinking": _shape({"data": str}),
-}
-# What the built-in request writers rely on, by provider and kind. Other fields are removed.
-_SHAPES: Mapping[str, Mapping[str, Any]] = {
-    "anthropic": {
-        **_CLAUDE,
-        "server_block": _SERVER_BLOCK,
-        "caller": _OBJECT,
-        "toolset": _shape({"toolset_name": str}),
-        "container": _shape({"id": str}, expires_at=str),
-    },
-    "bedrock": {**_CLAUDE, "server_block": _SERVER_BLOCK},
-    "gemini": {"thought_signature": _shape({"value": str}), "server_block": _SERVER_BLOCK},
-    "ollama": {},
-    "openai": {
-        "reasoning_item": _shape({}, id=str, encrypted_content=str, content=list[None]),
-        "message_id": _shape({"id": str}),
-        "message_phase": _shape({"phase": str}),
-        "call_item": _shape(
-            {"type": str},
-            caller=_OBJECT | None,
-            **dict.fromkeys(("id", "call_id", "name", "namespace", "status", "execution"), Any),
-        ),
-        "server_block": _SERVER_BLOCK,
-    },
-    "openai_chat": {
-        **_CLAUDE,
-        "reasoning_details": _shape({"details": list[_OBJECT]}),
-        "extra_content": _OBJECT,
-        "call_item": _shape({"type": str}),
-    },
-}
-
-
 def _decode(string: str) -> _Packed | None:
     """None if the string is damaged, or holds state that no reader would have made."""
     digits = string.removeprefix(_MARKER).rstrip("=")
@@ -202,17 +157,10 @@ def _decode(string: str) -> _Packed | None:
         text = b64decode(digits + "=" * (-len(digits) % 4), altchars=b"-_", validate=True)
         packed = msgspec.json.decode(text, type=_Packed)
         for outline in packed.outlines.values():
-            outline.state = [_checked(state) for state in outline.state]
-    except (ValueError, KeyError, RecursionError, msgspec.DecodeError):
+            outline.state = [checked_state(state) for state in outline.state]
+    except (ValueError, RecursionError, msgspec.DecodeError):
         return None
     return packed
-
-
-def _checked(state: ContinuationState) -> ContinuationState:
-    shapes = _SHAPES.get(state.provider)
-    if shapes is None:  # a third party's dialect, whose request writer must check its own state
-        return state
-    return replace(state, data=msgspec.convert(state.data, shapes[state.kind]))
 
 
 # Putting the answer together again
