@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from lmwire.errors import MisuseError
 from lmwire.jsontext.tracker import ToolCallTracker
 from lmwire.kit.loss import Loss
-from lmwire.kit.reading.blocks import WITHDRAWN
 from lmwire.kit.writing.blocks import Block
 from lmwire.kit.writing.errors import names_of
 from lmwire.kit.writing.format import StreamFormat
@@ -17,6 +16,7 @@ from lmwire.kit.writing.packer import StatePacker
 from lmwire.kit.writing.sequencer import BlockSequencer
 from lmwire.limits import DEFAULT_LIMITS, Limits
 from lmwire.vocabulary.events import (
+    WITHDRAWN,
     Delta,
     ErrorDetail,
     StreamDeltaEvent,
