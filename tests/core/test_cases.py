@@ -7,10 +7,13 @@ from tests.inputs import STREAMS
 from tests.support import (
     HARD_CASES,
     RECORDINGS,
+    SHARED,
     assert_expected,
     each_case,
     exchanges,
+    load_cases,
     needs_exchanges,
+    needs_recordings,
     of_type,
     run_case,
     sliced,
@@ -33,6 +36,12 @@ def check(case):
 @each_case(HARD_CASES)
 def test_hard_case(case):
     check(case)
+
+
+@needs_recordings
+def test_the_hard_cases_that_are_kept_outside_the_project():
+    for case in load_cases(SHARED / "hard-cases"):
+        assert_expected(run_case(case)[0], case["expect"])
 
 
 @each_case(RECORDINGS)

@@ -64,3 +64,11 @@ def test_search_results_fill_in_the_citations_and_keep_their_numbers():
         CitationPart("b", "B", "about"),
         CitationPart("c", "C", "about"),
     ]
+
+
+def test_reasoning_parts_keep_their_text_and_their_signature():
+    pieces = [{"text": "Six "}, {"text": "sevens."}, {"text": "", "signature": "signed"}]
+    frames = [chunk(content=[{"type": "reasoning", "summary": [piece]}]) for piece in pieces]
+    response = answer("openai_chat", sse(*frames, chunk("stop", content="42")))
+    assert (response.thinking, response.text) == ("Six sevens.", "42")
+    assert response.message.parts[0].continuation[0].data == {"signature": "signed"}

@@ -229,3 +229,9 @@ def test_after_a_fallback_the_model_and_the_calls_are_the_second_models():
     blocks = sent["messages"][1]["content"]
     assert [block["type"] for block in blocks[-3:]] == ["text", "fallback", "tool_use"]
     assert "declined" not in str(blocks) and "old" not in str(blocks)
+
+
+def test_stop_on_every_frame_needs_the_terminator_to_mean_anything():
+    body = sse(chunk("stop", content="a"), chunk("stop", content="b"))
+    assert run("openai_chat", body)[0].response.finish_reason == "unknown"
+    assert run("openai_chat", body + sse(DONE))[0].response.finish_reason == "stop"

@@ -15,10 +15,11 @@ from lmwire.kit.reading.endings import RepeatFilter, finish_reason
 from lmwire.kit.reading.logprobs import read_logprobs
 from lmwire.kit.reading.reader import Reader
 from lmwire.limits import Limits
-from lmwire.vocabulary.events import AudioDelta
+from lmwire.vocabulary.events import AudioDelta, StreamDeltaEvent, TextDelta
 from lmwire.vocabulary.response import CUT_SHORT, TokenLogprob, Usage
 
 _NO_COUNTS = wire.Counts()
+_NO_FUNCTION = wire.Function()
 
 
 class ChatReader(Reader[wire.Chunk]):
@@ -33,7 +34,7 @@ class ChatReader(Reader[wire.Chunk]):
         self._id: object = object()
         self._began_at: int | None = None  # the frame; -1 once ids have proved unstable
         self._is_whole_body = False
-        self._has_text = False
+        self._streams_text = False  # a stream has given text, so slot 0 is there
         self._omits_finish_reason = False
         self._usage_came_last = False  # in a frame with no choice, or in a whole body
         self._other_choices: dict[int, bool] = {}  # whether each has finished
@@ -52,18 +53,18 @@ class ChatReader(Reader[wire.Chunk]):
             delta = choice.delta
             # The fast path: nearly every choice is text and nothing else.
             if (
-                delta is not None
+                self._streams_text
+                and delta is not None
                 and type(text := delta.content) is str
                 and text
                 and not (choice.index or choice.finish_reason or choice.error)
-                and not (choice.logprobs or choice.usage or self._is_whole_body)
+                and not (choice.logprobs or choice.usage)
                 and not (delta.reasoning_content or delta.reasoning or delta.tool_calls)
                 and not (delta.refusal or delta.reasoning_details or delta.reasoning_text)
                 and not (delta.function_call or delta.annotations or delta.audio or delta.images)
                 and not delta.extra_content
             ):
-                self._has_text = True
-                self.text(0, text)
+                self.events.append(StreamDeltaEvent(TextDelta(text)))
             else:
                 self._read_choice(choice, chunk)
         if chunk.error or chunk.base_resp or not chunk.choices:
@@ -86,6 +87,8 @@ class ChatReader(Reader[wire.Chunk]):
             self._check_choices()
         if self.finish_reason is None and self._ended_with_usage():
             self.finish("stop")
+        elif self.finish_reason == "stop" and self._any_frame_could_be_last():
+            self.finish_reason = "unknown"
         self._calls.close()
         self._cite_sources()
         self._reasoning.close()
@@ -95,6 +98,9 @@ class ChatReader(Reader[wire.Chunk]):
     def _ended_with_usage(self) -> bool:
         """Snowflake has no finish reasons, not even null. A last frame of usage is its ending."""
         return self._omits_finish_reason and self._usage_came_last
+
+    def _any_frame_could_be_last(self) -> bool:
+        return self._repeats.finish_on_every_frame and not self.terminated
 
     def _identify(self, chunk: wire.Chunk, choice: wire.Choice) -> None:
         if self._began_at is None:
@@ -218,7 +224,7 @@ class ChatReader(Reader[wire.Chunk]):
         if not self.slots:
             self._read_delta(message, None)
             return
-        if not self._has_text and message.content and isinstance(message.content, str):
+        if not self._streams_text and message.content and isinstance(message.content, str):
             self._read_text(message.content, ())
         if self._calls.is_empty():
             for entry in message.tool_calls or ():
@@ -235,7 +241,8 @@ class ChatReader(Reader[wire.Chunk]):
 
     def _read_delta(self, delta: wire.Delta, scores: wire.Logprobs | None) -> None:
         if thought := delta.reasoning_content or delta.reasoning or delta.reasoning_text:
-            self._reasoning.read_text(thought)
+            self._reasoning.has_plain_field = True
+            self.thinking(0, thought)
         if delta.reasoning_details:
             self._reasoning.read_details(delta.reasoning_details)
         logprobs = read_logprobs(scores.content) if scores else ()
@@ -261,7 +268,7 @@ class ChatReader(Reader[wire.Chunk]):
             self._keep_extra(delta.extra_content, None)
 
     def _read_text(self, text: str, logprobs: tuple[TokenLogprob, ...]) -> None:
-        self._has_text = True
+        self._streams_text = not self._is_whole_body
         self.text(0, text, logprobs)
 
     def _read_parts(
@@ -287,7 +294,7 @@ class ChatReader(Reader[wire.Chunk]):
 
     def _read_call(self, entry: wire.ToolCall) -> None:
         id = str(entry.id) if entry.id else None
-        function = entry.function or wire.Function()
+        function = entry.function or _NO_FUNCTION
         slot: int | None
         if entry.custom and not function.name and (entry.custom.name or entry.custom.input):
             slot = self._calls.read_custom(entry.index, id, entry.custom, self._is_whole_body)

@@ -11,14 +11,9 @@ class Reasoning:
 
     def __init__(self, reader: Reader[Any]) -> None:
         self._reader = reader
-        self._has_plain_field = False
+        self.has_plain_field = False  # such as `reasoning`, which the details only repeat
         self._details: list[tuple[dict[str, Any], list[str]]] = []  # each entry, and its text
         self._signature: list[str] = []
-
-    def read_text(self, text: str) -> None:
-        """A fragment from one of the fields that hold a plain string."""
-        self._has_plain_field = True
-        self._reader.thinking(0, text)
 
     def read_part(self, part: wire.ContentPart) -> None:
         """A reasoning part of `content`, whose text may be in parts of its own."""
@@ -45,7 +40,7 @@ class Reasoning:
             text = entry.get(_text_key(entry))
             if text and isinstance(text, str):
                 fragments.append(text)
-                if not self._has_plain_field:
+                if not self.has_plain_field:
                     self._reader.thinking(0, text)
 
     def close(self) -> None:

@@ -41,7 +41,9 @@ class ResponsesReader(Reader[wire.Event]):
 
     def read(self, event: wire.Event) -> None:
         if event.type == "response.output_text.delta" and (text := event.delta):
-            item = self._item(event)
+            item = self._items.get(event.output_index)
+            if item is None or self._renumbered:
+                item = self._item(event)
             item.text.append(text)
             self._last_text_item = item
             self.text(item.slot, text, read_logprobs(event.logprobs) if event.logprobs else ())

@@ -77,7 +77,7 @@ class RepeatFilter(Generic[T]):
     def __init__(self) -> None:
         self._last: T | None = None
         self._copies = 0
-        self._finish_on_every_frame = False
+        self.finish_on_every_frame = False
 
     def admit(self, frame: T, has_call: bool) -> list[T]:
         """The frames to read, now that `frame` has come."""
@@ -85,12 +85,12 @@ class RepeatFilter(Generic[T]):
         if frame == last:
             if has_call:  # a call that runs twice does more harm than any text
                 return []
-            if not self._finish_on_every_frame:
+            if not self.finish_on_every_frame:
                 self._copies += 1
                 return []
         self._last = frame
         if last is None:
             return [frame]
-        self._finish_on_every_frame = True
+        self.finish_on_every_frame = True
         copies, self._copies = self._copies, 0
         return [*[last] * copies, frame]
