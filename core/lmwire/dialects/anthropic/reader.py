@@ -99,8 +99,10 @@ class AnthropicReader(BlockReader[wire.Event]):
 
     def close(self) -> None:
         super().close()
-        if self._container and self._container.get("id"):
-            self.keep("container", {"id": self._container["id"]})
+        container = self._container or {}
+        if container.get("id"):
+            keys = [key for key in ("id", "expires_at") if container.get(key)]
+            self.keep("container", {key: str(container[key]) for key in keys})
 
     def _start_message(self, message: wire.Message) -> None:
         if self._message is not None:
