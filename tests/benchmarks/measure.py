@@ -15,6 +15,7 @@ class Row(NamedTuple):
     agree: bool = True  # whether all must return the same result
     clock: object = time.process_time
     most_rounds: int = 1000  # lower for a job that takes seconds
+    pick: object = min  # which of the rounds' times counts
 
 
 def measure(row, rounds):
@@ -26,14 +27,16 @@ def measure(row, rounds):
             raise AssertionError(f"{row.name}: {name} and lmwire disagree")
     if rounds:
         gc.freeze()  # so that no contender pays for collecting the others' modules
-    best = dict.fromkeys(contenders, float("inf"))
+    times = {name: [] for name in contenders}
     for _ in range(min(rounds, row.most_rounds)):
         for name, job in contenders.items():
             gc.collect()
             began = row.clock()
             job()
-            best[name] = min(best[name], row.clock() - began)
-    return {name: seconds * 1e6 / row.units for name, seconds in best.items()}
+            times[name].append(row.clock() - began)
+    return {
+        name: row.pick(each or [float("inf")]) * 1e6 / row.units for name, each in times.items()
+    }
 
 
 def repeat(times, job):

@@ -10,6 +10,7 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from importlib.util import find_spec
+from statistics import median
 
 import aiohttp
 import httpx
@@ -22,7 +23,7 @@ from tests.benchmarks.driving import lm15_async, lm15_sync, read_async, read_syn
 from tests.benchmarks.measure import Row
 from tests.benchmarks.server import HEAD, chunked, read_request, serving
 
-STREAMS, FRAMES, GAP = 100, 150, 0.02
+STREAMS, FRAMES, GAP = 100, 120, 0.02
 LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=STREAMS)
 
 
@@ -85,7 +86,9 @@ def at_pace(streams=STREAMS, frames=FRAMES):
     ):
         url = f"{root}/{frames}"
         keyed = {"api_key": "unused", "base_url": url}
-        row = partial(Row, units=streams * (len(reply(frames)) - 1), most_rounds=3)
+        # The median counts, not the best: a client that falls behind reads several frames at once,
+        # which is cheaper for each.
+        row = partial(Row, units=streams * (len(reply(frames)) - 1), most_rounds=5, pick=median)
         session, client = loop.run(new_session()), httpx.AsyncClient(limits=LIMITS, timeout=60)
         theirs = as_tasks(lm15_async, lm15.AsyncOpenAIChatLM(**keyed))
 
