@@ -339,3 +339,10 @@ def test_the_fast_path_only_skips_work(target, deltas):
     for event in [*events, END]:
         slow._sequencer.streaming = None
         assert fast.write(event) == slow.write(event)
+
+
+@each_target
+@pytest.mark.parametrize(("given", "named"), [(None, "successor"), ("alias", "alias")])
+def test_a_body_names_the_model_that_took_over(target, given, named):
+    writer, _ = write(target, Text("a"), end=StreamEndEvent(model="successor"), model=given)
+    assert run(target, writer.body())[0].response.model == named

@@ -67,6 +67,7 @@ class StreamWriter:
         self.format = format
         self.finished = False
         self.error: ErrorDetail | None = None
+        self._given_model = model
         self._sequencer = BlockSequencer(format, packer)
         self._tracker = ToolCallTracker(limits)
 
@@ -181,6 +182,7 @@ class StreamWriter:
         format, sequencer = self.format, self._sequencer
         reason = end.finish_reason or "stop"
         format.usage = end.usage or Usage()
+        format.model = self._given_model or end.model or format.model
         sequencer.flush()
         format.finish_word = self._finish_word(reason)
         format.stop_sequence = end.stop_sequence
