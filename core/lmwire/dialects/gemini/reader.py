@@ -30,7 +30,7 @@ class GeminiReader(Reader[wire.Chunk]):
         self._began = False
         self._repeats: RepeatFilter[list[wire.Part]] = RepeatFilter()
         self._identified_calls: dict[str, wire.Part] = {}  # by id, or else by signature
-        self._last = -1
+        self._last_slot = -1
         self._last_kind = ""  # what can continue the last slot: "text", "thought" or "audio"
         self._last_signed = -1
         self._last_text = 0
@@ -44,7 +44,7 @@ class GeminiReader(Reader[wire.Chunk]):
         if counts is not None and (counts.total_token_count or counts != _NO_COUNTS):
             self.count(counts)
         if chunk.error or chunk.prompt_feedback is not None:
-            self._read_refusal(chunk)
+            self._read_error(chunk)
         for candidate in chunk.candidates or ():
             if candidate.index:
                 self.skip(f"candidates[{candidate.index}]", "candidate")
@@ -98,7 +98,7 @@ class GeminiReader(Reader[wire.Chunk]):
             raise self.spliced()
         self._id = chunk.response_id
 
-    def _read_refusal(self, chunk: wire.Chunk) -> None:
+    def _read_error(self, chunk: wire.Chunk) -> None:
         self.raise_if(chunk.error)
         feedback = chunk.prompt_feedback or wire.Feedback()
         reason = _enum_name(feedback.block_reason or "", wire.BLOCK_REASONS)
@@ -122,11 +122,11 @@ class GeminiReader(Reader[wire.Chunk]):
             if text := part.text:
                 kind = "thought" if part.thought else "text"
                 if not first or kind != self._last_kind or part.thought_signature:
-                    self._place(kind, first, part)
+                    self._slot_for(kind, first, part)
                 if part.thought:
-                    self.thinking(self._last, text)
+                    self.thinking(self._last_slot, text)
                 else:
-                    self.text(self._last, text, self._logprobs)
+                    self.text(self._last_slot, text, self._logprobs)
                     self._logprobs = ()
                 # Google sends one thing in a part, but translators add more beside the text.
                 if part.function_call or part.inline_data or part.file_data:
@@ -134,8 +134,8 @@ class GeminiReader(Reader[wire.Chunk]):
             elif not self._read_other(part, first):
                 continue
             if part.thought_signature:
-                self._last_signed = self._last
-                self.keep("thought_signature", {"value": part.thought_signature}, self._last)
+                self._last_signed = self._last_slot
+                self.keep("thought_signature", {"value": part.thought_signature}, self._last_slot)
             first = False
 
     def _repeats_call(self, part: wire.Part) -> bool:
@@ -146,14 +146,14 @@ class GeminiReader(Reader[wire.Chunk]):
         earlier = self._identified_calls.setdefault(key, part)
         return earlier is not part and earlier == part
 
-    def _place(self, kind: str, first: bool, part: wire.Part) -> int:
+    def _slot_for(self, kind: str, first: bool, part: wire.Part) -> int:
         """The slot for a part. A slot has room for one signature."""
-        taken = part.thought_signature and self._last_signed == self._last
+        taken = part.thought_signature and self._last_signed == self._last_slot
         if not (first and kind and kind == self._last_kind) or taken:
-            self._last, self._last_kind = self._last + 1, kind
+            self._last_slot, self._last_kind = self._last_slot + 1, kind
         if kind == "text":
-            self._last_text = self._last
-        return self._last
+            self._last_text = self._last_slot
+        return self._last_slot
 
     def _read_other(self, part: wire.Part, first: bool) -> bool:
         """Read a part that has no text. True if it took a slot."""
@@ -170,7 +170,7 @@ class GeminiReader(Reader[wire.Chunk]):
             self.keep_block(msgspec.to_builtins(part))
             self._last_kind = ""
         elif part.thought_signature:
-            slot = self._place("thought" if part.thought else "text", first, part)
+            slot = self._slot_for("thought" if part.thought else "text", first, part)
             if part.thought and slot not in self.slots:
                 self.thinking(slot, "")
             return True
@@ -185,7 +185,7 @@ class GeminiReader(Reader[wire.Chunk]):
             self.keep_block(msgspec.to_builtins(part))
             return False
         audio = kind.startswith("audio/")
-        slot = self._place("audio" if audio else "", first, part)
+        slot = self._slot_for("audio" if audio else "", first, part)
         self.media(
             (AudioDelta if audio else ImageDelta)(media.data, media.file_uri, None, slot, kind)
         )
@@ -194,7 +194,7 @@ class GeminiReader(Reader[wire.Chunk]):
     def _read_call(self, call: wire.FunctionCall, part: wire.Part) -> bool:
         if call.name or (self._streaming is None and (call.args or call.partial_args)):
             self._close_call()
-            slot = self._place("", False, part)
+            slot = self._slot_for("", False, part)
             if not call.will_continue and not call.partial_args:
                 self.call(slot, {} if call.args in (None, "") else call.args, call.id, call.name)
                 return True

@@ -9,9 +9,9 @@ _FIELDS = (b"data", b"event", b"id", b"retry", ERROR)
 
 
 class SseFramer(Framer):
-    """Nearly every event is spelled like the one before, apart from its data.
+    """Nearly every event has the same name and line ends as the one before.
 
-    So the framer remembers that spelling, and takes such events apart with a few C calls.
+    So the framer remembers that layout, and takes such events apart with a few C calls.
     Anything else goes line by line through `_read_lines`, which is the definition.
     """
 
@@ -58,7 +58,7 @@ class SseFramer(Framer):
         self._other_end = 10 if crlf else 13
 
     def _learn_from(self, data: bytes) -> bool:
-        """Take the spelling from the event that opens `data`. True if it is a new one."""
+        """Take the layout from the event that opens `data`. True if it is a new one."""
         end = data.find(10)
         crlf = end > 0 and data[end - 1] == 13
         name = data[7 : end - crlf] if data[:7] == b"event: " else b""

@@ -28,7 +28,6 @@ class BlockState:
         self.signature: list[str] = []
         self.opening_signature: str | None = None  # likewise
         self.redacted: str | None = None
-        self.withdrawn = False
         self.image_format = "png"
 
     def is_call_without_input(self) -> bool:
@@ -47,12 +46,13 @@ class BlockReader(Reader[F]):
         self._open: dict[int, BlockState] = {}
         self._opened = 0
         self._last_slot = -1
-        self._inputless: BlockState | None = (
-            None  # a closed call with no input, which a cut could explain
-        )
+        # A closed call with no input, which a token limit could yet explain.
+        self._inputless: BlockState | None = None
+        self._not_withdrawn: list[BlockState] = []
         self._cut: BlockState | None = None
 
     def open_block(self, index: int) -> BlockState:
+        """Begin a block, in the next free slot."""
         if index in self.blocks:
             if self.restarted:
                 raise self.spliced()
@@ -62,9 +62,11 @@ class BlockReader(Reader[F]):
         self.reserve(self._opened - len(self.slots))
         self._last_slot = max(index, self._last_slot + 1)
         block = self.blocks[index] = self._open[index] = BlockState(self._last_slot)
+        self._not_withdrawn.append(block)
         return block
 
     def open_call(self, index: int, id: str | None, name: str | None, input: Any) -> BlockState:
+        """Begin a tool call, unless this only repeats the opening of the one at `index`."""
         earlier = self.blocks.get(index)
         if id and earlier and earlier.call_id == id and index not in self._open:
             raise self.spliced()  # the whole block is being sent again, and would run twice
@@ -88,6 +90,7 @@ class BlockReader(Reader[F]):
             self.call(block.slot, fragment)
 
     def close_block(self, index: int) -> None:
+        """End a block, and pass on what had to wait until it was whole."""
         if (block := self._open.pop(index, None)) is None:
             return
         if block.server_block is not None:
@@ -120,11 +123,10 @@ class BlockReader(Reader[F]):
         """The calls so far must not be run, and the signed thinking must not be sent back."""
         self.close_blocks()
         self._inputless = self._cut = None
-        for block in self.blocks.values():
-            signed = block.signature or block.opening_signature or block.redacted
-            if (block.arguments or signed) and not block.withdrawn:
-                block.withdrawn = True
+        for block in self._not_withdrawn:
+            if block.arguments or block.signature or block.opening_signature or block.redacted:
                 self.keep(WITHDRAWN, {}, block.slot)
+        self._not_withdrawn.clear()
 
     def confirm_call(self) -> None:
         """The model went on after a call that had no fragments, so its input is whole."""
