@@ -1,1 +1,1 @@
-"""Drives the machine from a source: `stream`, `stream_sync` and what they share."""
+"""Joins a supervisor to sources: `stream`, `stream_sync` and what they share."""

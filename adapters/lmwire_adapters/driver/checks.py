@@ -1,47 +1,53 @@
-"""Runs the checks that the machine asks for."""
+"""Runs the checks that the supervisor asks for."""
 
-from collections.abc import Awaitable
+from collections import deque
 from functools import partial
 
-from lmwire import Output, RunCheck, StreamMachine
-from lmwire_adapters.driver.worlds import AsyncWorld, discard, together
+from lmwire import Output, RunCheck, StreamSupervisor
+from lmwire_adapters.driver.backend import Backend, Job, awaited_outcome_of, outcome_of
 
 
 class Checks:
-    def __init__(self, machine: StreamMachine) -> None:
-        self.asked: list[RunCheck] = []
-        self.outputs: list[Output] = []  # kept here, so that a cancellation cannot lose them
-        self.raised: Exception | None = None
-        self._machine = machine
+    """Plain checks run in turn. Async and threaded ones run side by side, in the background."""
 
-    async def run(self, world: AsyncWorld) -> None:
-        """Plain checks run in turn, async ones concurrently, until the stream's fate is known."""
-        asked, self.asked = self.asked, []
-        waiting: list[tuple[RunCheck, Awaitable[object]]] = []
-        try:
-            for check in asked:
-                try:
-                    result = self._machine.run_check(check)
-                except Exception as error:
-                    result = error
-                if hasattr(result, "__await__"):
-                    waiting.append((check, result))
-                elif self._answer(check, result):
-                    return
-            if waiting:
-                await world.wait(together([partial(self._await, *job) for job in waiting]))
-        finally:
-            discard(*(awaitable for _, awaitable in waiting))
+    def __init__(self, supervisor: StreamSupervisor, backend: Backend) -> None:
+        self.asked: deque[RunCheck] = deque()
+        self.running: list[tuple[RunCheck, Job]] = []
+        self._supervisor, self._backend = supervisor, backend
 
-    async def _await(self, check: RunCheck, awaitable: Awaitable[object]) -> bool:
-        try:
-            result = await awaitable
-        except Exception as error:
-            result = error
-        return self._answer(check, result)
+    async def start_next(self, timed: bool) -> list[Output]:
+        """Begin the next check. If it is answered at once, return what its verdict caused."""
+        check, supervisor, backend = self.asked.popleft(), self._supervisor, self._backend
+        call = partial(supervisor.run_check, check)
+        if check.threaded or (timed and backend.can_time_calls):
+            self.running.append((check, backend.start_call(call)))
+            return []
+        outcome = outcome_of(call)
+        alone = not (self.asked or self.running or timed or supervisor.wants_data)
+        if alone and hasattr(outcome, "__await__"):
+            # There is nothing to do meanwhile, so it needs no task of its own.
+            outcome = await backend.run(awaited_outcome_of(outcome))
+        return self._answer(check, outcome)
 
-    def _answer(self, check: RunCheck, result: object) -> bool:
-        if isinstance(result, Exception):
-            self.raised = self.raised or result
-        self.outputs += self._machine.verdict(check, result)
-        return self._machine.error is not None
+    def take_finished(self) -> list[Output] | None:
+        """What the verdict of a finished check caused, or None if no check has finished."""
+        for at, (check, job) in enumerate(self.running):
+            if job.done():
+                del self.running[at]
+                return self._answer(check, job.result())
+        return None
+
+    def _answer(self, check: RunCheck, outcome: object) -> list[Output]:
+        if hasattr(outcome, "__await__"):
+            self.running.append((check, self._backend.start_await(outcome)))
+            return []
+        return self._supervisor.verdict(check, outcome)
+
+    def cancel_needless(self) -> None:
+        """Stop the checks whose verdicts can no longer change anything."""
+        running, self.running = self.running, []
+        for check, job in running:
+            if self._supervisor.awaits(check):
+                self.running.append((check, job))
+            else:
+                job.cancel()

@@ -1,85 +1,70 @@
-"""`stream` and `stream_sync`, and the handles that they return."""
+"""The handles that `stream` and `stream_sync` return."""
 
-from __future__ import annotations
-
-from collections.abc import AsyncIterator, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack
+from collections.abc import AsyncIterator, Iterator
+from typing import Any, Self
 
 from lmwire import (
+    Aborted,
+    Attempt,
     Failure,
-    Limits,
     MisuseError,
-    Request,
     Response,
     State,
     StreamEvent,
+    Usage,
     Validation,
 )
-from lmwire_adapters.driver.outbox import Hook
-from lmwire_adapters.driver.retry import Retry
-from lmwire_adapters.driver.run import Run
-from lmwire_adapters.driver.worlds import AsyncWorld, SyncWorld, run_now
-from lmwire_adapters.sources.protocol import AsyncSource, SyncSource
-
-if TYPE_CHECKING:
-    from opentelemetry.metrics import Meter
-    from opentelemetry.trace import Tracer
-
-    from lmwire.pipeline.guards.chunking import Chunking
-    from lmwire.pipeline.guards.requirements import RequirementLike
-
-
-class Options(TypedDict, total=False):
-    chunking: Chunking | None
-    requirements: Sequence[RequirementLike]
-    hold: bool
-    on_reject: Literal["raise", "stop"]
-    hooks: Sequence[Hook]
-    tracer: Tracer | None
-    meter: Meter | None
-    record_content: bool
-    retries: int | Retry
-    limits: Limits
-    stream_id: str | None
+from lmwire_adapters.driver.backend import run_now
+from lmwire_adapters.driver.driver import Driver
 
 
 class _Handle:
-    def __init__(self, run: Run) -> None:
-        self._run = run
+    def __init__(self, driver: Driver, id: str, rejection_raises: bool) -> None:
+        self.id = id  # what hooks and spans know this stream by
+        self._driver, self._supervisor = driver, driver.supervisor
+        self._rejection_raises = rejection_raises
         self._entered = self._consumed = False
-
-    @property
-    def id(self) -> str:
-        """What hooks and spans know this stream by."""
-        return self._run.id
+        self._suspended = False  # the consumer is waiting in a read or a step
 
     @property
     def state(self) -> State:
-        return self._run.machine.state
+        """Where the stream stands. It is `failed` only once no other attempt will follow."""
+        return self._supervisor.state
 
     @property
     def triggers(self) -> list[str]:
         """The path that the last attempt has taken through the statechart."""
-        return list(self._run.machine.triggers)
+        return self._supervisor.machine.triggers
 
     @property
     def response(self) -> Response:
         """The answer. Raises the stream's failure, or MisuseError if it is not finished."""
-        machine = self._run.machine
-        if machine.error is not None:
-            raise machine.error.exception() from self._run.cause
-        if machine.response is None:
+        supervisor = self._supervisor
+        if supervisor.error is not None:
+            raise supervisor.error.exception() from supervisor.cause
+        if supervisor.response is None:
             raise MisuseError("the stream is not finished: read it to its end, or call finish()")
-        return machine.response
+        return supervisor.response
 
     @property
     def error(self) -> Failure | None:
-        return self._run.machine.error
+        """Why the stream failed, or None."""
+        return self._supervisor.error
+
+    @property
+    def attempts(self) -> list[Attempt]:
+        """Each request that was made, with its provider, model, failure and usage."""
+        return self._supervisor.attempts
+
+    @property
+    def usage(self) -> Usage:
+        """The tokens that all attempts have used. `response.usage` is the last attempt's alone."""
+        return self._supervisor.usage
 
     @property
     def full_text(self) -> str:
-        """The text that has been released to the consumer."""
-        return self._run.outbox.seen_of(self.snapshot().text)
+        """The text that has been given to the consumer."""
+        return self._driver.outbox.given_text
 
     @property
     def failed_early(self) -> bool:
@@ -88,19 +73,22 @@ class _Handle:
 
     @property
     def failure_reason(self) -> str | None:
+        """The message of `error`, or None."""
         return None if self.error is None else self.error.message
 
     @property
     def streaming_failures(self) -> list[Validation]:
-        return self._run.machine.streaming_failures
+        """The verdicts that rejected a chunk or a tool call."""
+        return self._supervisor.streaming_failures
 
     @property
     def final_validations(self) -> list[Validation]:
-        return self._run.machine.final_validations
+        """The verdicts of the final checks."""
+        return self._supervisor.final_validations
 
     def snapshot(self) -> Response:
         """The response so far, with the usage seen so far. Works at any moment."""
-        return self._run.machine.snapshot()
+        return self._supervisor.snapshot()
 
     def _enter(self) -> None:
         if self._entered:
@@ -112,32 +100,43 @@ class _Handle:
             raise MisuseError("enter the stream first, with `with` or `async with`")
         if self._consumed:
             raise MisuseError("a stream has one consumer, and this one is taken")
-        self._consumed, self._run.outbox.wants_events = True, events
+        self._consumed, self._driver.outbox.wants_events = True, events
+
+    def _raise_failure(self) -> None:
+        """At the end of the iteration."""
+        error = self.error
+        if error is not None and (error.code != "rejected" or self._rejection_raises):
+            raise error.exception() from self._supervisor.cause
+        # A quiet end would pass for the whole text.
+        if error is None and self._driver.outbox.dropped_text:
+            raise Aborted("the stream was closed before all of its text was read")
 
 
 class AsyncStream(_Handle):
+    """What `stream` returns. Enter it with `async with`, then iterate it for text."""
+
     async def __aenter__(self) -> Self:
         self._enter()
-        await self._run.begin()
+        await self._driver.begin()
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        await self._run.close()
+        await self._driver.close()
 
     def __aiter__(self) -> AsyncIterator[str]:
         self._claim(events=False)
-        return _AsyncItems(self._run)
+        return _AsyncItems(self)
 
     def events(self) -> AsyncIterator[StreamEvent]:
         """Canonical events in place of text. A failure raises after its error event."""
         self._claim(events=True)
-        return _AsyncItems(self._run)
+        return _AsyncItems(self)
 
     async def finish(self) -> Response:
         """Read whatever is left, and return the answer."""
         if not self._consumed:
             self._claim(events=False)
-        async for _ in _AsyncItems(self._run):
+        async for _ in _AsyncItems(self):
             pass
         return self.response
 
@@ -145,49 +144,52 @@ class AsyncStream(_Handle):
 class _AsyncItems:
     """Not a generator: one that is left unfinished would be closed later, on another task."""
 
-    def __init__(self, run: Run) -> None:
-        self._run, self._outbox = run, run.outbox
+    def __init__(self, handle: AsyncStream) -> None:
+        self._handle, self._driver = handle, handle._driver
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> Any:
-        run, outbox = self._run, self._outbox
-        if run.waiting:
+        handle, driver = self._handle, self._driver
+        outbox = driver.outbox
+        if handle._suspended:
             raise MisuseError("a stream has one consumer, and another task is reading this one")
-        run.waiting = True
+        handle._suspended = True
         try:
             while not outbox.queue or (item := outbox.take()) is None:
-                if run.reading:
+                if driver.reading and not outbox.jobs:
                     try:
-                        data = await run.world.reads.__anext__()
+                        data = await driver.backend.reads.__anext__()
                     except StopAsyncIteration:
-                        run.received(None)
+                        driver.received(None)
                     except Exception as error:
-                        run.failed(error)
+                        driver.failed(error)
                     else:
-                        run.received(data)
-                elif not await run.step():
+                        driver.received(data)
+                elif not await driver.step():
                     break
             else:
                 return item
         except BaseException:
-            await run.close()  # an interrupted read cannot be resumed
+            await driver.close()  # an interrupted read cannot be resumed
             raise
         finally:
-            run.waiting = False
-        run.raise_failure()
+            handle._suspended = False
+        handle._raise_failure()
         raise StopAsyncIteration
 
 
 class SyncStream(_Handle):
+    """What `stream_sync` returns. Enter it with `with`, then iterate it for text."""
+
     def __enter__(self) -> Self:
         self._enter()
-        run_now(self._run.begin())
+        run_now(self._driver.begin())
         return self
 
     def __exit__(self, *exception: object) -> None:
-        run_now(self._run.close())
+        run_now(self._driver.close())
 
     def __iter__(self) -> Iterator[str]:
         self._claim(events=False)
@@ -207,43 +209,21 @@ class SyncStream(_Handle):
         return self.response
 
     def _items(self) -> Iterator[Any]:
-        run, outbox = self._run, self._run.outbox
+        driver, outbox = self._driver, self._driver.outbox
         while True:
             while outbox.queue and (item := outbox.take()) is not None:
                 yield item
             try:
-                if run.reading:
+                if driver.reading and not outbox.jobs:
                     try:
-                        data = next(run.world.reads, None)
+                        data = next(driver.backend.reads, None)
                     except Exception as error:
-                        run.failed(error)
+                        driver.failed(error)
                     else:
-                        run.received(data)
-                elif not run_now(run.step()):
+                        driver.received(data)
+                elif not run_now(driver.step()):
                     break
             except BaseException:
-                run_now(run.close())
+                run_now(driver.close())
                 raise
-        run.raise_failure()
-
-
-def stream(request: Request, source: AsyncSource, **options: Unpack[Options]) -> AsyncStream:
-    """Use it with `async with`, which sends the request; then iterate for text."""
-    return AsyncStream(Run(request, AsyncWorld(source), **options))
-
-
-def stream_sync(request: Request, source: SyncSource, **options: Unpack[Options]) -> SyncStream:
-    """Use it with `with`, which sends the request; then iterate for text."""
-    return SyncStream(Run(request, SyncWorld(source), **options))
-
-
-async def complete(request: Request, source: AsyncSource, **options: Unpack[Options]) -> Response:
-    """A call that is not streamed, with the same checks, retries and spans."""
-    async with AsyncStream(Run(request, AsyncWorld(source), stream=False, **options)) as handle:
-        return await handle.finish()
-
-
-def complete_sync(request: Request, source: SyncSource, **options: Unpack[Options]) -> Response:
-    """A call that is not streamed, with the same checks, retries and spans."""
-    with SyncStream(Run(request, SyncWorld(source), stream=False, **options)) as handle:
-        return handle.finish()
+        self._raise_failure()

@@ -1,13 +1,16 @@
 """Span actions as OpenTelemetry spans and metrics. Parents are explicit; no context is attached."""
 
+from __future__ import annotations
+
 import time
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from opentelemetry import trace
-from opentelemetry.metrics import Histogram, Meter
+from lmwire import NotConfiguredError, SpanEnd, SpanEvent, SpanStart, spans
 
-from lmwire import SpanEnd, SpanEvent, SpanStart, spans
+if TYPE_CHECKING:
+    from opentelemetry.metrics import Histogram, Meter
+    from opentelemetry.trace import Span, Tracer
 
 _SECONDS = [0.01 * 2**n for n in range(14)]
 _TOKENS = [4.0**n for n in range(14)]
@@ -26,45 +29,47 @@ def _histograms(meter: Meter) -> list[Histogram]:
 
 
 class Tracing:
-    """Each attempt has its own generation span. The first attempt's stream span serves all."""
+    """Applies one stream's span actions to an OpenTelemetry tracer and meter, for any driver.
+
+    Give `apply` every output of a `StreamSupervisor` or a `StreamMachine`, as it comes.
+    """
 
     def __init__(
-        self, tracer: trace.Tracer | None, meter: Meter | None, id: str, source: object
+        self, tracer: Tracer | None, meter: Meter | None = None, stream_id: str | None = None
     ) -> None:
+        try:
+            from opentelemetry import trace  # optional, and slow to import
+        except ImportError:
+            raise NotConfiguredError("tracing needs lmwire's extra `otel`") from None
+        self._trace = trace
         self._tracer = tracer or trace.NoOpTracer()
         self._meter = meter
-        self._own: dict[str, dict[str, Any]] = {
-            "stream": {"lmwire.stream.id": id},
-            "generation": {},
-        }
-        if address := getattr(source, "address", None):
-            self._own["generation"] = {"server.address": address[0], "server.port": address[1]}
-        self._open: dict[str, trace.Span] = {}
-        self._generation: dict[str, Any] = {}  # the last attempt's attributes
+        self._stream_id = stream_id
+        self._open: dict[str, Span] = {}
+        self._attempts: list[dict[str, Any]] = []  # the attributes of each generation span
         self._began = self._duration = 0.0
 
-    def apply(self, action: SpanStart | SpanEvent | SpanEnd) -> None:
-        if isinstance(action, SpanStart):
-            self._start(action)
-        elif action.span not in self._open:
-            return
-        elif isinstance(action, SpanEnd):
-            self._end(action)
-        elif action == spans.FIRST_CHUNK:
-            waited = self._generation[spans.TIME_TO_FIRST_CHUNK] = time.monotonic() - self._began
-            self._open[action.span].set_attribute(spans.TIME_TO_FIRST_CHUNK, waited)
-        else:
-            self._open[action.span].add_event(action.name, action.attributes)
+    def apply(self, output: object) -> None:
+        """Stamp the time on a span action and carry it out. Other outputs are passed over."""
+        if isinstance(output, SpanStart):
+            self._start(output)
+        elif isinstance(output, SpanEnd):
+            self._end(output)
+        elif output == spans.FIRST_CHUNK:
+            waited = self._attempts[-1][spans.TIME_TO_FIRST_CHUNK] = time.monotonic() - self._began
+            self._open["generation"].set_attribute(spans.TIME_TO_FIRST_CHUNK, waited)
+        elif isinstance(output, SpanEvent):
+            self._open[output.span].add_event(output.name, output.attributes)
 
     def _start(self, action: SpanStart) -> None:
-        if action.span in self._open:
-            return
-        attributes = {**action.attributes, **self._own[action.span]}
+        trace, attributes = self._trace, dict(action.attributes)
         if action.parent is None:
             self._began = time.monotonic()
             context, kind = None, trace.SpanKind.INTERNAL
+            if self._stream_id is not None:
+                attributes["lmwire.stream.id"] = self._stream_id
         else:
-            self._generation = attributes
+            self._attempts.append(dict(attributes))
             context = trace.set_span_in_context(self._open[action.parent])
             kind = trace.SpanKind.CLIENT
         self._open[action.span] = self._tracer.start_span(action.name, context, kind, attributes)
@@ -73,22 +78,28 @@ class Tracing:
         span = self._open.pop(action.span)
         span.set_attributes(action.attributes)
         if action.error is not None:
-            span.set_status(trace.StatusCode.ERROR, action.error)
+            span.set_status(self._trace.StatusCode.ERROR, action.error)
         span.end()
         if action.span == "generation":
-            self._generation = {**self._generation, **action.attributes}
+            self._attempts[-1].update(action.attributes)
             self._duration = time.monotonic() - self._began
         elif self._meter is not None:
             self._measure(self._meter, action.attributes.get("error.type"))
 
     def _measure(self, meter: Meter, error: str | None) -> None:
-        """Once a stream, so that an error which a retry recovered from goes unrecorded."""
+        """Times are the stream's, so an error that it recovered from is not among their labels."""
         duration, first_chunk, tokens = _histograms(meter)
-        seen = {**self._generation, "error.type": error}
-        labels = {key: seen[key] for key in spans.METRIC_ATTRIBUTES if seen.get(key) is not None}
-        duration.record(self._duration, labels)
-        if spans.TIME_TO_FIRST_CHUNK in seen:
-            first_chunk.record(seen[spans.TIME_TO_FIRST_CHUNK], labels)
-        for kind, key in spans.TOKEN_COUNTS.items():
-            if key in seen:
-                tokens.record(seen[key], {**labels, spans.TOKEN_TYPE: kind})
+        last = self._attempts[-1]
+        last["error.type"] = error
+        duration.record(self._duration, _labels(last))
+        if spans.TIME_TO_FIRST_CHUNK in last:
+            first_chunk.record(last[spans.TIME_TO_FIRST_CHUNK], _labels(last))
+        for attempt in self._attempts:  # tokens are paid for whether or not the answer was used
+            for kind, key in spans.TOKEN_COUNTS.items():
+                if key in attempt:
+                    tokens.record(attempt[key], {**_labels(attempt), spans.TOKEN_TYPE: kind})
+
+
+def _labels(attributes: dict[str, Any]) -> dict[str, Any]:
+    labels = {key: attributes.get(key) for key in spans.METRIC_ATTRIBUTES}
+    return {key: value for key, value in labels.items() if value is not None}

@@ -1,0 +1,143 @@
+"""The driver's backend for asyncio and trio."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager
+from contextvars import copy_context
+from typing import Any, TypeVar
+
+import anyio
+import anyio.to_thread
+
+from lmwire import PreparedRequest
+from lmwire_adapters.driver.backend import Job, TimedOut, awaited_outcome_of, discard
+
+T = TypeVar("T")
+_CLEANUP_SECONDS = 10.0  # that cleanup may take in a cancelled scope
+
+
+class _Task:
+    """A job on a task of its own.
+
+    It is in no task group, because a group would have to be entered and left on one task, and a
+    consumer may read each item on a different one. `AsyncBackend.shut_down` takes a group's place.
+    """
+
+    def __init__(self, awaitable: Awaitable[object], on_done: Callable[["_Task"], None]) -> None:
+        self.finished = anyio.Event()
+        self._scope = anyio.CancelScope()
+        self._outcome: object = RuntimeError("the task was cancelled from outside")
+        self._awaitable, self._on_done = awaitable, on_done
+        try:
+            loop = asyncio.get_running_loop()
+        except RuntimeError:
+            import trio
+
+            trio.lowlevel.spawn_system_task(self._run, context=copy_context())
+        else:
+            self._task = loop.create_task(self._run())  # the loop keeps only a weak reference
+
+    def done(self) -> bool:
+        return self.finished.is_set()
+
+    def result(self) -> object:
+        return self._outcome
+
+    def cancel(self) -> None:
+        self._scope.cancel()
+
+    async def _run(self) -> None:
+        try:
+            with self._scope:
+                if not self._scope.cancel_called:
+                    self._outcome = await awaited_outcome_of(self._awaitable)
+        finally:
+            discard(self._awaitable)
+            self.finished.set()
+            self._on_done(self)
+
+
+class AsyncBackend:
+    open_method = "aopen"
+    can_time_calls = False  # a plain check may use the loop's objects, so it stays on the loop
+
+    def __init__(self) -> None:
+        self.reads: Any = None
+        self.read_job: Job | None = None
+        self._opened: Any = None
+        self._tasks: set[_Task] = set()
+        self._wake: anyio.Event | None = None
+
+    async def open(self, source: Any, prepared: PreparedRequest, timeout: float | None) -> Any:
+        opening = source.aopen(prepared)
+        head, reads = await _within(timeout, opening.__aenter__())
+        self._opened, self.reads = opening, aiter(reads)
+        return head
+
+    async def read(self, timeout: float) -> bytes | None:
+        data: bytes | None = await _within(timeout, anext(self.reads, None))
+        return data
+
+    async def close(self) -> None:
+        opened, reads, read_job = self._opened, self.reads, self.read_job
+        self._opened = self.reads = self.read_job = None
+        with self.shield():
+            try:
+                if isinstance(read_job, _Task):
+                    read_job.cancel()
+                    await read_job.finished.wait()
+                # Left to the collector, a generator would be closed on some other task.
+                if hasattr(reads, "aclose"):
+                    await reads.aclose()
+            finally:
+                await opened.__aexit__(None, None, None)
+
+    def start_read(self) -> None:
+        async def read(reads: Any) -> object:
+            return await anext(reads, None)
+
+        self.read_job = self.start_await(read(self.reads))
+
+    def start_call(self, function: Callable[[], object]) -> Job:
+        # The requirement's concurrency is the bound. anyio's shared one would stall other streams.
+        limiter = anyio.CapacityLimiter(1)
+        call = anyio.to_thread.run_sync(function, abandon_on_cancel=True, limiter=limiter)
+        return self.start_await(call)
+
+    def start_await(self, awaitable: Awaitable[object]) -> Job:
+        task = _Task(awaitable, self._task_done)
+        if not task.done():  # an eager task can be over already
+            self._tasks.add(task)
+        return task
+
+    async def wait(self, timeout: float | None) -> None:
+        self._wake = anyio.Event()
+        await _within(timeout, self._wake.wait())
+
+    async def run(self, awaitable: Awaitable[T]) -> T:
+        return await awaitable
+
+    def shield(self) -> AbstractContextManager[object]:
+        return anyio.move_on_after(_CLEANUP_SECONDS, shield=True)
+
+    async def shut_down(self) -> None:
+        tasks = list(self._tasks)
+        for task in tasks:
+            task.cancel()
+        if tasks:
+            with self.shield():
+                for task in tasks:
+                    await task.finished.wait()
+
+    def _task_done(self, task: _Task) -> None:
+        self._tasks.discard(task)
+        if self._wake is not None:
+            self._wake.set()
+
+
+async def _within(timeout: float | None, awaitable: Awaitable[T]) -> T:
+    if timeout is None:
+        return await awaitable
+    with anyio.move_on_after(timeout):
+        return await awaitable
+    raise TimedOut

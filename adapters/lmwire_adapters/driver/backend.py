@@ -1,0 +1,94 @@
+"""All that differs between sync and async.
+
+The driver is written once, as coroutines that wait only through a backend. Under the sync backend
+nothing in them ever suspends, so `run_now` can take one to its end with no event loop.
+"""
+
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import AbstractContextManager
+from typing import Any, Protocol, TypeVar
+
+from lmwire import PreparedRequest
+
+T = TypeVar("T")
+
+
+class TimedOut(Exception):
+    """A wait ran out of the time that the driver gave it. No source or check raises this."""
+
+
+class Job(Protocol):
+    """Work in the background. Its result is what it returned, or the exception that it raised."""
+
+    def done(self) -> bool: ...
+    def result(self) -> Any: ...
+    def cancel(self) -> object: ...
+
+
+class Backend(Protocol):
+    """Timeouts are in seconds, and None is for ever. A wait that runs out raises TimedOut."""
+
+    open_method: str  # that a source needs
+    can_time_calls: bool  # whether a plain function may be moved to a thread to be timed
+    reads: Any  # the open source's iterator, or None
+    read_job: Job | None  # a read that is under way in the background
+
+    async def open(self, source: Any, prepared: PreparedRequest, timeout: float | None) -> Any:
+        """Send the request, and return the head."""
+
+    async def read(self, timeout: float) -> bytes | None:
+        """The next bytes, or None at the end. After TimedOut the source can only be closed."""
+
+    async def close(self) -> None:
+        """Close the source, even in the middle of a read."""
+
+    def start_read(self) -> None:
+        """Set `read_job`."""
+
+    def start_call(self, function: Callable[[], object]) -> Job:
+        """Call a function that may block, on a thread."""
+
+    def start_await(self, awaitable: Awaitable[object]) -> Job: ...
+
+    async def wait(self, timeout: float | None) -> None:
+        """Until some job may have finished."""
+
+    async def run(self, awaitable: Awaitable[T]) -> T:
+        """Await it here and now."""
+
+    def shield(self) -> AbstractContextManager[object]:
+        """Protects cleanup from a cancellation that is under way."""
+
+    async def shut_down(self) -> None:
+        """The stream is over: cancel the jobs that are left, and leave no task behind."""
+
+
+def run_now(coroutine: Coroutine[Any, Any, T]) -> T:
+    try:
+        coroutine.send(None)
+    except StopIteration as finished:
+        result: T = finished.value
+        return result
+    raise RuntimeError("the sync driver suspended")
+
+
+def outcome_of(function: Callable[[], object]) -> object:
+    """What the function returns, or the exception that it raises."""
+    try:
+        return function()
+    except Exception as error:
+        return error
+
+
+async def awaited_outcome_of(awaitable: Awaitable[object]) -> object:
+    try:
+        return await awaitable
+    except Exception as error:
+        return error
+
+
+def discard(*awaitables: object) -> None:
+    """Close coroutines that may never have been awaited, so that Python does not warn."""
+    for awaitable in awaitables:
+        if isinstance(awaitable, Coroutine):
+            awaitable.close()

@@ -1,0 +1,146 @@
+"""`stream`, `complete` and their sync twins: from a caller's options to a driver."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Unpack
+
+from lmwire import Request, Response, Retry, StreamSupervisor, Upstream
+from lmwire.supervisor.supervisor import MachineOptions, refuse_unknown_options
+from lmwire_adapters.driver.backend import Backend
+from lmwire_adapters.driver.driver import Driver
+from lmwire_adapters.driver.handles import AsyncStream, SyncStream
+from lmwire_adapters.driver.outbox import Hook, Outbox
+from lmwire_adapters.driver.sync_backend import SyncBackend
+from lmwire_adapters.driver.tracing import Tracing
+from lmwire_adapters.sources.protocol import AsyncSource, SyncSource, prepare_for
+
+if TYPE_CHECKING:
+    from opentelemetry.metrics import Meter
+    from opentelemetry.trace import Tracer
+
+
+class Fallback(NamedTuple):
+    """A source to ask when those before it have failed. `model` replaces the request's."""
+
+    source: SyncSource | AsyncSource
+    model: str | None = None
+
+
+class StreamOptions(MachineOptions, total=False):
+    """The keyword arguments of `stream`, `stream_sync`, `complete` and `complete_sync`."""
+
+    fallbacks: Sequence[Fallback | SyncSource | AsyncSource]
+    retries: int | Retry
+    repair: int
+    first_token_timeout: float | None
+    deadline: float | None
+    on_reject: Literal["raise", "stop"]
+    hooks: Sequence[Hook]
+    tracer: Tracer | None
+    meter: Meter | None
+    stream_id: str | None
+
+
+def stream(request: Request, source: AsyncSource, **options: Unpack[StreamOptions]) -> AsyncStream:
+    """Use it with `async with`, which sends the request; then iterate for text."""
+    return AsyncStream(*_set_up("stream", request, source, _async_backend(), options))
+
+
+def stream_sync(
+    request: Request, source: SyncSource, **options: Unpack[StreamOptions]
+) -> SyncStream:
+    """Use it with `with`, which sends the request; then iterate for text."""
+    return SyncStream(*_set_up("stream_sync", request, source, SyncBackend(), options))
+
+
+async def complete(
+    request: Request, source: AsyncSource, **options: Unpack[StreamOptions]
+) -> Response:
+    """A call that is not streamed, with the same checks, retries and spans."""
+    parts = _set_up("complete", request, source, _async_backend(), options, streamed=False)
+    async with AsyncStream(*parts) as handle:
+        return await handle.finish()
+
+
+def complete_sync(
+    request: Request, source: SyncSource, **options: Unpack[StreamOptions]
+) -> Response:
+    """A call that is not streamed, with the same checks, retries and spans."""
+    parts = _set_up("complete_sync", request, source, SyncBackend(), options, streamed=False)
+    with SyncStream(*parts) as handle:
+        return handle.finish()
+
+
+def _async_backend() -> Backend:
+    # Imported here so that sync programs never pay for asyncio and anyio.
+    from lmwire_adapters.driver.async_backend import AsyncBackend
+
+    return AsyncBackend()
+
+
+def _set_up(
+    function: str,
+    request: Request,
+    source: Any,
+    backend: Backend,
+    options: Any,
+    streamed: bool = True,
+) -> tuple[Driver, str, bool]:
+    """A handle's arguments: its driver, its id, and whether a rejection raises."""
+    refuse_unknown_options(function, options, StreamOptions)
+    on_reject = options.pop("on_reject", "raise")
+    if on_reject not in ("raise", "stop"):
+        raise ValueError(f"on_reject is 'raise' or 'stop', not {on_reject!r}")
+    seed = os.urandom(8).hex()
+    id = options.pop("stream_id", None) or seed
+    tracer, meter = options.pop("tracer", None), options.pop("meter", None)
+    tracing = None if tracer is None and meter is None else Tracing(tracer, meter, id)
+    options["requirements"] = tuple(options.get("requirements") or ())
+    guarded = any(options.get(name) for name in ("chunking", "requirements", "hold", "repair"))
+    outbox = Outbox(id, options.pop("hooks", ()), guarded, backend)
+
+    choices = [Fallback(source), *map(_as_fallback, options.pop("fallbacks", ()))]
+    first, *others = (_upstream(function, choice, backend) for choice in choices)
+    supervisor = StreamSupervisor(
+        first,
+        request,
+        fallbacks=others,
+        stream=streamed,
+        seed=seed,
+        traced=tracing is not None,
+        **options,
+    )
+    sources = [choice.source for choice in choices]
+    return Driver(supervisor, sources, backend, outbox, tracing), id, on_reject == "raise"
+
+
+def _as_fallback(given: Any) -> Fallback:
+    return given if isinstance(given, Fallback) else Fallback(given)
+
+
+def _upstream(function: str, choice: Fallback, backend: Backend) -> Upstream:
+    source = choice.source
+    if not hasattr(source, backend.open_method):
+        need = f"{function}() needs a source with {backend.open_method}()"
+        raise TypeError(f"{need}, which {type(source).__name__} does not have")
+    return Upstream(
+        source.provider,
+        choice.model,
+        _SecretsOf(source),
+        partial(prepare_for, source),
+        getattr(source, "address", None),
+        getattr(source, "retryable", True),
+    )
+
+
+class _SecretsOf:
+    """A source's secrets as they are at the moment of a failure, since a key can be renewed."""
+
+    def __init__(self, source: object) -> None:
+        self._source = source
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(getattr(self._source, "secrets", ()))

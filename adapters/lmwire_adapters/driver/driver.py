@@ -1,0 +1,205 @@
+"""Obeys a supervisor's actions, for sync and async alike. It has no policy of its own."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from lmwire import (
+    CancelTimer,
+    CleanupWarningEvent,
+    CloseSource,
+    Output,
+    RunCheck,
+    SendRequest,
+    SetTimer,
+    SpanEnd,
+    SpanEvent,
+    SpanStart,
+    StreamCleanupWarning,
+    StreamSupervisor,
+)
+from lmwire_adapters.driver.backend import Backend, TimedOut
+from lmwire_adapters.driver.checks import Checks
+from lmwire_adapters.driver.outbox import Outbox
+from lmwire_adapters.driver.timers import Timers
+from lmwire_adapters.sources.protocol import explained
+
+if TYPE_CHECKING:
+    from lmwire_adapters.driver.tracing import Tracing
+
+_SPAN_ACTIONS = (SpanStart, SpanEvent, SpanEnd)
+_ACTIONS = frozenset(
+    {*_SPAN_ACTIONS, SendRequest, CloseSource, RunCheck, SetTimer, CancelTimer, CleanupWarningEvent}
+)
+
+
+class Driver:
+    """A handle takes from the outbox. When that gives nothing, it reads if `reading`, else steps.
+
+    So nothing is read and no check starts until the consumer has taken all that was released: a
+    slow consumer slows the reading, and nothing queues.
+    """
+
+    def __init__(
+        self,
+        supervisor: StreamSupervisor,
+        sources: Sequence[Any],
+        backend: Backend,
+        outbox: Outbox,
+        tracing: Tracing | None,
+    ) -> None:
+        self.supervisor, self.backend, self.outbox = supervisor, backend, outbox
+        self.source = sources[0]  # of the latest attempt
+        # True while all that there is to do is to read, with no time limit. The handle then does
+        # it, which saves each frame a trip through `step`.
+        self.reading = False
+        self._sources, self._tracing = sources, tracing
+        self._checks = Checks(supervisor, backend)
+        self._timers = Timers()
+        self._unsent: SendRequest | None = None
+        self._closed = False
+
+    def received(self, data: bytes | None) -> None:
+        """The result of a read: None at the end of the body."""
+        supervisor = self.supervisor
+        self._obey(supervisor.receive_eof() if data is None else supervisor.receive(data))
+
+    def failed(self, error: Exception) -> None:
+        """Opening or reading raised."""
+        self._obey(self.supervisor.abort(explained(self.source, error)))
+
+    async def begin(self) -> None:
+        """Start the stream, and send the first request."""
+        try:
+            self._obey(self.supervisor.start())
+            await self.step()
+        except BaseException:
+            await self.close()
+            raise
+
+    async def step(self) -> bool:
+        """Do the next thing. False when the stream is over."""
+        if self._checks.running:
+            self._checks.cancel_needless()
+        if self.outbox.jobs:
+            await self.outbox.jobs.popleft()()
+        elif self.supervisor.finished:
+            await self.close()
+            return False
+        else:
+            try:
+                await self._work(self._timers.seconds_left())
+            except TimedOut:
+                self._obey(self.supervisor.timer_fired(self._timers.pop()))
+        return True
+
+    async def close(self) -> None:
+        """End the spans, then close the source and call the last hooks, whatever interrupts."""
+        if self._closed:
+            return
+        self._closed = True
+        self._obey(self.supervisor.abort())
+        self._checks.cancel_needless()
+        interruption: BaseException | None = None
+        while self.outbox.jobs or self.outbox.queue:
+            try:
+                if self.outbox.jobs:
+                    with self.backend.shield():
+                        await self.outbox.jobs.popleft()()
+                else:
+                    self.outbox.abandon()
+            except BaseException as error:
+                interruption = error
+        await self.backend.shut_down()
+        if interruption is not None:
+            raise interruption
+
+    def _obey(self, outputs: list[Output]) -> None:
+        """Actions take effect at once, or at the next step. Events wait for the consumer."""
+        for output in outputs:
+            if type(output) in _ACTIONS:
+                self.reading = False
+                self._act(output)
+            else:
+                self.outbox.put(output)
+
+    def _act(self, action: Output) -> None:
+        if isinstance(action, _SPAN_ACTIONS):
+            if self._tracing is not None:
+                self._tracing.apply(action)
+        elif isinstance(action, RunCheck):
+            self._checks.asked.append(action)
+        elif isinstance(action, SendRequest):
+            self._unsent = action
+        elif isinstance(action, CloseSource):
+            self._unsent = None
+            if self.backend.reads is not None:
+                self.outbox.jobs.appendleft(self._close_source)
+        elif isinstance(action, SetTimer):
+            self._timers.set(action)
+        elif isinstance(action, CancelTimer):
+            self._timers.cancel(action.name)
+        elif isinstance(action, CleanupWarningEvent):
+            self.outbox.put(action)
+            self._warn(action.message)
+
+    async def _work(self, timeout: float | None) -> None:
+        """Take in what has finished, start what is due, or else wait. Raises TimedOut."""
+        backend, checks = self.backend, self._checks
+        if timeout == 0:
+            raise TimedOut
+        if self._unsent is not None:
+            await self._send(self._unsent, timeout)
+        elif checks.asked:
+            self._obey(await checks.start_next(timed=timeout is not None))
+        elif checks.running and (outputs := checks.take_finished()) is not None:
+            self._obey(outputs)
+        elif backend.read_job is not None and backend.read_job.done():
+            outcome, backend.read_job = backend.read_job.result(), None
+            if isinstance(outcome, Exception):
+                self.failed(outcome)
+            else:
+                self.received(outcome)
+        elif backend.read_job is not None or not self.supervisor.wants_data:
+            await backend.wait(timeout)
+        elif checks.running:
+            backend.start_read()
+        elif timeout is None:
+            self.reading = True
+        else:
+            await self._read(timeout)
+
+    async def _send(self, request: SendRequest, timeout: float | None) -> None:
+        self._unsent, self.source = None, self._sources[request.upstream]
+        try:
+            head = await self.backend.open(self.source, request.prepared, timeout)
+            self.supervisor.receive_head(*head)
+        except TimedOut:
+            raise
+        except Exception as error:
+            self.failed(error)
+
+    async def _read(self, timeout: float) -> None:
+        try:
+            data = await self.backend.read(timeout)
+        except TimedOut:
+            raise
+        except Exception as error:
+            self.failed(error)
+        else:
+            self.received(data)
+
+    async def _close_source(self) -> None:
+        try:
+            await self.backend.close()
+        except Exception as error:
+            if self.supervisor.response is not None:
+                self._warn(f"closing the source raised {type(error).__name__}")
+
+    def _warn(self, message: str) -> None:
+        async def warn() -> None:
+            warnings.warn(f"after the answer's end: {message}", StreamCleanupWarning, stacklevel=1)
+
+        self.outbox.jobs.append(warn)

@@ -1,0 +1,193 @@
+"""The driver's backend for code that has no event loop.
+
+A blocking call cannot be interrupted, so one that has a time limit goes to a worker thread while
+the caller's thread waits. Async checks and hooks get a private event loop, on the caller's thread.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
+from queue import Empty, SimpleQueue
+from threading import TIMEOUT_MAX
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from lmwire import PreparedRequest
+from lmwire_adapters.driver.backend import Job, TimedOut, awaited_outcome_of, discard, outcome_of
+from lmwire_adapters.driver.workers import Workers
+
+if TYPE_CHECKING:
+    import asyncio
+
+T = TypeVar("T")
+
+
+class SyncBackend:
+    open_method = "open"
+    can_time_calls = True
+
+    def __init__(self) -> None:
+        self.reads: Any = None
+        self.read_job: Job | None = None
+        self._opened: Any = None
+        self._blocking = True  # whether the open source ever waits
+        self._workers: Workers | None = None
+        self._wakes: SimpleQueue[None] = SimpleQueue()  # one for each job that has finished
+        self._loop: _PrivateLoop | None = None
+
+    async def open(self, source: Any, prepared: PreparedRequest, timeout: float | None) -> Any:
+        def enter() -> Any:
+            opening = source.open(prepared)
+            return opening, opening.__enter__()
+
+        self._blocking = getattr(source, "blocking", True)
+        if timeout is None or not self._blocking:
+            opened, (head, reads) = enter()
+        else:
+            future = self._submit(enter)
+            try:
+                opened, (head, reads) = _result_within(timeout, future)
+            except BaseException:
+                future.add_done_callback(_exit_late)
+                raise
+        self._opened, self.reads = opened, iter(reads)
+        return head
+
+    async def read(self, timeout: float) -> bytes | None:
+        if not self._blocking:
+            return next(self.reads, None)
+        future = self.read_job = self._submit(partial(next, self.reads, None))
+        try:
+            data: bytes | None = _result_within(timeout, future)
+        finally:
+            if future.done():
+                self.read_job = None
+        return data
+
+    async def close(self) -> None:
+        opened, reads, read_job = self._opened, self.reads, self.read_job
+        self._opened = self.reads = self.read_job = None
+        close_reads = getattr(reads, "close", lambda: None)
+        try:
+            if isinstance(read_job, Future) and not read_job.cancel():
+                # A generator cannot be closed while it runs. Leaving the source ends the read.
+                read_job.add_done_callback(lambda _: outcome_of(close_reads))
+            else:
+                close_reads()
+        finally:
+            opened.__exit__(None, None, None)
+
+    def start_read(self) -> None:
+        self.read_job = self.start_call(partial(next, self.reads, None))
+
+    def start_call(self, function: Callable[[], object]) -> Job:
+        future = self._submit(partial(outcome_of, function))
+        future.add_done_callback(self._wake)
+        return future
+
+    def start_await(self, awaitable: Awaitable[object]) -> Job:
+        task = self._private_loop().start(awaitable)
+        task.add_done_callback(self._wake)
+        return task
+
+    async def wait(self, timeout: float | None) -> None:
+        if self._loop is not None and self._loop.tasks and self._wakes.empty():
+            self._loop.run_until_woken(timeout, self._wakes.empty)
+            timeout = 0
+        try:
+            self._wakes.get(timeout=None if timeout is None else min(timeout, TIMEOUT_MAX))
+        except Empty:
+            raise TimedOut from None
+
+    async def run(self, awaitable: Awaitable[T]) -> T:
+        return self._private_loop().run(awaitable)
+
+    def shield(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    async def shut_down(self) -> None:
+        try:
+            if self._loop is not None:
+                self._loop.close()
+        finally:
+            if self._workers is not None:
+                self._workers.stop()
+
+    def _submit(self, function: Callable[[], object]) -> Future[Any]:
+        self._workers = self._workers or Workers()
+        return self._workers.submit(function)
+
+    def _private_loop(self) -> _PrivateLoop:
+        self._loop = self._loop or _PrivateLoop()
+        return self._loop
+
+    def _wake(self, job: object) -> None:
+        """Called on whichever thread finished the job."""
+        self._wakes.put(None)
+        if self._loop is not None:
+            self._loop.wake()
+
+
+class _PrivateLoop:
+    """An asyncio loop that runs only while the driver waits."""
+
+    def __init__(self) -> None:
+        import asyncio  # slow to import, and most sync programs never need it
+
+        self.tasks: set[asyncio.Task[object]] = set()
+        self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+        self._loop = self._runner.get_loop()
+        self._woken = asyncio.Event()
+
+    def start(self, awaitable: Awaitable[object]) -> asyncio.Task[object]:
+        task = self._loop.create_task(awaited_outcome_of(awaitable))
+        self.tasks.add(task)
+        task.add_done_callback(self.tasks.discard)
+        task.add_done_callback(lambda _: discard(awaitable))
+        return task
+
+    def run(self, awaitable: Awaitable[T]) -> T:
+        async def wait() -> T:
+            return await awaitable
+
+        waiting = wait()
+        try:
+            return self._runner.run(waiting)
+        finally:
+            discard(waiting, awaitable)
+
+    def run_until_woken(self, timeout: float | None, nothing_finished: Callable[[], bool]) -> None:
+        import asyncio
+
+        async def wait() -> None:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(timeout):
+                    while nothing_finished():
+                        await self._woken.wait()
+                        self._woken.clear()
+
+        self.run(wait())
+
+    def wake(self) -> None:
+        with suppress(RuntimeError):  # the loop has closed, and nobody is waiting
+            self._loop.call_soon_threadsafe(self._woken.set)
+
+    def close(self) -> None:
+        self._runner.close()  # which cancels the tasks that are left, and waits for them
+
+
+def _result_within(timeout: float, future: Future[T]) -> T:
+    try:
+        future.exception(min(timeout, TIMEOUT_MAX))  # waits, and does not raise the call's own
+    except TimeoutError:
+        raise TimedOut from None
+    return future.result()
+
+
+def _exit_late(future: Future[Any]) -> None:
+    """The request went through after the driver had stopped waiting for it."""
+    if future.exception() is None:
+        opened, _ = future.result()
+        outcome_of(partial(opened.__exit__, None, None, None))
