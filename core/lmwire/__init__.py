@@ -63,6 +63,7 @@ from lmwire.outputs import (
     SpanEvent,
     SpanStart,
     StreamingDoneEvent,
+    TimerName,
     Validation,
 )
 from lmwire.pipeline.guards.chunking import (
@@ -241,6 +242,7 @@ __all__ = [
     "ThinkingDelta",
     "ThinkingPart",
     "TimeoutError",
+    "TimerName",
     "TokenLogprob",
     "ToolCallDelta",
     "ToolCallPart",

@@ -1,4 +1,4 @@
-"""The bare machine, driven from `selectors`, with h11 for HTTP (docs/writing-a-driver.md).
+"""A driver on `selectors`, with h11 for HTTP (docs/writing-a-driver.md).
 
 python selectors_driver.py http://127.0.0.1:8080/v1 MODEL PROMPT
 """
@@ -6,6 +6,7 @@ python selectors_driver.py http://127.0.0.1:8080/v1 MODEL PROMPT
 import selectors
 import socket
 import sys
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from urllib.parse import urlsplit
@@ -13,149 +14,168 @@ from urllib.parse import urlsplit
 import h11
 
 from lmwire import (
+    CancelTimer,
     CloseSource,
     Forbid,
     Message,
     Output,
+    PreparedRequest,
     Request,
-    Requirement,
     RunCheck,
-    StreamMachine,
-    prepare,
+    SendRequest,
+    SetTimer,
+    StreamSupervisor,
+    TimerName,
 )
 
 
+class Connection:
+    """One request over plain HTTP, on a socket that never blocks."""
+
+    def __init__(self, base_url: str, prepared: PreparedRequest) -> None:
+        url = urlsplit(base_url)
+        self.address = url.hostname, url.port or 80
+        self.socket = socket.socket()
+        self.socket.setblocking(False)
+        self.http = h11.Connection(h11.CLIENT)
+        size = str(len(prepared.body))
+        headers = [*prepared.headers.items(), ("host", url.netloc), ("content-length", size)]
+        target = url.path.rstrip("/") + prepared.path
+        head = h11.Request(method=prepared.method, target=target, headers=headers)
+        self.unsent = self.http.send(head) + self.http.send(h11.Data(prepared.body))
+
+
 class Stream:
-    """One request to a Chat Completions server, over plain HTTP. Many can share a selector."""
+    """Obeys one supervisor. `base_urls` has an address for its provider and for each fallback.
+
+    Whatever is not an action for the driver goes to `on_output`: events, and span actions.
+    """
 
     def __init__(
         self,
         selector: selectors.BaseSelector,
-        base_url: str,
-        request: Request,
-        on_text: Callable[[str], None],
-        requirements: Sequence[Requirement] = (),
+        supervisor: StreamSupervisor,
+        base_urls: Sequence[str],
+        on_output: Callable[[Output], None],
     ) -> None:
-        url, prepared = urlsplit(base_url), prepare("openai_chat", request)
-        self.machine = StreamMachine(
-            "openai_chat", request, requirements=requirements, adaptations=prepared.adaptations
-        )
-        self._selector, self._on_text = selector, on_text
-        self._address = url.hostname, url.port or 80
-        self._http = h11.Connection(h11.CLIENT)
-        headers = {
-            **prepared.headers,
-            "host": url.netloc,
-            "content-length": str(len(prepared.body)),
-        }
-        target = url.path.rstrip("/") + prepared.path
-        head = h11.Request(method=prepared.method, target=target, headers=list(headers.items()))
-        self._unsent = self._http.send(head) + self._http.send(h11.Data(prepared.body))
-        self._socket = socket.socket()
-        self._socket.setblocking(False)
-        selector.register(self._socket, selectors.EVENT_WRITE, self)
-        self._handle(self.machine.start())
-        try:
-            self._socket.connect(self._address)
-        except BlockingIOError:
-            pass  # the first send tells how it went
-        except OSError as error:
-            self.abort(error)
+        self.supervisor = supervisor
+        self.timers: dict[TimerName, float] = {}  # when each runs out
+        self._selector, self._base_urls, self._on_output = selector, base_urls, on_output
+        self._connection: Connection | None = None
+        self._outputs: deque[Output] = deque()
+        self.obey(supervisor.start())
+
+    def obey(self, outputs: list[Output]) -> None:
+        """Handle each output in order. Those that this causes go behind the others."""
+        self._outputs += outputs
+        while self._outputs:
+            match output := self._outputs.popleft():
+                case SendRequest(upstream, prepared):
+                    self._connect(Connection(self._base_urls[upstream], prepared))
+                case CloseSource():
+                    self._close()
+                case SetTimer(name, seconds):
+                    self.timers[name] = time.monotonic() + seconds
+                case CancelTimer(name):
+                    self.timers.pop(name, None)
+                case RunCheck():
+                    self._outputs += self.supervisor.verdict(output, self._run(output))
+                case _:
+                    self._on_output(output)
 
     def ready(self) -> None:
         """The selector says that the socket can be used."""
+        assert self._connection is not None
+        connection, supervisor = self._connection, self.supervisor
         try:
-            if self._unsent:
-                self._send()
+            if connection.unsent:
+                self._send(connection)
             else:
-                self._http.receive_data(self._socket.recv(1 << 16))
+                connection.http.receive_data(connection.socket.recv(1 << 16))
         except BlockingIOError:
             return
         except OSError as error:
-            self.abort(error)
-        # Checks here are answered at once, so this only turns false when the stream is over.
-        while self.machine.wants_data and (event := self._next_event()) is not h11.NEED_DATA:
-            self._handle(self._feed(event))
+            self.obey(supervisor.abort(error))
+        # Checks here are answered at once, so the supervisor wants data until it closes the source.
+        while self._connection is connection and (outputs := self._next(connection)) is not None:
+            self.obey(outputs)
 
-    def abort(self, error: Exception | None = None) -> None:
-        self._handle(self.machine.abort(error))
+    def fire_timers(self) -> None:
+        for name, due in list(self.timers.items()):
+            if due <= time.monotonic() and self.timers.get(name) == due:
+                del self.timers[name]
+                self.obey(self.supervisor.timer_fired(name))
 
-    def _send(self) -> None:
-        self._unsent = self._unsent[self._socket.send(self._unsent) :]
-        if not self._unsent:
-            self._selector.modify(self._socket, selectors.EVENT_READ, self)
-
-    def _next_event(self) -> object:
+    def _connect(self, connection: Connection) -> None:
+        self._connection = connection
+        self._selector.register(connection.socket, selectors.EVENT_WRITE, self)
         try:
-            return self._http.next_event()
+            connection.socket.connect(connection.address)
+        except BlockingIOError:
+            pass  # the first send tells how it went
+        except OSError as error:
+            self._outputs += self.supervisor.abort(error)
+
+    def _send(self, connection: Connection) -> None:
+        connection.unsent = connection.unsent[connection.socket.send(connection.unsent) :]
+        if not connection.unsent:
+            self._selector.modify(connection.socket, selectors.EVENT_READ, self)
+
+    def _next(self, connection: Connection) -> list[Output] | None:
+        """Give the supervisor what h11 has next. None if h11 needs more bytes."""
+        try:
+            event = connection.http.next_event()
         except h11.RemoteProtocolError as error:
+            return self.supervisor.abort(error)
+        match event:
+            case h11.Response():
+                return self.supervisor.receive_head(event.status_code, event.headers)
+            case h11.Data():
+                return self.supervisor.receive(event.data)
+            case h11.EndOfMessage():
+                return self.supervisor.receive_eof()
+        return None if event is h11.NEED_DATA else []
+
+    def _run(self, check: RunCheck) -> object:
+        try:
+            return self.supervisor.run_check(check)
+        except Exception as error:
             return error
 
-    def _feed(self, event: object) -> list[Output]:
-        match event:
-            case h11.Response(status_code=status, headers=headers):
-                decoded = [(name.decode(), value.decode("latin-1")) for name, value in headers]
-                return self.machine.receive_head(status, decoded)
-            case h11.Data(data=data):
-                return self.machine.receive(bytes(data))
-            case h11.EndOfMessage():
-                return self.machine.receive_eof()
-            case h11.RemoteProtocolError():
-                return self.machine.abort(event)
-        return []
-
-    def _handle(self, outputs: list[Output]) -> None:
-        queue = deque(outputs)
-        try:
-            while queue:
-                output = queue.popleft()
-                if isinstance(output, RunCheck):
-                    queue += self._check(output)  # behind the outputs that came before
-                elif isinstance(output, CloseSource):
-                    self._close()
-                elif output.type == "delta" and output.delta.type == "text":
-                    self._on_text(output.delta.text)
-        finally:
-            if CloseSource() in queue:  # `on_text` raised, and the machine asks only once
-                self._close()
-
-    def _check(self, check: RunCheck) -> list[Output]:
-        if self.machine.error is not None:
-            return []
-        try:
-            result = self.machine.run_check(check)
-        except Exception as error:
-            result = error
-        return self.machine.verdict(check, result)
-
     def _close(self) -> None:
-        self._selector.unregister(self._socket)
-        self._socket.close()
+        if self._connection is not None:
+            self._selector.unregister(self._connection.socket)
+            self._connection.socket.close()
+            self._connection = None
 
 
-def run(selector: selectors.BaseSelector, timeout: float = 60) -> None:
-    """Until every stream is over, or all have been silent for `timeout` seconds."""
-    silence = None
+def run(selector: selectors.BaseSelector, streams: Sequence[Stream]) -> None:
+    """Until every stream is over. However this ends, none is left open."""
     try:
-        while selector.get_map() and (ready := selector.select(timeout)):
-            for key, _ in ready:
+        while not all(stream.supervisor.finished for stream in streams):
+            soonest = min((due for s in streams for due in s.timers.values()), default=None)
+            for key, _ in selector.select(None if soonest is None else soonest - time.monotonic()):
                 key.data.ready()
-        silence = TimeoutError("the server went silent")
+            for stream in streams:
+                stream.fire_timers()
     finally:
-        for key in list(selector.get_map().values()):
-            key.data.abort(silence)
+        for stream in streams:
+            stream.obey(stream.supervisor.abort())
 
 
 def main(base_url: str, model: str, prompt: str) -> None:
-    def show(text: str) -> None:
-        print(text, end="", flush=True)
+    def show(output: Output) -> None:
+        if output.type == "delta" and output.delta.type == "text":
+            print(output.delta.text, end="", flush=True)
 
+    request = Request(model, [Message.user(prompt)])
+    supervisor = StreamSupervisor(
+        "openai_chat", request, requirements=[Forbid(r"sk-\w{20,}")], deadline=120
+    )
     with selectors.DefaultSelector() as selector:
-        request = Request(model, [Message.user(prompt)])
-        stream = Stream(selector, base_url, request, show, [Forbid(r"sk-\w{20,}")])
-        run(selector)
+        run(selector, [Stream(selector, supervisor, [base_url], show)])
     print()
-    if error := stream.machine.error:
+    if error := supervisor.error:
         sys.exit(f"{error.code}: {error.message}")
 
 

@@ -12,8 +12,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from lmwire import FinalCheck, Forbid, Message, Request
-from tests.support import REQUEST, ROOT, chat_reads, sliced
+from lmwire import FinalCheck, Forbid, Message, Request, StreamSupervisor
+from tests.support import REQUEST, ROOT, chat_reads, sliced, text_of
 
 EXAMPLE = ROOT / "docs" / "examples" / "selectors_driver.py"
 driver = runpy.run_path(str(EXAMPLE))
@@ -63,11 +63,18 @@ def selector():
         assert not selector.get_map(), "a socket was left open"
 
 
-def ask(selector, url, requirements=(), request=REQUEST, timeout=30):
-    texts = []
-    stream = Stream(selector, url, request, texts.append, requirements)
-    run(selector, timeout)
-    return stream.machine, "".join(texts)
+def open_stream(selector, url, on_output, request=REQUEST, **options):
+    supervisor = StreamSupervisor("openai_chat", request, retries=0, deadline=30, **options)
+    return Stream(selector, supervisor, [url], on_output)
+
+
+def ask(selector, url, requirements=(), request=REQUEST, **options):
+    outputs = []
+    stream = open_stream(
+        selector, url, outputs.append, request, requirements=requirements, **options
+    )
+    run(selector, [stream])
+    return stream.supervisor, text_of(outputs)
 
 
 def test_a_large_request_goes_out_and_a_checked_answer_comes_back(selector):
@@ -115,24 +122,26 @@ def test_a_refused_connection_is_a_failure(selector):
 
 def test_silence_is_a_timeout(selector):
     with socket.create_server(("127.0.0.1", 0)) as mute:
-        machine, _ = ask(selector, f"http://127.0.0.1:{mute.getsockname()[1]}", timeout=0)
+        machine, _ = ask(
+            selector, f"http://127.0.0.1:{mute.getsockname()[1]}", first_token_timeout=0.01
+        )
     assert machine.error.code == "timeout"
 
 
 @pytest.mark.parametrize("rest", [b"", b"data: {broken\n\n"])
 def test_a_consumer_that_raises_still_closes_the_socket(selector, rest):
     with serve([HELLO[0] + rest], then="wait") as server:
-        stream = Stream(selector, server.url, REQUEST, lambda text: 1 / 0)
+        stream = open_stream(selector, server.url, lambda output: 1 / (output.type != "delta"))
         with pytest.raises(ZeroDivisionError):
-            run(selector)
-    assert stream.machine.error.code == ("provider" if rest else "aborted")
+            run(selector, [stream])
+    assert stream.supervisor.error.code == ("provider" if rest else "aborted")
 
 
 def test_streams_share_a_selector(selector):
     with serve(chat_reads("one")) as first, serve(chat_reads("two")) as second:
-        streams = [Stream(selector, s.url, REQUEST, lambda text: None) for s in (first, second)]
-        run(selector)
-    assert [stream.machine.response.text for stream in streams] == ["one", "two"]
+        streams = [open_stream(selector, s.url, id) for s in (first, second)]
+        run(selector, streams)
+    assert [stream.supervisor.response.text for stream in streams] == ["one", "two"]
 
 
 @pytest.mark.parametrize(("text", "status"), [("Hello.", 0), ("Hello.sk-" + "a" * 20, 1)])

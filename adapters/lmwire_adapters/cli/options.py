@@ -4,8 +4,8 @@ import argparse
 from collections.abc import Callable
 
 from lmwire import Forbid
+from lmwire_adapters import StreamOptions, SyncStream
 from lmwire_adapters.cli.show import show_events, show_json, show_text
-from lmwire_adapters.driver.handles import Options, SyncStream
 
 
 def add_stream_options(parser: argparse.ArgumentParser) -> "argparse._MutuallyExclusiveGroup":
@@ -26,7 +26,7 @@ def add_stream_options(parser: argparse.ArgumentParser) -> "argparse._MutuallyEx
     return forms
 
 
-def stream_options(args: argparse.Namespace) -> Options:
+def stream_options(args: argparse.Namespace) -> StreamOptions:
     return {"chunking": args.chunking, "requirements": [Forbid(p) for p in args.forbid]}
 
 

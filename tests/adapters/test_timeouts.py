@@ -1,0 +1,116 @@
+"""Timeouts interrupt whatever the driver is waiting for, in sync code too."""
+
+import threading
+import time
+from contextlib import asynccontextmanager, contextmanager
+
+import anyio
+import pytest
+
+import lmwire
+from lmwire import FinalCheck
+from lmwire_adapters import Fallback, Head, complete_sync, stream_sync
+from lmwire_adapters.httpx import HttpxSource
+from tests.adapters.fakes import Scripted, consume, http_server
+from tests.support import REQUEST, chat_reads
+
+GOOD = chat_reads("Good ", "day.")
+
+
+class Stuck:
+    """Blocks while opening, or after its reads, until the test lets it go."""
+
+    provider = "openai_chat"
+
+    def __init__(self, reads):
+        self.reads, self.go, self.closed = reads, threading.Event(), threading.Event()
+
+    @contextmanager
+    def open(self, prepared):
+        def reads():
+            yield from self.reads or ()
+            self.go.wait(30)
+
+        if self.reads is None:
+            self.go.wait(30)
+        try:
+            yield Head(200, {}), reads()
+        finally:
+            self.closed.set()
+
+    @asynccontextmanager
+    async def aopen(self, prepared):
+        async def reads():
+            for data in self.reads:
+                yield data
+            await anyio.sleep_forever()
+
+        try:
+            if self.reads is None:
+                await anyio.sleep_forever()
+            yield Head(200, {}), reads()
+        finally:
+            self.closed.set()
+
+
+@pytest.mark.parametrize("reads", [None, []], ids=["opening", "reading"])
+def test_a_source_that_is_stuck_gives_way_to_the_fallback(world, reads):
+    stuck, fallbacks = Stuck(reads), [Fallback(Scripted(GOOD), model="other")]
+    options = {"first_token_timeout": 0.3, "retries": 0, "fallbacks": fallbacks}
+    handle, items = consume(world, stuck, **options)
+    assert items == ["Good ", "day."] and not stuck.go.is_set()
+    assert [(a.model, a.failure and a.failure.code) for a in handle.attempts] == [
+        ("m", "timeout"),
+        ("other", None),
+    ]
+    stuck.go.set()
+    assert stuck.closed.wait(30)
+
+
+def test_silence_after_the_terminator_does_not_hold_the_answer_back(world):
+    stuck = Stuck(GOOD)
+    handle, items = consume(world, stuck, chunking="sentence")
+    assert (items, handle.state, stuck.closed.is_set()) == (["Good day."], "done", True)
+    stuck.go.set()
+
+
+def test_the_deadline_covers_an_async_check(world, otel):
+    never = FinalCheck(lambda response: anyio.sleep_forever())
+    options = {"requirements": [never], "deadline": 0.1, "tracer": otel.tracer}
+    assert type(consume(world, Scripted(GOOD), **options)[1][-1]) is lmwire.TimeoutError
+    assert otel.ended()[-1].attributes["error.type"] == "timeout"
+
+
+def test_the_deadline_covers_a_check_that_blocks_in_sync_code():
+    go = threading.Event()
+    with pytest.raises(lmwire.TimeoutError, match="deadline"):
+        complete_sync(REQUEST, Scripted(GOOD), requirements=[lambda _: go.wait(30)], deadline=0.1)
+    go.set()
+
+
+def test_the_deadline_covers_a_back_off(world):
+    source = Scripted([Head(429, {"retry-after": "50"}), b""])
+    assert consume(world, source, deadline=0.1)[0].error.code == "timeout"
+
+
+def test_a_consumer_that_comes_late_is_not_told_that_the_first_token_did():
+    with stream_sync(REQUEST, Scripted(GOOD), first_token_timeout=0.2, retries=0) as handle:
+        time.sleep(0.3)
+        assert handle.finish().text == "Good day."
+
+
+def test_a_timeout_hangs_up_and_leaves_no_thread(world):
+    with http_server([GOOD[0], "stall"]) as server:
+        before = set(threading.enumerate())
+        with HttpxSource("openai_chat", base_url=server.url) as source:
+            assert consume(world, source, deadline=0.4)[0].error.code == "timeout"
+            assert server.client_left.wait(10)
+        for thread in set(threading.enumerate()) - before:
+            if thread.name == "lmwire":
+                thread.join(10)
+                assert not thread.is_alive()
+
+
+def test_an_unknown_option_is_refused_in_the_name_of_the_function():
+    with pytest.raises(TypeError, match=r"^complete_sync\(\) .* 'timeout'"):
+        complete_sync(REQUEST, Scripted(GOOD), timeout=1)
