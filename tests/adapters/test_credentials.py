@@ -199,3 +199,13 @@ def test_a_key_function_that_fails_is_named(server, function, code, cause):
     (error,) = consume("sync", HttpxSource("vllm", base_url=server.url, api_key=function))[1]
     assert (error.code, server.requests) == (code, [])
     assert cause in str(error) and KEY not in str(error)
+
+
+@pytest.mark.parametrize(("world", "make"), SOURCES)
+def test_the_proxy_variables_are_followed(server, setenv, world, make):
+    with http_server(READS) as proxy:
+        for exempt in ("", "127.0.0.1"):
+            setenv(http_proxy=proxy.url.removeprefix("http://"), no_proxy=exempt, NO_PROXY=exempt)
+            assert consume(world, make("vllm", base_url=server.url))[1] == ["Low"]
+    assert [request[0] for request in proxy.requests] == [f"{server.url}/chat/completions"]
+    assert len(server.requests) == 1

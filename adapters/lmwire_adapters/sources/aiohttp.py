@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from time import monotonic
 from typing import Self
+from urllib.request import getproxies, proxy_bypass
 
 from lmwire import PreparedRequest, Provider, TransportError
 from lmwire_adapters.sources.compression import adecompressed
@@ -24,6 +25,15 @@ def _new_session() -> aiohttp.ClientSession:
     return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
 
 
+def _proxy_for(scheme: str, host: str, port: int) -> str | None:
+    """What HTTPS_PROXY and its like say. aiohttp's `trust_env` would look on every request."""
+    proxies = getproxies()
+    proxy = proxies.get(scheme) or proxies.get("all")
+    if not proxy or proxy_bypass(f"{host}:{port}"):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
 class AiohttpSource(HttpSource):
     """Reuse it: it keeps its connections. A `session` that is passed in stays yours to close."""
 
@@ -39,6 +49,7 @@ class AiohttpSource(HttpSource):
     ) -> None:
         super().__init__(provider, base_url, api_key)
         self._session = session
+        self._proxy = _proxy_for(self._base.scheme, *self.address) if session is None else None
         self._own = LoopLocal(_new_session, aiohttp.ClientSession.close)
         # aiohttp's default of five minutes in all would cut long answers, so it counts as unset.
         timeout = aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT, sock_read=IDLE_TIMEOUT)
@@ -68,6 +79,7 @@ class AiohttpSource(HttpSource):
                 headers=headers,
                 data=prepared.body,
                 timeout=self._timeout,
+                proxy=self._proxy,
                 allow_redirects=False,
                 raise_for_status=False,
                 auto_decompress=False,
@@ -81,6 +93,8 @@ class AiohttpSource(HttpSource):
 
     def explain(self, error: Exception) -> Exception:
         """Turn aiohttp's exception into lmwire's, where it would say too much."""
+        if isinstance(error, aiohttp.ClientHttpProxyError):  # whose text has the proxy's password
+            return TransportError(f"the proxy refused to connect, with HTTP {error.status}")
         if isinstance(error, aiohttp.ClientResponseError):  # whose repr has the request's headers
             return TransportError(f"the server's reply is not HTTP: {error.message[:200]!r}")
         return error
