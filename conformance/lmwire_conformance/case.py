@@ -38,6 +38,7 @@ class Case(Struct, frozen=True, eq=False):
     why: str = ""
     reshaped: dict[str, bytes] = {}  # other bodies that mean the same
     contradicted: bytes | None = None  # the body, with a final copy that disagrees
+    broken_server: bool = False  # the body strays from its wire, so a client need not read it
 
     @property
     def is_done(self) -> bool:
@@ -74,6 +75,7 @@ class _Line(Struct):
     content_type: str | None = None
     headers: dict[str, str] = {}
     why: str = ""
+    broken_server: bool = False
 
 
 def load_folders(folders: Iterable[str | os.PathLike[str]]) -> list[Case]:
@@ -124,4 +126,5 @@ def _case(folder: Path, line: _Line) -> Case:
         content_type | line.headers,
         request(line.model or "m"),
         why=line.why,
+        broken_server=line.broken_server,
     )

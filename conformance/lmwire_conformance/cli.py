@@ -7,11 +7,16 @@ from typing import Any
 def add_command(subparsers: Any) -> None:
     parser = subparsers.add_parser(
         "conform",
-        help="check lmwire, a dialect or another library against the rules",
+        help="check lmwire, a dialect or a client library against the rules",
         epilog="Exit status: 0 if nothing fails, 1 if a check fails, 2 if nothing was checked.",
     )
     repeatable = {
         "--subject": ("COMMAND", "a program that speaks the vet protocol, or lmwire (the default)"),
+        "--client": (
+            "NAME_OR_COMMAND",
+            "a client to serve the cases to: a command, or one of openai, anthropic, litellm, "
+            "pydantic-ai, vercel and lmwire, with @FOLDER if it is installed elsewhere",
+        ),
         "--cases": ("DIR", "add a folder of cases"),
         "--rule": ("ID", "only this rule, such as MAP-9"),
         "--dialect": ("NAME", "only this dialect"),

@@ -10,12 +10,15 @@ from pathlib import Path
 
 from lmwire_adapters.cli.show import complain
 from lmwire_conformance.checks import Check, Result, run, select
+from lmwire_conformance.clients import cases as client_cases
+from lmwire_conformance.clients.client import Client
+from lmwire_conformance.clients.grading import Grader
 from lmwire_conformance.coverage import rules_with_no_case
 from lmwire_conformance.derive import collect
 from lmwire_conformance.reports import terminal
 from lmwire_conformance.reports.data import as_json, as_junit
 from lmwire_conformance.reports.page import as_html
-from lmwire_conformance.reports.runs import Run, one_line, overall
+from lmwire_conformance.reports.runs import CLIENT_VERDICTS, Run, one_line, overall
 from lmwire_conformance.rules import CASES
 from lmwire_conformance.subjects import OWN_COMMAND, Program, Subject
 from lmwire_conformance.trace import check_trace
@@ -35,7 +38,10 @@ def conform(args: argparse.Namespace) -> int:
 
 
 def _check_all(args: argparse.Namespace) -> int:
-    checks = select(collect(args.cases), args.rule, args.dialect, args.case, args.skip)
+    if args.client and args.subject:
+        raise ValueError("give --client or --subject, not both: they are checked on other cases")
+    checks = client_cases.collect(args.cases) if args.client else collect(args.cases)
+    checks = select(checks, args.rule, args.dialect, args.case, args.skip)
     if args.list:
         terminal.say("\n".join(one_line(check.id) for check in checks))
         return 0
@@ -43,7 +49,7 @@ def _check_all(args: argparse.Namespace) -> int:
         raise ValueError(f"--save needs a --case that selects one check, not {len(checks)}")
     others = [check.case.dialect for check in checks if check.case.dialect not in WIRES]
     dialects = list(dict.fromkeys(args.dialect + others))  # those that the user named or brought
-    runs = _run_subjects(checks, dialects, args)
+    runs = _run_clients(checks, args) if args.client else _run_subjects(checks, dialects, args)
     _write_files(runs, args)
     if any(overall(each.on_rules) == "fail" for each in runs):
         return 1
@@ -67,6 +73,18 @@ def _run_subjects(checks: list[Check], dialects: list[str], args: argparse.Names
             runs.append(Run(subject.name, version, results, notes))
             terminal.show(runs[-1], args.verbose)
         return runs
+
+
+def _run_clients(checks: list[Check], args: argparse.Namespace) -> list[Run]:
+    runs = []
+    for name in args.client:
+        with Client(name, args.timeout) as client:
+            grader = Grader(client)
+            results = _results(client.name, checks, grader.run)
+        runs.append(Run(client.name, client.version, results, grader.notes(), CLIENT_VERDICTS))
+        _insist_on_support(runs[-1], [])  # at once, since the library may just not be installed
+        terminal.show(runs[-1], args.verbose)
+    return runs
 
 
 def _results(title: str, checks: list[Check], run_one: Callable[[Check], Result]) -> list[Result]:

@@ -1,7 +1,8 @@
 """Bodies as frames, cut and damaged. lmwire's framers are under test, so none is used here."""
 
 import re
-from itertools import pairwise
+from collections.abc import Iterator
+from itertools import cycle, pairwise
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -15,6 +16,26 @@ def is_sse(body: bytes) -> bool:
 
 def _is_binary(body: bytes) -> bool:
     return body[:1] == b"\0"
+
+
+def content_type(body: bytes) -> str:
+    """The type under which a server would send the body."""
+    if _is_binary(body):
+        return "application/vnd.amazon.eventstream"
+    if is_sse(body) or not body:
+        return "text/event-stream"
+    return "application/x-ndjson" if b"}\n{" in body else "application/json"
+
+
+def slices(body: bytes, sizes: list[int]) -> Iterator[bytes]:
+    """The body in reads of these sizes, over and over. With no sizes, it is one read."""
+    at = 0
+    for size in cycle(sizes or [len(body)]):
+        if at >= len(body):
+            return
+        end = at + max(size, 1)
+        yield body[at:end]
+        at = end
 
 
 def split_frames(body: bytes) -> list[bytes]:

@@ -24,6 +24,8 @@ _SIGNATURE = re.compile(
     rb'\s*:\s*("(?:[^"\\]|\\.)+")',
     re.I,
 )
+# State may note when it expires, which is for the caller to know and not for the wire.
+_DATE = re.compile(r"\d{4}-\d\d-\d\dT")
 _FOLLOW_UP = "And tomorrow?"
 
 
@@ -131,7 +133,8 @@ def _state(message: Json) -> Iterator[tuple[str, str]]:
     for holder in (message, *message["parts"]):
         for state in holder.get("continuation", ()):
             for text in _strings(state.get("data")):
-                yield text, f"the state {state['kind']!r}"
+                if not _DATE.match(text):
+                    yield text, f"the state {state['kind']!r}"
 
 
 def _strings(value: Any) -> Iterator[str]:

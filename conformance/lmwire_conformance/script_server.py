@@ -76,7 +76,9 @@ class _Handler(BaseHTTPRequestHandler):
         if script.status is None:
             return
         self.send_response(script.status)
-        usual = {"content-type": "text/event-stream", "connection": "close"}
+        usual = {"content-type": "text/event-stream"}
+        if script.then != "drop":  # Node's fetch takes any close that was announced for the end
+            usual["connection"] = "close"
         if script.chunked:
             usual["transfer-encoding"] = "chunked"
         for name, value in (usual | script.headers).items():

@@ -1,14 +1,8 @@
 """Subjects: whatever answers the messages of the vet protocol."""
 
 import json
-import os
-import shlex
-import signal
-import subprocess
 import sys
-import tempfile
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Self
@@ -28,10 +22,9 @@ from lmwire_conformance.outcome import (
     message_for,
     read_reply,
 )
+from lmwire_conformance.process import START_SECONDS, Process
 
 OWN_COMMAND = [sys.executable, "-P", "-m", "lmwire_conformance.vet"]
-_START_SECONDS = 30.0  # a runtime may take far longer to start than to answer
-_LONGEST_REPLY = 1 << 28
 
 
 class Capabilities(Struct):
@@ -94,83 +87,25 @@ class Subject:
                 raise Unsupported(f"the subject lacks the {kind} {name!r}")
 
 
-class Program:
-    """Answers through a child process, which is started afresh after a crash or a hang."""
+class Program(Process):
+    """A subject's `answer`, through a child process."""
 
     def __init__(self, command: str | list[str], timeout: float = 10.0) -> None:
-        if isinstance(command, str) and os.name != "nt":  # Windows takes the line as it is
-            command = shlex.split(command)
-        if not command:
-            raise ValueError("a subject's command cannot be empty")
-        self._command, self._timeout = command, timeout
-        self._process: subprocess.Popen[bytes] | None = None
+        super().__init__(command)
+        self._timeout = timeout
         self._sent = 0
 
     def __call__(self, message: Json) -> Json:
-        if self._process is None:
-            self._start()
-            self._exchange({"op": "capabilities"}, max(self._timeout, _START_SECONDS))
+        if not self.is_started:
+            self._exchange({"op": "capabilities"}, max(self._timeout, START_SECONDS))
         return self._exchange(message, self._timeout)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._stop()
-
-    def _start(self) -> None:
-        self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the process
-        try:
-            self._process = subprocess.Popen(
-                self._command,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=self._errors,
-                start_new_session=True,  # so that a wrapper script's children can be ended too
-            )
-        except OSError as error:
-            self._errors.close()
-            raise SubjectFault(f"it cannot be started: {error}") from None
-        self._worker = ThreadPoolExecutor(1)  # writing can block as well as reading
 
     def _exchange(self, message: Json, timeout: float) -> Json:
         self._sent += 1
         id = str(self._sent)
-        try:
-            line = self._worker.submit(self._converse, {"id": id, **message}).result(timeout)
-        except TimeoutError:
-            raise self._lost(f"no reply within {timeout:g} s") from None
-        if not line:
-            raise self._lost("the process ended without a reply")
+        line = self.ask({"id": id, **message}, timeout)
         with suppress(ValueError, RecursionError):
             if isinstance(reply := json.loads(line), dict) and reply.get("id") == id:
                 return reply
-        raise self._lost(f"the output is not the reply to message {id}: {line[:100]!r}")
-
-    def _converse(self, message: Json) -> bytes:
-        process = self._process
-        assert process and process.stdin and process.stdout
-        with suppress(OSError):  # it may have said why it left
-            process.stdin.write(json.dumps(message).encode() + b"\n")
-            process.stdin.flush()
-        return process.stdout.readline(_LONGEST_REPLY)
-
-    def _lost(self, why: str) -> SubjectFault:
-        self._errors.seek(max(0, self._errors.seek(0, os.SEEK_END) - 200))
-        last_words = self._errors.read(200).decode(errors="replace").strip()
-        self._stop()
-        return SubjectFault(
-            why + (f"; its standard error ends: {last_words}" if last_words else "")
-        )
-
-    def _stop(self) -> None:
-        process, self._process = self._process, None
-        if process is None:
-            return
-        with suppress(OSError):
-            os.killpg(process.pid, signal.SIGKILL) if os.name == "posix" else process.kill()
-        process.wait()
-        # Queued, because a pipe cannot be closed while the worker is blocked on it.
-        self._worker.submit(process.__exit__, None, None, None)
-        self._worker.shutdown(wait=False)
-        self._errors.close()
+        why = f"the output is not the reply to message {id}: {line[:100]!r}"
+        raise SubjectFault(why + self.stop())

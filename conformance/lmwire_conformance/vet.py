@@ -4,10 +4,9 @@ import json
 import re
 import sys
 from base64 import b64decode, b64encode
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import redirect_stdout
 from importlib.metadata import version
-from itertools import cycle
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -25,6 +24,7 @@ from lmwire import (
     kit,
     to_dict,
 )
+from lmwire_conformance.frames import slices
 
 Json = dict[str, Any]
 _Target = str | Dialect
@@ -117,18 +117,10 @@ def _request(message: Json) -> Request:
     return from_dict(message["canonical_request"], Request)
 
 
-def _reads(body: bytes, sizes: list[int]) -> Iterator[bytes]:
-    at = 0
-    for size in cycle(sizes or [len(body)]):
-        if at >= len(body):
-            return
-        yield body[at : (at := at + max(size, 1))]
-
-
 def _run(machine: StreamMachine, message: Json, status: int, body: bytes) -> list[Json]:
     """Returns the canonical events."""
     outputs = machine.start() + machine.receive_head(status, message.get("headers") or {})
-    for data in _reads(body, message.get("read_sizes", [])):
+    for data in slices(body, message.get("read_sizes", [])):
         outputs += machine.receive(data)
     lost = message.get("read_error")
     outputs += machine.abort(ConnectionResetError()) if lost else machine.receive_eof()

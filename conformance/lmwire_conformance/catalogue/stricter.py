@@ -28,7 +28,7 @@ from lmwire_conformance.compare import Want, anything_but, exactly, holding
 from lmwire_conformance.wires import WIRES, chat, gemini
 from lmwire_conformance.wires.turn import ID, MODEL, Block, Turn, call, text
 
-_OVERLOADED = {
+OVERLOADED: dict[str, Json] = {
     CHAT: envelope(CHAT, "server_error", "Overloaded."),
     RESPONSES: {"type": "error", "code": "server_error", "message": "Overloaded."},
     ANTHROPIC: envelope(ANTHROPIC, "overloaded_error", "Overloaded."),
@@ -73,13 +73,13 @@ def no_answers() -> Cases:
 
 def hidden_errors() -> Cases:
     cause = {**FAILED, "message": holding("Overloaded.")}
-    for dialect, error in _OVERLOADED.items():
+    for dialect, error in OVERLOADED.items():
         content, _ = halves(dialect)
         frames = [*content, error, *([chat.DONE] if dialect == CHAT else [])]
         code = "provider" if dialect == OLLAMA else "server"
         yield streamed("LW-4", "error-frame", dialect, frames, {**cause, "error_code": code})
     content, (last,) = halves(RESPONSES)
-    body = {**last["response"], "status": "failed", **_OVERLOADED[CHAT]}
+    body = {**last["response"], "status": "failed", **OVERLOADED[CHAT]}
     frames = [*content, {"type": "response.failed", "response": body}]
     yield streamed("LW-4", "response-failed", RESPONSES, frames, {**cause, "error_code": "server"})
     words = {CHAT: "error", GEMINI: "MALFORMED_FUNCTION_CALL", BEDROCK: "malformed_model_output"}

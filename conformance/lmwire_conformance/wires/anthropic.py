@@ -38,14 +38,18 @@ def _frames(blocks: tuple[Block, ...], finish: str, usage: Any) -> list[Frame]:
         frames.append({"type": "content_block_start", "index": index, "content_block": opening})
         frames += [{"type": "content_block_delta", "index": index, "delta": d} for d in deltas]
         frames.append({"type": "content_block_stop", "index": index})
-    ending = given(type="message_delta", delta={"stop_reason": finish}, usage=usage)
+    ending = given(type="message_delta", delta=_stopped(finish), usage=usage)
     return [*frames, ending, {"type": "message_stop"}]
+
+
+def _stopped(finish: str | None) -> dict[str, Any]:
+    return {"stop_reason": finish, "stop_sequence": None}
 
 
 def _body(blocks: tuple[Block, ...], finish: str | None, usage: Any) -> Any:
     head = {"id": ID, "type": "message", "role": "assistant", "model": MODEL}
     content = [_content(block) for block in blocks]
-    return {**head, "content": content, "stop_reason": finish, **given(usage=usage)}
+    return {**head, "content": content, **_stopped(finish), **given(usage=usage)}
 
 
 WORDS = {"stop": "end_turn", "tool_call": "tool_use", "length": "max_tokens"}

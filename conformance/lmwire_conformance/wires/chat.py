@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lmwire_conformance.wires.turn import ID, MODEL, Block, Frame, Wire, given, sse
+from lmwire_conformance.wires.turn import CREATED, ID, MODEL, Block, Frame, Wire, given, sse
 
 DONE = b"data: [DONE]\n\n"
 _FIELDS = {"text": "content", "refusal": "refusal", "thinking": "reasoning_content"}
@@ -17,11 +17,13 @@ def call_chunk(index: int, arguments: str, id: str | None = None, name: str | No
 
 
 def _envelope(choices: list[Any], kind: str = "chat.completion.chunk", **more: Any) -> Frame:
-    return {"id": ID, "object": kind, "model": MODEL, "choices": choices, **given(**more)}
+    head = {"id": ID, "object": kind, "created": CREATED, "model": MODEL}
+    return {**head, "choices": choices, **given(**more)}
 
 
 def _call(id: str | None, name: str | None, arguments: str) -> dict[str, Any]:
-    return given(id=id, type=name and "function", function=given(name=name, arguments=arguments))
+    kind = "function" if name else None
+    return given(id=id, type=kind, function=given(name=name, arguments=arguments))
 
 
 def _frames(blocks: tuple[Block, ...], finish: str, usage: Any) -> list[Frame]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lmwire_conformance.wires.turn import ID, MODEL, Block, Frame, Wire, given, named_sse
+from lmwire_conformance.wires.turn import CREATED, ID, MODEL, Block, Frame, Wire, given, named_sse
 
 _FRAGMENTS = {
     "text": ("response.output_text.delta", {"content_index": 0}),
@@ -52,12 +52,62 @@ def _body(blocks: tuple[Block, ...], finish: str, usage: Any) -> Any:
     return given(
         id=ID,
         object="response",
+        created_at=CREATED,
         model=MODEL,
+        tools=[],
+        tool_choice="auto",
+        parallel_tool_calls=True,
         status="completed" if finish == "stop" else "incomplete",
         incomplete_details=None if finish == "stop" else {"reason": finish},
         output=[_item(index, block) for index, block in enumerate(blocks)],
         usage=usage,
     )
+
+
+def in_full(frames: list[Frame]) -> list[Frame]:
+    """The stream with the events that OpenAI adds around each part, and with sequence numbers.
+
+    A reader needs none of them, so the plain frames leave them out. Strict clients do.
+    """
+    items = {f["output_index"]: f["item"] for f in frames if f["type"].endswith("item.done")}
+    full = []
+    for frame in frames:
+        if frame["type"].endswith("item.added"):
+            opening, _ = _around_a_part(frame["output_index"], items[frame["output_index"]])
+            full += [frame, *opening]
+        elif frame["type"].endswith("item.done"):
+            _, closing = _around_a_part(frame["output_index"], frame["item"])
+            full += [*closing, frame]
+        else:
+            full.append(frame)
+    for number, frame in enumerate(full):
+        frame["sequence_number"] = number
+        if frame["type"].startswith("response.output_text."):
+            frame["logprobs"] = []
+    return full
+
+
+def _around_a_part(index: int, item: Frame) -> tuple[list[Frame], list[Frame]]:
+    """The events that open and that close the one part of a finished item."""
+
+    def event(kind: str, **fields: Any) -> Frame:
+        return {"type": f"response.{kind}", "output_index": index, "item_id": item["id"], **fields}
+
+    if item["type"] == "function_call":
+        whole = {"name": item["name"], "arguments": item["arguments"]}
+        return [], [event("function_call_arguments.done", **whole)]
+    if item.get("summary"):
+        (part,), place = item["summary"], {"summary_index": 0}
+        holder, kind = "reasoning_summary_part", "reasoning_summary_text"
+    elif item.get("content"):
+        (part,), place = item["content"], {"content_index": 0}
+        holder, kind = "content_part", part["type"]
+    else:
+        return [], []
+    key = "refusal" if kind == "refusal" else "text"
+    opening = event(f"{holder}.added", **place, part={**part, key: ""})
+    text_done = event(f"{kind}.done", **place, **{key: part[key]})
+    return [opening], [text_done, event(f"{holder}.done", **place, part=part)]
 
 
 def reshapings(frames: list[Frame]) -> dict[str, list[Frame]]:
@@ -77,7 +127,13 @@ def contradicted(frames: list[Frame]) -> list[Frame] | None:
 
 WIRE = Wire(
     {"tool_call": "stop", "length": "max_output_tokens"},
-    {"input_tokens": 12, "output_tokens": 7, "total_tokens": 19},
+    {
+        "input_tokens": 12,
+        "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+        "output_tokens": 7,
+        "output_tokens_details": {"reasoning_tokens": 0},
+        "total_tokens": 19,
+    },
     _frames,
     _body,
     named_sse,

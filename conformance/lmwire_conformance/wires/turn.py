@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from msgspec import UNSET, Struct
 
-ID, MODEL = "resp-7", "m-served"
+ID, MODEL, CREATED = "resp-7", "m-served", 1_700_000_000
 Frame = Any  # JSON data, or bytes that go out as they are
 
 

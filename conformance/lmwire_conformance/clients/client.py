@@ -1,0 +1,171 @@
+"""Serves a case to a client program, and collects what the program made of it."""
+
+import json
+import os
+import re
+import sys
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Self
+
+from lmwire_conformance.case import Case, Json
+from lmwire_conformance.frames import content_type, slices, split_frames
+from lmwire_conformance.outcome import SubjectFault, Unsupported
+from lmwire_conformance.process import START_SECONDS, Ended, Hung, Process
+from lmwire_conformance.script_server import Received, Script, ScriptServer
+
+_SHIMS = Path(__file__).parent / "shims"
+SHIMS = {
+    "openai": "with_openai.py",
+    "anthropic": "with_anthropic.py",
+    "litellm": "with_litellm.py",
+    "pydantic-ai": "with_pydantic_ai.py",
+    "vercel": "with_vercel.mjs",
+    "lmwire": "with_lmwire.py",
+}
+ANSWER_KEYS = ("text", "tool_calls", "finish_reason", "usage")
+_REPLY_KEYS = (*ANSWER_KEYS, "error", "version")
+_ADVICE = "for each line of its input it must print one line of JSON, with `text` or `error`"
+_PATHS = {
+    "openai_chat": r"/chat/completions\b",
+    "openai_responses": r"/responses\b",
+    "anthropic": r"/messages\b|[rR]awPredict",
+    "gemini": r"[gG]enerateContent",
+    "bedrock": r"/converse\b",
+    "ollama": r"/api/chat\b",
+}
+# The recorded head describes bytes that have since been decoded, and this server frames them anew.
+_HOP_HEADERS = ("connection", "content-encoding", "content-length", "transfer-encoding")
+
+
+class Client:
+    """A shipped shim (`NAME` or `NAME@FOLDER`) or any command, with a server of its own.
+
+    One process answers case after case, since some libraries take seconds to import.
+    """
+
+    def __init__(self, name_or_command: str, timeout: float = 10.0) -> None:
+        self.name, self._process = _program(name_or_command)
+        self.version = ""
+        self.keys_given: set[str] = set()
+        self._timeout = timeout
+
+    def __enter__(self) -> Self:
+        self._stack = ExitStack()
+        self._server = self._stack.enter_context(ScriptServer(Script(())))
+        self._stack.enter_context(self._process)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stack.close()
+
+    def read(self, case: Case) -> Json:
+        """The program's reply, in which a crash stands as an `error`.
+
+        Raises Unsupported unless the program asked for this kind of case, and SubjectFault if it
+        hung or left without a word.
+        """
+        self._server.script, self._server.received = _script(case), []
+        try:
+            reply = self._ask(case)
+        except SubjectFault as fault:
+            self._need_a_request(case, fault)
+            raise
+        if unknown := reply.keys() - _REPLY_KEYS:
+            known = ", ".join(_REPLY_KEYS)
+            raise ValueError(f"{self.name} printed the key {min(unknown)!r}; there are: {known}")
+        self._need_a_request(case, reply.get("error", "it answered without one"))
+        self.version = str(reply.get("version") or self.version)
+        self.keys_given.update(reply)
+        return reply
+
+    def _ask(self, case: Case) -> Json:
+        is_fresh = not self._process.is_started
+        timeout = max(self._timeout, START_SECONDS) if is_fresh else self._timeout
+        try:
+            return _parsed(self._process.ask(self._message(case), timeout, _is_reply))
+        except Ended as fault:
+            if not is_fresh and not self._server.received:
+                return self._ask(case)  # it answers one case and exits, which is allowed
+            if fault.status != 0:
+                return {"error": str(fault)}
+            raise SubjectFault(f"{fault}; {_ADVICE}") from None
+        except Hung as fault:
+            if is_fresh and not self._server.received:  # every other case would wait as long
+                raise ValueError(f"{self.name} sent no request: {fault}; {_ADVICE}") from None
+            raise
+        except SubjectFault as fault:
+            raise ValueError(f"{self.name}: {fault}; the shims are: {', '.join(SHIMS)}") from None
+
+    def _need_a_request(self, case: Case, instead: object) -> None:
+        if not self._server.received:
+            raise Unsupported(f"the client sent no request: {instead}")
+        if not any(_is_for(request, case) for request in self._server.received):
+            raise Unsupported(f"the client does not ask for such a response: {response_kind(case)}")
+
+    def _message(self, case: Case) -> Json:
+        names = [call["name"] for call in case.expect.get("tool_calls", ())]
+        return {
+            "base_url": self._server.url,
+            "dialect": case.dialect,
+            "model": case.request["model"],
+            "stream": case.kind != "complete",
+            "tools": list(dict.fromkeys(["tide", *names])),  # some clients drop undeclared calls
+        }
+
+
+def response_kind(case: Case) -> str:
+    """What a client must ask for to be served the case. HTTP errors count as streams."""
+    return f"{case.dialect} {'whole bodies' if case.kind == 'complete' else 'streams'}"
+
+
+def _program(name_or_command: str) -> tuple[str, Process]:
+    """FOLDER is where the library is installed: a virtual environment, or a Node project."""
+    name, _, folder = name_or_command.partition("@")
+    if name not in SHIMS:
+        return name_or_command, Process(name_or_command)
+    shim, folder = _SHIMS / SHIMS[name], os.path.expanduser(folder)
+    if shim.suffix == ".mjs":
+        # Given as text, so that Node looks for packages from the folder and not from lmwire's.
+        command = ["node", "--input-type=module", "--eval", shim.read_text("utf-8")]
+        return name, Process(command, folder or None)
+    python = sys.executable
+    if folder:
+        python = os.path.join(folder, "Scripts" if os.name == "nt" else "bin", "python")
+    return name, Process([python, str(shim)])
+
+
+def _parsed(data: bytes) -> Json:
+    """The JSON object in some bytes, or an empty one."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(value := json.loads(data), dict):
+            return value
+    return {}
+
+
+def _is_reply(line: bytes) -> bool:
+    """Libraries print notices of their own, which are passed over."""
+    return not _parsed(line).keys().isdisjoint(("text", "error"))
+
+
+def _script(case: Case) -> Script:
+    headers = {"content-type": content_type(case.body)}
+    for name, value in case.headers.items():
+        if name.lower() not in _HOP_HEADERS:
+            headers[name.lower()] = value
+    reads = split_frames(case.body)
+    if sizes := case.extensions.get("read_sizes"):
+        reads = list(slices(case.body, sizes))
+    then_drops = case.extensions.get("read_error")
+    return Script(tuple(reads), "drop" if then_drops else "end", case.status, headers)
+
+
+def _is_for(request: Received, case: Case) -> bool:
+    """A program need not say what it speaks, because its request shows that."""
+    if case.dialect not in _PATHS:
+        return True
+    if not re.search(_PATHS[case.dialect], request.path):
+        return False
+    by_default = case.dialect == "ollama" or "stream" in request.path.rpartition("/")[2]
+    streams = bool(_parsed(request.body).get("stream", by_default))
+    return streams == (case.kind != "complete")
