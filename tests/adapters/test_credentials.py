@@ -167,10 +167,10 @@ def test_a_key_function_is_called_for_each_attempt_and_masked(world, make, tmp_p
     ]
     with http_server(*replies) as server:
         source = make("vllm", base_url=server.url, api_key=plain if world == "sync" else awaited)
-        consume(world, Record(source, file), retries=Retry(backoff=0))
+        (error,) = consume(world, Record(source, file), retries=Retry(backoff=0))[1]
     keys = [request[1]["authorization"] for request in server.requests]
     assert keys == [f"Bearer {KEY}-0", f"Bearer {KEY}-1"]
-    assert KEY not in file.read_text() + repr(source)
+    assert str(error) == "bad [key]" and KEY not in file.read_text() + repr(source)
 
 
 def test_a_key_stays_secret_for_as_long_as_its_stream_lasts(server):

@@ -2,6 +2,7 @@
 
 import asyncio
 import multiprocessing
+import socket
 import sys
 import threading
 import time
@@ -80,6 +81,25 @@ def test_exit_from_another_thread_ends_a_blocked_read(client, answer, tmp_path):
     handle = consume("sync", Replay(file))[0]
     assert handle.state == ("done" if answer == READS else "failed")
     assert '"how":"closed"' in file.read_text().splitlines()[-1]
+
+
+@pytest.mark.parametrize("client", [lambda: None, httpx2.Client])
+def test_a_timeout_before_the_head_hangs_up(client, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        source = Record(HttpxSource("vllm", base_url=url, client=client()), tmp_path / "a")
+        assert consume("sync", source, deadline=0.2)[0].error.code == "timeout"
+        with silent.accept()[0] as connection, connection.makefile("rb") as reader:
+            connection.settimeout(5)
+            assert reader.read().startswith(b"POST")  # which returns once the client has closed
+
+
+@pytest.mark.parametrize("client", [lambda: None, httpx2.Client])
+def test_the_limit_on_the_head_does_not_apply_to_the_body(client):
+    with http_server([b"a", 0.6, b"b"]) as server:
+        source = HttpxSource("vllm", base_url=server.url, client=client())
+        with source.open_within(PreparedRequest("POST", "", {}, b"{}"), 0.3) as (_, reads):
+            assert b"".join(reads) == b"ab"
 
 
 def test_a_task_cancelled_as_it_connects_leaves_no_socket_open():

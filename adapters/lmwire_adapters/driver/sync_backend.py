@@ -17,11 +17,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from lmwire import PreparedRequest
 from lmwire_adapters.driver.backend import Job, TimedOut, awaited_outcome_of, discard, outcome_of
 from lmwire_adapters.driver.workers import Workers
+from lmwire_adapters.sources.protocol import open_within
 
 if TYPE_CHECKING:
     import asyncio
 
 T = TypeVar("T")
+_HANG_UP_DELAY = 0.25
+_LONGEST_LIMIT = 1e6  # seconds; a socket takes no timeout that is much longer
 
 
 class SyncBackend:
@@ -39,7 +42,9 @@ class SyncBackend:
 
     async def open(self, source: Any, prepared: PreparedRequest, timeout: float | None) -> Any:
         def enter() -> Any:
-            opening = source.open(prepared)
+            # The source hangs up just after the driver stops waiting, which frees the worker.
+            limit = None if timeout is None else min(timeout + _HANG_UP_DELAY, _LONGEST_LIMIT)
+            opening = open_within(source, prepared, limit)
             return opening, opening.__enter__()
 
         self._blocking = getattr(source, "blocking", True)

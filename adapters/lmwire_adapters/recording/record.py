@@ -14,7 +14,15 @@ from lmwire import Failure, PreparedRequest, Request, get_provider
 from lmwire_adapters.recording.file import Appender, RecordingFile
 from lmwire_adapters.recording.format import EndLine, HeadLine, Line, ReadLine, RequestLine
 from lmwire_adapters.recording.masking import Masker
-from lmwire_adapters.sources.protocol import AsyncSource, Head, SyncSource, explained, prepare_for
+from lmwire_adapters.sources.protocol import (
+    AsyncSource,
+    Head,
+    Opening,
+    SyncSource,
+    explained,
+    open_within,
+    prepare_for,
+)
 
 
 class _Noted(PreparedRequest, frozen=True, kw_only=True):
@@ -49,11 +57,19 @@ class Record:
         fields = p.method, p.path, p.headers, p.body, p.adaptations
         return _Noted(*fields, original=p, request=request, attempts=[])
 
-    @contextmanager
-    def open(self, prepared: Any) -> Iterator[tuple[Head, Iterator[bytes]]]:
+    def open(self, prepared: PreparedRequest) -> Opening:
         """Open the wrapped source, and record what it gives."""
-        with self._recording(prepared) as tee, self._source.open(prepared.original) as opened:
-            head, reads = opened
+        return self.open_within(prepared, None)
+
+    @contextmanager
+    def open_within(
+        self, prepared: Any, seconds: float | None
+    ) -> Iterator[tuple[Head, Iterator[bytes]]]:
+        """Like `open`, and passes a time limit on to the wrapped source."""
+        with (
+            self._recording(prepared) as tee,
+            open_within(self._source, prepared.original, seconds) as (head, reads),
+        ):
             try:
                 tee.begin(head, iter(reads))
                 yield head, tee

@@ -96,7 +96,10 @@ class AiohttpSource(HttpSource):
         if isinstance(error, aiohttp.ClientHttpProxyError):  # whose text has the proxy's password
             return TransportError(f"the proxy refused to connect, with HTTP {error.status}")
         if isinstance(error, aiohttp.ClientResponseError):  # whose repr has the request's headers
-            return TransportError(f"the server's reply is not HTTP: {error.message[:200]!r}")
+            message = error.message
+            for secret in self.secrets:  # before cutting, which could leave half of one
+                message = message.replace(secret, "[key]")
+            return TransportError(f"the server's reply is not HTTP: {message[:200]!r}")
         return error
 
     async def aclose(self) -> None:

@@ -15,7 +15,7 @@ from lmwire_adapters.sources.compression import adecompressed, decompressed
 from lmwire_adapters.sources.endpoint import CONNECT_TIMEOUT, IDLE_TIMEOUT, ApiKey, HttpSource
 from lmwire_adapters.sources.httpx_sockets import AsyncCloser, SyncBody
 from lmwire_adapters.sources.loop_local import LoopLocal
-from lmwire_adapters.sources.protocol import Head
+from lmwire_adapters.sources.protocol import Head, Opening
 
 
 @cache
@@ -54,15 +54,21 @@ class HttpxSource(HttpSource):
             timeout.pool,
         )
 
-    @contextmanager
-    def open(self, prepared: PreparedRequest) -> Iterator[tuple[Head, Iterator[bytes]]]:
+    def open(self, prepared: PreparedRequest) -> Opening:
         """Send the request on entry, and let go of the connection on exit.
 
         Another thread may exit while a read is blocked, and that read then ends.
         """
+        return self.open_within(prepared, None)
+
+    @contextmanager
+    def open_within(
+        self, prepared: PreparedRequest, seconds: float | None
+    ) -> Iterator[tuple[Head, Iterator[bytes]]]:
+        """Like `open`, but hang up if the server takes this long over any step up to its head."""
         client = self._client or self._own_client()
         with self._request(client, prepared, self._given_key(), is_async=False) as request:
-            response = client.send(request, stream=True, follow_redirects=False)
+            response = _send_within(client, request, seconds)
             head = Head(response.status_code, response.headers)
             body = SyncBody(response)
             try:
@@ -147,6 +153,18 @@ class HttpxSource(HttpSource):
                 content=prepared.body,
                 timeout=self._timeout,
             )
+
+
+def _send_within(client: Any, request: Any, seconds: float | None) -> Any:
+    # httpx looks these up again when it begins to read the body, so they can be put back for that.
+    timeouts = request.extensions["timeout"]
+    usual = dict(timeouts)
+    if seconds is not None:
+        timeouts.update({step: min(limit or seconds, seconds) for step, limit in usual.items()})
+    try:
+        return client.send(request, stream=True, follow_redirects=False)
+    finally:
+        timeouts.update(usual)
 
 
 def _library(client: object) -> Any:

@@ -7,6 +7,7 @@ Beside `provider` and one way to open, a source may have:
 - `explain(error)`, to turn its client's exception into an LMWireError;
 - `address`, a (host, port) for spans;
 - `retryable = False`, if it always returns the same bytes, as a file does;
+- `open_within(prepared, seconds)`, an `open` that hangs up if the head takes longer than that;
 - `blocking = False`, if its sync reads never wait, so that the driver needs no thread to time them.
 """
 
@@ -29,6 +30,9 @@ class Head(NamedTuple):
     headers: Mapping[str, str]
 
 
+Opening = AbstractContextManager[tuple[Head, Iterator[bytes]]]
+
+
 class _Source(Protocol):
     @property
     def provider(self) -> str | Provider: ...
@@ -37,9 +41,7 @@ class _Source(Protocol):
 class SyncSource(_Source, Protocol):
     """What `stream_sync` reads from."""
 
-    def open(
-        self, prepared: PreparedRequest, /
-    ) -> AbstractContextManager[tuple[Head, Iterator[bytes]]]:
+    def open(self, prepared: PreparedRequest, /) -> Opening:
         """Send the request on entry, and let go of the connection on exit."""
 
 
@@ -66,6 +68,17 @@ def prepare_for(
         if (inlined := replace_paths(request, _read_file)) is request:
             raise
     return prepare(source.provider, inlined, stream=stream)
+
+
+def open_within(source: SyncSource, prepared: PreparedRequest, seconds: float | None) -> Opening:
+    """The source's `open`, with a time limit if it can take one.
+
+    Until a sync source has been entered, nobody else can close its connection.
+    """
+    if seconds is not None and (own := getattr(source, "open_within", None)):
+        opening: Opening = own(prepared, seconds)
+        return opening
+    return source.open(prepared)
 
 
 def explained(source: object, error: Exception) -> Exception:
