@@ -39,6 +39,7 @@ from lmwire.vocabulary.parts import (
 # it again. The number is the version of the format.
 _MARKER = "lmwire01"
 _ID_MARKER = "_" + _MARKER
+_ALL = 2**62  # characters
 _DAMAGED = Loss("reasoning state", "the client did not send it back as it was written")
 
 
@@ -175,8 +176,7 @@ def _rebuild(
     """
     if any(outline.kind == "thinking" for outline in outlines):
         sent = [part for part in sent if not isinstance(part, ThinkingPart) or part.continuation]
-    waiting = deque(sent)
-    calls_left = sum(isinstance(part, ToolCallPart) for part in sent)
+    waiting = _SentParts(sent)
     parts: list[Part] = []
     message_state: list[ContinuationState] = []
     for outline in outlines:
@@ -187,15 +187,13 @@ def _rebuild(
             if outline.text or state:
                 parts.append(ThinkingPart(outline.text, state))
         elif outline.kind == "text":
-            if text := _take_text(waiting, outline.length):
+            if text := waiting.take_text(outline.length):
                 parts.append(TextPart(text, state))
         elif outline.kind == "media":
-            if waiting and isinstance(waiting[0], MediaPart):
-                parts.append(replace(waiting.popleft(), continuation=state))
-        elif calls_left:
-            calls_left -= 1
-            parts += _take_through_call(waiting, outline)
-    return [*parts, *waiting], message_state
+            parts += waiting.take_media(state)
+        else:
+            parts += waiting.take_through_call(outline.name, state)
+    return [*parts, *waiting.take_rest()], message_state
 
 
 def _placed(state: ContinuationState, position: int) -> ContinuationState:
@@ -204,26 +202,48 @@ def _placed(state: ContinuationState, position: int) -> ContinuationState:
     return state
 
 
-def _take_text(waiting: deque[Part], length: int | None) -> str:
-    """Remove `length` characters of the text that comes next, or all of it, and return them."""
-    pieces: list[str] = []
-    taken = 0
-    while waiting and isinstance(part := waiting[0], TextPart | RefusalPart):
-        if length is not None and taken >= length:
-            break
-        waiting.popleft()
-        piece = part.text if length is None else part.text[: length - taken]
-        if len(piece) < len(part.text):
-            waiting.appendleft(TextPart(part.text[len(piece) :]))
-        pieces.append(piece)
-        taken += len(piece)
-    return "".join(pieces)
+class _SentParts:
+    """The parts that a client sent back, taken from the front."""
 
+    def __init__(self, parts: list[Part]) -> None:
+        self._parts = deque(parts)
+        self._offset = 0  # how much of the first part's text is taken
 
-def _take_through_call(waiting: deque[Part], outline: PartOutline) -> Iterator[Part]:
-    """Remove the parts up to the next call. That gets its state, if it is the call outlined."""
-    while not isinstance(part := waiting.popleft(), ToolCallPart):
-        yield part
-    if part.name == outline.name:
-        part = replace(part, continuation=(*outline.state, *part.continuation))
-    yield part
+    def take_text(self, length: int | None) -> str:
+        """`length` characters of the text that comes next, or all of it."""
+        pieces: list[str] = []
+        wanted = _ALL if length is None else length
+        while wanted and self._parts and isinstance(part := self._parts[0], TextPart | RefusalPart):
+            piece = part.text[self._offset : self._offset + wanted]
+            pieces.append(piece)
+            wanted -= len(piece)
+            self._offset += len(piece)
+            if self._offset == len(part.text):
+                self._take()
+        return "".join(pieces)
+
+    def take_media(self, state: tuple[ContinuationState, ...]) -> Iterator[Part]:
+        """The next part with this state, if it is media."""
+        if self._parts and isinstance(self._parts[0], MediaPart):
+            yield replace(self._take(), continuation=state)
+
+    def take_through_call(self, name: str, state: tuple[ContinuationState, ...]) -> Iterator[Part]:
+        """The parts up to the next call, and that call. It gets the state if it has this name."""
+        while self._parts:
+            part = self._take()
+            if isinstance(part, ToolCallPart):
+                if part.name == name:
+                    part = replace(part, continuation=(*state, *part.continuation))
+                yield part
+                return
+            yield part
+
+    def take_rest(self) -> Iterator[Part]:
+        while self._parts:
+            yield self._take()
+
+    def _take(self) -> Part:
+        part, offset, self._offset = self._parts.popleft(), self._offset, 0
+        if offset and isinstance(part, TextPart | RefusalPart):
+            return TextPart(part.text[offset:])
+        return part

@@ -124,3 +124,17 @@ def test_a_final_answer_ends_with_its_text():
     list(map(writer.write, lw.response_to_events(response)))
     assert [block["type"] for block in json.loads(writer.body())["content"]] == ["text"]
     assert writer.losses[0].what == "gemini thought_signature"
+
+
+def test_each_part_is_packed_once_however_many_calls_follow():
+    hidden = State("anthropic", "redacted_thinking", {"data": "c2VjcmV0"})
+    writer = lw.stream_writer("openai_chat", source="anthropic", carry_state=True, nonce="n")
+    for slot in range(10, 90, 2):
+        state = lw.ContinuationDelta(hidden.provider, hidden.kind, hidden.data, slot)
+        writer.write(lw.StreamDeltaEvent(state))
+        writer.write(lw.StreamDeltaEvent(lw.ToolCallDelta("{}", slot + 1, f"c{slot}", "f")))
+    writer.write(lw.StreamEndEvent())
+    calls = json.loads(writer.body())["choices"][0]["message"]["tool_calls"]
+    assert len(calls[-1]["id"]) < 2 * len(calls[0]["id"])
+    answer, _ = unpacked(*[ToolCallPart(call["id"], "f", {}) for call in calls])
+    assert answer.parts[::2] == (ThinkingPart("", (hidden,)),) * 40

@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar
 
+from lmwire.dialects.openai_responses.output_items import content_part, is_streamed, output_item
 from lmwire.kit.writing.blocks import Block
 from lmwire.kit.writing.errors import names_of, openai_error
 from lmwire.kit.writing.format import FinishWords, PartState, StreamFormat
@@ -16,7 +17,6 @@ from lmwire.kit.writing.frames import (
 )
 from lmwire.vocabulary.events import (
     AudioDelta,
-    CitationDelta,
     ContinuationDelta,
     ErrorDetail,
     ImageDelta,
@@ -94,7 +94,7 @@ class ResponsesFormat(StreamFormat):
         return self._event("response.in_progress", response=response)
 
     def must_wait(self, block: Block) -> bool:
-        if block.kind == "call" and not _streams(block):
+        if block.kind == "call" and not is_streamed(block):
             return True
         # A reasoning item's own id comes after its text, and an item may not change its id.
         return (self.expects_state and block.kind == "thinking") or super().must_wait(block)
@@ -108,9 +108,9 @@ class ResponsesFormat(StreamFormat):
 
     def begin(self, block: Block) -> bytes:
         self._item_id = self._choose_id(block)
-        item = self._item(block, "in_progress")
+        item = output_item(block, self._item_id, "in_progress")
         frames = self._event("response.output_item.added", output_index=block.index, item=item)
-        if not _streams(block):
+        if not is_streamed(block):
             return frames
         stem, _, part = _FRAGMENTS[block.kind]
         place = self._place(block)
@@ -120,7 +120,9 @@ class ResponsesFormat(StreamFormat):
         )
         block.template = template(frame)
         if part is not None:
-            frames += self._event(f"{part}.added", **place, part=_part(Block(block.kind, None)))
+            frames += self._event(
+                f"{part}.added", **place, part=content_part(Block(block.kind, None))
+            )
         return frames
 
     def fragment(self, block: Block, text: str) -> bytes:
@@ -140,8 +142,8 @@ class ResponsesFormat(StreamFormat):
 
     def end(self, block: Block) -> bytes:
         frames = self._end_fragments(block) if block.template else []
-        cut = _is_text(block) and self.finish_word not in (None, "completed")
-        item = self._item(block, "incomplete" if cut else "completed")
+        cut = block.kind in ("text", "refusal") and self.finish_word not in (None, "completed")
+        item = output_item(block, self._item_id, "incomplete" if cut else "completed")
         self._done.append(item)
         frames.append(self._event("response.output_item.done", output_index=block.index, item=item))
         return b"".join(frames)
@@ -158,9 +160,8 @@ class ResponsesFormat(StreamFormat):
         # The Codex CLI reads only this event, and retries unless it knows the code to be final.
         if names_of(error).status in (400, 404) and error.code != "context_length":
             flat["code"] = "invalid_prompt"
-        return frames + self._event(
-            "response.failed", response=self._response("failed", error=flat)
-        )
+        response = self._response("failed", error=flat)
+        return frames + self._event("response.failed", response=response)
 
     def whole(self) -> dict[str, Any]:
         if self.finish_word == "completed":
@@ -210,7 +211,9 @@ class ResponsesFormat(StreamFormat):
 
     def _end_fragments(self, block: Block) -> list[bytes]:
         (stem, field, part), place = _FRAGMENTS[block.kind], self._place(block)
-        content, frames = _part(block), []
+        if part is None:
+            return [self._event(f"{stem}.done", **place, **{field: block.text})]
+        content, frames = content_part(block), []
         for at, note in enumerate(content.get("annotations", ())):
             kind = "response.output_text.annotation.added"
             frames.append(self._event(kind, **place, annotation_index=at, annotation=note))
@@ -218,34 +221,8 @@ class ResponsesFormat(StreamFormat):
             self.lose("a citation's quoted text", slot=block.slot)
         joined = {key: content[key] for key in (field, "logprobs") if key in content}
         frames.append(self._event(f"{stem}.done", **place, **joined))
-        if part is not None:
-            frames.append(self._event(f"{part}.done", **place, part=content))
+        frames.append(self._event(f"{part}.done", **place, part=content))
         return frames
-
-    def _item(self, block: Block, status: str) -> dict[str, Any]:
-        state, done = block.state, status != "in_progress"
-        head = {"id": self._item_id, "status": status}
-        parts = [_part(block)] if done and block.template else []
-        if block.kind == "server":
-            return state["block"]
-        if block.kind == "thinking":
-            own = state.get("reasoning_item", {})
-            if block.packed_state:
-                own = {"encrypted_content": block.packed_state}
-            if "content" in own and done:
-                own = {**own, "content": [{"type": "reasoning_text", "text": block.text}]}
-            return {"id": head["id"], "type": "reasoning", "summary": parts, **own}
-        if block.kind == "image":
-            format = (block.image.media_type or "image/png").removeprefix("image/")
-            image = {"result": block.image.data if done else None, "output_format": format}
-            return {**head, "type": "image_generation_call", **image}
-        if block.kind != "call":
-            message = {"type": "message", "role": "assistant", "content": parts}
-            return {**head, **message, **state.get("message_phase", {})}
-        if not _streams(block):
-            return _special_call(block, head)
-        call = {"call_id": block.id, "name": block.name, "arguments": block.text if done else ""}
-        return {**head, "type": "function_call", **call, **state.get("call_item", {})}
 
 
 def _settings(config: Config) -> dict[str, Any]:
@@ -258,41 +235,3 @@ def _settings(config: Config) -> dict[str, Any]:
         max_output_tokens=config.max_tokens,
     )
     return _DEFAULT_SETTINGS | given
-
-
-def _special_call(block: Block, head: dict[str, Any]) -> dict[str, Any]:
-    """A call that is not to a function. Its input is the item's own fields."""
-    envelope, fields = block.state["call_item"], block.input
-    if envelope["type"] == "custom_tool_call":
-        fields = {"input": block.free_text}
-    if envelope.keys() & {"id", "call_id"}:  # the upstream's own item
-        return {**fields, **envelope}
-    return {**fields, **head, "call_id": block.id, **envelope}
-
-
-def _is_text(block: Block) -> bool:
-    return block.kind in ("text", "refusal")
-
-
-def _streams(block: Block) -> bool:
-    """Whether an item's content goes out in fragments."""
-    if block.kind == "call":
-        return block.state.get("call_item", {}).get("type") in (None, "function_call")
-    return _is_text(block) or (
-        block.kind == "thinking" and not (block.closed and not block.fragments)
-    )
-
-
-def _part(block: Block) -> dict[str, Any]:
-    text = block.text
-    if block.kind == "text":
-        notes = [_annotation(source, len(text)) for source in block.citations]
-        scores = openai_logprobs(block.logprobs, ())
-        return {"type": "output_text", "text": text, "annotations": notes, "logprobs": scores}
-    kind = "summary_text" if block.kind == "thinking" else block.kind
-    return {"type": kind, _FRAGMENTS[block.kind][1]: text}
-
-
-def _annotation(source: CitationDelta, end: int) -> dict[str, Any]:
-    cited = {"url": source.url or "", "title": source.title or ""}
-    return {"type": "url_citation", **cited, "start_index": 0, "end_index": end}

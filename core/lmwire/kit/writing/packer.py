@@ -42,7 +42,7 @@ class StatePacker:
         """Keep state for its part. Give `call` if that is a call, which may not have opened yet."""
         slot = delta.part_index
         if call is None and (slot is None or slot not in self._latest):
-            self.add_block(Block("server" if slot is None else "thinking", slot))
+            self.add_block(_placeholder(slot))
         block = call or self._blocks[self._latest[slot]]
         block.foreign_state.append(ContinuationState(delta.provider, delta.kind, delta.data))
         if slot in self._latest:
@@ -52,7 +52,7 @@ class StatePacker:
     def withdraw(self, slot: int) -> None:
         """Leave a part out of the next turn, even if it was packed already."""
         if (position := self._latest.get(slot)) is not None:
-            self._blocks[position] = Block("thinking", slot)
+            self._blocks[position] = _placeholder(slot)
             self._changed.add(position)
             self._is_due = True
 
@@ -73,8 +73,14 @@ class StatePacker:
                 yield from ((state, block.slot) for state in block.foreign_state)
 
 
+def _placeholder(slot: int | None) -> Block:
+    """A block that is never written. It holds the state of the message, or of an empty slot."""
+    block = Block("server" if slot is None else "thinking", slot)
+    block.closed = True
+    return block
+
+
 def _is_placeholder(block: Block) -> bool:
-    """Whether a block only holds state that came before its slot's content."""
     return block.kind == "thinking" and not block.fragments
 
 
