@@ -65,9 +65,17 @@ def test_lmwire_reads_the_same_answer(target):
 
 @pytest.mark.filterwarnings("ignore:Pydantic serializer")  # recorded blocks that it finds odd
 def test_the_sdk_reads_the_same_answer(target):
+    seen = set()
+
     def check(case, machine, outputs, writer, data):
-        if case["kind"] != "stream":
+        # The SDKs are slow, so they read one stream of each arrangement of blocks and state.
+        blocks = [
+            (block.kind, *block.state, bool(block.citations)) for block in writer.format.blocks
+        ]
+        shape = case["dialect"], writer.format.finish_word, writer.status, *blocks
+        if case["kind"] != "stream" or shape in seen:
             return
+        seen.add(shape)
         if machine.error:
             with pytest.raises(sdk_error(target)):
                 read_with_sdk(target, data)
