@@ -73,13 +73,14 @@ from lmwire.pipeline.guards.chunking import (
     SentenceChunking,
     WordChunking,
 )
-from lmwire.pipeline.guards.forbid import Forbid
+from lmwire.pipeline.guards.patterns.requirements import Forbid, Redact
 from lmwire.pipeline.guards.requirements import (
     ChunkCheck,
     DecodesAs,
     FinalCheck,
     MaxLength,
     Requirement,
+    ToolCheck,
     Verdict,
 )
 from lmwire.pipeline.stop import apply_client_side_stop
@@ -207,6 +208,7 @@ __all__ = [
     "Quirks",
     "RateLimitError",
     "Reasoning",
+    "Redact",
     "RefusalPart",
     "Rejected",
     "Request",
@@ -247,6 +249,7 @@ __all__ = [
     "ToolCallDelta",
     "ToolCallPart",
     "ToolCallTracker",
+    "ToolCheck",
     "ToolChoice",
     "ToolResultPart",
     "TopLogprob",

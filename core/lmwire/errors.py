@@ -26,6 +26,7 @@ class Failure(Struct, frozen=True):
     part_index: int | None = None
     feature: str | None = None
     partial: Response | None = None
+    requirement: str | None = None  # the name of the one that ended the stream
 
     @classmethod
     def of(cls, code: str, message: str, **fields: Any) -> "Failure":
@@ -91,6 +92,7 @@ class LMWireError(Exception):
     part_index: int | None
     feature: str | None
     partial: Response | None
+    requirement: str | None
 
     def __init_subclass__(cls, code: str | None = None) -> None:
         if code is not None:

@@ -33,6 +33,7 @@ from lmwire.vocabulary.response import Adaptation, Response
 if TYPE_CHECKING:
     from lmwire.pipeline.guards.chunking import Chunking
     from lmwire.pipeline.guards.requirements import RequirementLike
+    from lmwire.pipeline.think_tags import ThinkTags
 
 Headers = Mapping[str, str] | Mapping[bytes, bytes] | Iterable[tuple[str | bytes, str | bytes]]
 
@@ -60,6 +61,7 @@ class StreamMachine(BaseStream):
         chunking: Chunking | None = None,
         requirements: Sequence[RequirementLike] = (),
         hold: bool = False,
+        think_tags: ThinkTags = False,
         limits: Limits = DEFAULT_LIMITS,
         adaptations: Sequence[Adaptation] = (),
         stream: bool = True,
@@ -84,6 +86,7 @@ class StreamMachine(BaseStream):
             limits=limits,
             stream=stream,
             secrets=[secrets] if isinstance(secrets, str) else secrets,
+            think_tags=think_tags,
         )
         self._stream = stream
         self._status = 200

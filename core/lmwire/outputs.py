@@ -7,6 +7,7 @@ from msgspec import Struct
 from lmwire.dialects.prepare import PreparedRequest
 from lmwire.errors import Failure
 from lmwire.vocabulary.events import StreamEvent
+from lmwire.vocabulary.parts import ToolCallPart
 from lmwire.vocabulary.response import Response
 
 Outcome = Literal["done", "failed", "rejected", "cancelled"]
@@ -121,7 +122,7 @@ class SpanEnd(Struct, frozen=True):
 
 
 class RunCheck(Struct, frozen=True):
-    """Check a `chunk` or, finally, the `response`; then call `machine.verdict` with this."""
+    """Check a `chunk`, a `call` or the `response`; then call `machine.verdict` with this."""
 
     type: ClassVar[Literal["run_check"]] = "run_check"
     id: int
@@ -129,6 +130,7 @@ class RunCheck(Struct, frozen=True):
     chunk: str | None = None
     response: Response | None = None
     threaded: bool = False  # it may block, and is meant to run beside others
+    call: ToolCallPart | None = None
 
 
 class CloseSource(Struct, frozen=True):

@@ -1,6 +1,6 @@
 """Joins the stages that one response passes through.
 
-    decoder → stop sequences → (accumulator → guards) → accumulator
+    decoder → think tags → stop sequences → (accumulator → guards) → accumulator
 
 A stage that is not in use is not in the chain. The Response is built by the last accumulator, from
 what was released, which is what lets a guard rewrite text. When there are guards, a first
@@ -27,6 +27,7 @@ from lmwire.pipeline.guards.stage import GuardStage
 from lmwire.pipeline.masking import mask_secrets
 from lmwire.pipeline.stage import Ending, Fault, Milestone, Stage, end_stage, run_stage
 from lmwire.pipeline.stop import StopStage
+from lmwire.pipeline.think_tags import ThinkTags, ThinkTagStage
 from lmwire.spans import FIRST_CHUNK
 from lmwire.vocabulary.events import StreamEndEvent, is_content
 from lmwire.vocabulary.request import Request
@@ -34,6 +35,7 @@ from lmwire.vocabulary.response import Adaptation, Response
 
 # Outputs, and whether a milestone or an ending may be among them.
 Progress = tuple[list[Any], bool]
+_RESUME = Milestone.RESUME
 
 
 class Pipeline:
@@ -47,6 +49,7 @@ class Pipeline:
         limits: Limits,
         stream: bool,
         secrets: Iterable[str],
+        think_tags: ThinkTags,
     ) -> None:
         self._guards = guards
         self._secrets = secrets
@@ -57,12 +60,15 @@ class Pipeline:
         is_streamed = decoder.is_streamed if stream else None
         self._released = Accumulator(request.model, limits, is_streamed)
         self._reading_stages: list[Stage] = []  # those between the decoder and the guards
+        if think_tags:
+            self._reading_stages.append(ThinkTagStage(think_tags))
         if request.config.stop:
             on_server = dialect.takes_stop and not _stops_on_client(adaptations)
             stop = StopStage(request.config.stop, on_server, decoder.whole_body_usage)
             self._reading_stages.append(stop)
-        self._is_direct = guards is None and not self._reading_stages
+        self._is_direct = not self._reading_stages
         as_read = Accumulator(request.model, limits, is_streamed) if guards else self._released
+        self._as_read = as_read
         self._reading_stages.append(as_read)
         self._began = self._has_content = False
         self._reported = Milestone.RESUME  # what the machine was last told about reading on
@@ -72,10 +78,15 @@ class Pipeline:
 
     def receive(self, data: bytes) -> Progress:
         events, ending = self._decoder.feed(data)
-        # The fast path, for the middle of a stream with no stage to hold or rewrite anything.
-        if self._is_direct and self._has_content and not (ending or self._reader.terminated):
-            return self._released.feed(events)[0], False
-        return self._advance(events, ending)
+        if ending or not (self._is_direct and self._has_content) or self._reader.terminated:
+            return self._advance(events, ending)
+        # The fast path, for the middle of a stream with no stage before the guards.
+        if (guards := self._guards) is not None:
+            self._as_read.feed(events)
+            events, ending = guards.feed(events)
+            if ending or guards.pending or not guards.wants_data or self._reported is not _RESUME:
+                return self._release(events, ending)
+        return self._released.feed(events)[0], False
 
     def receive_frame(self, frame: object) -> Progress:
         return self._advance(*self._decoder.feed_frame(frame))
@@ -147,6 +158,8 @@ class Pipeline:
     def snapshot(self, refused: bool = False) -> Response:
         """What has been released, with the usage so far."""
         end = self._decoder.end_so_far()
+        if self._guards is not None:
+            end = self._guards.screen_end(end)
         if refused or (self._guards is not None and self._guards.holding):
             end = replace(end, finish_reason=None)  # it describes text that is not in here
         return self._released.snapshot(end)
@@ -160,6 +173,8 @@ class Pipeline:
         end = self._input_ending
         if not isinstance(end, StreamEndEvent):
             return self.snapshot(refused=self._guards is not None and not end)
+        if self._guards is not None:
+            end = self._guards.screen_end(replace(end, provider_data=None))
         seen = self._released.snapshot(end)
         return replace(seen, finish_reason=end.finish_reason or seen.finish_reason)
 

@@ -54,7 +54,7 @@ def started(**options):
 
 
 @each_case([c for c in HARD_CASES + RECORDINGS[::3] if c["expect"].get("outcome") == "done"])
-def test_a_gate_that_passes_everything_changes_nothing(case):
+def test_guards_that_pass_everything_change_nothing(case):
     checks = [ChunkCheck(bool, chunking="word"), Forbid("s[e-t]+@@")]
     machine, outputs = run_case(case, chunking="sentence", requirements=checks)
     accumulator = StreamAccumulator(machine.request)

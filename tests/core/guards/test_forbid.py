@@ -129,11 +129,17 @@ def test_each_of_several_patterns_holds_its_own_and_is_named():
     checks = [Forbid("cat", name="pets"), Forbid("oak", name="trees")]
     machine, outputs = run("openai_chat", chat_reads("An o", "ak."), requirements=checks)
     assert machine.streaming_failures[0].requirement == "trees"
+    assert (machine.error.requirement, text_of(outputs)) == ("trees", "An ")
     assert [(e.requirement, e.passed, e.offset) for e in of_type(outputs, QuickCheckEvent)] == [
-        ("pets", True, 3),
-        ("trees", True, 3),
-        ("trees", False, 7),
+        ("trees", False, 7)
     ]
+
+
+def test_patterns_with_no_name_are_told_apart_by_number():
+    error = run("openai_chat", chat_reads("oak"), requirements=[Forbid("cat"), Forbid("oak")])[
+        0
+    ].error
+    assert error.message == "rejected by Forbid #2: the answer matches a forbidden pattern"
 
 
 def test_holding_past_the_limit_fails():

@@ -1,7 +1,8 @@
-"""Any mix of deltas through the gate: nothing is lost, reordered or let out too soon."""
+"""Any mix of deltas through the guards: nothing is lost, reordered or let out too soon."""
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from lmwire import (
     CitationDelta,
@@ -64,7 +65,7 @@ DELTAS = st.one_of(
     st.builds(scored, TEXTS, SLOTS),
     st.builds(ThinkingDelta, TEXTS, SLOTS),
     st.sampled_from(
-        [CitationDelta("c"), ContinuationDelta("p", "k"), ToolCallDelta("", 0, "c", "f")]
+        [CitationDelta("c"), ContinuationDelta("p", "k"), ToolCallDelta("{}", 0, "c", "f")]
     ),
 )
 
@@ -77,6 +78,10 @@ DELTAS = st.one_of(
     st.booleans(),
 )
 def test_clean_deltas_all_leave_in_wire_order(given, requirements, chunking, hold):
+    given = [
+        replace(delta, part_index=2 + at) if delta.type == "tool_call" else delta
+        for at, delta in enumerate(given)
+    ]
     machine, outputs = through(*given, requirements=requirements, chunking=chunking, hold=hold)
     released = [output.delta for output in outputs if output.type == "delta"]
     assert machine.response == through(*given)[0].response

@@ -2,6 +2,8 @@
 
 import re
 from abc import ABC, abstractmethod
+from functools import cache
+from typing import Any
 
 
 class ChunkingStrategy(ABC):
@@ -12,63 +14,112 @@ class ChunkingStrategy(ABC):
         """The chunks that no further text could change. The tail is withheld."""
 
 
+class AlteredText(ValueError):
+    """A strategy's chunks, joined, are not the start of the text."""
+
+
 class _AtSeparators(ChunkingStrategy):
-    separator: re.Pattern[str]
-    marks: frozenset[str] | None = None  # if given, every separator opens with one of these
+    """Ends chunks after some of the matches of `separator`, a verbose pattern for `regex`."""
+
+    separator: str
+    marks: str | None = None  # a character class; if given, every separator has one of these
 
     def split(self, text: str) -> list[str]:
         chunks: list[str] = []
-        start, found = 0, self.separator.search(text)
+        search = _compile(self.separator).search
+        start, found = 0, search(text)
         # A separator that reaches the end of the text may still grow.
         while found is not None and (end := found.end()) < len(text):
             if self.ends_chunk(text, start, found):
                 chunks.append(text[start:end])
                 start = end
-            found = self.separator.search(text, end)
+            found = search(text, end)
         return chunks
 
-    def ends_chunk(self, text: str, start: int, found: re.Match[str]) -> bool:
-        return found.start() > start  # space that opens the text joins the first chunk
+    def ends_chunk(self, text: str, start: int, found: Any) -> bool:
+        """White space that opens the text joins the first chunk."""
+        return found.start() > start or not found[0].isspace()
 
 
 class WordChunking(_AtSeparators):
-    separator = re.compile(r"\s+")
+    """Ends a chunk after white space, or after each character of a script that has no spaces.
+
+    Finding the words of Chinese or Thai takes a dictionary. Unicode's default is followed
+    instead: a character, with its marks and closing punctuation, counts as a word.
+    """
+
+    separator = r"""
+        \s+
+      | (?: [\p{Katakana}ー]+
+          | (?![\p{Logical_Order_Exception}])  # a Thai vowel that is written before its consonant
+            [\p{Han}\p{Hiragana}\p{Line_Break=Complex_Context}\u0f0b]
+        )
+        (?: [\u17d2\u1039]\S  # in Khmer and Burmese, a consonant that is stacked below
+          | [\p{M}\p{Po}\p{Pe}\p{Pf}\p{Line_Break=CJ}\u0e33\u0eb3]
+        )* \s*
+    """
 
 
 class ParagraphChunking(_AtSeparators):
     """Ends a chunk after a run of blank lines."""
 
-    marks = frozenset("\n")
-    separator = re.compile(r"\n(?:[ \t\r]*\n)+(?:[ \t\r]+\Z)?")
+    marks = r"[\n]"
+    separator = r"\n (?:[ \t\r]*\n)+ (?:[ \t\r]+\Z)?"
 
 
 class SentenceChunking(_AtSeparators):
     """Ends a chunk after a sentence's closing mark and its space, or after a blank line."""
 
-    marks = frozenset(".!?…।؟。！？｡\n")
+    # Unicode's list lacks the ellipsis, and the marks of Greek and Tibetan.
+    _terminals = r"\p{Sentence_Terminal}…\u037e\u0f0d\u0f0e"
+    _closers = r""" "'”’»\p{Pe}*_""".strip()
+    _thai_and_lao = r"\u0e01-\u0eff"
+    marks = rf"[{_terminals}\n{_thai_and_lao}]"
     # One opening character class lets the search skip ahead in C.
-    separator = re.compile(
-        r"""[.!?…।؟。！？｡\n](?:
-            (?<=[.!?…।؟]) ["'”’»)\]*_]* \s+
-          | (?<=[。！？｡]) [。！？!?”’」』）】》]* \s*
-          | (?<=\n) [ \t\r]* \n \s*
-        )""",
-        re.VERBOSE,
-    )
+    separator = rf"""{marks} (?:
+        (?<=\n) [ \t\r]* \n \s*
+      | (?<=[{_thai_and_lao}]) [ ]+ (?=[{_thai_and_lao}])  # here a space is the only mark
+      | (?<=[.!?…‼⁇⁈⁉․]) [{_closers}]* \s+  # these also occur in numbers, addresses and code
+      | (?<=[!?．]) (?=[\p{{Han}}\p{{Hiragana}}\p{{Katakana}}])
+      | (?<![.!?…‼⁇⁈⁉․．\n{_thai_and_lao}]) [{_terminals}”’»\p{{Pe}}]* (?:["'*_]*(?:\s+|\Z))?
+      | (?<=．) \s+
+    )"""
     _abbreviation = re.compile(
         r"(?<![\w.])(?:Mrs?|Ms|Dr|Prof|Sr|Jr|St|Mt|Gen|Sen|Rev|Capt|Lt|Col|Sgt|Fig|vs|cf|approx"
-        r"|(?:[A-Za-z]\.)+[A-Za-z]|Ph\.D)\Z"
+        r"|(?:[^\W\d]\.-?)+[^\W\d]|Ph\.D)\Z"
     )
     _number = re.compile(r"(?:(^|[\n:])|\s)[ \t#*>]*\d{1,3}\Z")
 
-    def ends_chunk(self, text: str, start: int, found: re.Match[str]) -> bool:
-        at = found.start()
+    def ends_chunk(self, text: str, start: int, found: Any) -> bool:
+        at: int = found.start()
         if text[at] != "." or found[0].count("\n") > 1:
             return at > start or text[at] != "\n"
         before = text[max(start, at - 16) : at]
         if before[-1:].isdigit() and (number := self._number.search(before)):
             return number[1] is None and not text[found.end()].islower()  # else a list's marker
+        if _ends_in_initial(before):
+            return text[at : found.end()] != ". "
         return not self._abbreviation.search(before, before.rfind(" ") + 1)
+
+
+def _ends_in_initial(text: str) -> bool:
+    """Whether the last word is one capital letter, and is not the "I" of "so do I"."""
+    if not text[-1:].isupper() or text[-2:-1] not in ' \n(["“*_':
+        return False
+    return not (text[-2:] == " I" and text[-3:-2].islower())
+
+
+@cache
+def _compile(pattern: str) -> Any:
+    import regex  # it knows Unicode's properties, and is slow to import
+
+    return regex.compile(pattern, regex.VERBOSE)
+
+
+@cache
+def _characters(character_class: str) -> frozenset[str]:
+    first_two_planes = "".join(map(chr, range(0x20000)))
+    return frozenset(_compile(character_class).findall(first_two_planes))
 
 
 Chunking = str | ChunkingStrategy
@@ -77,12 +128,13 @@ _ALIASES = {
     "word": WordChunking(),
     "paragraph": ParagraphChunking(),
 }
-_MARKS: dict[type, frozenset[str] | None] = {type(s): s.marks for s in _ALIASES.values()}
+_MARKS: dict[type, str | None] = {type(each): each.marks for each in _ALIASES.values()}
 _SHORT = 1024  # up to here the whole fragment is split on every delta
 _WINDOW = 64
 
 
 def resolve(chunking: Chunking) -> ChunkingStrategy:
+    """The strategy with this name, or the one given."""
     if not isinstance(chunking, str):
         if isinstance(chunking, type) or not hasattr(chunking, "split"):
             raise TypeError("chunking is a name or a ChunkingStrategy instance")
@@ -106,7 +158,8 @@ class Chunker:
         self._patience = 0  # how many more characters may come before the next full split
         self._false_alarms = 0
         # A subclass may split in other places, so only the built-in strategies' marks count.
-        self._marks = _MARKS.get(type(self.strategy))
+        marks = _MARKS.get(type(self.strategy))
+        self._marks = None if marks is None else _characters(marks)
         self._unmarked = self._marks  # None while a mark is undecided, or the fragment is long
 
     def feed(self, delta: str) -> list[str]:
@@ -143,7 +196,7 @@ class Chunker:
         if "" in chunks:
             chunks = [chunk for chunk in chunks if chunk]
         if not text.startswith(whole := "".join(chunks)):
-            raise ValueError(
+            raise AlteredText(
                 f"{type(self.strategy).__name__}.split altered the text: joined, its chunks must "
                 "begin the text, with every separator kept"
             )

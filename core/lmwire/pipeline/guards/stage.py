@@ -1,4 +1,10 @@
-"""The guards as a stage of the pipeline: text leaves only after it has passed."""
+"""The guards, as one stage of the pipeline: nothing leaves before it has passed.
+
+    patterns → checks of chunks and calls → final checks
+
+Each of these is a stage in its own right, and is left out when no requirement needs it. Patterns
+come first, so that no check is shown text that is forbidden or that should have been redacted.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,16 +12,30 @@ from typing import Any
 from msgspec.structs import replace
 
 from lmwire.limits import Limits
-from lmwire.outputs import RunCheck
-from lmwire.pipeline.accumulator import Accumulator
-from lmwire.pipeline.guards.chunking import Chunking
-from lmwire.pipeline.guards.gate import Gate
-from lmwire.pipeline.guards.requirements import RequirementLike
-from lmwire.pipeline.stage import CHUNKS_PASSED, Fault, Stage, Step
+from lmwire.outputs import RunCheck, Validation
+from lmwire.pipeline.guards.check_stage import CheckStage
+from lmwire.pipeline.guards.chunking import Chunking, resolve
+from lmwire.pipeline.guards.final_stage import FinalStage
+from lmwire.pipeline.guards.patterns.fields import clean_end
+from lmwire.pipeline.guards.patterns.requirements import STATELESS, PatternRequirement, Redact
+from lmwire.pipeline.guards.patterns.rules import Rules
+from lmwire.pipeline.guards.patterns.stage import PatternStage
+from lmwire.pipeline.guards.patterns.strings import mask
+from lmwire.pipeline.guards.requirements import (
+    Content,
+    Requirement,
+    RequirementLike,
+    Result,
+    as_requirement,
+)
+from lmwire.pipeline.guards.verdicts import VerdictLog
+from lmwire.pipeline.stage import Ending, Fault, Stage, Step, run_stage
 from lmwire.vocabulary.events import StreamEndEvent
 
 
 class GuardStage(Stage):
+    """Unlike other stages, it can keep an ending back while it waits for verdicts."""
+
     def __init__(
         self,
         model: str,
@@ -24,71 +44,121 @@ class GuardStage(Stage):
         hold: bool,
         limits: Limits,
     ) -> None:
-        self._gate = Gate(chunking, requirements, hold, limits)
-        self._read = Accumulator(model, limits)
-        self._end: StreamEndEvent | None = None
-        self._cause: BaseException | None = None
-        self._in_final_checks = False
-        self.can_refuse = self._gate.guards  # rather than only cut the text into chunks
+        self.can_refuse = bool(requirements or hold)  # rather than only cut the text into chunks
+        self.wants_data = True
         self.pending: Fault | None = None  # it waits for the verdicts on the text before it
-        self.streaming_failures = self._gate.streaming_failures
-        self.run_check = self._gate.run
-        self.screen = self._gate.redact
+        self._hold = hold
+        own = _own_copies(requirements)
+        patterns = [each for each in own if isinstance(each, PatternRequirement)]
+        others = [each for each in own if type(each) not in STATELESS]
+        self._rules = Rules(patterns) if patterns else None
+        self._log = log = VerdictLog(own, self.screen)
 
-    @property
-    def wants_data(self) -> bool:
-        return not self._gate.outstanding
+        self._checks: CheckStage | None = None
+        has_checks = any(each.has("check") or each.has("check_call") for each in others)
+        if has_checks or chunking is not None or not patterns:
+            strategy = None if chunking is None else resolve(chunking)
+            self._checks = CheckStage(strategy, others, log, self._search, hold, limits)
+        self._patterns = self._pattern_stages(model, limits)
+        finals = [each for each in others if each.has("check_final")]
+        self._final = FinalStage(model, finals, log, limits, hold=hold, reports=bool(own))
+        self._stages: list[Stage] = [*self._patterns, *filter(None, [self._checks]), self._final]
+        self._fed = self._stages if self._final.needs_events else self._stages[:-1]
 
     @property
     def holding(self) -> bool:
-        return self._gate.holding
+        """Whether something that was read has not been released."""
+        if self._final.held or (self._checks is not None and self._checks.holding):
+            return True
+        return any(stage.holding for stage in self._patterns)
 
     @property
-    def final_validations(self) -> list[Any]:
-        return self._gate.final_validations
+    def streaming_failures(self) -> list[Validation]:
+        return self._log.streaming_failures
 
-    def awaits(self, check: RunCheck) -> bool:
-        entry = self._gate.outstanding.get(check.id) if isinstance(check, RunCheck) else None
-        return entry is not None and entry[0] is check
+    @property
+    def final_validations(self) -> list[Validation]:
+        return self._final.validations
 
     def feed(self, events: list[Any]) -> Step:
-        self._read.feed(events)
-        return self._step() if self._gate.feed(events) else ([], None)
+        for stage in self._fed:
+            events, ending = stage.feed(events)
+            if ending is not None:
+                return self._pass_on(events, ending, after=stage)
+        if self._checks is not None and events:
+            self._take_stock()
+        return events, None
 
     def finish(self, end: StreamEndEvent) -> Step:
-        self._end = end if self._gate.may_show(end) else replace(end, provider_data=None)
-        self._gate.close()
-        return self._step()
+        if self.can_refuse and end.unmapped:
+            end = replace(end, provider_data=None)  # it has content that no check has seen
+        return self._pass_on([], end, after=None)
 
     def interrupt(self, fault: Fault) -> Step:
-        self.pending = fault
-        self._gate.interrupt()
-        return self._step()
-
-    def verdict(self, check: RunCheck, result: object) -> Step:
-        if isinstance(result, BaseException):
-            self._cause = self._cause or result
-        self._gate.verdict(check, result)
-        return self._step()
+        return self._pass_on([], fault, after=None)
 
     def abandon(self, fault: Fault) -> Step:
+        """Stop waiting for verdicts. All that has passed has already left."""
         return [], self.pending or fault
 
-    def _step(self) -> Step:
-        gate = self._gate
-        outputs: list[Any] = gate.drain()
-        if gate.failure is not None:
-            cause = self._cause if gate.failure.code == "check_error" else None
-            self.pending = Fault(gate.failure, cause, draft=self._read.snapshot())
-        if gate.may_release_more:
-            return outputs, None
-        if self.pending is not None or self._end is None:
-            return outputs, self.pending
-        if self._in_final_checks:
-            return outputs, self._end
-        self._in_final_checks = True
-        self._read.finish(self._end)
-        assert self._read.response is not None
-        gate.check_finally(self._read.response)
-        last_outputs, ending = self._step()
-        return [*outputs, CHUNKS_PASSED, *last_outputs], ending
+    def awaits(self, check: RunCheck) -> bool:
+        return self._log.awaits(check)
+
+    def run_check(self, check: RunCheck) -> Result:
+        chunk = self._checks.chunk_to_show(check) if self._checks else None
+        return self._log.run(check, chunk)
+
+    def verdict(self, check: RunCheck, result: object) -> Step:
+        if check.response is not None:
+            return self._final.verdict(check, result)
+        assert self._checks is not None
+        return self._pass_on(*self._checks.verdict(check, result), after=self._checks)
+
+    def screen(self, text: str) -> str:
+        """A message, with no match of any pattern in it."""
+        return text if self._rules is None else mask(self._rules, text)
+
+    def screen_end(self, end: StreamEndEvent) -> StreamEndEvent:
+        """The same for the end event of a response that is not whole."""
+        return end if self._rules is None else clean_end(self._rules, end)
+
+    def _pattern_stages(self, model: str, limits: Limits) -> list[PatternStage]:
+        if self._rules is None:
+            return []
+        is_last = self._checks is None
+        requirements = self._rules.requirements
+        forbids = [each for each in requirements if not isinstance(each, Redact)]
+        if len(forbids) in (0, len(requirements)):
+            return [PatternStage(self._rules, model, self._log, limits, is_last)]
+        # A redaction can make a forbidden match, as when it removes what was splitting one.
+        return [
+            PatternStage(self._rules, model, self._log, limits, announce=False),
+            PatternStage(Rules(forbids), model, self._log, limits, is_last),
+        ]
+
+    def _search(self, replacement: str, content: Content) -> str | Fault:
+        if not self._patterns:
+            return replacement
+        return self._patterns[0].search_replacement(replacement, content)
+
+    def _pass_on(self, events: list[Any], ending: Ending | None, after: Stage | None) -> Step:
+        """Take a step through the stages that come `after` one, or through all of them."""
+        first = 0 if after is None else self._stages.index(after) + 1
+        for stage in self._stages[first:]:
+            events, ending = run_stage(stage, events, ending)
+        self._take_stock()
+        if self._hold and isinstance(ending, Fault) and ending.failure.code == "rejected":
+            unreleased = self._checks.unreleased() if self._checks else []
+            ending = replace(ending, draft=ending.draft or self._final.draft(unreleased))
+        return events, ending
+
+    def _take_stock(self) -> None:
+        if self._checks is not None:
+            self.wants_data = self._checks.wants_data
+            if isinstance(self._checks.ending, Fault):
+                self.pending = self._checks.ending
+
+
+def _own_copies(requirements: Sequence[Any]) -> list[Requirement]:
+    """There can be hundreds of plain patterns, and those need no copy."""
+    return [each if type(each) in STATELESS else as_requirement(each) for each in requirements]

@@ -1,0 +1,151 @@
+"""Follows the outlines of any number of patterns at once, at one dictionary lookup a character.
+
+`regex` backtracks, and takes one pattern at a time. So it is asked only about the places where
+this automaton has seen an outline match, which most text never has. The automaton is a DFA whose
+states are made when they are first needed, and all streams with the same patterns share it.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache
+from operator import itemgetter
+
+from lmwire.pipeline.guards.patterns import nfa
+from lmwire.pipeline.guards.patterns.nfa import Node
+from lmwire.pipeline.guards.patterns.pattern import Pattern, compile_regex
+
+_MAX_EDGES = 50_000  # past this the states are forgotten, and made again as needed
+
+# The matches in progress that began at one offset, as the nodes that took their last character.
+Group = frozenset[Node]
+# Given where each group began, and then the current offset, it says where the next ones did.
+Regroup = Callable[[tuple[int, ...]], tuple[int, ...]]
+# A pattern whose outline has matched, and the oldest group that it was in; -1 is a new group.
+Hit = tuple[int, int]
+Edge = tuple["State", Regroup | None, tuple[Hit, ...]]
+
+_NEW: Group = frozenset()  # stands for the matches that begin at the current character
+
+
+class State(dict[str, Edge]):
+    """The groups in progress, oldest first. Look a character up in it to take a step."""
+
+    __slots__ = ("after_word", "automaton", "depth", "groups")
+
+    def __init__(self, automaton: "Automaton", groups: tuple[Group, ...], after_word: bool) -> None:
+        self.automaton = automaton
+        self.groups = groups
+        self.after_word = after_word
+        # No match in progress is longer than this.
+        self.depth = max((node.depth for group in groups for node in group), default=0)
+
+    def __missing__(self, character: str) -> Edge:
+        edge = self[character] = self.automaton.make_edge(self, character)
+        return edge
+
+
+class Automaton:
+    """Get one from `automaton_for`. A rule is a pattern's index among those given."""
+
+    def __init__(self, patterns: tuple[Pattern, ...]) -> None:
+        firsts = [nfa.build(pattern, rule) for rule, pattern in enumerate(patterns)]
+        # The rules whose outline says nothing, so that `regex` must look everywhere.
+        self.blind = [first.rule for first in firsts if _accepts([first])]
+        self.context = max(pattern.context for pattern in patterns)
+        self.looks_around = any(pattern.looks_around for pattern in patterns)
+        self._firsts = [first for first in firsts if first.rule not in self.blind]
+        self._is_word = compile_regex(r"\w").match
+        self._states: dict[tuple[tuple[Group, ...], bool], State] = {}
+        self._steps: dict[tuple[Group, str, bool], tuple[Group, frozenset[int]]] = {}
+        self._choices: dict[tuple[Group, bool], dict[nfa.CharacterTest, list[Node]]] = {}
+        self._last: dict[Node, bool] = {}
+        self._edges = 0
+        self.start = State(self, (), after_word=False)
+
+    def may_match(self, text: str) -> bool:
+        """False if no pattern matches anywhere in a whole text."""
+        state = self.start
+        for character in text:
+            state, _, hits = state[character]
+            if hits:
+                return True
+        return bool(self.blind)
+
+    def make_edge(self, state: State, character: str) -> Edge:
+        """Where `character` leads. A rule that is hit starts afresh, as `regex` takes over."""
+        self._count_edge()
+        is_word = bool(self._is_word(character))
+        sources = [*enumerate(state.groups), (-1, _NEW)]
+        steps = [self._step(group, character, is_word != state.after_word) for _, group in sources]
+        hit_rules = frozenset().union(*(rules for _, rules in steps))
+        hits: dict[int, int] = {}
+        groups: dict[int, Group] = {}
+        seen: set[Node] = set()
+        for (index, _), (nodes, _) in zip(sources, steps, strict=True):
+            if hit_rules:
+                hits = {node.rule: index for node in nodes if node.rule in hit_rules} | hits
+                nodes = frozenset(node for node in nodes if node.rule not in hit_rules)
+            # Where two groups meet at a node, the older one stands for both.
+            if nodes := nodes - seen:
+                groups[index] = nodes
+                seen |= nodes
+        regroup: Regroup | None = None
+        if hits or list(groups) != list(range(len(groups))):
+            regroup = itemgetter(*groups, -1, -1)  # with two or more, it always gives a tuple
+        return self._state(tuple(groups.values()), is_word), regroup, tuple(hits.items())
+
+    def _state(self, groups: tuple[Group, ...], after_word: bool) -> State:
+        state = self._states.get((groups, after_word))
+        if state is None:
+            state = self._states[groups, after_word] = State(self, groups, after_word)
+        return state
+
+    def _step(
+        self, group: Group, character: str, at_boundary: bool
+    ) -> tuple[Group, frozenset[int]]:
+        """The nodes after `group` that take `character`, and the rules that then accept."""
+        step = self._steps.get((group, character, at_boundary))
+        if step is None:
+            nodes: list[Node] = []
+            for test, testing in self._choices_after(group, at_boundary).items():
+                if test.matches(character):
+                    nodes += testing
+            step = frozenset(nodes), frozenset(node.rule for node in nodes if self._is_last(node))
+            self._steps[group, character, at_boundary] = step
+        return step
+
+    def _choices_after(
+        self, group: Group, at_boundary: bool
+    ) -> dict[nfa.CharacterTest, list[Node]]:
+        choices = self._choices.get((group, at_boundary))
+        if choices is None:
+            following = [node.following[0] for node in group] or self._firsts
+            choices = {}
+            for node in nfa.reachable(following, at_boundary):
+                if node.test is not None:
+                    choices.setdefault(node.test, []).append(node)
+            self._choices[group, at_boundary] = choices
+        return choices
+
+    def _is_last(self, node: Node) -> bool:
+        last = self._last.get(node)
+        if last is None:
+            last = self._last[node] = _accepts(node.following)
+        return last
+
+    def _count_edge(self) -> None:
+        self._edges += 1
+        if self._edges > _MAX_EDGES:
+            states, self._states = self._states, {}
+            self._steps, self._choices, self._edges = {}, {}, 0
+            for state in [self.start, *states.values()]:
+                state.clear()
+
+
+def _accepts(nodes: list[Node]) -> bool:
+    return any(node.accepts for node in nfa.reachable(nodes, at_boundary=True))
+
+
+@lru_cache(maxsize=32)
+def automaton_for(patterns: tuple[Pattern, ...]) -> Automaton:
+    """The automaton that all streams with these patterns share."""
+    return Automaton(patterns)

@@ -1,0 +1,279 @@
+"""The stage that applies `Forbid` and `Redact`. It asks for no check and waits for no verdict."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from lmwire.errors import Failure
+from lmwire.jsontext.text import json_text
+from lmwire.limits import Limits
+from lmwire.pipeline.guards.calls import CallBuffer, HeldCall
+from lmwire.pipeline.guards.patterns import fields
+from lmwire.pipeline.guards.patterns.channel import ChannelSearch
+from lmwire.pipeline.guards.patterns.requirements import PatternRequirement
+from lmwire.pipeline.guards.patterns.rules import (
+    Forbidden,
+    HoldsTooMuch,
+    PatternError,
+    Rules,
+    TooSlow,
+)
+from lmwire.pipeline.guards.patterns.scanner import Scanner
+from lmwire.pipeline.guards.patterns.strings import rewrite, rewrite_arguments
+from lmwire.pipeline.guards.releaser import Releaser, without_logprobs
+from lmwire.pipeline.guards.requirements import EVERYTHING, Content, Verdict
+from lmwire.pipeline.guards.state import repeats_thinking
+from lmwire.pipeline.guards.verdicts import VerdictLog
+from lmwire.pipeline.stage import Fault, Stage, Step
+from lmwire.vocabulary.events import (
+    Delta,
+    StreamDeltaEvent,
+    StreamEndEvent,
+    StreamStartEvent,
+    TextDelta,
+    ThinkingDelta,
+)
+
+_ASIDE = 32  # how much text may come in the midst of one part's thinking
+_SUBJECTS = {"text": "the answer", "thinking": "the thinking", "tool_calls": "a tool call"}
+
+
+class PatternStage(Stage):
+    """With `announce`, it is the last stage to hold text, and so emits the ChunkEvents."""
+
+    def __init__(
+        self, rules: Rules, model: str, log: VerdictLog, limits: Limits, announce: bool
+    ) -> None:
+        self._all_rules = rules
+        self._rules = _by_content(rules)
+        self._model = model
+        self._log = log
+        self._limits = limits
+        self._releaser = releaser = Releaser(announce)
+        self._searches: dict[Content, ChannelSearch] = {}
+        self._calls = CallBuffer(limits)
+        self._content: Content = "text"  # that is being searched, for a rejection to name
+        self._thinking_slot: int | None = None  # while that thinking may go on
+        self._aside = 0
+        # While the last delta was plain: its scanner, channel, type and slot, for the fast path.
+        self._scanner: Scanner | None = None
+        self._channel = releaser.text
+        self._last: tuple[Any, int] = TextDelta, 0
+
+    @property
+    def holding(self) -> bool:
+        return self._releaser.holding or bool(self._calls.held)
+
+    def feed(self, events: list[Any]) -> Step:
+        # The fast path, for one more delta of the same part. It only skips work.
+        scanner = self._scanner
+        if scanner is None or len(events) != 1 or type(event := events[0]) is not StreamDeltaEvent:
+            return self._step(self._add_all, events)
+        delta: Any = event.delta
+        kind, slot = self._last
+        if type(delta) is not kind or delta.part_index != slot or not delta.text:
+            return self._step(self._add_all, events)
+        if kind is TextDelta and (delta.logprobs or delta.refusal or not delta.logprobs_complete):
+            return self._step(self._add_all, events)
+        try:
+            passed = scanner.feed(delta.text)
+        except PatternError as error:
+            return self._refuse(error)
+        if not scanner.matches and scanner.length - passed <= self._limits.held_chars:
+            outputs = self._releaser.forward(event, self._channel, passed)
+            if outputs is not None:
+                return outputs, None
+        return self._step(self._releaser.add, event)
+
+    def finish(self, end: StreamEndEvent) -> Step:
+        outputs, fault = self._step(self._finish_all, None)
+        if fault is not None:
+            return outputs, fault
+        late = self._releaser.late_logprobs()
+        if late and "text" in self._rules and not fields.spell_nothing(self._rules["text"], late):
+            late = without_logprobs(late)
+        if self._releaser.rewritten_slots:  # the provider's last frame may repeat the original
+            end = replace(end, provider_data=None)
+        return [*outputs, *map(StreamDeltaEvent, late)], fields.clean_end(self._all_rules, end)
+
+    def interrupt(self, fault: Fault) -> Step:
+        """What is clean whatever would have followed still leaves."""
+        outputs, own_fault = self._step(self._catch_up, None)
+        return outputs, own_fault or fault
+
+    def search_replacement(self, text: str, content: Content) -> str | Fault:
+        """Apply the patterns to the text that a check has put in the place of a chunk."""
+        if content not in self._rules:
+            return text
+        self._content = content
+        try:
+            if content == "tool_calls":
+                return rewrite_arguments(self._rules[content], text)
+            return rewrite(self._rules[content], text)
+        except PatternError as error:
+            return self._fault(error)
+        except ValueError:
+            return text  # it is not JSON, so it will be refused
+
+    def _step(self, action: Callable[[Any], None], argument: Any) -> Step:
+        """Do something, act on what the searches then know, and release what has passed."""
+        try:
+            action(argument)
+            self._update()
+        except PatternError as error:
+            return self._refuse(error)
+        if self._scanner is not None:
+            self._scanner = self._searches[self._content_of_last()].only_scanner()
+        return self._log.take_outputs() + self._releaser.release(), None
+
+    def _refuse(self, error: PatternError) -> Step:
+        fault = self._fault(error)
+        return self._log.take_outputs() + self._releaser.release(), fault
+
+    def _update(self) -> None:
+        for content, search in self._searches.items():
+            self._content = content
+            search.update()
+
+    def _add_all(self, events: list[Any]) -> None:
+        for event in events:
+            if type(event) is StreamDeltaEvent:
+                self._add(event)
+            elif type(event) is StreamStartEvent:
+                self._log.outputs.append(fields.clean_start(self._all_rules, event, self._model))
+            else:
+                self._log.outputs.append(event)
+
+    def _add(self, event: StreamDeltaEvent) -> None:
+        delta = event.delta
+        if self._thinking_slot is not None and type(delta) is not ThinkingDelta:
+            self._end_thinking(delta)
+        if type(delta) is TextDelta or type(delta) is ThinkingDelta:
+            self._add_text(event, delta)
+            return
+        self._scanner = None
+        self._update()  # so that what came before is released even if this is rejected
+        if delta.type != "tool_call":
+            if (cleaned := self._clean(delta)) is None:
+                return
+            event = StreamDeltaEvent(cleaned)
+        elif delta.name and "tool_calls" in self._rules:
+            self._content = "tool_calls"
+            rewrite(self._rules["tool_calls"], delta.name)  # a forbidden name need not wait
+        if "tool_calls" not in self._rules or not self._calls.take(event):
+            self._releaser.add(event)
+        self._pass_calls(answer_is_whole=False)
+
+    def _add_text(self, event: StreamDeltaEvent, delta: TextDelta | ThinkingDelta) -> None:
+        self._last, self._scanner = (type(delta), delta.part_index), None
+        content = self._content = self._content_of_last()
+        refusal = False
+        if isinstance(delta, ThinkingDelta):
+            self._channel = self._releaser.thinking
+            self._thinking_slot, self._aside = delta.part_index, 0
+        else:
+            self._channel, refusal = self._releaser.text, delta.refusal
+            if delta.logprobs and content in self._rules:
+                event = StreamDeltaEvent(fields.clean_logprobs(self._rules[content], delta))
+        if content in self._rules and delta.text:
+            search = self._searches.get(content) or self._begin_search(content)
+            search.feed(delta.text, (delta.part_index, refusal))
+            if not refusal and (content == "thinking" or self._thinking_slot is None):
+                self._scanner = search.only_scanner()
+        self._releaser.add(event)
+
+    def _begin_search(self, content: Content) -> ChannelSearch:
+        search = ChannelSearch(self._rules[content], self._channel, self._limits.held_chars)
+        self._channel.guards.append(search)
+        self._searches[content] = search
+        return search
+
+    def _content_of_last(self) -> Content:
+        return "text" if self._last[0] is TextDelta else "thinking"
+
+    def _end_thinking(self, delta: Delta) -> None:
+        # Once another part has begun, the thinking's last word must not hold it up. Where the
+        # two share a slot, as on Chat, only the length of the text shows that it has.
+        if delta.type == "text":
+            self._aside += len(delta.text)
+        if delta.part_index not in (None, self._thinking_slot) or self._aside > _ASIDE:
+            self._thinking_slot = None
+            if "thinking" in self._searches:
+                self._searches["thinking"].assume_end()
+
+    def _clean(self, delta: Delta) -> Delta | None:
+        """What may leave of a citation, of media or of state. Any other kind is withheld."""
+        self._content = "text"
+        if delta.type == "continuation":
+            rules = self._rules.get("thinking") if repeats_thinking(delta) else self._all_rules
+            return fields.clean_state(rules, delta) if rules else delta
+        rules = self._rules.get("text")
+        if delta.type == "citation":
+            return fields.clean_citation(rules, delta) if rules else delta
+        if delta.type == "image" or delta.type == "audio":
+            return fields.clean_media(rules, delta) if rules else delta
+        return None
+
+    def _pass_calls(self, answer_is_whole: bool) -> None:
+        while call := self._calls.first(answer_is_whole):
+            self._search_call(call)
+            for event in self._calls.pop(call):
+                self._releaser.add(event)
+
+    def _search_call(self, call: HeldCall) -> None:
+        self._content = "tool_calls"
+        rules = self._rules["tool_calls"]
+        sent = arguments = "".join(call.arguments.pieces)
+        if call.arguments.is_object() is False:  # encoded twice: search it as the tool gets it
+            sent, arguments = "", json_text(call.input())
+        arguments = rewrite_arguments(rules, arguments)
+        id, name = fields.if_clean(rules, call.id), call.name and rewrite(rules, call.name)
+        if (arguments, name) != (sent, call.name):
+            self._releaser.rewritten_slots.add(call.slot)
+        elif all(_is_named(event.delta, id, name) for event in call.events):
+            return
+        call.id, call.name = id, name
+        call.rewrite(arguments)
+
+    def _finish_all(self, _: None) -> None:
+        self._scanner = None
+        for content, search in self._searches.items():
+            self._content = content
+            search.finish()
+        self._searches = {}
+        self._pass_calls(answer_is_whole=True)
+
+    def _catch_up(self, _: None) -> None:
+        for search in self._searches.values():
+            search.catch_up()
+
+    def _fault(self, error: PatternError) -> Fault:
+        name = self._log.name(error.requirement)
+        if isinstance(error, Forbidden):
+            verdict = Verdict(False, f"{_SUBJECTS[self._content]} matches a forbidden pattern")
+            return self._log.reject(name, verdict, self._releaser.text.length)
+        if isinstance(error, HoldsTooMuch):
+            failure = self._limits.exceeded(
+                "held_chars", f"the text that {name} holds back"
+            ).failure
+            return Fault(replace(failure, requirement=name))
+        if isinstance(error, TooSlow):
+            message = f"the pattern of {name} backtracks too much on this text; bound its repeats"
+            return Fault(Failure("limit", message, rule="LW-9", requirement=name))
+        cause = error.__cause__
+        return self._log.broken(name, f"its replacement raised {type(cause).__name__}", cause)
+
+
+def _by_content(rules: Rules) -> dict[Content, Rules]:
+    """The rules for each kind of content that has any."""
+    requirements: Sequence[PatternRequirement] = rules.requirements
+    if {each.searches for each in requirements} == {EVERYTHING}:
+        return dict.fromkeys(EVERYTHING, rules)
+    found = {kind: [each for each in requirements if kind in each.searches] for kind in EVERYTHING}
+    return {kind: Rules(some) for kind, some in found.items() if some}
+
+
+def _is_named(delta: Delta, id: str | None, name: str | None) -> bool:
+    """Whether a call's event carries no id or name but the ones that were searched."""
+    return delta.type != "tool_call" or (delta.id in (None, id) and delta.name in (None, name))

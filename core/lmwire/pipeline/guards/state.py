@@ -1,0 +1,54 @@
+"""What guards need to know of continuation state: what is opaque, and what vouches for text."""
+
+import re
+from collections.abc import Container
+
+from msgspec.structs import replace
+
+from lmwire.vocabulary.events import ContinuationDelta
+
+_BASE64 = re.compile(r"[A-Za-z0-9+/=_-]*")
+# The keys of signatures, encrypted reasoning and media bytes.
+_OPAQUE_KEY = re.compile(r"(?i).*(?:signature|encrypted|redacted).*|data|value|result|bytes")
+# OpenAI looks its items up by these, and a run of their digits can look like a phone number.
+_ITEM_ID = re.compile(r"(?:rs|msg|ws|fs|ci|ig|mcp[lr]?|cntr)_[0-9a-f]{32,}")
+_SHORTEST_BLOB = 200
+
+
+def is_base64(text: str) -> bool:
+    return _BASE64.fullmatch(text) is not None
+
+
+def is_opaque(key: str, value: str, from_tool: bool) -> bool:
+    """Whether a string means nothing to a reader, so that there is no point in searching it.
+
+    A tool's input or output can use any key for anything, so there it must also be long.
+    """
+    if key.endswith("id"):
+        return _ITEM_ID.fullmatch(value) is not None
+    if from_tool and len(value) < _SHORTEST_BLOB:
+        return False
+    return _OPAQUE_KEY.fullmatch(key) is not None and is_base64(value)
+
+
+def repeats_thinking(state: ContinuationDelta) -> bool:
+    """Whether the state holds a copy of the answer's thinking."""
+    return state.kind == "reasoning_details"
+
+
+def without_thinking(state: ContinuationDelta) -> ContinuationDelta | None:
+    """What is left of a state that `repeats_thinking` without that copy and its signatures."""
+    entries = state.data.get("details", ())
+    kept = [entry for entry in entries if not (entry.get("text") or entry.get("summary"))]
+    return replace(state, data={"details": kept}) if kept else None
+
+
+def without_signatures(
+    state: ContinuationDelta, rewritten_slots: Container[int], thinking_rewritten: bool
+) -> ContinuationDelta | None:
+    """Drops what vouches for text that has changed. A provider would refuse the two together."""
+    if repeats_thinking(state):
+        return without_thinking(state) if thinking_rewritten else state
+    if state.kind.endswith("signature") and state.part_index in rewritten_slots:
+        return None
+    return state
