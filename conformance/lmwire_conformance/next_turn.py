@@ -103,7 +103,9 @@ def _next_request(case: Case, answer: Json) -> Json:
     names = dict.fromkeys(call["name"] for call in calls)
     tools = [{"type": "function", "name": name, "parameters": {"type": "object"}} for name in names]
     messages = [*case.request["messages"], answer["response"]["message"], reply]
-    return request(case.request["model"], messages=messages, tools=tools)
+    # A router may have served another model than was asked for, and the state is that one's.
+    model = answer["response"].get("model") or case.request["model"]
+    return request(model, messages=messages, tools=tools)
 
 
 def _text(text: str) -> Json:
@@ -130,8 +132,12 @@ def _content(answer: Json) -> Iterator[tuple[str, str]]:
 
 
 def _state(message: Json) -> Iterator[tuple[str, str]]:
+    # Reasoning that led to an image can go back only with the image's item, which is not kept.
+    has_image = any(part["type"] == "image" for part in message["parts"])
     for holder in (message, *message["parts"]):
         for state in holder.get("continuation", ()):
+            if state["kind"] == "origin" or (has_image and state["kind"] == "reasoning_item"):
+                continue
             for text in _strings(state.get("data")):
                 if not _DATE.match(text):
                     yield text, f"the state {state['kind']!r}"

@@ -23,6 +23,7 @@ SEARCH = [*TOOLS, BuiltinTool("web_search")]
 SCHEMA = {"type": "json_schema", "schema": {"type": "object", "additionalProperties": False}}
 OFF, HIGH = Reasoning("off"), Reasoning("high")
 CALL = Message.assistant(ToolCallPart("1", "a", {}))
+DONE = Message.tool("1", "done")
 IMAGE = ImagePart(data="AAAA")
 OWN = "additionalModelRequestFields"
 THINKING = "generationConfig.thinkingConfig.thinking"
@@ -94,7 +95,7 @@ SENT = [
     ("gemini gemini-3-pro", {"tools": SEARCH},
      "toolConfig.includeServerSideToolInvocations", True, None),
     ("gemini", {"tools": SEARCH, "tool_choice": ToolChoice("none")}, "tools", None, "client_side"),
-    ("gemini", {"cache": CacheConfig(resource="x", prefix_until_index=0), "messages": [CALL, HI]},
+    ("gemini", {"cache": CacheConfig(resource="x", prefix_until_index=1), "messages": [HI, HI, HI]},
      "contents.0.role", "user", "dropped"),
     ("vertex", {"store": False}, "store", None, "satisfied"),
     ("openai", {"stop": "x"}, "stop", None, "client_side"),
@@ -110,7 +111,7 @@ SENT = [
     ("mistral", {}, "stream_options", None, None),
     ("mistral", {"reasoning": Reasoning("minimal")}, "reasoning_effort", "high", "clamped"),
     ("deepseek", {"reasoning": OFF}, "thinking.type", "disabled", None),
-    ("deepseek", {"messages": [HI, CALL]}, "messages.2.reasoning_content", "", None),
+    ("deepseek", {"messages": [HI, CALL, DONE]}, "messages.2.reasoning_content", "", None),
     ("openrouter", {"reasoning": OFF}, "reasoning.enabled", False, None),
     ("groq", {"reasoning": Reasoning("low", summary="auto")}, "reasoning_format", "parsed", None),
     ("groq", {"tools": SEARCH}, "tools.2.type", "browser_search", None),
@@ -164,9 +165,9 @@ REFUSED = [
     ("ollama", {"messages": [Message.user(ImagePart(url="http://a"))]}, "messages[*].parts[image]"),
     ("bedrock", {"messages": [Message.user(ImagePart(url="ftp://a"))]}, "messages[*].parts[image]"),
     ("anthropic", {"messages": [Message.user(AudioPart(data="AAAA"))]}, "messages[*].parts[audio]"),
-    ("openai_chat", {"messages": [CALL, Message.tool("1", IMAGE)]},
-     "messages[*].tool_result.content[image]"),
-    ("gemini", {"messages": [Message.tool("9", "x")]}, "messages[*].tool_result[9].name"),
+    ("groq", {"messages": [CALL, Message.tool("1", AudioPart(data="AAAA"))]},
+     "messages[*].tool_result.content[audio]"),
+    ("gemini", {"messages": [Message.tool("9", "x")]}, "messages[*].tool_result[9]"),
     ("gemini", {"system": [IMAGE]}, "system[image]"),
     ("gemini ../files", {}, "model"),
     ("openai", {"messages": [Message.assistant("")]}, "messages"),

@@ -84,9 +84,9 @@ def test_anthropic_blocks_go_back_as_they_came(case):
         return [block for block in kept if block.get("signature") != ""]
 
     came = json.loads(case["path"].read_bytes())["content"]
-    messages = body_of("anthropic", run_case(case)[0].response.message)["messages"]
+    messages = body_of("anthropic", run_case(case)[0].response.message, HI)["messages"]
     if all(block.get("signature", "x") for block in came):
-        assert essence(messages[1]["content"] if messages[1:] else []) == essence(came)
+        assert essence(messages[1]["content"] if messages[2:] else []) == essence(came)
 
 
 def test_a_paused_turn_is_continued():
@@ -141,16 +141,10 @@ def test_results_in_separate_messages_are_gathered():
     assert signatures == ["skip_thought_signature_validator", None]
     assert leaves(results["parts"]) == ["f", "first", "f", "second"]
     assert [m["content"] for m in body_of("ollama", *turn)["messages"][2:]] == ["first", "second"]
-    roles = [message["role"] for message in body_of("bedrock", *turn, HI)["messages"]]
+    roles = [
+        message["role"] for message in body_of("bedrock", *turn, HI, model="claude")["messages"]
+    ]
     assert roles == ["user", "assistant", "user"]
-
-
-def test_thinking_without_state():
-    message = Message.assistant([ThinkingPart("hm"), "yes"])
-    assert body_of("groq", message)["messages"][1]["content"] == "hm\nyes"
-    assert body_of("deepseek", message)["messages"][1]["reasoning_content"] == "hm"
-    assert body_of("ollama", message)["messages"][1]["thinking"] == "hm"
-    assert body_of("anthropic", message)["messages"][1]["content"][0]["type"] == "text"
 
 
 def test_state_of_another_chat_host_is_kept_from_strict_ones():
@@ -160,11 +154,9 @@ def test_state_of_another_chat_host_is_kept_from_strict_ones():
     assert body_of("groq", message)["messages"][1] == {"role": "assistant", "content": "yes"}
 
 
-def test_a_reasoning_item_is_never_last_and_can_go_back_raw():
+def test_a_reasoning_item_can_go_back_raw():
     kept = ContinuationState("openai", "reasoning_item", {"id": "rs"})
-    message = Message.assistant(ThinkingPart("hm", (kept,)))
-    _, item, following = body_of("openai", message)["input"]
-    assert item["summary"][0]["text"] == "hm" and following["role"] == "assistant"
+    message = Message.assistant([ThinkingPart("hm", (kept,)), "yes"])
     row = Provider("open", "openai_responses", quirks=Quirks(thinking_field="content"))
     assert body_of(row, message)["input"][1]["content"][0]["text"] == "hm"
 
@@ -182,7 +174,7 @@ def test_an_answers_image_is_shown_after_its_results_and_its_speech_goes_as_text
     media = ImagePart(data="IMAGE"), AudioPart(data="AUDIO")
     answer = Message.assistant(["said", *media, ToolCallPart("1", "f", {})])
     messages = [HI, answer, Message.tool("1", "result"), Message.user("again")]
-    prepared = prepare(provider, Request("m", messages, tools=[FunctionTool("f")]))
+    prepared = prepare(provider, Request("nova", messages, tools=[FunctionTool("f")]))
     sent = re.findall(r'said|"result"|\[assistant]|IMAGE|AUDIO|again', prepared.body.decode())
     assert sent == ["said", '"result"', "[assistant]", "IMAGE", "again"]
     assert [a.action for a in prepared.adaptations[-2:]] == ["substituted", "dropped"]

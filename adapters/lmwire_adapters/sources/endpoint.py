@@ -6,6 +6,8 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from urllib.parse import SplitResult, parse_qsl
 
+from msgspec.structs import replace
+
 from lmwire import AuthError, NotConfiguredError, PreparedRequest, Provider, get_provider
 from lmwire_adapters.sources.compression import ACCEPT_ENCODING
 from lmwire_adapters.sources.environment import (
@@ -47,6 +49,9 @@ class HttpSource:
         self._keys_in_use: dict[object, str] = {}
         self._last_keys: deque[str] = deque(maxlen=8)
         self.address = _origin(self._base)[1:]
+        # For `prepare`, which on Vertex needs the project that the address names.
+        plain_url = f"{self._base.scheme}://{self._base.hostname}{self._base.path}"
+        self.resolved_provider = replace(self.provider, base_url=plain_url)
 
     def __repr__(self) -> str:
         host, port = self.address

@@ -61,13 +61,14 @@ def prepare_for(
     if own := getattr(source, "prepare", None):
         prepared: PreparedRequest = own(request, stream)
         return prepared
+    provider = getattr(source, "resolved_provider", source.provider)
     try:
-        return prepare(source.provider, request, stream=stream)
+        return prepare(provider, request, stream=stream)
     except UnsupportedFeatureError:
         # The core refuses media given by path, since it reads no files.
         if (inlined := replace_paths(request, _read_file)) is request:
             raise
-    return prepare(source.provider, inlined, stream=stream)
+    return prepare(provider, inlined, stream=stream)
 
 
 def open_within(source: SyncSource, prepared: PreparedRequest, seconds: float | None) -> Opening:

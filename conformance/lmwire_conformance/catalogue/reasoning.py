@@ -28,8 +28,6 @@ def _thinks(**config: Any) -> Any:
 def reasoning_off() -> Cases:
     off = {"reasoning": {"effort": "off"}}
     bodies = {
-        RESPONSES: at("reasoning.effort", "none"),
-        CHAT: {"reasoning_effort": "none"},
         "groq": {"reasoning_effort": "none"},
         "vllm": {"reasoning_effort": "none"},
         "openrouter": at("reasoning.enabled", False),
@@ -38,6 +36,8 @@ def reasoning_off() -> Cases:
         ANTHROPIC: {"thinking": None},
     }
     yield from sends("MAP-5", "off", bodies, config=off)
+    own = {RESPONSES: at("reasoning.effort", "none"), CHAT: {"reasoning_effort": "none"}}
+    yield from sends("MAP-5", "off", own, model="gpt-5.2", config=off)  # GPT-5 cannot stop
     visible = {"adaptations": holding("config.reasoning")}
     yield built("MAP-5", "no-switch", GEMINI, visible, model="gemini-3-flash-preview", config=off)
     yield built("MAP-5", "no-switch-xai", "xai", visible, model="grok-4", config=off)
@@ -88,14 +88,16 @@ def replayed_thinking() -> Cases:
             ANTHROPIC,
             [thought, CALL_PART],
             "messages",
-            {"content": [{"type": "text"}, {}]},
+            {"content": one_of([{"type": "text"}, {}], [{"type": "tool_use"}])},
         ),
         ("signed-call", GEMINI, [call], "contents", at("parts.0.thoughtSignature", "sig==")),
     ]
     for name, dialect, answer, key, sent in rows:
         body = {dialect: {key: [{}, sent, {}]}}
         yield from sends("MAP-7", f"replay-{name}", body, messages=history(answer), tools=[TOOL])
-    body = {RESPONSES: {"input": [{}, {"type": "reasoning", **item, "summary": []}, {}, {}]}}
+    # The call has no item id, and OpenAI takes the reasoning's id only together with that one.
+    sent = {"type": "reasoning", **item, "id": one_of("rs_1", None), "summary": []}
+    body = {RESPONSES: {"input": [{}, sent, {}, {}]}}
     yield from sends("MAP-7", "replay-item", body, messages=history([hidden, CALL_PART]))
 
 

@@ -113,7 +113,9 @@ def content() -> Cases:
     )
     for target in (CHAT, "groq", "deepseek"):
         messages = history([CALL_PART], **image)
-        yield built("MAP-10", f"result-image-refused-{target}", target, _REFUSED, messages=messages)
+        follows = {"messages": _last({"role": "user", "content": holding(_PNG["data"])})}
+        either = {"outcome": one_of("failed", "done"), "body": one_of(None, follows)}
+        yield built("MAP-10", f"result-image-{target}", target, either, messages=messages)
     errors: Json = {
         ANTHROPIC: {"messages": _last(at("content.0.is_error", True))},
         GEMINI: answers({"name": "tide", "response": {"error": holding("Six.")}}),

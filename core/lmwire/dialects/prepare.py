@@ -49,6 +49,8 @@ def prepare(provider: str | Provider, request: Request, *, stream: bool = True) 
         body = msgspec.json.encode(_extended(draft.body, extensions))
     except UnicodeEncodeError:
         draft.refuse("request", "its text has a lone surrogate, which UTF-8 cannot carry")
+    except RecursionError:
+        draft.refuse("request", "a schema or a value in it is nested too deeply")
     for setting, value in draft.untaken.items():
         _settle(draft, setting, value)
     headers = draft.headers | {name.lower(): value for name, value in row.headers.items()}

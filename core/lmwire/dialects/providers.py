@@ -24,6 +24,24 @@ _TOGETHER = Quirks(
     thinking_field="reasoning_content",
     takes_state=False,
 )
+_GROQ = Quirks(
+    fields=_lacks("store", "logprobs"),
+    efforts=("off", *_LOW_TO_HIGH),
+    builtin_tools={"web_search": "browser_search", "code_execution": "code_interpreter"},
+    reasoning="parsed",
+    thinking_field="reasoning",
+    takes_state=False,
+)
+_VERTEX_TOKENS = ("GOOGLE_OAUTH_ACCESS_TOKEN", "CLOUDSDK_AUTH_ACCESS_TOKEN")
+_VERTEX_HOSTS = {
+    "global-aiplatform.googleapis.com": "aiplatform.googleapis.com",
+    "us-aiplatform.googleapis.com": "aiplatform.us.rep.googleapis.com",
+    "eu-aiplatform.googleapis.com": "aiplatform.eu.rep.googleapis.com",
+}
+_CLAUDE_REGION = "{CLOUD_ML_REGION|GOOGLE_CLOUD_LOCATION:global}"
+_CLAUDE_LOCATION = (
+    f"/projects/{{ANTHROPIC_VERTEX_PROJECT_ID|GOOGLE_CLOUD_PROJECT}}/locations/{_CLAUDE_REGION}"
+)
 _OPENAI = Provider(
     "openai",
     "openai_responses",
@@ -67,7 +85,7 @@ _ROWS = (
         "gemini",
         "gemini",
         "https://generativelanguage.googleapis.com",
-        ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+        ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
         "x-goog-api-key",
         "gcp.gemini",
         variables=Variables(base_url="{GOOGLE_GEMINI_BASE_URL}"),
@@ -77,18 +95,24 @@ _ROWS = (
         "gemini",
         "https://{GOOGLE_CLOUD_LOCATION:global}-aiplatform.googleapis.com/v1beta1"
         "/projects/{GOOGLE_CLOUD_PROJECT}/locations/{GOOGLE_CLOUD_LOCATION:global}",
-        ("GOOGLE_OAUTH_ACCESS_TOKEN", "CLOUDSDK_AUTH_ACCESS_TOKEN"),
+        _VERTEX_TOKENS,
         trace_name="gcp.vertex_ai",
         quirks=Quirks(publisher="google", fields=_lacks("store", "service_tier")),
-        hosts={
-            "global-aiplatform.googleapis.com": "aiplatform.googleapis.com",
-            "us-aiplatform.googleapis.com": "aiplatform.us.rep.googleapis.com",
-            "eu-aiplatform.googleapis.com": "aiplatform.eu.rep.googleapis.com",
-        },
+        hosts=_VERTEX_HOSTS,
         variables=Variables(
             base_url="{GOOGLE_VERTEX_BASE_URL}/v1beta1"
             "/projects/{GOOGLE_CLOUD_PROJECT}/locations/{GOOGLE_CLOUD_LOCATION:global}"
         ),
+    ),
+    Provider(
+        "vertex_anthropic",
+        "anthropic",
+        f"https://{_CLAUDE_REGION}-aiplatform.googleapis.com/v1{_CLAUDE_LOCATION}",
+        _VERTEX_TOKENS,
+        trace_name="gcp.vertex_ai",
+        quirks=Quirks(publisher="anthropic", fields=_lacks("service_tier")),
+        hosts=_VERTEX_HOSTS,
+        variables=Variables(base_url="{ANTHROPIC_VERTEX_BASE_URL}" + _CLAUDE_LOCATION),
     ),
     Provider(
         "bedrock",
@@ -102,7 +126,6 @@ _ROWS = (
         "ollama",
         "ollama",
         "http://localhost:11434",
-        model_quirks={"gpt-oss": Quirks(efforts=_LOW_TO_HIGH)},
         variables=Variables(base_url="{OLLAMA_HOST}", tokens=("OLLAMA_API_KEY",)),
     ),
     Provider(
@@ -113,12 +136,9 @@ _ROWS = (
         variables=Variables(
             base_url="{GROQ_BASE_URL}/openai/v1", header_lines="GROQ_CUSTOM_HEADERS"
         ),
-        quirks=Quirks(
-            fields=_lacks("store", "logprobs"),
-            efforts=("off", *_LOW_TO_HIGH),
-            builtin_tools={"web_search": "browser_search", "code_execution": "code_interpreter"},
-            reasoning="parsed",
-            takes_state=False,
+        quirks=_GROQ,
+        model_quirks=dict.fromkeys(
+            ("qwen/qwen3-", "qwen/qwen3.6"), replace(_GROQ, efforts=("off",))
         ),
     ),
     Provider(
@@ -135,6 +155,7 @@ _ROWS = (
             reasoning="switch",
             thinking_field="reasoning_content",
             needs_thinking=True,
+            thinking_with_forced_tool=False,
             takes_state=False,
         ),
     ),
@@ -146,7 +167,8 @@ _ROWS = (
         trace_name="x_ai",
         quirks=Quirks(
             fields=_lacks("logprobs"),
-            efforts=(*_LOW_TO_HIGH, "xhigh"),
+            family="grok",
+            thinking_field="reasoning_content",
             format_with_forced_tool=False,
             result_media=("image",),
             takes_state=False,
@@ -165,6 +187,10 @@ _ROWS = (
             },
             efforts=("off", "high"),
             call_id="[a-zA-Z0-9]{9}",
+            family="mistral",
+            thinking_field="content",
+            media=_OPENAI_CHAT.media,
+            style="mistral",
             stream_usage=False,  # it always sends usage, and rejects fields that it does not know
             takes_state=False,
         ),
@@ -179,7 +205,8 @@ _ROWS = (
             cache_hints=True,
             builtin_tools={"web_search": "openrouter:web_search"},
             reasoning="object",
-            media=_OPENAI_CHAT.media,
+            thinking_field="reasoning",
+            media=(*_OPENAI_CHAT.media, "video"),
         ),
     ),
     Provider(
@@ -192,7 +219,7 @@ _ROWS = (
         ),
         quirks=_TOGETHER,
         model_quirks={
-            "openai/gpt-oss": replace(_TOGETHER, efforts=_LOW_TO_HIGH, tool_choice="nothing"),
+            "openai/gpt-oss": replace(_TOGETHER, tool_choice="nothing"),
             "zai-org/GLM-5.3": replace(_TOGETHER, efforts=(*_LOW_TO_HIGH, "xhigh", "max")),
         },
     ),
@@ -200,7 +227,9 @@ _ROWS = (
         "vllm",
         "openai_chat",
         "http://localhost:8000/v1",
-        quirks=Quirks(fields=_SELF_HOSTED, media=("image", "audio")),
+        quirks=Quirks(
+            fields=_SELF_HOSTED, thinking_field="reasoning", media=("image", "audio", "video")
+        ),
     ),
     Provider(
         "llama_cpp",
@@ -212,6 +241,7 @@ _ROWS = (
             thinking_field="reasoning_content",
             reasoning="template",
             media=("image", "audio"),
+            result_media=("image",),
         ),
     ),
     Provider(
@@ -221,11 +251,13 @@ _ROWS = (
         quirks=Quirks(
             fields={**_SELF_HOSTED, **_lacks("reasoning.effort", "tool_choice.parallel")},
             tool_choice="mode",
+            thinking_field="reasoning_content",
         ),
     ),
 )
 _PROVIDERS = {row.name: row for row in _ROWS}
 _ALIASES = {
+    "anthropic_vertex": "vertex_anthropic",
     "azure_openai": "azure",
     "llama.cpp": "llama_cpp",
     "llamacpp": "llama_cpp",
@@ -242,6 +274,7 @@ def register_provider(provider: Provider) -> None:
 
 
 def provider_names() -> list[str]:
+    """The names of all providers and dialects, in order."""
     return sorted({*_PROVIDERS, *dialect_names()})
 
 

@@ -10,8 +10,9 @@ from lmwire.kit.framing.sse import SseFramer
 from lmwire.kit.reading.reader import Reader
 from lmwire.kit.reading.usage import checked_usage
 from lmwire.kit.requests.draft import Draft
-from lmwire.kit.requests.history import Accepts, Result, Turn, read_turns, system_text
+from lmwire.kit.requests.history import read_turns, system_text
 from lmwire.kit.requests.tools import declare, offer_tools
+from lmwire.kit.requests.turns import Accepts, Result, Turn
 from lmwire.kit.writing.blocks import Block
 from lmwire.kit.writing.format import StreamFormat
 

@@ -17,18 +17,21 @@ class Quirks(Struct, frozen=True, kw_only=True):
     tool_choice: ChoiceLevel | None = None
     builtin_tools: Mapping[str, str] = {}  # canonical name: the wire's type
     call_id: str | None = None  # a pattern that call ids must match
+    family: str | None = None  # to assume for a model whose name says nothing, such as "grok"
     takes_state: bool = True  # False: it rejects state from other hosts of its dialect
-    thinking_field: str | None = None  # where the OpenAI dialects put earlier reasoning text
+    thinking_field: str | None = None  # the field for earlier thinking, or "content" for a block
     # Chat Completions
     stream_usage: bool = True
     cache_hints: bool = False  # OpenAI's key, retention and marks
     json_schema: bool = True
     format_with_forced_tool: bool = True
+    thinking_with_forced_tool: bool = True
     reasoning: Literal["effort", "object", "switch", "parsed", "template"] = "effort"
     needs_thinking: bool = False  # `thinking_field` must be there even when empty
     media: tuple[str, ...] = ("image",)
     result_media: tuple[str, ...] = ()
-    # Gemini
+    style: Literal["openai", "mistral"] = "openai"  # of documents, audio and an answer to continue
+    # Gemini and Anthropic
     publisher: str | None = None  # on Vertex, whose base URL ends with a project and location
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from lmwire.dialects.models import guest_family
 from lmwire.errors import (
     ContradictionError,
     DialectError,
@@ -56,7 +57,7 @@ class Decoder:
         quote: Callable[[str], str] | None,
     ) -> None:
         self.reader = dialect.reader(limits)
-        self._name = dialect.name
+        self._name, self._model = dialect.name, model
         self._decode = _decoder(self.reader.frame_type)
         self._framer: Framer = SniffingFramer(dialect.framer, limits)
         self._coalescer = Coalescer(model, tuple(adaptations))
@@ -128,6 +129,8 @@ class Decoder:
             if not reader.terminated and reader.finish_reason is None:
                 raise stream_cut("the stream ended early, with no finish reason and no terminator")
             reader.close()
+            if reader.kept_state and (family := guest_family(reader.label, self._model)):
+                reader.keep("origin", {"family": family})
             return events, self._end_event(self._usage(), self._provider_data())
         except Exception as error:
             return events, self._blame(error)

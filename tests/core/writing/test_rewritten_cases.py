@@ -36,7 +36,7 @@ def content(response):
 
 
 def states(outputs, label):
-    kept = deltas(outputs, "continuation")
+    kept = [state for state in deltas(outputs, "continuation") if state.kind != "origin"]
     return [(s.kind, {**s.data, "before": 0}) for s in kept if s.provider == label]
 
 
@@ -58,7 +58,8 @@ def test_lmwire_reads_the_same_answer(target):
             for state in states(outputs, writer.label):
                 assert state in states(read, writer.label)
         for state in deltas(outputs, "continuation"):
-            assert state.provider == writer.label or f"{state.provider} {state.kind}" in lost
+            carried = state.provider == writer.label or state.kind == "origin"
+            assert carried or f"{state.provider} {state.kind}" in lost
 
     check_each(check, target)
 

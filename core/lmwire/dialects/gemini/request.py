@@ -2,29 +2,21 @@
 
 from typing import Any
 
-from lmwire.dialects.models import gemini_checks_signatures, gemini_efforts, gemini_has_levels
+from lmwire.dialects.gemini.resources import cache_name, model_path
+from lmwire.dialects.gemini.schemas import is_openapi
+from lmwire.dialects.models import Model, get_model, model_of
+from lmwire.dialects.reasoning import take_model_effort
+from lmwire.kit.requests.builtins import builtin_options, builtin_type
 from lmwire.kit.requests.draft import Draft, Json
-from lmwire.kit.requests.history import (
-    ANY_SOURCE,
-    Accepts,
-    Result,
-    Turn,
-    join_results,
-    read_turns,
-    state,
-    system_text,
-)
-from lmwire.kit.requests.settings import path_segment, put_logprobs, take_effort, take_summary
-from lmwire.kit.requests.tools import declare, offer_tools
+from lmwire.kit.requests.history import read_turns, stand_in_for_blank, system_text
+from lmwire.kit.requests.settings import put_logprobs, take_service_tier, take_summary
+from lmwire.kit.requests.tools import declare, is_strict, object_schema, offer_tools
+from lmwire.kit.requests.turns import ANY_SOURCE, Accepts, Result, Turn, in_call_order, state
 from lmwire.vocabulary.parts import MediaPart, TextPart, ThinkingPart, ToolCallPart
 from lmwire.vocabulary.request import THINKING_BUDGETS, BuiltinTool, FunctionTool
 
 _MEDIA = dict.fromkeys(("image", "audio", "video", "document", "binary"), ANY_SOURCE)
-_ACCEPTS = Accepts(
-    "gemini",
-    {"user": _MEDIA, "assistant": _MEDIA, "tool": {"image": ANY_SOURCE, "document": ANY_SOURCE}},
-    developer=False,
-)
+_RESULT_MEDIA = {"image": ANY_SOURCE, "document": ANY_SOURCE}
 _PLACES = {
     "max_tokens": "generationConfig.maxOutputTokens",
     "temperature": "generationConfig.temperature",
@@ -35,67 +27,81 @@ _PLACES = {
     "frequency_penalty": "generationConfig.frequencyPenalty",
     "presence_penalty": "generationConfig.presencePenalty",
     "store": "store",
-    "service_tier": "serviceTier",
 }
-_BUILTIN_TOOLS = {"web_search": "googleSearch", "code_execution": "codeExecution"}
+_BUILTIN_TOOLS = {
+    "web_search": "googleSearch",
+    "web_fetch": "urlContext",
+    "code_execution": "codeExecution",
+}
+# The wire's own tools, in either of the spellings that it takes.
+_OWN_TOOL = r"[a-z]+[A-Z]\w*|google_\w+|\w+_search|url_context|computer_use|retrieval|mcp_servers"
+_TIERS = {"default": "standard", "standard_only": "standard", "auto": None, "scale": None}
 _MODES = {"auto": "AUTO", "required": "ANY", "none": "NONE"}
 _UNSIGNED = "skip_thought_signature_validator"  # Google's stand-in, for calls made elsewhere
-# fmt: off
-_OPENAPI_KEYS = {
-    "type", "format", "title", "description", "nullable", "enum", "minItems", "maxItems",
-    "properties", "required", "minProperties", "maxProperties", "minLength", "maxLength",
-    "pattern", "example", "anyOf", "propertyOrdering", "default", "items", "minimum", "maximum",
-}
-# fmt: on
 
 
 def write_request(draft: Draft) -> None:
+    """Fill in `draft` for generateContent."""
+    model = model_of(draft)
     method = "streamGenerateContent?alt=sse" if draft.stream else "generateContent"
-    draft.path = f"{_model_path(draft)}:{method}"
+    draft.path = f"{model_path(draft)}:{method}"
     draft.copy(_PLACES)
+    draft.put("serviceTier", take_service_tier(draft, _TIERS))
     put_logprobs(draft, "generationConfig.responseLogprobs", "generationConfig.logprobs")
-    _put_thinking(draft)
+    _put_thinking(draft, model)
     if format := draft.take("response_format"):
         draft.put("generationConfig.responseMimeType", "application/json")
         schema = format.get("schema")
-        field = "responseSchema" if _is_openapi(schema) else "responseJsonSchema"
+        field = "responseSchema" if is_openapi(schema) else "responseJsonSchema"
         draft.put(f"generationConfig.{field}", schema)
-    turns = read_turns(draft, _ACCEPTS)
+    turns = read_turns(draft, _accepts(model))
     if resource := draft.take("cache.resource"):
         turns = _use_cache(draft, resource, turns)
     else:
         if system := system_text(draft):
             draft.put("systemInstruction.parts", [{"text": system}])
-        _put_tools(draft)
-    draft.put("contents", _Contents(draft).write(turns))
+        _put_tools(draft, model)
+        if turns[0].role == "assistant":  # a call may only follow a user's turn
+            turns.insert(0, Turn(0, "user", [stand_in_for_blank(draft)]))
+    draft.put("contents", _Contents(draft, model).write(turns))
 
 
-def _model_path(draft: Draft) -> str:
-    """A name with a slash is a resource, such as "tunedModels/x" or "endpoints/1"."""
-    name, publisher = draft.request.model.removeprefix("models/"), draft.quirks.publisher
-    if "/" not in name:
-        name = f"publishers/{publisher}/models/{name}" if publisher else f"models/{name}"
-    path = "".join([f"/{path_segment(draft, segment)}" for segment in name.split("/")])
-    return path if publisher else f"/v1beta{path}"
+def _accepts(model: Model) -> Accepts:
+    in_results = {} if model.result_media is False else _RESULT_MEDIA
+    media = {"user": _MEDIA, "assistant": _MEDIA, "tool": in_results}
+    return Accepts("gemini", media, developer=False, foreign_file_id="file[-_]", blank_text=False)
 
 
-def _put_thinking(draft: Draft) -> None:
-    model = draft.request.model
+def _put_thinking(draft: Draft, model: Model) -> None:
     place = "generationConfig.thinkingConfig."
-    if budget := draft.take("reasoning.thinking_budget"):
+    efforts = model.efforts or get_model("gemini").efforts or ()
+    if model.can_think and (budget := _take_budget(draft, model)):
         draft.take("reasoning.effort")
         draft.put(place + "thinkingBudget", budget)
-    elif effort := take_effort(draft, gemini_efforts(model)):
-        if gemini_has_levels(model):
+    elif effort := take_model_effort(draft, model, efforts):
+        if model.takes_effort:
             draft.put(place + "thinkingLevel", effort)
         else:
             draft.put(place + "thinkingBudget", THINKING_BUDGETS.get(effort, 0))
-    draft.put(place + "includeThoughts", take_summary(draft) or None)
+    if model.can_think and take_summary(draft):
+        draft.put(place + "includeThoughts", True)
+
+
+def _take_budget(draft: Draft, model: Model) -> int | None:
+    asked: int | None = draft.take("reasoning.thinking_budget")
+    if asked is None or model.budget_range is None:
+        return asked
+    least, most = model.budget_range
+    budget = min(max(asked, least), most)
+    if budget != asked:
+        reason = f"the model's budget lies between {least} and {most}"
+        draft.adapt("config.reasoning.thinking_budget", "clamped", reason, asked, budget)
+    return budget
 
 
 def _use_cache(draft: Draft, resource: str, turns: list[Turn]) -> list[Turn]:
     """A stored cache holds the system prompt, the tools and the first turns. Returns the rest."""
-    draft.put("cachedContent", resource if "/" in resource else f"cachedContents/{resource}")
+    draft.put("cachedContent", cache_name(draft, resource))
     for field in ("system", "tools"):
         if getattr(draft.request, field):
             draft.adapt(field, "dropped", "the stored cache's own is used")
@@ -106,25 +112,21 @@ def _use_cache(draft: Draft, resource: str, turns: list[Turn]) -> list[Turn]:
     return rest
 
 
-def _put_tools(draft: Draft) -> None:
-    offer = offer_tools(draft, "nothing" if _chooses_builtins(draft) else "subset")
+def _put_tools(draft: Draft, model: Model) -> None:
+    offer = offer_tools(draft, "nothing" if _chooses_builtins(draft) else "subset", strict=True)
     functions = [_function(tool) for tool in offer.tools if isinstance(tool, FunctionTool)]
-    names = {**_BUILTIN_TOOLS, **draft.quirks.builtin_tools}
-    builtins = [
-        {names.get(tool.name, tool.name): tool.config or {}}
-        for tool in offer.tools
-        if isinstance(tool, BuiltinTool)
-    ]
+    builtins = [_builtin(draft, tool) for tool in offer.tools if isinstance(tool, BuiltinTool)]
     declared: list[Json] = [{"functionDeclarations": functions}] if functions else []
     draft.put("tools", declared + builtins or None)
-    if functions and builtins and not draft.quirks.publisher:
-        needed = gemini_has_levels(draft.request.model)  # or the mix is rejected
-        draft.put("toolConfig.includeServerSideToolInvocations", needed or None)
-    if offer.mode:
-        allowed = [tool.name for tool in offer.allowed]
-        mode = "VALIDATED" if allowed and offer.mode == "auto" else _MODES[offer.mode]
-        draft.put("toolConfig.functionCallingConfig.mode", mode)
-        draft.put("toolConfig.functionCallingConfig.allowedFunctionNames", allowed or None)
+    if functions and builtins and model.takes_effort and not draft.quirks.publisher:
+        draft.put("toolConfig.includeServerSideToolInvocations", True)  # or the mix is rejected
+    allowed = [tool.name for tool in offer.allowed]
+    # Only the validating mode takes a list of names, or holds arguments to their schemas.
+    if offer.mode in (None, "auto") and (allowed or any(map(is_strict, offer.tools))):
+        draft.put("toolConfig.functionCallingConfig.mode", "VALIDATED")
+    elif offer.mode:
+        draft.put("toolConfig.functionCallingConfig.mode", _MODES[offer.mode])
+    draft.put("toolConfig.functionCallingConfig.allowedFunctionNames", allowed or None)
 
 
 def _chooses_builtins(draft: Draft) -> bool:
@@ -139,36 +141,39 @@ def _chooses_builtins(draft: Draft) -> bool:
 
 
 def _function(tool: FunctionTool) -> Json:
-    return declare(tool, "parameters" if _is_openapi(tool.parameters) else "parametersJsonSchema")
-
-
-def _is_openapi(node: Any) -> bool:
-    """Whether a schema keeps to the subset that Gemini's older fields take (MAP-16)."""
-    if not isinstance(node, dict) or not node.keys() <= _OPENAPI_KEYS:
-        return False
-    if isinstance(node.get("type"), list) or any(type(v) is not str for v in node.get("enum", ())):
-        return False
-    items = [node["items"]] if "items" in node else []
-    return all(
-        map(_is_openapi, [*node.get("properties", {}).values(), *node.get("anyOf", ()), *items])
+    return declare(
+        tool, "parameters" if is_openapi(object_schema(tool)) else "parametersJsonSchema"
     )
 
 
+def _builtin(draft: Draft, tool: BuiltinTool) -> Json:
+    on_vertex = draft.quirks.publisher and tool.name == "web_search"
+    options = builtin_options(
+        draft, tool, {"blocked_domains": "excludeDomains"} if on_vertex else {}
+    )
+    return {builtin_type(draft, tool, _BUILTIN_TOOLS, _OWN_TOOL): options}
+
+
 class _Contents:
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: Draft, model: Model) -> None:
         self._draft = draft
         self._ids = not draft.quirks.publisher  # Vertex rejects call ids
-        self._signs = gemini_checks_signatures(draft.request.model)
+        self._signs = model.signs_calls
 
     def write(self, turns: list[Turn]) -> list[Json]:
-        contents = []
-        for turn in join_results(turns, in_call_order=not self._ids):
-            parts = [self._part(part) for part in turn.parts]
-            if self._signs and turn.role == "assistant":
+        contents: list[Json] = []
+        for turn in turns:
+            given = in_call_order(turn) if turn.role == "tool" else turn.parts
+            parts = [self._part(part) for part in given]
+            if turn.role != "assistant":
+                contents.append({"role": "user", "parts": parts})
+                continue
+            if self._signs:
                 self._sign_first_call(parts)
-            contents.append(
-                {"role": "model" if turn.role == "assistant" else "user", "parts": parts}
-            )
+            if contents and contents[-1]["role"] == "model":  # a call may not follow an answer
+                contents[-1]["parts"] += parts
+            else:
+                contents.append({"role": "model", "parts": parts})
         return contents
 
     def _sign_first_call(self, parts: list[Json]) -> None:
@@ -201,14 +206,11 @@ class _Contents:
             }
         if part.continuation and (signature := state(part, "thought_signature")):
             written["thoughtSignature"] = signature["value"]
-            if kind is ThinkingPart:
-                written["thought"] = True
+        if kind is ThinkingPart:
+            written["thought"] = True
         return written
 
     def _result(self, result: Result) -> Json:
-        if not result.name:
-            reason = f"no earlier call has the id {result.id!r}, so the result needs a name"
-            self._draft.refuse(f"messages[*].tool_result[{result.id}].name", reason)
         text, media = result.text(), result.media()
         response = (
             {"error": text} if result.is_error else {"result": text} if text or not media else {}

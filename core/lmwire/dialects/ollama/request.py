@@ -1,9 +1,12 @@
 """Writes requests for Ollama's native chat API."""
 
+from lmwire.dialects.models import model_of
+from lmwire.dialects.reasoning import take_model_effort
 from lmwire.kit.requests.draft import Draft, Json
-from lmwire.kit.requests.history import Accepts, Turn, join_results, read_turns, system_text
-from lmwire.kit.requests.settings import put_logprobs, take_effort, take_summary
+from lmwire.kit.requests.history import read_turns, system_text
+from lmwire.kit.requests.settings import put_logprobs, take_summary
 from lmwire.kit.requests.tools import declare, offer_tools
+from lmwire.kit.requests.turns import Accepts, Turn, in_call_order
 from lmwire.vocabulary.parts import ImagePart, ThinkingPart, ToolCallPart
 from lmwire.vocabulary.request import FunctionTool, Tool
 
@@ -21,6 +24,7 @@ _PLACES = {"max_tokens": "options.num_predict", **{name: f"options.{name}" for n
 
 
 def write_request(draft: Draft) -> None:
+    """Fill in `draft` for /api/chat."""
     draft.path = "/api/chat"
     draft.body.update(model=draft.request.model, stream=draft.stream)
     draft.copy(_PLACES)
@@ -31,16 +35,17 @@ def write_request(draft: Draft) -> None:
     draft.put("tools", [_tool(draft, t) for t in offer_tools(draft, "nothing").tools] or None)
     system = system_text(draft)
     messages = draft.body["messages"] = [{"role": "system", "content": system}] if system else []
-    for turn in join_results(read_turns(draft, _ACCEPTS), in_call_order=True):
+    for turn in read_turns(draft, _ACCEPTS):
         messages += _results(turn) if turn.role == "tool" else [_message(turn)]
 
 
 def _put_thinking(draft: Draft) -> None:
-    effort = take_effort(draft)
+    model = model_of(draft)
+    effort = take_model_effort(draft, model)
     take_summary(draft)
     if effort == "off":
         draft.put("think", False)
-    elif draft.quirks.efforts:
+    elif draft.quirks.efforts or model.efforts:
         draft.put("think", effort)
     elif effort:
         draft.put("think", True)
@@ -58,7 +63,7 @@ def _results(turn: Turn) -> list[Json]:
     return [
         {"role": "tool", "content": result.marked_text(), "tool_call_id": result.id}
         | ({"tool_name": result.name} if result.name else {})
-        for result in turn.parts
+        for result in in_call_order(turn)
     ]
 
 

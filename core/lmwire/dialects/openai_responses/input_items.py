@@ -1,18 +1,27 @@
 """A conversation as the items of a request's `input`."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from lmwire.dialects.openai import CACHE_MARK, address, file_fields, result_output
-from lmwire.jsontext.text import json_text
-from lmwire.kit.requests.draft import Draft, Json
-from lmwire.kit.requests.history import ANY_SOURCE, Accepts, Result, Turn, state
-from lmwire.vocabulary.parts import DataPart, RefusalPart, TextPart, ThinkingPart, ToolCallPart
-
-_MEDIA = dict.fromkeys(("image", "document", "binary"), ANY_SOURCE)
-ACCEPTS = Accepts(
-    "openai", dict.fromkeys(("user", "developer", "tool"), _MEDIA), ".{1,64}", detail=True
+from lmwire.dialects.models import Model
+from lmwire.dialects.openai import (
+    CACHE_MARK,
+    FOREIGN_FILE_ID,
+    file_fields,
+    media_url,
+    result_output,
 )
-_ANSWER = {"type": "message", "role": "assistant"}  # llama.cpp needs the type
+from lmwire.dialects.openai_responses.answer_items import write_answer
+from lmwire.kit.requests.draft import Draft, Json
+from lmwire.kit.requests.turns import ANY_SOURCE, Accepts, Result, Turn, state
+from lmwire.vocabulary.parts import ContinuationState, DataPart, TextPart
+
+_FILES = dict.fromkeys(("image", "document", "binary"), ANY_SOURCE)
+_MEDIA: dict[str, Mapping[str, Sequence[str]]] = {
+    "developer": _FILES,
+    "tool": {**_FILES, "audio": ("data", "file_id")},
+    "user": {**_FILES, "audio": ("data", "file_id"), "video": ("file_id",)},
+}
 # Calls whose answer is not "<type>_output" with a "call_id": its type, and its key for the id.
 _OUTPUTS = {
     "tool_search_call": ("tool_search_output", "call_id"),
@@ -20,16 +29,39 @@ _OUTPUTS = {
 }
 
 
-def write_items(draft: Draft, turns: list[Turn], marked: int | None) -> list[Json]:
+def accepts(draft: Draft, model: Model) -> Accepts:
+    """What this wire takes in a conversation with `model`."""
+    extensions = draft.request.config.extensions or {}
+    return Accepts(
+        "openai",
+        _MEDIA,
+        ".{1,64}",
+        detail=True,
+        file_names=True,
+        foreign_file_id=FOREIGN_FILE_ID,
+        unsigned_thinking=model.open_weights or draft.quirks.thinking_field == "content",
+        stored_calls="previous_response_id" in extensions or "conversation" in extensions,
+        trusts=_may_be_openais if model.family == "gpt" else None,
+        family=model.family,
+    )
+
+
+def _may_be_openais(kept: ContinuationState) -> bool:
+    """Only open models show their reasoning as `content`, and OpenAI rejects an item with any."""
+    return kept.kind != "reasoning_item" or "content" not in kept.data
+
+
+def write_items(draft: Draft, turns: list[Turn], marked: Turn | None) -> list[Json]:
+    """The request's `input`, with a cache mark at the end of the turn `marked`."""
     items: list[Json] = []
     for turn in turns:
         if turn.role == "assistant":
-            items += _answer(draft, turn)
+            items += write_answer(draft, turn)
         elif turn.role == "tool":
             items += [_output(draft, result) for result in turn.parts]
         else:
             content = [_block(part) for part in turn.parts]
-            if turn.index == marked:
+            if turn is marked:
                 content[-1] |= CACHE_MARK
             items.append({"role": turn.role, "content": content})
     return items
@@ -38,70 +70,18 @@ def write_items(draft: Draft, turns: list[Turn], marked: int | None) -> list[Jso
 def _block(part: Any) -> Json:
     if type(part) is TextPart:
         return {"type": "input_text", "text": part.text}
-    if part.type != "image":
-        return {"type": "input_file", **file_fields(part)}
-    return {
-        "type": "input_image",
-        **_image(part),
-        **({"detail": part.detail} if part.detail else {}),
-    }
+    if part.type == "image":
+        return {"type": "input_image", **_image(part), "detail": part.detail or "auto"}
+    if part.type == "audio":
+        source = {"file_id": part.file_id} if part.file_id else {"audio_url": media_url(part)}
+        return {"type": "input_audio", **source}
+    if part.type == "video":
+        return {"type": "input_video_reference", "execution": "server", "file_id": part.file_id}
+    return {"type": "input_file", **file_fields(part)}
 
 
 def _image(part: Any) -> Json:
-    return {"file_id": part.file_id} if part.file_id else {"image_url": address(part)}
-
-
-def _answer(draft: Draft, turn: Turn) -> list[Json]:
-    items: list[Json] = []
-    message: Json = {}  # the last one, which the next text may join
-    fields: Json = {}  # from its state
-    for part in turn.parts:
-        kind = type(part)
-        if kind is ToolCallPart:
-            items.append(_call(part))
-        elif kind is dict:
-            items.append(part)
-        elif kind is ThinkingPart and (kept := state(part, "reasoning_item")):
-            items.append(_reasoning(draft, part.text, kept))
-        else:
-            own = (part.continuation and state(part, "message_phase")) or {}
-            if not items or items[-1] is not message or own != fields:
-                message, fields = {**_ANSWER, "content": [], **own}, own
-                if items and items[-1].get("type") == "reasoning":  # the two ids go as a pair
-                    message |= state(part, "message_id") or {}
-                items.append(message)
-            said = {"type": "output_text", "text": part.text}
-            refused = kind is RefusalPart
-            message["content"].append(
-                {"type": "refusal", "refusal": part.text} if refused else said
-            )
-    if items[-1].get("type") == "reasoning":  # a turn cut short; some item must follow this one
-        items.append({**_ANSWER, "content": [{"type": "output_text", "text": ""}]})
-    return items
-
-
-def _reasoning(draft: Draft, text: str, kept: Json) -> Json:
-    """Hosts of open models want the reasoning itself back; OpenAI, only its summary (MAP-7.8)."""
-    item = {"type": "reasoning", **kept, "summary": []}
-    if text and ("content" in kept or draft.quirks.thinking_field == "content"):
-        item["content"] = [{"type": "reasoning_text", "text": text}]
-    elif text:
-        item["summary"] = [{"type": "summary_text", "text": text}]
-    return item
-
-
-def _call(call: ToolCallPart) -> Json:
-    envelope = state(call, "call_item") or {}
-    if envelope.get("type", "function_call") != "function_call":
-        return envelope | call.input | ({"call_id": call.id} if "call_id" in envelope else {})
-    arguments = json_text(call.input)
-    return {
-        "type": "function_call",
-        "call_id": call.id,
-        "name": call.name,
-        "arguments": arguments,
-        **envelope,
-    }
+    return {"file_id": part.file_id} if part.file_id else {"image_url": media_url(part)}
 
 
 def _output(draft: Draft, result: Result) -> Json:

@@ -31,7 +31,8 @@ _PROVIDER_RUN = {
     "compaction",
 }
 _FOR_THE_CALLER = {"local_shell_call", "computer_call", "apply_patch_call", "mcp_approval_request"}
-_MESSAGE_ID = re.compile("msg_[0-9a-f]{32,}")
+# The ids that lmwire's own writer makes up, which no provider would know.
+_MADE_UP_ID = re.compile("(msg|fc)_[0-9a-f]{24}")
 _ENVELOPE = {"type", "id", "call_id", "status", "execution", "caller", "namespace"}
 
 
@@ -45,6 +46,10 @@ def is_for_the_caller(raw: dict[str, Any]) -> bool:
         place = environment.get("type") if isinstance(environment, dict) else None
         return not str(place).startswith("container")
     return kind in _FOR_THE_CALLER or raw.get("execution") == "client"
+
+
+def _is_providers(id: Any) -> bool:
+    return bool(id) and isinstance(id, str) and not _MADE_UP_ID.fullmatch(id)
 
 
 def _texts(message: wire.Item) -> list[str]:
@@ -71,6 +76,7 @@ class ItemState:
         self.done_copy: str | None = None  # by the fragments' own closing event
         self.annotations = 0
         self._follows_reasoning = previous is not None and "reasoning" in previous.kinds()
+        self._call_fields: set[str] = set()  # those that have been kept
         self._reader = reader
 
     def cite(self, note: wire.Annotation) -> None:
@@ -79,9 +85,18 @@ class ItemState:
 
     def identify(self, id: Any) -> None:
         """OpenAI takes a reasoning item back only with the id of the message that followed it."""
-        if self._follows_reasoning and not self.text and _MESSAGE_ID.fullmatch(str(id)):
+        if self._follows_reasoning and not self.text and _is_providers(id):
             self._follows_reasoning = False
             self._reader.keep("message_id", {"id": id}, self.slot)
+
+    def keep_call_fields(self, raw: dict[str, Any]) -> None:
+        """What a function call needs back besides its input. After reasoning, that is its id."""
+        fields = {key: raw[key] for key in ("namespace", "caller") if raw.get(key)}
+        if self._follows_reasoning and _is_providers(raw.get("id")):
+            fields["id"] = raw["id"]
+        if fields.keys() - self._call_fields:
+            self._call_fields = set(fields)
+            self._reader.keep("call_item", {"type": "function_call", **fields}, self.slot)
 
     def kinds(self) -> set[Any]:
         """The types of item that this is known to be."""
@@ -212,8 +227,7 @@ class ItemState:
         if rest or not known:
             self.arguments.append(rest)
             self._reader.call(self.slot, rest, item.call_id, item.name)
-        if extras := {key: raw[key] for key in ("namespace", "caller") if raw.get(key)}:
-            self._reader.keep("call_item", {"type": "function_call", **extras}, self.slot)
+        self.keep_call_fields(raw)
 
     def _close_other_call(self, raw: dict[str, Any]) -> None:
         """A tool call named after its type, whose input is the item's own fields."""

@@ -28,7 +28,7 @@ def output_item(block: Block, id: str, status: str) -> Json:
     if not is_streamed(block):
         return _special_call(block, head)
     call = {"call_id": block.id, "name": block.name, "arguments": block.text if done else ""}
-    return {**head, "type": "function_call", **call, **block.state.get("call_item", {})}
+    return {"type": "function_call", **call, **block.state.get("call_item", {}), **head}
 
 
 def is_streamed(block: Block) -> bool:

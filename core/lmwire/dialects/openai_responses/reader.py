@@ -192,6 +192,7 @@ class ResponsesReader(Reader[wire.Event]):
         if raw.get("type") == "function_call":
             call = msgspec.convert(raw, wire.Item)
             self.call(item.slot, "", call.call_id, call.name)
+            item.keep_call_fields(raw)
         elif raw.get("type") == "message":
             item.identify(raw.get("id"))
 

@@ -96,6 +96,9 @@ class ResponsesFormat(StreamFormat):
     def must_wait(self, block: Block) -> bool:
         if block.kind == "call" and not is_streamed(block):
             return True
+        after_reasoning = bool(self._done) and self._done[-1].get("type") == "reasoning"
+        if block.kind == "call" and after_reasoning and not (block.state or block.call.fragments):
+            return True  # its own id, which must go back with the reasoning's, follows its name
         # A reasoning item's own id comes after its text, and an item may not change its id.
         return (self.expects_state and block.kind == "thinking") or super().must_wait(block)
 
@@ -200,7 +203,8 @@ class ResponsesFormat(StreamFormat):
         }
 
     def _choose_id(self, block: Block) -> str:
-        own = (block.state.get("reasoning_item") or block.state.get("message_id", {})).get("id")
+        kinds = ("reasoning_item", "message_id", "call_item")
+        own = next((block.state[kind].get("id") for kind in kinds if kind in block.state), None)
         return own or f"{_PREFIXES.get(block.kind, 'msg')}_{self.make_id(block.index, block.id)}"
 
     def _place(self, block: Block) -> dict[str, Any]:

@@ -49,6 +49,7 @@ class Reader(Generic[F]):
         self.unmapped: dict[Unmapped, None] = {}
         self.slots: set[int] = set()
         self._slot: int | None = None
+        self.kept_state = False
         self._extras = 0
         self._unfinished_word: str | None = None
 
@@ -139,6 +140,7 @@ class Reader(Generic[F]):
         if slot is not None:
             self._enter(slot)
         self._add_extra()
+        self.kept_state = True
         self.events.append(StreamDeltaEvent(ContinuationDelta(self.label, kind, data, slot)))
 
     def keep_block(self, block: dict[str, Any]) -> None:

@@ -61,6 +61,7 @@ class Draft:
             self.adaptations[field] = Adaptation(field, action, reason, asked, applied)
 
     def refuse(self, field: str, reason: str) -> NoReturn:
+        """Raise UnsupportedFeatureError for `field`, which the answer depends on."""
         message = f"{self.provider.name} cannot take {field}: {reason}"
         raise UnsupportedFeatureError(message, feature=field)
 

@@ -1,16 +1,15 @@
 """A conversation, reduced to what one wire can take back (MAP-7.8, MAP-10)."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby
+from collections.abc import Sequence
 from typing import Any
-from zlib import crc32
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from lmwire.jsontext.text import json_text
-from lmwire.kit.requests.draft import Draft, Json
+from lmwire.kit.requests.draft import Draft
+from lmwire.kit.requests.media import fit_media, is_text_file
+from lmwire.kit.requests.pairing import Pairing
+from lmwire.kit.requests.turns import EMPTY, Accepts, Turn, is_blank, state
 from lmwire.vocabulary.message import Message
 from lmwire.vocabulary.parts import (
     CitationPart,
@@ -21,247 +20,244 @@ from lmwire.vocabulary.parts import (
     TextPart,
     ThinkingPart,
     ToolCallPart,
-    ToolResultPart,
 )
 
-ANY_SOURCE = ("data", "url", "file_id")
-_ERROR_MARK = "[error] "  # for wires whose results have no error flag
-
-
-class Accepts(Struct, frozen=True):
-    """What a wire takes in its messages."""
-
-    label: str  # of its continuation state
-    media: Mapping[str, Mapping[str, Sequence[str]]]  # by role, then kind: the sources
-    call_id: str = ".+"
-    developer: bool = True  # whether it has a role for instructions in mid-conversation
-    detail: bool = False  # of images
-
-
-class Result(Struct, gc=False):
-    """A tool result, matched with its call. `content` is text and media."""
-
-    id: str
-    name: str | None
-    content: list[Any]
-    is_error: bool
-    given: ToolResultPart
-    call: ToolCallPart | None
-    order: int  # of the call
-
-    def media(self) -> list[Any]:
-        return [part for part in self.content if type(part) is not TextPart]
-
-    def text(self) -> str:
-        return "\n".join([part.text for part in self.content if type(part) is TextPart])
-
-    def marked_text(self) -> str:
-        return _ERROR_MARK + self.text() if self.is_error else self.text()
-
-    def marked(self) -> list[Any]:
-        """The content, with any error told in its text."""
-        if not self.is_error:
-            return self.content
-        for at, part in enumerate(self.content):
-            if type(part) is TextPart:
-                marked = TextPart(_ERROR_MARK + part.text)
-                return [*self.content[:at], marked, *self.content[at + 1 :]]
-        return [TextPart(_ERROR_MARK.strip()), *self.content]
-
-
-class Turn(Struct, gc=False):
-    """A message whose parts are text, media, thinking, refusals, calls, Results, and dicts.
-
-    A dict is a provider-run block in its wire form. All state in here is the wire's own.
-    """
-
-    index: int  # in the request's messages
-    role: str
-    parts: list[Any]
-    continuation: tuple[ContinuationState, ...] = ()
-
-
-def state(holder: Any, kind: str) -> Json | None:
-    """The data of one kind of state on a Turn or on one of its parts."""
-    states: tuple[ContinuationState, ...] = holder.continuation
-    for each in states:
-        if each.kind == kind:
-            return each.data
-    return None
+States = tuple[ContinuationState, ...]
 
 
 def read_turns(draft: Draft, accepts: Accepts) -> list[Turn]:
-    return _History(draft, accepts).turns()
+    """The request's messages as the wire can take them.
+
+    An answer that makes calls is followed by one tool turn, which has one result for each call.
+    """
+    return _History(draft, accepts).read()
 
 
 def system_text(draft: Draft) -> str:
+    """The system prompt as one string, which is empty if there is none."""
     system = draft.request.system or ""
-    if isinstance(system, str):
-        return system
-    for part in system:
-        if isinstance(part, MediaPart):
-            draft.refuse(f"system[{part.type}]", "a system prompt is text only")
-    return "\n".join([_as_text(part).text for part in system])
+    if not isinstance(system, str):
+        for part in system:
+            if isinstance(part, MediaPart):
+                draft.refuse(f"system[{part.type}]", "a system prompt is text only")
+        system = "\n".join([_as_text(part).text for part in system])
+    return "" if system.isspace() else system
 
 
-def join_results(turns: list[Turn], in_call_order: bool) -> Iterator[Turn]:
-    """One turn for each run of tool turns. A wire without call ids matches results by position."""
-    for role, run in groupby(turns, lambda turn: turn.role):
-        if role != "tool":
-            yield from run
-            continue
-        first, *rest = run
-        for turn in rest:
-            first.parts += turn.parts
-        if in_call_order:
-            first.parts.sort(key=lambda result: result.order)
-        yield first
+def as_user_turn(draft: Draft, turn: Turn) -> Turn:
+    """A developer's turn, for a place where the wire or the model has no such role."""
+    reason = "there is no developer role here, so a user turn is marked [developer]"
+    draft.adapt("messages[*].role", "substituted", reason, "developer", "user")
+    texts = [part.text for part in turn.parts if type(part) is TextPart]
+    media = [part for part in turn.parts if type(part) is not TextPart]
+    return Turn(turn.index, "user", [TextPart("\n".join(["[developer]", *texts])), *media])
+
+
+def drop_thinking(draft: Draft, reason: str) -> None:
+    """Record that earlier thinking is left out. As text, it would pass for something said."""
+    draft.adapt("messages[*].parts[thinking]", "dropped", reason)
+
+
+def stand_in_for_blank(draft: Draft) -> TextPart:
+    """Text for a place that must not be blank. Leaving the turn out would change who speaks."""
+    reason = "the wire rejects a blank turn"
+    draft.adapt("messages[*].parts[text]", "substituted", reason, "", EMPTY)
+    return TextPart(EMPTY)
 
 
 class _History:
     def __init__(self, draft: Draft, accepts: Accepts) -> None:
         self._draft, self._accepts = draft, accepts
         self._label = accepts.label if draft.quirks.takes_state else None
-        self._id_fits = re.compile(draft.quirks.call_id or accepts.call_id).fullmatch
-        self._ids: set[str] = set()
-        self._calls: dict[str, tuple[ToolCallPart, int]] = {}  # the latest call with each given id
-        self._images: list[Any] = []  # of an answer, waiting for a user turn to show them
+        self._pairing = Pairing(draft, accepts)
+        self._turns: list[Turn] = []
+        # Media that its own turn cannot hold, by the id() of the turn that it must follow.
+        self._displaced: dict[int, list[Any]] = {}
+        self._other_family = False  # whether another family of models wrote this message
 
-    def turns(self) -> list[Turn]:
-        turns = []
+    def read(self) -> list[Turn]:
         for index, message in enumerate(self._draft.request.messages):
-            role, own = message.role, message.continuation and self._own(message.continuation)
-            parts: list[Any] = [*message.parts]
-            if self._images and role != "tool":  # results must come straight after their calls
-                turns.append(self._show_images(index - 1))
-            first = parts[0]
-            bare = type(first) is TextPart and len(parts) == 1 and not (own or first.continuation)
-            if bare and role != "developer" and first.text and not first.text.isspace():
-                pass  # most messages are one plain text
-            elif role == "assistant":
-                parts = self._answer(message, own)
+            role, parts = message.role, message.parts
+            if role == "assistant":
+                self._add_answer(index, message)
             elif role == "tool":
-                parts = [self._result(part) for part in message.parts]
+                self._add_results(index, parts)
             elif role == "user" or self._accepts.developer:
-                parts = self._content(message.parts, role)
+                self._turns.append(Turn(index, role, self._prompt(parts, role)))
             else:
-                role, parts = "user", self._instruction(message)
-            if parts:
-                turns.append(Turn(index, role, parts, own))
-        if self._images:
-            turns.append(self._show_images(index))
-        if not turns:
+                turn = Turn(index, role, self._prompt(parts, "user"))
+                self._turns.append(as_user_turn(self._draft, turn))
+        if not self._turns:
             self._draft.refuse("messages", "they are all empty")
+        self._pairing.finish(self._turns[-1])
+        return self._with_displaced_media() if self._displaced else self._turns
+
+    def _with_displaced_media(self) -> list[Turn]:
+        turns = []
+        for turn in self._turns:
+            turns.append(turn)
+            if parts := self._displaced.get(id(turn)):
+                turns.append(Turn(turn.index, "user", parts))
         return turns
 
-    def _own(self, states: tuple[ContinuationState, ...]) -> tuple[ContinuationState, ...]:
-        own = tuple([each for each in states if each.provider == self._label])
+    def _displace(self, after: Turn, heading: str, media: list[Any]) -> None:
+        self._displaced.setdefault(id(after), []).extend([TextPart(heading), *media])
+
+    # State
+
+    def _own(self, states: States) -> States:
+        """The states that this wire and this model can read."""
+        trusts = self._accepts.trusts
+        own = [each for each in states if each.provider == self._label and not self._other_family]
+        if trusts:
+            own = [each for each in own if trusts(each)]
         if len(own) == len(states):
             return states
-        self._draft.adapt("messages[*].continuation", "dropped", "it is another provider's state")
-        return own
-
-    def _content(self, parts: Sequence[Any], role: str) -> list[Any]:
-        """Text and media. Several wires reject an empty text, so it goes only when alone."""
-        content = []
-        for part in parts:
-            if type(part) is not TextPart:
-                part = self._media(part, role) if isinstance(part, MediaPart) else _as_text(part)
-            elif not part.text:
-                continue
-            content.append(self._with_own_state(part) if part.continuation else part)
-        return content or [TextPart("")]
+        reason = "it is the state of another provider or another family of models"
+        self._draft.adapt("messages[*].continuation", "dropped", reason)
+        return tuple(own)
 
     def _with_own_state(self, part: Any) -> Any:
         own = self._own(part.continuation)
         return part if own is part.continuation else replace(part, continuation=own)
 
-    def _instruction(self, message: Message) -> list[Any]:
-        reason = "there is no developer role, so a user turn is marked [developer]"
-        self._draft.adapt("messages[*].role", "substituted", reason, "developer", "user")
-        parts = self._content(message.parts, "user")
-        texts = [part.text for part in parts if type(part) is TextPart]
-        media = [part for part in parts if type(part) is not TextPart]
-        return [TextPart("\n".join(["[developer]", *texts])), *media]
+    # Prompts and results
 
-    def _answer(self, message: Message, own: tuple[ContinuationState, ...]) -> list[Any]:
+    def _prompt(self, parts: Sequence[Any], role: str) -> list[Any]:
+        content = self._content(parts, role)
+        return content or [
+            TextPart("") if self._accepts.blank_text else stand_in_for_blank(self._draft)
+        ]
+
+    def _content(self, parts: Sequence[Any], role: str) -> list[Any]:
+        """Text and media, less the texts that the wire would reject for being blank."""
+        content = []
+        for part in parts:
+            if isinstance(part, MediaPart):
+                part = fit_media(self._draft, self._accepts, part, role)
+            elif type(part) is not TextPart:
+                part = _as_text(part)
+            elif not part.text or (not self._accepts.blank_text and part.text.isspace()):
+                continue
+            content.append(self._with_own_state(part) if part.continuation else part)
+        return content
+
+    def _add_results(self, index: int, parts: Sequence[Any]) -> None:
+        for part in parts:
+            kept, moved = self._split_result(part.content)
+            content = self._content(kept, "tool") or [TextPart("")]
+            result, turn = self._pairing.add_result(part, content)
+            if turn is None:
+                turn = Turn(index, "tool", [])
+                self._turns.append(turn)
+            elif turn is not self._turns[-1]:
+                reason = "results are moved up to follow their calls"
+                self._draft.adapt("messages[*].tool_result.position", "substituted", reason)
+            turn.parts.append(result)
+            if turn is self._turns[-1]:
+                turn.index = index
+            if moved:
+                self._displace(turn, f"[result of {result.id}]", self._content(moved, "user"))
+
+    def _split_result(self, parts: Sequence[Any]) -> tuple[Sequence[Any], list[Any]]:
+        """What a result can hold, and the media that must follow it in a user turn."""
+        if len(parts) == 1 and type(parts[0]) is TextPart:
+            return parts, []
+        in_result = self._accepts.media.get("tool", ())
+        in_prompt = self._accepts.media.get("user", ())
+        kept, moved = [], []
+        for part in parts:
+            if part.type in in_prompt and part.type not in in_result and not is_text_file(part):
+                moved.append(part)
+                kept.append(TextPart(f"[The {part.type} follows in the next user message.]"))
+                field = f"messages[*].tool_result.content[{part.type}]"
+                reason = "a result cannot hold it, so it follows in a user turn"
+                self._draft.adapt(field, "substituted", reason, "tool", "user")
+            else:
+                kept.append(part)
+        return kept, moved
+
+    # Answers
+
+    def _add_answer(self, index: int, message: Message) -> None:
+        turns = self._turns
+        # An answer that comes between calls and their results continues the one that made them.
+        continues = bool(turns) and turns[-1].role == "tool" and not turns[-1].parts
+        results = turns[-1] if continues else Turn(index, "tool", [])
+        answer, images = self._answer(index, message, results)
+        if continues:
+            turns[-2].parts += answer.parts
+            turns[-2].continuation += answer.continuation
+        elif answer.parts:
+            turns.append(answer)
+            if ToolCallPart in map(type, answer.parts):
+                turns.append(results)
+        if images and turns:
+            self._displace(turns[-1], "[assistant]", images)
+        elif images:
+            turns.append(Turn(index, "user", [TextPart("[assistant]"), *images]))
+
+    def _answer(self, index: int, message: Message, results: Turn) -> tuple[Turn, list[Any]]:
+        """The answer's turn, and the images that cannot be in it."""
+        own = message.continuation and self._answer_state(message)
         parts: list[Any] = []  # None holds the place of a part that is not sent
+        images: list[Any] = []
         for part in message.parts:
             if part.continuation:
                 part = self._with_own_state(part)
-            if type(part) is not CitationPart:
-                parts.append(self._answer_part(part, message))
-                continue
-            reason = "the cited text goes back without its sources"
-            self._draft.adapt("messages[*].parts[citation]", "dropped", reason)
-            last = parts[-1].continuation if parts and parts[-1] else ()
-            if part.continuation and part.continuation != last:  # its slot had no text
-                parts.append(TextPart("", part.continuation))
+            if type(part) is ToolCallPart:
+                parts.append(self._pairing.add_call(part, results))
+            elif type(part) is CitationPart:
+                self._drop_citation(part, parts)
+            elif isinstance(part, MediaPart):
+                parts.append(self._answer_media(part, message, images))
+            else:
+                parts.append(self._answer_text(part, message))
+        self._other_family = False
         for each in reversed(own):
             if each.kind == "server_block":
                 parts.insert(min(each.data["before"], len(message.parts)), each.data["block"])
-        return [part for part in parts if part is not None]
+        parts = [part for part in parts if part is not None]
+        while not self._accepts.last_thinking and parts and type(parts[-1]) is ThinkingPart:
+            drop_thinking(self._draft, "an answer that was cut short cannot end with thinking")
+            parts.pop()
+        return Turn(index, "assistant", parts, own), images
 
-    def _answer_part(self, part: Any, message: Message) -> Any:
-        kind = type(part)
-        if kind is TextPart or kind is ThinkingPart or kind is RefusalPart:
-            # An answer with nothing but white space for text is an error to Anthropic.
-            blank = not part.text or (part.text.isspace() and not message.text.strip())
-            return None if blank and not part.continuation else part
-        if kind is ToolCallPart:
-            return self._call(part)
-        return _as_text(part) if kind is DataPart else self._answer_media(part, message)
+    def _answer_state(self, message: Message) -> States:
+        origin, family = state(message, "origin"), self._accepts.family
+        self._other_family = bool(origin and family and origin.get("family") != family)
+        return self._own(message.continuation)
 
-    def _answer_media(self, part: Any, message: Message) -> Any:
+    def _drop_citation(self, citation: CitationPart, parts: list[Any]) -> None:
+        reason = "the cited text goes back without its sources"
+        self._draft.adapt("messages[*].parts[citation]", "dropped", reason)
+        last = parts[-1].continuation if parts and parts[-1] else ()
+        if citation.continuation and citation.continuation != last:  # its slot had no text
+            parts.append(TextPart("", citation.continuation))
+
+    def _answer_text(self, part: Any, message: Message) -> Any:
+        if type(part) not in (TextPart, ThinkingPart, RefusalPart):
+            return _as_text(part)
+        if part.continuation:
+            return part
+        if type(part) is ThinkingPart and part.text and not self._accepts.unsigned_thinking:
+            return drop_thinking(self._draft, "the model takes back only thinking that it signed")
+        # An answer with nothing but white space for text is an error to Anthropic.
+        if not part.text or (part.text.isspace() and is_blank(message.text)):
+            return None
+        return part
+
+    def _answer_media(self, part: Any, message: Message, images: list[Any]) -> Any:
         """Models make images and speech that most wires do not take back as the assistant's."""
         field = f"messages[*].parts[{part.type}]"
         if part.type not in self._accepts.media.get("assistant", ()):
             if part.type == "image":
-                self._images.append(self._media(part, "user"))
+                images.append(fit_media(self._draft, self._accepts, part, "user"))
                 reason = "an answer's images go back in a user turn that is marked [assistant]"
                 return self._draft.adapt(field, "substituted", reason, "assistant", "user")
-            if part.type == "audio" and message.text.strip():
+            if part.type == "audio" and not is_blank(message.text):
                 return self._draft.adapt(field, "dropped", "a spoken answer goes back as its text")
-        return self._media(part, "assistant")
-
-    def _show_images(self, index: int) -> Turn:
-        images, self._images = self._images, []
-        return Turn(index, "user", [TextPart("[assistant]"), *images])
-
-    def _call(self, call: ToolCallPart) -> ToolCallPart:
-        """An id that is repeated, or that the wire would reject, is respelled for this request.
-
-        The new one depends only on what came before, so a cached prefix stays valid.
-        """
-        given = id = call.id
-        while id in self._ids or (id is given and not self._id_fits(id)):
-            id = f"c{crc32(f'{id} {len(self._ids)}'.encode()):08x}"
-        self._ids.add(id)
-        if id is not given:
-            call = replace(call, id=id)
-        self._calls[given] = call, len(self._ids)
-        return call
-
-    def _result(self, part: Any) -> Result:
-        call, order = self._calls.get(part.id, (None, 0))
-        id, name = (call.id, part.name or call.name) if call else (part.id, part.name)
-        return Result(
-            id, name, self._content(part.content, "tool"), part.is_error, part, call, order
-        )
-
-    def _media(self, part: Any, role: str) -> Any:
-        place = "tool_result.content" if role == "tool" else "parts"
-        field = f"messages[*].{place}[{part.type}]"
-        sources = self._accepts.media.get(role, {}).get(part.type)
-        if not sources:
-            self._draft.refuse(field, f"its {role} messages hold no {part.type}")
-        if part.path is not None:
-            self._draft.refuse(field, f"prepare reads no files; give {part.path} as base64 data")
-        if all(getattr(part, source) is None for source in sources):
-            self._draft.refuse(field, f"give it as {' or '.join(sources)}")
-        if getattr(part, "detail", None) not in (None, "auto") and not self._accepts.detail:
-            self._draft.adapt(f"{field}.detail", "dropped", "images have no detail", part.detail)
-        return part
+        return fit_media(self._draft, self._accepts, part, "assistant")
 
 
 def _as_text(part: Any) -> TextPart:

@@ -10,17 +10,25 @@ from lmwire.vocabulary.request import FunctionTool, Tool
 
 
 class Offer(Struct, frozen=True):
+    """The tools to send, and the choice among them."""
+
     tools: Sequence[Tool] = ()
     mode: str | None = None  # None: send no choice
     allowed: Sequence[Tool] = ()
 
     @property
     def forced(self) -> Tool | None:
+        """The one tool that must be called, if there is one."""
         return self.allowed[0] if self.mode == "required" and len(self.allowed) == 1 else None
 
 
-def offer_tools(draft: Draft, level: ChoiceLevel) -> Offer:
-    """A choice that the wire cannot state is met by leaving tools out, or else refused."""
+def offer_tools(draft: Draft, level: ChoiceLevel, strict: bool = False) -> Offer:
+    """A choice that the wire cannot state is met by leaving tools out, or else refused.
+
+    `strict` says whether the dialect sends `FunctionTool.strict`.
+    """
+    if not strict and any(is_strict(tool) for tool in draft.request.tools):
+        draft.adapt("tools[*].strict", "dropped", "arguments are not held to the schema", True)
     level = draft.quirks.tool_choice or level
     tools = draft.request.tools
     mode, names = draft.take("tool_choice.mode"), draft.take("tool_choice.allowed") or []
@@ -43,7 +51,17 @@ def offer_tools(draft: Draft, level: ChoiceLevel) -> Offer:
     return Offer(tools, None if level == "nothing" else mode)
 
 
+def is_strict(tool: Tool) -> bool:
+    """Whether its arguments are to be held to its schema."""
+    return isinstance(tool, FunctionTool) and bool(tool.strict)
+
+
+def object_schema(tool: FunctionTool) -> Json:
+    """The tool's schema. Several wires reject one that does not say that it is an object's."""
+    return tool.parameters if "type" in tool.parameters else {"type": "object", **tool.parameters}
+
+
 def declare(tool: FunctionTool, key: str, schema: Json | None = None) -> Json:
     """A function's name, its description if it has one, and its schema under `key`."""
     described = {"description": tool.description} if tool.description else {}
-    return {"name": tool.name, **described, key: tool.parameters if schema is None else schema}
+    return {"name": tool.name, **described, key: object_schema(tool) if schema is None else schema}

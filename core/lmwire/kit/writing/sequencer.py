@@ -225,6 +225,8 @@ class BlockSequencer:
 
     def _add_state(self, state: ContinuationDelta) -> None:
         """A call takes its state at once, since that may decide how the call begins."""
+        if state.kind == "origin":  # the decoder's note on the model, which no wire carried
+            return
         call = None if state.part_index is None else self.queue.calls.get(state.part_index)
         if state.provider == self._format.label:
             if call is not None and "call" in self._format.part_state.get(state.kind, ()):
