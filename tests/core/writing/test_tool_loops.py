@@ -13,7 +13,7 @@ import lmwire as lw
 from lmwire import ContinuationState as State
 from lmwire import Message, TextPart, ThinkingPart, ToolCallPart
 from tests.core.writing.sdks import TARGETS, next_request_with_sdk
-from tests.support import RECORDINGS, exchanges, needs_exchanges, run_case
+from tests.support import RECORDINGS, exchanges, needs_exchanges, run, run_case
 
 
 def answers(upstream):
@@ -78,6 +78,23 @@ def test_every_pair_of_wires(upstream, target):
         check_loop(upstream, target, events, answer)
         if upstream == target:
             break  # nothing is packed, and the client may send the same state in other parts
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("upstream", TARGETS)
+def test_what_a_guard_removed_is_not_packed(upstream, target):
+    parts, state = next(answers(upstream))
+    response = lw.Response("r", "m", Message("assistant", tuple(parts), state), "tool_call")
+    stream = b"".join(map(lw.stream_writer(upstream).write, lw.response_to_events(response)))
+    machine, outputs = run(upstream, stream, requirements=[lw.Redact("Hm", "##")])
+    answer = machine.response.message
+    assert "Hm" not in repr(answer)
+    assert "##" in machine.response.thinking
+    if (upstream, target) == ("anthropic", "openai_chat"):
+        # The guard dropped the signature, and unsigned thinking is not worth a longer call id.
+        answer = Message.assistant(answer.parts[1:])
+    if upstream != target:
+        check_loop(upstream, target, outputs, answer)
 
 
 @cache
