@@ -2,7 +2,8 @@
 
 A search is decided by the text so far unless the engine touches the text's end, which `regex`
 reports as a partial match. Assertions such as `\\b` look at the end without reporting it, so
-they are rewritten to touch it first.
+they are rewritten to touch it first. So are groups, since the engine peeks in the same way before
+it repeats one.
 """
 
 import re
@@ -17,6 +18,7 @@ _REWRITES = {
     **{mark: f"(?:{_TOUCH}{mark})" for mark in (r"\b", r"\B", r"\m", r"\M", r"\Z", r"\z")},
     "$": rf"(?:{_TOUCH}(?:(?=\n{_ANY})|)$)",  # it also holds before a last newline
 }
+_GROUP_OPENING = re.compile(r"\((?:\?(?:[>|]|P?<\w+>|[a-zA-Z-]*:))?")
 _OPENING_RUN = re.compile(
     rf"(\(\?[a-z]+\))?+(\\[wWdDsS]|\\[pP]\{{[^}}]*\}}|\.|{syntax.CHARACTER_CLASS})"
     r"(?=[*+]|\{\d*,\})",
@@ -85,7 +87,7 @@ class Pattern:
         return compile_regex(f"(?:{self._touching()}){_TOUCH}", self.flags)
 
     def _touching(self) -> str:
-        source = "".join(_REWRITES.get(token, token) for token in self._tokens)
+        source = "".join(map(_touching_token, self._tokens))
         if self._verbose:
             source += "\n"  # ends a last comment
         return _once_a_run(source)
@@ -107,6 +109,12 @@ def compile_pattern(pattern: Any, flags: int) -> Pattern:
 
 
 _shared = lru_cache(maxsize=2048)(Pattern)
+
+
+def _touching_token(token: str) -> str:
+    if _GROUP_OPENING.fullmatch(token):
+        return token + _TOUCH
+    return _REWRITES.get(token, token)
 
 
 def _once_a_run(source: str) -> str:
