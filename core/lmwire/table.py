@@ -34,16 +34,29 @@ class _FastEvent(transitions.Event):
     one, and `Table` is the only way to add a transition, so no other kind of callback can come in.
     """
 
+    def __init__(self, name: str, machine: transitions.Machine) -> None:
+        super().__init__(name, machine)
+        # By source phase: the conditions, the destination and the actions of each transition.
+        self._rows: dict[Any, list[tuple[list[Any], Any, list[Any]]]] = {}
+
+    def add_transition(self, transition: transitions.Transition) -> None:
+        super().add_transition(transition)
+        states: dict[Any, Any] = self.machine.states
+        conditions = [condition.func for condition in transition.conditions]
+        dest = None if transition.dest is None else states[transition.dest].value
+        rows = self._rows.setdefault(states[transition.source].value, [])
+        rows.append((conditions, dest, transition.after))
+
     def trigger(self, model: Any, *args: Any, **kwargs: Any) -> bool:
-        for transition in self.transitions.get(model.phase._name_, ()):
-            for condition in transition.conditions:
-                if not getattr(model, condition.func)(*args):  # type: ignore[arg-type]
+        for conditions, dest, actions in self._rows.get(model.phase, ()):
+            for condition in conditions:
+                if not getattr(model, condition)(*args):
                     break
             else:
-                if transition.dest is not None:
-                    model.phase = self.machine.states[transition.dest].value
-                for action in transition.after:
-                    getattr(model, action)(*args)  # type: ignore[arg-type]
+                if dest is not None:
+                    model.phase = dest
+                for action in actions:
+                    getattr(model, action)(*args)
                 return True
         return False
 

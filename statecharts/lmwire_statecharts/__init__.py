@@ -1,15 +1,15 @@
-"""Diagrams of `lmwire.statechart.TABLE`. Each format is a function of the rows to mark."""
+"""Diagrams of the machine's table and the supervisor's. Each format can mark a trace on them."""
 
 from collections.abc import Callable
 
-from lmwire_statecharts.arrows import Fired
 from lmwire_statecharts.graphviz import dot, svg
+from lmwire_statecharts.marks import Trace
 from lmwire_statecharts.mermaid import mermaid
 from lmwire_statecharts.scxml import scxml
 
-__all__ = ["FORMATS", "dot", "mermaid", "scxml", "svg"]
+__all__ = ["FORMATS", "Trace", "dot", "mermaid", "scxml", "svg"]
 
-FORMATS: dict[str, Callable[[Fired], str]] = {
+FORMATS: dict[str, Callable[[Trace | None, str | None], str]] = {
     "mermaid": mermaid,
     "dot": dot,
     "svg": svg,

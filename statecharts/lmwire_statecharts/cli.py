@@ -6,13 +6,14 @@ from typing import Any
 
 from lmwire import Forbid
 from lmwire_adapters.cli.show import emit
-from lmwire_statecharts import FORMATS
-from lmwire_statecharts.arrows import Fired
+from lmwire_statecharts import FORMATS, Trace
+from lmwire_statecharts.charts import CHARTS
 
 
 def add_command(subparsers: Any) -> None:
-    parser = subparsers.add_parser("chart", help="draw the statechart")
+    parser = subparsers.add_parser("chart", help="draw the statecharts")
     parser.add_argument("--format", choices=FORMATS, default="mermaid", help="default: mermaid")
+    parser.add_argument("--only", choices=CHARTS, help="draw one of the two charts")
     parser.add_argument(
         "--trace",
         metavar="FILE",
@@ -32,10 +33,11 @@ def add_command(subparsers: Any) -> None:
 def _run(args: argparse.Namespace) -> None:
     if args.trace is None and (args.dialect or args.forbid):
         raise ValueError("--dialect and --forbid need --trace FILE")
-    emit(FORMATS[args.format](() if args.trace is None else _trace(args)).encode())
+    trace = None if args.trace is None else _trace(args)
+    emit(FORMATS[args.format](trace, args.only).encode())
 
 
-def _trace(args: argparse.Namespace) -> Fired:
+def _trace(args: argparse.Namespace) -> Trace:
     from lmwire_statecharts.trace import trace  # slow to import
 
     file = sys.stdin.buffer.read() if args.trace == "-" else args.trace

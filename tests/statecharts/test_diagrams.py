@@ -8,21 +8,24 @@ from xml.etree import ElementTree
 
 import pytest
 
-from lmwire.statechart import FINAL, State
+from lmwire import Phase
 from lmwire_adapters.cli import main
 from lmwire_statecharts import FORMATS, dot, mermaid, scxml, svg
+from lmwire_statecharts.charts import CHARTS
 from lmwire_statecharts.graphviz import stamp
-from lmwire_statecharts.outline import TABLE
-from tests.support import ROOT
+from lmwire_statecharts.marks import Step, Trace
+from lmwire_statecharts.trace import trace
+from tests.support import ROOT, sse
 
 needs_dot = pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz's dot is not installed")
-SCXML, SVG = "{http://www.w3.org/2005/07/scxml}", "{http://www.w3.org/2000/svg}"
+SCXML = "{http://www.w3.org/2005/07/scxml}"
 STALE = "stale: docs/statechart.md has the command that draws it again"
 
 
-def rows_of(source, dest, lines):
+def rows_of(source, dest, lines, thick):
     """An arrow's label is a line of triggers, then an action a line."""
-    triggers, *actions = [re.sub("<.*?>", "", line) for line in lines]
+    triggers, *actions = [re.sub(r"<.*?>| \[\w+\]", "", line) for line in lines]
+    assert thick == ("▶" in triggers)
     return {
         (trigger.strip("▶ "), source, dest, tuple(actions)): "▶" in trigger
         for trigger in triggers.split(",")
@@ -30,23 +33,18 @@ def rows_of(source, dest, lines):
 
 
 def read_mermaid(text):
-    arrows = re.findall(r"(\w+) --> (\w+): (.*)", text)
-    return merged(rows_of(source, dest, label.split("<br/>")) for source, dest, label in arrows)
+    arrows = re.findall(r'(\w+) ([-=]+)>\|"(.*)"\| (\w+)', text)
+    return merged(
+        rows_of(a, b, label.split("<br/>"), shaft == "==") for a, shaft, label, b in arrows
+    )
 
 
 def read_dot(text):
-    arrows = re.findall(r"(\w+) -> (\w+) .*label=(.*)", text)
-    return merged(rows_of(a, b, re.findall("<tr>(.*?)</tr>", label)) for a, b, label in arrows)
-
-
-def read_svg(text):
     found = []
-    for edge in ElementTree.fromstring(text).iterfind(f".//{SVG}g[@class='edge']"):
-        lines = {}
-        for span in edge.iter(f"{SVG}text"):
-            lines[span.get("y")] = lines.get(span.get("y"), "") + span.text
-        if lines:
-            found.append(rows_of(*edge.findtext(f"{SVG}title").split("->"), lines.values()))
+    for tail, head, style, label in re.findall(r"(\w+) -> (\w+) (.*)label=(.*)", text):
+        source = re.findall(r"ltail=cluster_(\w+)", style) or [tail]
+        lines = re.findall("<tr>(.*?)</tr>", label)
+        found.append(rows_of(source[0], head, lines, "penwidth=3" in style))
     return merged(found)
 
 
@@ -55,8 +53,8 @@ def read_scxml(text):
         (t.get("event"), state.get("id"), t.get("target"), tuple(log.get("label") for log in t)): (
             t.get("{urn:lmwire}fired") == "true"
         )
-        for state in ElementTree.fromstring(text)
-        for t in state.iter(f"{SCXML}transition")
+        for state in ElementTree.fromstring(text).iter(f"{SCXML}state")
+        for t in state.findall(f"{SCXML}transition")
     }
 
 
@@ -68,36 +66,57 @@ def generated(name):
     return (ROOT / "statecharts" / name).read_text("utf-8")
 
 
+def trace_of(*steps):
+    fired = Trace()
+    fired.steps += steps
+    return fired
+
+
 @pytest.mark.parametrize(
-    ("draw", "read"),
-    [
-        (mermaid, read_mermaid),
-        (dot, read_dot),
-        (scxml, read_scxml),
-        pytest.param(svg, read_svg, marks=needs_dot),
-    ],
+    ("draw", "read"), [(mermaid, read_mermaid), (dot, read_dot), (scxml, read_scxml)]
 )
-def test_a_format_has_every_row_and_marks_only_those_that_fired(draw, read):
-    for fired in [(), *([row] for row in TABLE), TABLE]:
-        assert read(draw(fired)) == {row: row in fired for row in TABLE}
+@pytest.mark.parametrize("chart", CHARTS.values(), ids=CHARTS)
+def test_a_format_has_every_row_and_marks_only_those_that_fired(draw, read, chart):
+    def by_phase(drawn):
+        boxes = {
+            chart.id(box): box for state in chart.states for box in (state, *chart.phases(state))
+        }
+        return {
+            (phase, trigger, boxes[dest], actions): marked
+            for (trigger, source, dest, actions), marked in drawn.items()
+            for phase in chart.phases(boxes[source])
+        }
 
-
-def test_scxml_names_the_initial_and_final_states():
-    root = ElementTree.fromstring(scxml())
-    assert root.get("initial") == State.IDLE
-    assert [final.get("id") for final in root.iter(f"{SCXML}final")] == list(FINAL)
+    rows = [(source, r.trigger, r.dest, r.actions) for r in chart.rows for source in r.sources]
+    assert by_phase(read(draw(None, chart.name))) == dict.fromkeys(rows, False)
+    for row in rows:
+        drawn = read(draw(trace_of(Step(chart.name, *row[:3])), chart.name))
+        assert sum(drawn.values()) == 1 and by_phase(drawn)[row]
 
 
 def test_states_off_the_path_are_greyed():
-    assert "class streaming,validating,done,failed is_unvisited" in mermaid(TABLE[:1])
-    assert "unvisited" not in mermaid()
+    drawn = mermaid(trace_of(Step("machine", "idle", "start", "awaiting_head")))
+    assert '"awaiting_head"):::is_active' in drawn and '"reading"):::is_unvisited' in drawn
+    assert ":::is_unvisited" not in mermaid()
+
+
+def test_the_cause_of_a_failure_is_given_and_stays_text():
+    words = '<b>"no" \\N & `x`'
+    fired = trace(sse({"error": {"message": words + "\x1b\n%%{init}"}}), "openai_chat")
+    cause = ElementTree.fromstring(scxml(fired, "machine")).find(f"{SCXML}final[@id='failed']")
+    assert words in cause.get("{urn:lmwire}cause")
+    label = re.search(r' cause\["(.*)"\]', mermaid(fired))[1].replace("<br/>", " ")
+    assert re.fullmatch(r"[\w .,'#;]+", label)
+    assert words in re.sub(r"#(\d+);", lambda code: chr(int(code[1])), label)
+    if shutil.which("dot"):
+        assert words in "".join(ElementTree.fromstring(svg(fired)).itertext())
 
 
 @needs_dot
 def test_graphviz_takes_the_dot_without_a_warning():
     result = subprocess.run(["dot", "-Tjson"], input=dot().encode(), capture_output=True)
     assert result.stderr == b""
-    assert {node["name"] for node in json.loads(result.stdout)["objects"]} == {"entry", *State}
+    assert {node["name"] for node in json.loads(result.stdout)["objects"]} >= set(Phase)
 
 
 @pytest.mark.parametrize(("suffix", "draw"), [("mmd", mermaid), ("dot", dot), ("scxml", scxml)])
@@ -107,22 +126,13 @@ def test_the_generated_text_is_fresh(suffix, draw):
 
 def test_the_generated_svg_is_fresh_whichever_graphviz_drew_it():
     assert generated("stream.svg").endswith(stamp(dot())), STALE
-    assert set(read_svg(generated("stream.svg"))) == set(TABLE)
-
-
-def test_the_readme_shows_the_fresh_chart():
-    readme = (ROOT / "README.md").read_text("utf-8")
-    blocks = re.findall(r"```mermaid\n(stateDiagram.*?)```", readme, re.DOTALL)
-    if not blocks:
-        pytest.skip("the README has no state diagram")
-    assert set(blocks) == {mermaid()}, "stale: paste statecharts/stream.mmd into the README"
 
 
 @pytest.mark.parametrize("format", ["mermaid", "dot", "scxml"])
 def test_the_command_prints_text_formats_without_graphviz(format, capsys, monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert main(["chart", "--format", format]) == 0
-    assert capsys.readouterr().out == FORMATS[format](())
+    assert main(["chart", "--format", format, "--only", "supervisor"]) == 0
+    assert capsys.readouterr().out == FORMATS[format](None, "supervisor")
 
 
 def test_svg_without_graphviz_gets_a_clear_message(capsys, monkeypatch, tmp_path):

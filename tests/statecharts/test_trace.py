@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from lmwire import Forbid
+from lmwire import ChunkCheck, Forbid
 from lmwire_adapters.cli import main
 from lmwire_statecharts import FORMATS
 from lmwire_statecharts.trace import trace
@@ -62,6 +62,22 @@ def test_each_exchange_of_a_recording_is_traced():
     assert triggers(file) == ["start", "error", "start", "first_frame", "error", *DONE]
 
 
+def test_a_retry_shows_on_the_supervisors_chart_with_its_cause():
+    busy = b'{"error": {"message": "try again in 3000s"}}'
+    file = recording(*exchange(0, 429, busy), *exchange(1, 200, b"".join(HELLO), retry_of=0))
+    fired = trace(file)
+    steps = [step.trigger for step in fired.steps if step.chart == "supervisor"]
+    assert steps == ["start", "retry", "backoff_over", "release", "succeed"]
+    assert [(chart, cause.code) for chart, (cause,) in fired.causes.items()] == [
+        ("machine", "rate_limit")
+    ]
+
+
+def test_back_pressure_shows_among_the_phases():
+    steps = trace(b"".join(HELLO), requirements=[ChunkCheck(bool)]).steps
+    assert "waiting_for_verdicts" in {step.dest for step in steps}
+
+
 def test_a_recorded_stop_sequence_still_cuts():
     stop = {"field": "config.stop", "action": "client_side", "reason": ""}
     file = recording(*exchange(0, 200, HELLO[0], how="closed", stop=["ll"], adaptations=[stop]))
@@ -81,13 +97,13 @@ def test_the_command_draws_the_trace(format, capsys):
     assert main(["chart", "--format", format, *options]) == 0
     fired = trace(ANSWER, requirements=[Forbid("capital")])
     assert fired[-1].trigger == "rejection"
-    assert capsys.readouterr().out == FORMATS[format](fired)
+    assert capsys.readouterr().out == FORMATS[format](fired, None)
 
 
 def test_the_trace_may_come_from_standard_input(capsys, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(HELLO[0])))
     assert main(["chart", "--trace", "-"]) == 0
-    assert "streaming --> failed: <b>▶ error</b>" in capsys.readouterr().out
+    assert 'streaming ==>|"<b>▶ error</b>' in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
@@ -97,7 +113,7 @@ def test_the_trace_may_come_from_standard_input(capsys, monkeypatch):
         (["--trace", "absent.sse"], "absent.sse"),
         (["--trace", str(ROOT / "LICENSE")], "cannot tell the body's dialect"),
         (["--trace", str(ANSWER), "--dialect", "morse"], "unknown"),
-        (["--trace", str(ANSWER), "--forbid", "("], "pattern is not valid"),
+        (["--trace", str(ANSWER), "--forbid", "("], "missing )"),
     ],
 )
 def test_bad_input_gets_a_message_and_no_chart(options, message, capsys):

@@ -21,7 +21,8 @@ from lmwire_adapters.driver.driver import Driver
 class _Handle:
     def __init__(self, driver: Driver, id: str, rejection_raises: bool) -> None:
         self.id = id  # what hooks and spans know this stream by
-        self._driver, self._supervisor = driver, driver.supervisor
+        self.supervisor = driver.supervisor  # to look at: its inputs are the driver's to give
+        self._driver = driver
         self._rejection_raises = rejection_raises
         self._entered = self._consumed = False
         self._suspended = False  # the consumer is waiting in a read or a step
@@ -29,17 +30,17 @@ class _Handle:
     @property
     def state(self) -> State:
         """Where the stream stands. It is `failed` only once no other attempt will follow."""
-        return self._supervisor.state
+        return self.supervisor.state
 
     @property
     def triggers(self) -> list[str]:
         """The path that the last attempt has taken through the statechart."""
-        return self._supervisor.machine.triggers
+        return self.supervisor.machine.triggers
 
     @property
     def response(self) -> Response:
         """The answer. Raises the stream's failure, or MisuseError if it is not finished."""
-        supervisor = self._supervisor
+        supervisor = self.supervisor
         if supervisor.error is not None:
             raise supervisor.error.exception() from supervisor.cause
         if supervisor.response is None:
@@ -49,17 +50,17 @@ class _Handle:
     @property
     def error(self) -> Failure | None:
         """Why the stream failed, or None."""
-        return self._supervisor.error
+        return self.supervisor.error
 
     @property
     def attempts(self) -> list[Attempt]:
         """Each request that was made, with its provider, model, failure and usage."""
-        return self._supervisor.attempts
+        return self.supervisor.attempts
 
     @property
     def usage(self) -> Usage:
         """The tokens that all attempts have used. `response.usage` is the last attempt's alone."""
-        return self._supervisor.usage
+        return self.supervisor.usage
 
     @property
     def full_text(self) -> str:
@@ -79,16 +80,16 @@ class _Handle:
     @property
     def streaming_failures(self) -> list[Validation]:
         """The verdicts that rejected a chunk or a tool call."""
-        return self._supervisor.streaming_failures
+        return self.supervisor.streaming_failures
 
     @property
     def final_validations(self) -> list[Validation]:
         """The verdicts of the final checks."""
-        return self._supervisor.final_validations
+        return self.supervisor.final_validations
 
     def snapshot(self) -> Response:
         """The response so far, with the usage seen so far. Works at any moment."""
-        return self._supervisor.snapshot()
+        return self.supervisor.snapshot()
 
     def _enter(self) -> None:
         if self._entered:
@@ -106,7 +107,7 @@ class _Handle:
         """At the end of the iteration."""
         error = self.error
         if error is not None and (error.code != "rejected" or self._rejection_raises):
-            raise error.exception() from self._supervisor.cause
+            raise error.exception() from self.supervisor.cause
         # A quiet end would pass for the whole text.
         if error is None and self._driver.outbox.dropped_text:
             raise Aborted("the stream was closed before all of its text was read")

@@ -67,6 +67,7 @@ class Exchange(Struct):
     end_at: float = 0.0
     failure: Failure | None = None  # what ends it, if not the end of the body
     lines: Sequence[int] = ()  # for each line of the body, where it is in the file
+    retried: "list[Exchange]" = []  # the attempts that this one was a retry of, in order
 
     @property
     def body(self) -> bytes:
@@ -121,21 +122,27 @@ def _saved_exchanges(responses: list[Saved], dialect: str | None = None) -> list
 
 
 def _recorded_exchanges(data: bytes) -> list[Exchange]:
-    """In the order of their requests, without the attempts that were retried."""
+    """In the order of their requests. An attempt that was retried is inside its retry."""
     groups: list[list[tuple[int, Any]]] = []  # each is one exchange's lines, with their numbers
-    latest: dict[int, list[tuple[int, Any]]] = {}  # an `n` comes again where files were joined
+    latest: dict[int, int] = {}  # the group of each `n`, which comes again where files were joined
+    retry_of: dict[int, int] = {}  # from group to group
     for number, line in _lines(data):
         if isinstance(line, RequestLine):
             if line.retry_of in latest:
-                latest.pop(line.retry_of).clear()
-            latest[line.n] = []
-            groups.append(latest[line.n])
+                retry_of[len(groups)] = latest.pop(line.retry_of)
+            latest[line.n] = len(groups)
+            groups.append([])
         elif line.n not in latest:
             raise ValueError(f"line {number} of the recording belongs to no request")
-        latest[line.n].append((number, line))
+        groups[latest[line.n]].append((number, line))
     if not groups:
         raise ValueError("the recording holds no request")
-    return [_recorded_exchange(group) for group in groups if group]
+    exchanges = dict(enumerate(map(_recorded_exchange, groups)))
+    for later, earlier in retry_of.items():
+        attempt = exchanges.pop(earlier)
+        exchanges[later].retried, attempt.retried = attempt.retried, []
+        exchanges[later].retried.append(attempt)
+    return list(exchanges.values())
 
 
 def _recorded_exchange(lines: list[tuple[int, Any]]) -> Exchange:

@@ -119,10 +119,10 @@ class StreamSupervisor(BaseStream):
         self._first_token_timeout, self._deadline = first_token_timeout, deadline
         self._timers: list[TimerName] = []  # those that are set
         self._held: list[Output] = []  # this attempt's events from before its first content
-        self._earlier: list[Attempt] = []
+        self.machines: list[AttemptMachine] = []  # one for each attempt so far
         self._upstream = 0  # the index of the one being asked
         self._prepare(self._request_for_upstream())  # a refusal raises here, before anything starts
-        self.machine = self._new_machine()
+        self.machine = self._new_machine()  # the latest attempt's
 
     @property
     def state(self) -> State:
@@ -144,9 +144,7 @@ class StreamSupervisor(BaseStream):
     @property
     def attempts(self) -> list[Attempt]:
         """Each request so far, in order, the one under way included."""
-        if self.machine.phase is Phase.IDLE:
-            return []
-        return [*self._earlier, self.machine.summary()]
+        return [machine.summary() for machine in self.machines]
 
     @property
     def usage(self) -> Usage:
@@ -323,9 +321,9 @@ class StreamSupervisor(BaseStream):
         self._prepare_later(self._request_for_upstream())
 
     def _send_request(self) -> None:
-        if self.machine.phase is not Phase.IDLE:
-            self._earlier.append(self.machine.summary())
+        if self.machines:
             self.machine = self._new_machine()
+        self.machines.append(self.machine)
         if isinstance(self._prepared, LMWireError):
             self.machine.abort(self._prepared)  # nothing was opened, so it has no output to obey
             self._judge_attempt()
@@ -351,12 +349,12 @@ class StreamSupervisor(BaseStream):
         return self.machine.error
 
     def _delay(self) -> float | None:
-        jitter = crc32(f"{len(self._earlier)} {self._seed}".encode()) / 2**32
+        jitter = crc32(f"{len(self.machines)} {self._seed}".encode()) / 2**32
         return self._retry.delay(self._sends, self._failure(), jitter)
 
     def _announce(self, kind: Literal["retry", "fallback", "repair"], delay: float = 0.0) -> None:
         self._held.clear()  # the consumer never learns of that attempt
-        self._out.append(RetryEvent(len(self._earlier) + 1, delay, self._failure(), kind))
+        self._out.append(RetryEvent(len(self.machines), delay, self._failure(), kind))
 
     def _request_for_upstream(self) -> Request:
         model = self._upstreams[self._upstream].model
