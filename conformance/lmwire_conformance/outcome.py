@@ -78,6 +78,8 @@ def read_reply(reply: Json) -> tuple[bool, _Fields]:
         if said.lower().startswith(("unknown provider", "unknown op")):
             raise Unsupported(said.partition(";")[0])
         raise SubjectFault(f"an exception with no canonical code: {fields.type}: {said}")
+    if fields.code == "dialect_error":  # a bug must not pass for the failure that a case expects
+        raise SubjectFault(f"the dialect's own code raised: {fields.message}")
     return ok, fields
 
 

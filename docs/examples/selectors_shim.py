@@ -9,19 +9,18 @@ import sys
 
 from selectors_driver import Stream, run
 
-from lmwire import Message, Request
+from lmwire import Message, Request, StreamSupervisor
 
 for line in sys.stdin:
     case = json.loads(line)
-    pieces: list[str] = []
+    request = Request(case["model"], [Message.user("Hello")])
+    supervisor = StreamSupervisor("openai_chat", request, retries=0)
     with selectors.DefaultSelector() as selector:
-        request = Request(case["model"], [Message.user("Hello")])
-        machine = Stream(selector, case["base_url"], request, pieces.append).machine
-        run(selector)
-    reply: dict[str, object] = {"error": str(machine.error)}
-    if done := machine.response:
+        run(selector, [Stream(selector, supervisor, [case["base_url"]], lambda output: None)])
+    reply: dict[str, object] = {"error": str(supervisor.error)}
+    if done := supervisor.response:
         reply = {
-            "text": "".join(pieces),
+            "text": done.text,
             "tool_calls": [{"name": call.name, "input": call.input} for call in done.tool_calls],
             "finish_reason": done.finish_reason,
             "usage": {

@@ -180,6 +180,14 @@ def test_lmwire_is_right_on_every_case(tmp_path):
     assert (status, verdicts) == (0, dict.fromkeys(CHECKS, RIGHT))
 
 
+def test_the_shim_in_the_manual(tmp_path):
+    pytest.importorskip("openai")
+    page = (ROOT / "docs" / "conformance.md").read_text("utf-8")
+    (shim := tmp_path / "shim.py").write_text(page.split("```py\n")[1].partition("```")[0])
+    _, _, verdicts = conform(tmp_path, shlex.join([sys.executable, str(shim)]), *only(*FEW))
+    assert verdicts == FEW
+
+
 def test_a_users_own_driver_is_checked(tmp_path):
     shim = ROOT / "docs" / "examples" / "selectors_shim.py"
     status, run, _ = conform(tmp_path, shlex.join([sys.executable, str(shim)]))

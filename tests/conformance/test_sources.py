@@ -9,6 +9,8 @@ import pytest
 from lmwire_adapters import Head
 from lmwire_adapters.httpx import HttpxSource
 from lmwire_conformance import script_server, sources
+from tests.support import ROOT
+from tests.test_docs import BLOCK
 
 
 def make_httpx(base_url):
@@ -159,6 +161,17 @@ def test_a_broken_source_is_caught(source, id, monkeypatch):
     monkeypatch.setattr(script_server._Handler, "timeout", 0.3)
     with pytest.raises(AssertionError, match="expected"):
         sources.source_checks(source)[f"SOURCE/{id}"]()
+
+
+def make_the_manuals(base_url):
+    namespace = {}
+    exec(BLOCK.findall((ROOT / "docs" / "writing-adapters.md").read_text("utf-8"))[0], namespace)
+    return namespace["StdlibSource"](base_url)
+
+
+@pytest.mark.lmwire_source(make=make_the_manuals)
+def test_the_source_in_the_manual(lmwire_check):
+    lmwire_check()
 
 
 def test_the_order_of_json_keys_does_not_matter():

@@ -92,6 +92,11 @@ class IgnoresErrors(ToyReader):
         pass
 
 
+class TripsOnErrors(ToyReader):
+    def raise_if(self, error):
+        super().raise_if(error and error["message"])
+
+
 class AlwaysSaysStop(ToyReader):
     def finish(self, word, detail=None):
         super().finish("stop")
