@@ -34,6 +34,7 @@ _OPENING_BYTES = 1 << 14  # far more than is shown, since a long key must be who
 _STREAM_OPENINGS = (b":", b"data:", b"event:", b"id:", b"retry:")
 # A keep-alive that a gateway has wrapped as data.
 _KEEP_ALIVE = re.compile(rb":|(ping|keep-?alive|heartbeat)$", re.I)
+_DATA_LINE = re.compile(rb'data: ?{"')
 
 
 @cache
@@ -234,9 +235,11 @@ class Decoder:
         if self.reader.terminated or _KEEP_ALIVE.match(text):
             return
         if name == STRAY and text[:1] != b"{":
+            if _DATA_LINE.search(text):  # skipping it would lose part of the answer
+                raise ProviderError("a data line has other text before it", rule="LW-10")
             if b"{" in text:
                 self.reader.skip("frame", "unknown SSE field")
-        elif not self._coalescer.started and (name == BODY or text[:1] not in b"{"):
+        elif not self._coalescer.started and (name == BODY or not _has_json(text)):
             if name == BODY:
                 message = f"the body is not whole JSON: {_why(error)}"
                 raise ProviderError(message, rule="LW-3", retryable=not text.endswith(b"}"))
@@ -286,6 +289,10 @@ class Decoder:
             error = DialectError(f"the {self._name} dialect has a bug: it raised {why}")
         failure = replace(error.failure, frame=self.reader.frames or None)
         return Fault(failure, cause, keeps_partial=not isinstance(error, ContradictionError))
+
+
+def _has_json(text: bytes) -> bool:
+    return text[:1] in b"{" or b'{"' in text
 
 
 def _reports_error(value: Any) -> bool:

@@ -7,7 +7,7 @@ import pytest
 from lmwire import CitationPart
 from tests.core.test_gateways import answer
 from tests.core.test_readers import anthropic, candidate, event
-from tests.support import chunk, sse
+from tests.support import chunk, run, sse
 
 
 @pytest.mark.parametrize(
@@ -72,3 +72,10 @@ def test_reasoning_parts_keep_their_text_and_their_signature():
     response = answer("openai_chat", sse(*frames, chunk("stop", content="42")))
     assert (response.thinking, response.text) == ("Six sevens.", "42")
     assert response.message.parts[0].continuation[0].data == {"signature": "signed"}
+
+
+@pytest.mark.parametrize("opening", [b"data:\xc2\xa0", b"100 5k --:--data: "])
+@pytest.mark.parametrize("before", [b"", sse(chunk(content="The"))])
+def test_a_frame_with_junk_before_its_json_is_never_skipped(opening, before):
+    damaged = sse(chunk(content="Low")).replace(b"data: ", opening)
+    assert run("openai_chat", before + damaged + sse(chunk("stop")))[0].error.rule == "LW-10"
