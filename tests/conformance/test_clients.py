@@ -66,6 +66,13 @@ def test_a_reply_is_graded_by_what_its_user_would_notice(name, reply, verdict):
     assert (result.verdict, result.failed) == (verdict, verdict != RIGHT)
 
 
+@pytest.mark.parametrize("id", ["LW-2/gemini/ends-inside-a-frame", "LW-10/gemini/damaged-frame"])
+def test_a_missed_failure_shows_the_frame_as_it_was_sent(id):
+    (finding,) = grade(CHECKS[id], {"text": "Low "}).findings
+    assert finding.frame == 3 and finding.wire.encode() in CHECKS[id].case.body
+    assert finding.wire.count("{") > finding.wire.count("}")
+
+
 def conform(tmp_path, command, *options):
     report = tmp_path / "report.json"
     status = main(["conform", "--client", command, "--json", str(report), *options])

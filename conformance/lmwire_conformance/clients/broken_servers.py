@@ -81,13 +81,14 @@ def _chat_endings() -> Cases:
     why = "A closing `stop` follows the finish reason `length`."
     frames = [*content, chat.chunk("length"), finish, usage, done]
     yield _case("stop-after-length", CHAT, why, frames, meaning(Turn((TEXT,), "length")))
+    gives_up = {**FAILED, "frame": len(content)}
     for word in ("error", "abort"):
         why = f"The server gives up with the finish reason `{word}`."
         frames = [*content[:-1], chat.chunk(word), done]
-        yield _case(f"finish-reason-{word}", CHAT, why, frames, FAILED)
+        yield _case(f"finish-reason-{word}", CHAT, why, frames, gives_up)
     why = "The error comes in an SSE field named `error`, and [DONE] follows."
     field = b"error: %s\n\n" % dumps(OVERLOADED[CHAT]["error"])
-    yield _case("error-as-sse-field", CHAT, why, [*content[:-1], field, done], FAILED)
+    yield _case("error-as-sse-field", CHAT, why, [*content[:-1], field, done], gives_up)
     why = "Azure's filter opens with a frame that has no choice, id or model."
     note = {"id": "", "object": "", "created": 0, "model": "", "choices": []}
     frames = [{**note, "prompt_filter_results": []}, *content, finish, usage, done]
@@ -117,7 +118,8 @@ def _anthropic() -> Cases:
     yield _case("no-event-lines", ANTHROPIC, why, list(map(sse, frames)), meaning(PLAIN))
     why = "A gateway retries, and a second message begins inside the first."
     again = {**frames[0], "message": {**frames[0]["message"], "id": "resp-8"}}
-    yield _case("second-message", ANTHROPIC, why, [*frames[:3], again, *frames[1:]], FAILED)
+    spliced = [*frames[:3], again, *frames[1:]]
+    yield _case("second-message", ANTHROPIC, why, spliced, {**FAILED, "frame": 4})
     why = "The whole input is in `content_block_start`, and no fragment follows."
     frames = [f for f in frames_of(ANTHROPIC, _ONE_CALL) if f["type"] != "content_block_delta"]
     frames[1]["content_block"]["input"] = CALL.input

@@ -94,7 +94,8 @@ def _endings() -> Cases:
     yield from answers("LW-7", "pause", [ANTHROPIC], Turn((TEXT,), "pause"))
     cut = Turn((TEXT, call("call-a", "tide", *CALL.pieces[:2])), "length")
     for dialect in FRAGMENTING:
-        expect = {**FAILED, "partial": {"finish_reason": "length"}}
+        before, _, _ = _around(dialect, cut, "days")
+        expect = {**FAILED, "partial": {"finish_reason": "length"}, "frame": len(before) + 1}
         yield streamed("LW-1", "call-cut-by-token-limit", dialect, frames_of(dialect, cut), expect)
 
 
@@ -120,9 +121,8 @@ def _early_ends() -> Cases:
         yield replace(dropped, extensions={"read_error": True})
         # A client may also mend the text from a final copy, which Responses sends.
         spoilt = [*before, damaged(last_text), *after]
-        yield streamed(
-            "LW-10", "damaged-frame", dialect, spoilt, {**FAILED, "unless": meaning(PLAIN)}
-        )
+        expect = {**FAILED, "unless": meaning(PLAIN), "frame": len(before) + 1}
+        yield streamed("LW-10", "damaged-frame", dialect, spoilt, expect)
     for dialect in FRAGMENTING:
         before, _, _ = _around(dialect, _ONE_CALL, CALL.pieces[-1])
         yield streamed("LW-2", "ends-inside-a-call", dialect, before, FAILED)

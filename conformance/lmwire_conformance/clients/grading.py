@@ -10,12 +10,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from msgspec.structs import replace
+
 from lmwire_conformance.case import Case, Json
 from lmwire_conformance.checks import Check, Result
 from lmwire_conformance.clients.cases import control
 from lmwire_conformance.clients.client import ANSWER_KEYS, Client, response_kind
 from lmwire_conformance.compare import Difference, differences, spell
-from lmwire_conformance.judges import Finding, clip, spelt
+from lmwire_conformance.frames import split_frames
+from lmwire_conformance.judges import Finding, clip, spelt, wire_text
 from lmwire_conformance.outcome import SubjectFault, Unsupported
 
 # A turn with calls counts as finished like any other, since Gemini has one word for both.
@@ -79,13 +82,21 @@ def grade(check: Check, reply: Json) -> Result:
     if case.kind == "error" or case.expect.get("outcome") == "failed":
         if error or _admits_the_cut(case, reply) or _recovers(case, reply):
             return Result(check, "right")
-        answer = {key: reply[key] for key in ("finish_reason", *ANSWER_KEYS) if key in reply}
-        finding = Finding("outcome", "an error", clip(f"an answer: {spell(answer)}"))
-        return Result(check, "silently wrong", [finding])
+        return Result(check, "silently wrong", [_missed_failure(case, reply)])
     if error:
         return Result(check, "loud failure", [Finding("outcome", "an answer", clip(error))])
     findings = [Finding(found.path, *spelt(found)) for found in _differences(case.expect, reply)]
     return Result(check, "silently wrong" if findings else "right", findings)
+
+
+def _missed_failure(case: Case, reply: Json) -> Finding:
+    """Shows the frame that the case names, or else the last, which is where a cut is."""
+    answer = {key: reply[key] for key in ("finish_reason", *ANSWER_KEYS) if key in reply}
+    finding = Finding("outcome", "an error", clip(f"an answer: {spell(answer)}"))
+    if not (frames := split_frames(case.body)):
+        return finding
+    number = case.expect.get("frame", len(frames))
+    return replace(finding, frame=number, wire=wire_text(frames[number - 1]))
 
 
 def _error(reply: Json) -> str | None:

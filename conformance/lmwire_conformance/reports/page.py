@@ -39,16 +39,11 @@ summary { cursor: pointer }
 
 def as_html(runs: list[Run]) -> str:
     columns = [run.by_rule() for run in runs]
-    broken = {
-        rule: None
-        for column in columns
-        for rule, results in column.items()
-        if overall(results) == "fail"
-    }
+    broken = [rule for rule in columns[0] if any(overall(c[rule]) == "fail" for c in columns)]
     others = [rule for rule in columns[0] if rule not in broken]
     lines = [_HEAD]
     if broken:
-        lines += _grid(runs, list(broken))
+        lines += _grid(runs, broken)
         for at, run in enumerate(runs):
             lines += _failures(at, run)
     if others:
