@@ -96,6 +96,9 @@ def at_pace(streams=STREAMS, frames=FRAMES):
         peers = {"lm15": theirs, "bare aiohttp": as_tasks(bare_aiohttp, session, url)}
         yield row("`AiohttpSource`", ours=ours, peers=peers)
 
+        ours = as_tasks(partial(read_async, deadline=60), AiohttpSource("openai_chat", **keyed))
+        yield row("`AiohttpSource`, with a `deadline`", ours=ours, peers={"lm15": theirs})
+
         if find_spec("httpx_aiohttp"):
             from httpx_aiohttp import HttpxAiohttpClient
 
@@ -115,6 +118,9 @@ def at_pace(streams=STREAMS, frames=FRAMES):
             yield row(
                 "`HttpxSource`, sync, in threads", ours=as_threads(read_sync, source), peers=peers
             )
+
+            ours = as_threads(partial(read_sync, deadline=60), source)
+            yield row("`HttpxSource`, sync, with a `deadline`", ours=ours, peers=peers)
         loop.run(session.close())
         loop.run(client.aclose())
 

@@ -11,6 +11,7 @@ import anyio.to_thread
 
 from lmwire import PreparedRequest
 from lmwire_adapters.driver.backend import Job, TimedOut, awaited_outcome_of, discard
+from lmwire_adapters.sources.watchdog import Watchdog
 
 T = TypeVar("T")
 _CLEANUP_SECONDS = 10.0  # that cleanup may take in a cancelled scope
@@ -57,6 +58,37 @@ class _Task:
             self._on_done(self)
 
 
+class _TimedReads:
+    """Does for each read what `asyncio.timeout` would, without a new timer each time."""
+
+    def __init__(self) -> None:
+        self.watchdog = Watchdog(self._interrupt)
+        self._task: asyncio.Task[Any] | None = None
+        self._interrupted = False
+
+    async def read(self, reads: Any, timeout: float) -> bytes | None:
+        task = self._task = asyncio.current_task()
+        assert task is not None
+        cancellations, self._interrupted = task.cancelling(), False
+        self.watchdog.start(timeout)
+        try:
+            data: bytes | None = await anext(reads, None)
+        except BaseException as error:
+            # If someone else has cancelled the task as well, that must not be swallowed.
+            is_ours = self._interrupted and task.uncancel() <= cancellations
+            if is_ours and isinstance(error, asyncio.CancelledError):
+                raise TimedOut from None
+            raise
+        finally:
+            self.watchdog.due = None
+        if self._interrupted:  # and the source has swallowed it
+            task.uncancel()
+        return data
+
+    def _interrupt(self) -> None:
+        self._interrupted = self._task is not None and self._task.cancel()
+
+
 class AsyncBackend:
     open_method = "aopen"
     can_time_calls = False  # a plain check may use the loop's objects, so it stays on the loop
@@ -67,6 +99,7 @@ class AsyncBackend:
         self._opened: Any = None
         self._tasks: set[_Task] = set()
         self._wake: anyio.Event | None = None
+        self._timed_reads: _TimedReads | None = None
 
     async def open(self, source: Any, prepared: PreparedRequest, timeout: float | None) -> Any:
         opening = source.aopen(prepared)
@@ -75,12 +108,18 @@ class AsyncBackend:
         return head
 
     async def read(self, timeout: float) -> bytes | None:
+        if self._timed_reads is None and _is_asyncio():
+            self._timed_reads = _TimedReads()
+        if self._timed_reads is not None:
+            return await self._timed_reads.read(self.reads, timeout)
         data: bytes | None = await _within(timeout, anext(self.reads, None))
         return data
 
     async def close(self) -> None:
         opened, reads, read_job = self._opened, self.reads, self.read_job
         self._opened = self.reads = self.read_job = None
+        if self._timed_reads is not None:
+            self._timed_reads.watchdog.stop()
         with self.shield():
             try:
                 if isinstance(read_job, _Task):
@@ -133,6 +172,13 @@ class AsyncBackend:
         self._tasks.discard(task)
         if self._wake is not None:
             self._wake.set()
+
+
+def _is_asyncio() -> bool:
+    try:
+        return asyncio.current_task() is not None
+    except RuntimeError:  # no loop is running, so this is trio
+        return False
 
 
 async def _within(timeout: float | None, awaitable: Awaitable[T]) -> T:

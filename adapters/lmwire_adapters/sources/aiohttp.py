@@ -1,9 +1,7 @@
 """A source over aiohttp, which costs far less a read than httpx. It needs asyncio."""
 
-import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from time import monotonic
 from typing import Self
 from urllib.request import getproxies, proxy_bypass
 
@@ -12,6 +10,7 @@ from lmwire_adapters.sources.compression import adecompressed
 from lmwire_adapters.sources.endpoint import CONNECT_TIMEOUT, IDLE_TIMEOUT, ApiKey, HttpSource
 from lmwire_adapters.sources.loop_local import LoopLocal
 from lmwire_adapters.sources.protocol import Head
+from lmwire_adapters.sources.watchdog import Watchdog
 
 try:
     import aiohttp
@@ -89,7 +88,7 @@ class AiohttpSource(HttpSource):
                     reads = adecompressed(response.headers, body.reads())
                     yield Head(response.status, response.headers), reads
                 finally:
-                    body.stop_timer()
+                    body.watchdog.stop()
 
     def explain(self, error: Exception) -> Exception:
         """Turn aiohttp's exception into lmwire's, where it would say too much."""
@@ -114,46 +113,31 @@ class AiohttpSource(HttpSource):
 
 
 class _Body:
-    """A response's reads, under an idle timeout.
-
-    aiohttp would cancel one timer and set another on every read. Here a read only notes the time,
-    and a single timer looks at that note when it is due.
-    """
+    """A response's reads. A watchdog keeps the idle timeout, more cheaply than aiohttp does."""
 
     def __init__(self, response: aiohttp.ClientResponse, idle_timeout: float | None) -> None:
-        self._content = response.content
-        self._waiting_since: float | None = None  # None while the consumer is busy
-        self._timer: asyncio.Handle | None = None
-        protocol = response.connection.protocol if response.connection else None
-        if idle_timeout and protocol is not None:
-            protocol.read_timeout = None
-            self._check_idle(idle_timeout)
+        self.watchdog = Watchdog(self._time_out)
+        self._content, self._idle_timeout = response.content, idle_timeout
+        if response.connection is not None and response.connection.protocol is not None:
+            response.connection.protocol.read_timeout = None
 
     async def reads(self) -> AsyncIterator[bytes]:
-        readany = self._content.readany
+        readany, watchdog, timeout = self._content.readany, self.watchdog, self._idle_timeout
         try:
-            self._waiting_since = monotonic()
-            while data := await readany():
-                self._waiting_since = None
+            while True:
+                if timeout:
+                    watchdog.start(timeout)
+                data = await readany()
+                watchdog.due = None
+                if not data:
+                    return
                 yield data
-                self._waiting_since = monotonic()
         except aiohttp.ClientError:
             # When the connection breaks, aiohttp raises at once, ahead of what it has buffered.
             if data := b"".join(getattr(self._content, "_buffer", ())):
                 yield data
             raise
 
-    def stop_timer(self) -> None:
-        if self._timer is not None:
-            self._timer.cancel()
-
-    def _check_idle(self, timeout: float, second_look: bool = False) -> None:
-        loop, left = asyncio.get_running_loop(), timeout
-        if self._waiting_since is not None:
-            left -= monotonic() - self._waiting_since
-        if left > 0:
-            self._timer = loop.call_later(left, self._check_idle, timeout)
-        elif not second_look:  # if the loop was held up, data may have come in this very turn
-            self._timer = loop.call_soon(self._check_idle, timeout, True)
-        else:
-            self._content.set_exception(aiohttp.SocketTimeoutError(f"no data for {timeout:g} s"))
+    def _time_out(self) -> None:
+        error = aiohttp.SocketTimeoutError(f"no data for {self._idle_timeout:g} s")
+        self._content.set_exception(error)
