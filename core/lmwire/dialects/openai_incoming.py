@@ -65,13 +65,12 @@ def read_settings(reader: RequestReader, body: Settings) -> None:
         reader.cache["mode"] = "off"
 
 
-def read_marks(reader: RequestReader, content: Any) -> None:
-    """Call this after the message that has this content has been added."""
-    if isinstance(content, list):
-        for block in content:
-            if isinstance(block, Markable) and (
-                mark := block.prompt_cache_breakpoint or block.cache_control
-            ):
+def read_marks(reader: RequestReader, blocks: list[Any]) -> None:
+    """Call this after the message that has these blocks has been added."""
+    for block in blocks:
+        if isinstance(block, Markable):
+            mark = block.prompt_cache_breakpoint or block.cache_control
+            if mark:
                 reader.conversation.mark(long=mark.ttl == "1h")
 
 

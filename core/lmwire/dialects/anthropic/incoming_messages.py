@@ -19,6 +19,8 @@ from lmwire.vocabulary.parts import (
     ToolResultPart,
 )
 
+_ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "system": "developer"}
+
 
 class Messages:
     """Adds each message to a reader's conversation."""
@@ -28,11 +30,12 @@ class Messages:
 
     def read(self, role: str, content: str | list[Any], field: str) -> None:
         """Add one message. `field` is the place of its content in the body."""
-        blocks = [wire.Text(content)] if isinstance(content, str) else content
-        if role == "assistant":
-            self._read_answer(blocks, field)
+        if isinstance(content, str):
+            self._conversation.add(_ROLES[role], [TextPart(content)])
+        elif role == "assistant":
+            self._read_answer(content, field)
         else:
-            self._read_prompt("user" if role == "user" else "developer", blocks, field)
+            self._read_prompt(_ROLES[role], content, field)
 
     def mark(self, block: Any) -> None:
         """Take note of the cache mark on a block or a tool, if it has one."""
@@ -46,11 +49,13 @@ class Messages:
         """Results get a message of their own, ahead of whatever else the user says."""
         parts, others = [], []
         for index, block in enumerate(blocks):
-            if type(block) is wire.Result:
-                self._read_result(block, f"{field}[{index}].content")
-            else:
+            if type(block) is not wire.Result:
                 parts += self._prompt_parts(block, f"{field}[{index}]")
                 others.append(block)
+            elif type(block.content) is str and not block.cache_control:  # as most are
+                self._add_result(block, (TextPart(block.content),))
+            else:
+                self._read_result(block, f"{field}[{index}].content")
         if others or not blocks:
             self._conversation.add(role, parts)
         for block in others:
@@ -58,11 +63,13 @@ class Messages:
 
     def _read_result(self, block: wire.Result, field: str) -> None:
         nested = [wire.Text(block.content)] if isinstance(block.content, str) else block.content
-        content = tuple(self._nested_parts(nested, field))
-        result = ToolResultPart(block.tool_use_id, content, is_error=bool(block.is_error))
-        self._conversation.add("tool", [result])
+        self._add_result(block, tuple(self._nested_parts(nested, field)))
         for each in (*nested, block):
             self.mark(each)
+
+    def _add_result(self, block: wire.Result, content: tuple[Any, ...]) -> None:
+        result = ToolResultPart(block.tool_use_id, content, None, block.is_error or False)
+        self._conversation.add("tool", [result])
 
     def _nested_parts(self, blocks: list[Any], field: str) -> list[Any]:
         parts = []
@@ -109,15 +116,20 @@ class Messages:
         return parts + self._nested_parts(nested, f"{field}.source.content")
 
     def _read_answer(self, blocks: list[Any], field: str) -> None:
-        conversation = self._conversation
-        if not blocks:
-            conversation.add("assistant", [])
+        parts = self._conversation.answer()
         for index, block in enumerate(blocks):
-            if type(block) is Other:
+            kind = type(block)
+            if kind is wire.Text and not block.citations:
+                parts.append(TextPart(block.text))
+            elif kind is wire.Call:
+                states = self._call_state(block) if block.caller or block.toolset_name else ()
+                parts.append(ToolCallPart(block.id, block.name, block.input, states))
+            elif kind is Other:
                 self._read_server_block(block, f"{field}[{index}]")
             else:
-                conversation.add("assistant", self._answer_parts(block, f"{field}[{index}]"))
-            self.mark(block)
+                parts += self._answer_parts(block, f"{field}[{index}]")
+            if kind is Other or block.cache_control:
+                self.mark(block)
 
     def _answer_parts(self, block: Any, field: str) -> list[Any]:
         state = self._conversation.state
@@ -125,8 +137,6 @@ class Messages:
             case wire.Text():
                 cited = [_citation(each, f"{field}.citations") for each in block.citations or ()]
                 return [TextPart(block.text), *cited]
-            case wire.Call():
-                return [ToolCallPart(block.id, block.name, block.input, self._call_state(block))]
             case wire.Thinking() if block.signature:
                 signed = state("thinking_signature", {"signature": block.signature})
                 return [ThinkingPart(block.thinking, signed)]

@@ -41,7 +41,8 @@ class Messages:
         else:
             parts = _prompt(message.content, field)
             self._conversation.add("user" if kind is wire.User else "developer", parts)
-        read_marks(self._reader, message.content)
+        if type(message.content) is list:
+            read_marks(self._reader, message.content)
 
     def _result(self, message: Any, field: str) -> ToolResultPart:
         id = getattr(message, "tool_call_id", None) or self._ids.answer(message.name)
@@ -52,8 +53,8 @@ class Messages:
 
     def _read_answer(self, message: wire.Assistant, field: str) -> None:
         parts: list[Any] = []
-        if thinking := _thinking(message):
-            parts.append(ThinkingPart(thinking))
+        if message.reasoning_content or message.reasoning or message.reasoning_details:
+            parts.append(ThinkingPart(_thinking(message)))
         if isinstance(message.content, list):
             parts += [_answer_part(block, field) for block in message.content]
         elif message.content:
@@ -65,7 +66,7 @@ class Messages:
         for index, call in enumerate(message.tool_calls or ()):
             parts.append(self._call(call, f"{field}.tool_calls[{index}]"))
         if message.function_call:
-            parts.append(self._function(None, message.function_call, f"{field}.function_call"))
+            parts.append(self._legacy_call(message.function_call, field))
         for note in message.annotations or ():
             if isinstance(note, Other):
                 self._reader.losses.add(f"{field}.annotations[{note.kind}]")
@@ -86,15 +87,14 @@ class Messages:
     def _call(self, call: wire.FunctionCall | wire.CustomCall, field: str) -> ToolCallPart:
         if isinstance(call, wire.CustomCall):
             return ToolCallPart(call.id, call.custom.name, {"input": call.custom.input})
-        part = self._function(call.id, call.function, f"{field}.function")
-        if not call.extra_content:
-            return part
-        state = self._conversation.state("extra_content", call.extra_content)
-        return ToolCallPart(part.id, part.name, part.input, state)
+        name, extra = call.function.name, call.extra_content
+        input = read_arguments(call.function.arguments, f"{field}.function.arguments")
+        state = self._conversation.state("extra_content", extra) if extra else ()
+        return ToolCallPart(call.id or self._ids.call(name), name, input, state)
 
-    def _function(self, id: str | None, called: wire.Called, field: str) -> ToolCallPart:
-        input = read_arguments(called.arguments, f"{field}.arguments")
-        return ToolCallPart(id or self._ids.call(called.name), called.name, input)
+    def _legacy_call(self, called: wire.Called, field: str) -> ToolCallPart:
+        input = read_arguments(called.arguments, f"{field}.function_call.arguments")
+        return ToolCallPart(self._ids.call(called.name), called.name, input)
 
 
 def _thinking(message: wire.Assistant) -> str:

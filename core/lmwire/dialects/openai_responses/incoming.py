@@ -40,9 +40,7 @@ class ResponsesRequestReader(RequestReader):
         if isinstance(parsed.input, str):
             self.conversation.add("user", [TextPart(parsed.input)])
         else:
-            items = Items(self, toolbox)
-            for index, item in enumerate(parsed.input or ()):
-                items.read(item, f"input[{index}]")
+            Items(self, toolbox).read(parsed.input or [])
         self._read_tool_choice(parsed, toolbox)
         self._read_settings(parsed)
 

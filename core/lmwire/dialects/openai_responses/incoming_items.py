@@ -39,25 +39,45 @@ class Items:
         self._reader, self._conversation, self._toolbox = reader, reader.conversation, toolbox
         self._follows_reasoning = False
 
-    def read(self, item: Any, field: str) -> None:
-        """Add one item, whose place in the body is `field`."""
-        match item:
-            case wire.Message():
+    def read(self, items: list[Any]) -> None:
+        """Add the items of `input`."""
+        for index, item in enumerate(items):
+            kind, field = type(item), f"input[{index}]"
+            if kind is wire.Message:
                 self._read_message(item, field)
-            case wire.FunctionCall():
+            elif kind is wire.FunctionCall:
                 self._add_call(item, read_arguments(item.arguments, f"{field}.arguments"))
-            case wire.Output():
-                self._add_result(item.call_id, _prompt(item.output, f"{field}.output"))
-                read_marks(self._reader, item.output)
-            case wire.Reasoning():
-                self._read_reasoning(item)
-            case wire.CustomCall():
+            elif kind is wire.CustomCall:
                 self._add_call(item, {"input": item.input})
-            case wire.AddedTools() | wire.FoundTools():
+            elif kind is wire.Output or kind is wire.CustomOutput:
+                self._read_output(item, field)
+            elif kind is wire.Reasoning:
+                self._read_reasoning(item)
+            elif kind is not Other:
                 self._read_tools(item, field)
-            case _:
+            elif item.kind == "item_reference":
+                following = items[index + 1] if index + 1 < len(items) else None
+                self._read_reference(str(item.raw.get("id")), following, field)
+            else:
                 self._read_other(item, field)
-        self._follows_reasoning = type(item) is wire.Reasoning
+            self._follows_reasoning = kind is wire.Reasoning
+
+    def _read_reference(self, id: str, following: Any, field: str) -> None:
+        """The Vercel AI SDK sends these by default. A tool loop can go on without two kinds."""
+        field += "[item_reference]"
+        before_call = id.startswith("msg_") and isinstance(following, wire.Call)
+        if not id.startswith("rs_") and not before_call:
+            advice = "send the item itself, as clients do with store set to false"
+            raise refusal(field, f"{HELD_BY_ORIGIN}; {advice}")
+        why = "earlier reasoning, or a remark before a tool call, was sent only as its id"
+        self._reader.losses.add(field, why)
+
+    def _read_output(self, item: wire.Output, field: str) -> None:
+        if isinstance(item.output, str):
+            self._add_result(item.call_id, [TextPart(item.output)])
+        else:
+            self._add_result(item.call_id, _prompt(item.output, f"{field}.output"))
+            read_marks(self._reader, item.output)
 
     def _read_message(self, item: wire.Message, field: str) -> None:
         if item.role == "assistant":
@@ -65,7 +85,8 @@ class Items:
         else:
             parts = _prompt(item.content, f"{field}.content")
             self._conversation.add("user" if item.role == "user" else "developer", parts)
-        read_marks(self._reader, item.content)
+        if isinstance(item.content, list):
+            read_marks(self._reader, item.content)
 
     def _answer(self, item: wire.Message, field: str) -> list[Any]:
         state = (
@@ -83,9 +104,9 @@ class Items:
                 parts.append(RefusalPart(block.refusal, state))
             else:
                 parts.append(_prompt_part(block, f"{field}[{index}]"))
-            if isinstance(block, wire.OutputText):
+            if type(block) is wire.OutputText and block.annotations:
                 place = f"{field}[{index}].annotations"
-                parts += [_citation(note, place) for note in block.annotations or ()]
+                parts += [_citation(note, place) for note in block.annotations]
         return parts
 
     def _read_reasoning(self, item: wire.Reasoning) -> None:
@@ -102,7 +123,7 @@ class Items:
 
     def _add_call(self, item: wire.Call, input: Json) -> None:
         name = self._toolbox.name(item.namespace, item.name)
-        self._conversation.add("assistant", [ToolCallPart(item.call_id, name, input)])
+        self._conversation.answer().append(ToolCallPart(item.call_id, name, input))
 
     def _add_result(self, id: str, content: list[Any]) -> None:
         self._conversation.add("tool", [ToolResultPart(id, tuple(content))])
@@ -137,8 +158,6 @@ class Items:
             self._conversation.add("assistant", [image])
         elif kind in _PROVIDER_RUN:
             self._conversation.keep_block(raw)
-        elif kind == "item_reference":
-            self._read_reference(raw, field)
         else:
             reason = HELD_BY_ORIGIN if "encrypted_content" in raw else NOT_PORTABLE
             raise refusal(f"{field}[{kind}]", reason)
@@ -146,12 +165,6 @@ class Items:
     def _add_client_call(self, item: Other, key: str, field: str) -> None:
         name, input = item.kind.removesuffix("_call"), {key: item.raw.get(key)}
         self._conversation.add("assistant", [ToolCallPart(_call_id(item.raw, field), name, input)])
-
-    def _read_reference(self, raw: Json, field: str) -> None:
-        if not str(raw.get("id")).startswith("rs_"):
-            advice = "send the item itself, as clients do with store set to false"
-            raise refusal(f"{field}[item_reference]", f"{HELD_BY_ORIGIN}; {advice}")
-        self._reader.losses.add(f"{field}[item_reference]", "only its provider holds the reasoning")
 
 
 def _call_id(raw: Json, field: str) -> str:

@@ -1,23 +1,25 @@
 """Checks a request's JSON against typed structs, and accounts for what they do not declare.
 
-A dialect declares the fields that it reads, and nothing else. A body with only those converts in
-one call to msgspec. Otherwise the parts that do not fit are taken apart here, so that an unknown
-key is listed as a loss and a wrong value is named. No dialect can drop a field by forgetting it.
+A dialect declares the fields that it reads, and nothing else. Whatever has only those converts in
+one call to msgspec. What does not fit is taken apart here, so that an unknown key is listed as a
+loss and a wrong value is named. No dialect can drop a field by forgetting it.
 """
 
 import re
-from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
-from typing import Any, ClassVar, TypeVar
+from types import UnionType
+from typing import Any, ClassVar, TypeVar, Union, get_args, get_origin
 
 import msgspec
-from msgspec import Struct, inspect
+from msgspec import Struct
 
 from lmwire.kit.incoming.problems import Losses, invalid
 
 Json = dict[str, Any]
-T = TypeVar("T")
+S = TypeVar("S", bound="Shape")
 
+_SHORT_LIST = 16  # below this, msgspec takes longer to study an annotation than we take to loop
 _MISSING = re.compile(r"Object missing required field `(\w+)`")
 _QUOTED_VALUE = re.compile(r"(?s)(?<=enum value) .*")
 
@@ -35,10 +37,25 @@ class Other(Shape, tag="other"):
     raw: Json
 
 
-def parse(value: Any, kind: type[T], field: str, losses: Losses) -> T:
-    """`value` as the Shape `kind`. `field` is its place in the body, or "" for the body itself."""
-    parsed: T = _fit(value, _type_info(kind), field, losses)
-    return parsed if isinstance(parsed, kind) else check(parsed, kind, field)
+def parse(value: Json, kind: type[S], field: str, losses: Losses) -> S:
+    """`value` as a `kind`. `field` is its place in the body, or "" for the body itself."""
+    if field:  # a whole body seldom fits, and finding that out late would waste most of the work
+        try:
+            return msgspec.convert(value, kind)
+        except msgspec.ValidationError:
+            pass
+    declared, kept = _fields(kind), {}
+    for key, item in value.items():
+        if item is None or key == kind.__struct_config__.tag_field:
+            continue
+        inner = f"{field}.{key}" if field else key
+        if key in declared:
+            name, place = declared[key]
+            kept[name] = place.fit(item, inner, losses)
+        elif item not in ("", [], {}):
+            losses.add(inner)
+    parsed: S = check(kept, kind, field)
+    return parsed
 
 
 def check(value: Any, kind: Any, field: str) -> Any:
@@ -53,70 +70,63 @@ def check(value: Any, kind: Any, field: str) -> Any:
     raise invalid(field.removeprefix("."), _QUOTED_VALUE.sub("", reason[0].lower() + reason[1:]))
 
 
-_type_info: Callable[[Any], inspect.Type] = cache(inspect.type_info)
+class _Place:
+    """The Shapes and the list that an annotation allows, worked out once."""
 
+    def __init__(self, annotation: Any) -> None:
+        self.annotation = annotation
+        self.items: _Place | None = None
+        self.shapes: dict[Any, type[Shape]] = {}  # by tag; under None, the one that needs no tag
+        self.tag_field: str | None = None
+        is_union = get_origin(annotation) in (Union, UnionType)
+        for member in get_args(annotation) if is_union else (annotation,):
+            if get_origin(member) is list:
+                self.items = _Place(get_args(member)[0])
+            elif isinstance(member, type) and issubclass(member, Shape):
+                self.tag_field = member.__struct_config__.tag_field
+                self.shapes[member.__struct_config__.tag] = member
+                if member.tag_is_optional:
+                    self.shapes[None] = member
 
-def _fit(value: Any, info: inspect.Type, field: str, losses: Losses) -> Any:
-    """Converts the Shapes within `value`. Whoever holds the result checks the rest."""
-    members = info.types if isinstance(info, inspect.UnionType) else (info,)
-    if isinstance(value, list):
-        for member in members:
-            if isinstance(member, inspect.ListType):
-                return [
-                    _fit(item, member.item_type, f"{field}[{index}]", losses)
-                    for index, item in enumerate(value)
-                ]
-    elif isinstance(value, dict):
-        shapes = [member for member in members if isinstance(member, inspect.StructType)]
-        if shapes:
-            return _fit_object(value, shapes, field, losses)
-    return value
+    def fit(self, value: Any, field: str, losses: Losses) -> Any:
+        """Convert the Shapes within `value`. Whoever holds the result checks the rest."""
+        if type(value) is dict and self.shapes:
+            kind = self._choose(value, field)
+            if kind is Other:
+                return Other(value["type"], value)
+            return parse(value, kind, field, losses)
+        if type(value) is not list or self.items is None:
+            return value
+        if len(value) > _SHORT_LIST:
+            self.items._add_tags(value)
+            with suppress(msgspec.ValidationError):
+                return msgspec.convert(value, self.annotation)
+        fit = self.items.fit
+        return [fit(item, f"{field}[{index}]", losses) for index, item in enumerate(value)]
 
+    def _add_tags(self, values: list[Any]) -> None:
+        """msgspec needs a tag on every member of a union, even where the wire does not."""
+        if self.tag_field and None in self.shapes:
+            tag = self.shapes[None].__struct_config__.tag
+            for value in values:
+                if type(value) is dict and self.tag_field not in value:
+                    value[self.tag_field] = tag
 
-def _fit_object(
-    value: Json, shapes: Sequence[inspect.StructType], field: str, losses: Losses
-) -> Any:
-    shape = _choose(value, shapes, field)
-    if shape.cls is Other:
-        return Other(value["type"], value)
-    try:
-        return msgspec.convert(value, shape.cls)
-    except msgspec.ValidationError:
-        pass
-    declared, kept = _fields(shape.cls), {}
-    for key, item in value.items():
-        place = f"{field}.{key}".removeprefix(".")
-        if item is None or key == shape.tag_field:
-            continue
-        if key in declared:
-            kept[declared[key].encode_name] = _fit(item, declared[key].type, place, losses)
-        elif item not in ("", [], {}):
-            losses.add(place)
-    return check(kept, shape.cls, field)
-
-
-def _choose(value: Json, shapes: Sequence[inspect.StructType], field: str) -> inspect.StructType:
-    key = shapes[0].tag_field
-    if key is None:
-        return shapes[0]
-    tag = value.get(key)
-    for shape in shapes:
-        if shape.tag == tag or (tag is None and _is_default(shape.cls)):
-            return shape
-    for shape in shapes:
-        if shape.cls is Other and isinstance(tag, str):
-            return shape
-    known = ", ".join(str(shape.tag) for shape in shapes if shape.cls is not Other)
-    raise invalid(f"{field}.{key}", f"expected one of {known}")
-
-
-def _is_default(kind: type) -> bool:
-    return issubclass(kind, Shape) and kind.tag_is_optional
+    def _choose(self, value: Json, field: str) -> type[Shape]:
+        tag = value.get(self.tag_field) if self.tag_field else None
+        if isinstance(tag, str) and (kind := self.shapes.get(tag) or self.shapes.get("other")):
+            return kind
+        if tag is None and None in self.shapes:
+            return self.shapes[None]
+        known = ", ".join(tag for tag in self.shapes if tag not in (None, "other"))
+        raise invalid(f"{field}.{self.tag_field}", f"expected one of {known}")
 
 
 @cache
-def _fields(kind: type) -> dict[str, inspect.Field]:
-    """By both spellings, since Google's wire takes snake_case as well as camelCase."""
-    info = _type_info(kind)
-    assert isinstance(info, inspect.StructType)
-    return {name: field for field in info.fields for name in (field.name, field.encode_name)}
+def _fields(kind: type[Shape]) -> dict[str, tuple[str, _Place]]:
+    """Each field's name on the wire and its place, by that name and by its snake_case one."""
+    return {
+        name: (field.encode_name, _Place(field.type))
+        for field in msgspec.structs.fields(kind)
+        for name in (field.name, field.encode_name)
+    }

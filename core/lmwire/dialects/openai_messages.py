@@ -1,0 +1,45 @@
+"""A short way in for programs that hold their conversation as OpenAI-style message dicts."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from lmwire.dialects.incoming import read_request
+from lmwire.vocabulary.message import Message
+from lmwire.vocabulary.request import Request
+
+_STAND_IN = {"role": "user", "content": ""}
+
+
+def request_from_openai_chat(body: Mapping[str, Any] | None = None, /, **fields: Any) -> Request:
+    """A Request from the arguments of `client.chat.completions.create`, or from a dict of them.
+
+    `messages` may mix dicts, the OpenAI SDK's message objects and lmwire's own Messages. This
+    raises as `read_request` does, and gives a UserWarning that lists any losses.
+    """
+    fields = {**(body or {}), **fields}
+    given = fields.get("messages")
+    given = list(given) if isinstance(given, list | tuple) else []
+    if given:
+        fields["messages"] = [_STAND_IN if isinstance(each, Message) else each for each in given]
+    incoming = read_request("openai_chat", fields)
+    if incoming.losses:
+        listed = "; ".join(map(str, incoming.losses))
+        warnings.warn(f"not all of the request could be kept. {listed}", stacklevel=2)
+    return _with_own_messages(incoming.request, given)
+
+
+def _with_own_messages(request: Request, given: list[Any]) -> Request:
+    """Put each Message where it stood in for a user's. Reading never joins or drops those."""
+    users = (each for each in given if isinstance(each, Message) or _role(each) == "user")
+    messages = []
+    for message in request.messages:
+        original = next(users) if message.role == "user" else None
+        messages.append(original if isinstance(original, Message) else message)
+    return replace(request, messages=tuple(messages))
+
+
+def _role(message: Any) -> Any:
+    return message["role"] if isinstance(message, Mapping) else message.role
