@@ -3,10 +3,10 @@
 import argparse
 from pathlib import Path
 
-from tests.benchmarks import chart, driving, others, pace, peers, reading
+from tests.benchmarks import chart, driving, others, pace, peers, reading, translating
 from tests.benchmarks.measure import measure
 
-TABLES = pace.TABLES | reading.TABLES | driving.TABLES | others.TABLES
+TABLES = pace.TABLES | reading.TABLES | driving.TABLES | others.TABLES | translating.TABLES
 
 
 def figure(value):

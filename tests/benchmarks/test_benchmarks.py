@@ -16,7 +16,7 @@ from tests.support import run
 
 
 def test_every_table():
-    for peer in ("lm15", "openai", "anthropic", "botocore", "ollama"):
+    for peer in ("lm15", "openai", "anthropic", "botocore", "ollama", "linguafranca"):
         pytest.importorskip(peer)
     from tests.benchmarks.__main__ import TABLES
 

@@ -79,7 +79,7 @@ def test_reading_is_the_inverse_of_prepare(wire, stream):
 def test_an_agents_request_goes_to_every_wire(wire):
     request = read(wire, SAMPLES[wire]).request
     for target in WIRES:
-        body = prepare({CHAT: "openai_chat"}.get(target, target), request).body.decode()
+        body = prepare(target, request).body.decode()
         assert all(text in body for text in ("Be brief.", "low tide", "Brest", "Six."))
 
 

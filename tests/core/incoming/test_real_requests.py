@@ -1,6 +1,7 @@
 """Requests that providers accepted, read and then written for each other wire."""
 
 import json
+import re
 from contextlib import suppress
 from functools import cache
 
@@ -96,7 +97,8 @@ def test_nine_in_ten_cross_and_none_loses_text_or_a_tool_silently(wire):
                 if text not in arrived and not is_accounted_for(place, body, listed):
                     missing.append((target, place, text[:40]))
             tools_listed = sum(field.startswith("tools[") for field in listed)
-            assert count_tools(sent) + tools_listed >= count_tools(body)
+            if "config.tool_choice.allowed" not in listed:  # which is met by leaving tools out
+                assert count_tools(sent) + tools_listed >= count_tools(body)
     assert missing == []
     assert crossed >= 0.9 * 3 * len(accepted(wire))
 
@@ -153,9 +155,10 @@ def test_an_unknown_key_anywhere_is_kept_or_listed(wire):
         if isinstance(value, dict):
             with suppress(UnsupportedFeatureError, InvalidRequestError):
                 incoming, _ = read(replaced(body, place, {**value, "novelty": "x"}))
-                tool_is_listed = any(loss.what.startswith("tools[") for loss in incoming.losses)
-                if "novelty" not in repr(incoming) and not (place[0] == "tools" and tool_is_listed):
-                    unseen.append(".".join(key for key in place if isinstance(key, str)))
+                name = "".join(f".{key}" if isinstance(key, str) else "[*]" for key in place)[1:]
+                listed = [re.sub(r"^tools\[[\w:]+\]", "tools[*]", loss.what) for loss in incoming.losses]
+                if "novelty" not in repr(incoming) and not name.startswith(tuple(listed)):
+                    unseen.append(name)
     assert unseen == []
 
 

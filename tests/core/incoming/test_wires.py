@@ -19,8 +19,8 @@ from lmwire import (
     ToolChoice,
     UnsupportedFeatureError,
     read_request,
-    request_from_openai_chat,
 )
+from lmwire.dialects.openai_messages import request_from_openai_chat
 from tests.core.incoming import samples
 from tests.core.incoming.samples import PDF, PNG, QUESTION, SCHEMA, SMALLEST, lost, read
 
