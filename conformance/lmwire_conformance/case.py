@@ -12,7 +12,7 @@ from lmwire_conformance.compare import exactly
 from lmwire_conformance.rules import CASES
 
 Json = dict[str, Any]
-Kind = Literal["stream", "complete", "error", "request"]
+Kind = Literal["stream", "complete", "error", "request", "incoming"]
 
 
 def request(model: str = "m", **fields: Any) -> Json:
@@ -22,7 +22,7 @@ def request(model: str = "m", **fields: Any) -> Json:
 
 
 class Case(Struct, frozen=True, eq=False):
-    """A response to read or a request to write, and the facts that are expected of it."""
+    """A response to read or a request to write or read, and the facts that are expected of it."""
 
     rule: str
     dialect: str

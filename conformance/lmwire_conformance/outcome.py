@@ -1,5 +1,6 @@
 """A case as a message of the vet protocol, and the reply as the facts that cases expect."""
 
+import json
 from base64 import b64encode
 from typing import Any
 
@@ -9,12 +10,14 @@ from msgspec import Struct
 from lmwire import Response, from_dict
 from lmwire_conformance.case import Case, Json
 
-OPS = {
+_OPS = {
     "stream": "replay_stream",
     "complete": "parse_response",
     "error": "normalize_error",
     "request": "build_request",
+    "incoming": "read_request",
 }
+_GEMINI_PATH = "/v1beta/models/m:generateContent"
 
 
 class SubjectFault(Exception):
@@ -29,6 +32,7 @@ class _Fields(Struct):
     """What a result or an error may hold."""
 
     canonical_response: Json | None = None
+    canonical_request: Json | None = None
     partial_response: Json | None = None
     events: list[Json] | None = None
     unmapped: list[Any] | None = None
@@ -52,8 +56,18 @@ def address(case: Case) -> Json:
     return {"provider": name, "canonical_request": case.request}
 
 
+def op_for(case: Case) -> str:
+    """The protocol has an op of its own for reading a Chat request. The rest is lmwire's."""
+    if case.kind == "incoming" and case.dialect == "openai_chat":
+        return "ingest_openai_chat"
+    return _OPS[case.kind]
+
+
 def message_for(case: Case) -> Json:
-    message = {"op": OPS[case.kind], **address(case)}
+    message = {"op": op_for(case), **address(case)}
+    if case.kind == "incoming":
+        path = {"path": _GEMINI_PATH} if case.dialect == "gemini" else {}
+        return message | {"body": json.loads(case.body)} | path
     if case.kind == "request":
         return message | {"api_key": "no-key", "stream": True}
     if case.kind == "error":
@@ -106,6 +120,9 @@ def facts_of(case: Case, reply: Json) -> Json:
         "url": fields.url,
         "headers": fields.headers,
         "body": fields.body,
+        "request": fields.canonical_request,
+        # Where a field of a client's request may end up: forwarded, listed, or refused by name.
+        "accounted_for": [fields.canonical_request, *fields.losses, fields.message],
         "adaptations": {str(a.get("field")): a.get("action") for a in fields.adaptations or ()},
     }
 

@@ -14,7 +14,7 @@ from lmwire import Dialect
 from lmwire_conformance import vet
 from lmwire_conformance.case import Case, Json
 from lmwire_conformance.outcome import (
-    OPS,
+    op_for,
     SubjectFault,
     Unsupported,
     address,
@@ -56,7 +56,7 @@ class Subject:
 
     def read(self, case: Case) -> Json:
         """The facts of the subject's answer. Raises SubjectFault or Unsupported."""
-        self.need(case.dialect, OPS[case.kind], *case.extensions)
+        self.need(case.dialect, op_for(case), *case.extensions)
         if isinstance(facts := self._attempt(case), SubjectFault):
             raise facts
         return facts

@@ -189,7 +189,18 @@ def _write_stream(target: _Target, message: Json) -> Json:
     return {"body_b64": b64encode(body).decode(), "losses": [str(loss) for loss in writer.losses]}
 
 
+def _read_request(target: _Target, message: Json) -> Json:
+    try:
+        incoming = lmwire.read_request(target, message["body"], path=message.get("path"))
+    except ValueError as error:
+        raise lmwire.UnsupportedFeatureError(str(error)) from None
+    losses = [str(loss) for loss in incoming.losses]
+    return {"canonical_request": to_dict(incoming.request), "losses": losses}
+
+
 _OPS = {
+    "ingest_openai_chat": _read_request,
+    "read_request": _read_request,
     "replay_stream": _read,
     "parse_response": _read,
     "normalize_error": _normalize_error,

@@ -170,6 +170,7 @@ FAULTS = {
     "MAP-8": respelt("body", ', "required": ["port"]', ""),
     "MAP-9": on_body(guess_the_name),
     "MAP-10": before(caption_images),
+    "MAP-12": before(lambda message: message.get("body", {}).pop("tools", None)),
     "MAP-13": after(lambda result, _: result.pop("adaptations", None)),
     "MAP-15": respelt("code", "unsupported_model", "invalid_request"),
     "MAP-16": respelt("body", "responseJsonSchema", "responseSchema"),

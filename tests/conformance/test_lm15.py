@@ -27,7 +27,8 @@ def call_directly(message):
     from lm15.result import materialize_response
     from lm15.testing import FakeResponse, FakeTransport
 
-    if message["op"] in ("capabilities", "build_request"):  # the shim adds nothing to these
+    # The shim adds nothing to these.
+    if message["op"] in ("capabilities", "build_request", "ingest_openai_chat"):
         return vet.handle_line(vet.json.dumps(message))
     body = b64decode(message.get("body_b64", "")) or message.get("body_text", "").encode()
     events = []

@@ -3,10 +3,10 @@
 from functools import cache
 
 from lmwire_conformance.case import Case
-from lmwire_conformance.catalogue import answers, errors, reasoning, requests, stricter, usage
+from lmwire_conformance.catalogue import answers, errors, incoming, reasoning, requests, stricter, usage
 
 
 @cache
 def built_in_cases() -> tuple[Case, ...]:
-    modules = (answers, usage, errors, reasoning, requests, stricter)
+    modules = (answers, usage, errors, reasoning, requests, incoming, stricter)
     return tuple(case for module in modules for group in module.GROUPS for case in group())

@@ -97,6 +97,8 @@ def _sent(result: Result) -> list[str]:
     case = result.sent
     if case.kind == "request":
         return [json.dumps(case.request, ensure_ascii=False)]
+    if case.kind == "incoming":
+        return [wire_text(case.body, 4000)]
     if case.kind != "stream":
         return [f"HTTP {case.status}", wire_text(case.body, 4000)]
     frames = split_frames(case.body)

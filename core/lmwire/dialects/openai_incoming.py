@@ -31,12 +31,16 @@ class CacheOptions(Shape):
     mode: str | None = None
 
 
+class StreamOptions(Shape):
+    include_usage: Any = None
+
+
 class Settings(Shape, kw_only=True):
     """The fields of the body that both wires spell alike."""
 
     model: Any = None  # these three belong to the outline
     stream: Any = None
-    stream_options: Any = None
+    stream_options: StreamOptions | None = None
     temperature: float | None = None
     top_p: float | None = None
     top_logprobs: int | None = None

@@ -70,6 +70,8 @@ def is_accounted_for(path, body, listed):
     own = {"function_call", "custom_tool_call", "tool_use", "local_shell_call"} & set(kinds)
     if "codeExecutionResult" in path or (provider_run and not own):
         return "messages[*].continuation" in listed
+    if path[0] == "tools" and "config.tool_choice.allowed" in listed:
+        return True
     if path[0] == "tools" and holders[2].get("type") not in (None, "function", "custom"):
         is_builtin = holders[2]["type"] != "namespace"
         return is_builtin  # whose name is the wire's own, and which is counted below

@@ -135,6 +135,7 @@ class Messages:
         state = self._conversation.state
         match block:
             case wire.Text():
+                self._losses.add(f"{field}.citations", "only each source and its passage are kept")
                 cited = [_citation(each, f"{field}.citations") for each in block.citations or ()]
                 return [TextPart(block.text), *cited]
             case wire.Thinking() if block.signature:
@@ -150,7 +151,7 @@ class Messages:
 
     def _call_state(self, call: wire.Call) -> tuple[ContinuationState, ...]:
         states: tuple[ContinuationState, ...] = ()
-        if call.caller and call.caller.get("type") != "direct":
+        if call.caller and call.caller != {"type": "direct"}:
             states += self._conversation.state("caller", call.caller)
         if call.toolset_name:
             states += self._conversation.state("toolset", {"toolset_name": call.toolset_name})

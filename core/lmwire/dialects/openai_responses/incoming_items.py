@@ -106,6 +106,7 @@ class Items:
                 parts.append(_prompt_part(block, f"{field}[{index}]"))
             if type(block) is wire.OutputText and block.annotations:
                 place = f"{field}[{index}].annotations"
+                self._reader.losses.add(place, "only each source's address and title are kept")
                 parts += [_citation(note, place) for note in block.annotations]
         return parts
 
