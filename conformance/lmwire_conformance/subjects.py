@@ -14,12 +14,12 @@ from lmwire import Dialect
 from lmwire_conformance import vet
 from lmwire_conformance.case import Case, Json
 from lmwire_conformance.outcome import (
-    op_for,
     SubjectFault,
     Unsupported,
     address,
     facts_of,
     message_for,
+    op_for,
     read_reply,
 )
 from lmwire_conformance.process import START_SECONDS, Process

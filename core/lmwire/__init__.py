@@ -1,6 +1,7 @@
 """lmwire's core: provider bytes in; canonical events, validated text and span actions out."""
 
 from lmwire.dialects.incoming import peek_request, read_request
+from lmwire.dialects.openai_messages import request_from_openai_chat
 from lmwire.dialects.prepare import PreparedRequest, prepare
 from lmwire.dialects.providers import get_provider, provider_names, register_provider
 from lmwire.dialects.registry import dialect_names, get_dialect
@@ -274,6 +275,7 @@ __all__ = [
     "prepare",
     "provider_names",
     "read_request",
+    "request_from_openai_chat",
     "register_provider",
     "response_to_events",
     "stream_writer",

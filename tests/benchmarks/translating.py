@@ -20,7 +20,20 @@ PAIRS = [
     ("openai_responses", "anthropic"),
     ("openai_responses", "openai_chat"),
 ]
-WORDS = ["def", "return", "self", "path", "if", "tide", "(", "):\n   ", '"port"', "=", "None", "for"]
+WORDS = [
+    "def",
+    "return",
+    "self",
+    "path",
+    "if",
+    "tide",
+    "(",
+    "):\n   ",
+    '"port"',
+    "=",
+    "None",
+    "for",
+]
 
 
 def agent_request(dialect, rounds):
@@ -40,7 +53,9 @@ def agent_request(dialect, rounds):
         call = {"type": "tool_use", "id": f"toolu_{n}", "name": "tool_1", "input": {"p0": text(60)}}
         output = text(205_000 // rounds - 460)
         result = {"type": "tool_result", "tool_use_id": call["id"], "content": output}
-        messages.append({"role": "assistant", "content": [{"type": "text", "text": text(120)}, call]})
+        messages.append(
+            {"role": "assistant", "content": [{"type": "text", "text": text(120)}, call]}
+        )
         messages.append({"role": "user", "content": [result]})
     body = {"model": "m", "max_tokens": 4096, "system": text(10_000), "messages": messages}
     body = msgspec.json.encode(body | {"tools": [tool(number) for number in range(20)]})

@@ -3,7 +3,15 @@
 from functools import cache
 
 from lmwire_conformance.case import Case
-from lmwire_conformance.catalogue import answers, errors, incoming, reasoning, requests, stricter, usage
+from lmwire_conformance.catalogue import (
+    answers,
+    errors,
+    incoming,
+    reasoning,
+    requests,
+    stricter,
+    usage,
+)
 
 
 @cache

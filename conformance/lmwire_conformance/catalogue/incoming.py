@@ -33,7 +33,10 @@ def _reads_as(**request: Any) -> Json:
 
 
 def tool_loop() -> Cases:
-    call, function = {"name": "tide", "arguments": _ARGUMENTS}, {"name": "tide", "parameters": SCHEMA}
+    call, function = (
+        {"name": "tide", "arguments": _ARGUMENTS},
+        {"name": "tide", "parameters": SCHEMA},
+    )
     chat_call = {"id": "call_a", "type": "function", "function": call}
     chat = [
         {"role": "system", "content": "Be brief."},
@@ -56,7 +59,10 @@ def tool_loop() -> Cases:
     gemini = [
         *_SMALLEST[GEMINI]["contents"],
         {"role": "model", "parts": [{"functionCall": {**named, "args": CALL_PART["input"]}}]},
-        {"role": "user", "parts": [{"functionResponse": {**named, "response": {"output": "Six."}}}]},
+        {
+            "role": "user",
+            "parts": [{"functionResponse": {**named, "response": {"output": "Six."}}}],
+        },
     ]
     fields: dict[str, Json] = {
         CHAT: {"messages": chat, "tools": [{"type": "function", "function": function}]},
@@ -85,7 +91,9 @@ def image() -> Cases:
         CHAT: {"messages": said({"type": "image_url", "image_url": {"url": _DATA_URL}})},
         RESPONSES: {"input": said({"type": "input_image", "image_url": _DATA_URL})},
         ANTHROPIC: {"messages": said({"type": "image", "source": source})},
-        GEMINI: {"contents": [{"parts": [{"inlineData": {"mimeType": "image/png", "data": _PNG}}]}]},
+        GEMINI: {
+            "contents": [{"parts": [{"inlineData": {"mimeType": "image/png", "data": _PNG}}]}]
+        },
     }
     part = {"type": "image", "media_type": "image/png", "data": _PNG}
     return _cases("image", _reads_as(messages=[{"parts": [part]}]), fields)

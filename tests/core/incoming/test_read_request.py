@@ -136,7 +136,9 @@ def test_a_schema_of_any_depth_raises_nothing_else():
         schema = '{"items":' * depth + "{}" + "}" * depth
         body = '{"contents":[{"parts":[{"text":"hi"}]}],"generationConfig":{"responseSchema":%s}}'
         try:
-            assert read_request(GEMINI, body % schema, path=GEMINI_PATH).request.config.response_format
+            assert read_request(
+                GEMINI, body % schema, path=GEMINI_PATH
+            ).request.config.response_format
         except InvalidRequestError as error:
             assert depth > 100 and error.feature == "body"
 
@@ -167,7 +169,9 @@ def test_a_saved_file_with_a_byte_order_mark_reads_the_same():
         (GEMINI, {"tools": [{"fileSearch": {}}]}, "tools[fileSearch]"),
     ],
 )
-def test_what_the_answer_depends_on_is_refused_by_name_and_can_still_be_relayed(wire, fields, field):
+def test_what_the_answer_depends_on_is_refused_by_name_and_can_still_be_relayed(
+    wire, fields, field
+):
     with pytest.raises(UnsupportedFeatureError) as caught:
         read(wire, **fields)
     assert caught.value.feature == field
@@ -179,7 +183,9 @@ def test_the_outline_has_the_model_the_stream_flag_and_the_stop_sequences():
     outlines = {wire: peek_request(wire, SAMPLES[wire], path=path) for wire in WIRES}
     expected = dict.fromkeys(WIRES, RequestOutline("m", True, ("END",)))
     assert outlines == expected | {RESPONSES: RequestOutline("m", True)}
-    assert peek_request(CHAT, {"stop": "END", "n": 3}) == RequestOutline(None, False, ("END",), False, 3)
+    assert peek_request(CHAT, {"stop": "END", "n": 3}) == RequestOutline(
+        None, False, ("END",), False, 3
+    )
 
 
 @pytest.mark.parametrize("url", ["file:///tides.png", "/tides.png", "tides.png", " FILE:tides"])
@@ -216,11 +222,19 @@ def test_losses_are_few_printable_and_free_of_content():
         (CHAT, {"reasoning": {"max_tokens": 3000}}, Reasoning("low", 3000)),
         (CHAT, {"thinking": {"type": "enabled"}, "reasoning_effort": "high"}, Reasoning("high")),
         (CHAT, {"chat_template_kwargs": {"enable_thinking": False}}, Reasoning("off")),
-        (RESPONSES, {"reasoning": {"effort": "low", "summary": "auto"}}, Reasoning("low", None, "auto")),
+        (
+            RESPONSES,
+            {"reasoning": {"effort": "low", "summary": "auto"}},
+            Reasoning("low", None, "auto"),
+        ),
         (ANTHROPIC, {"thinking": {"type": "adaptive"}}, Reasoning("high")),
         (ANTHROPIC, {"thinking": {"type": "disabled"}}, Reasoning("off")),
         (GEMINI, {"generationConfig": {"thinkingConfig": {"thinkingBudget": 0}}}, Reasoning("off")),
-        (GEMINI, {"generationConfig": {"thinkingConfig": {"thinkingLevel": "LOW"}}}, Reasoning("low")),
+        (
+            GEMINI,
+            {"generationConfig": {"thinkingConfig": {"thinkingLevel": "LOW"}}},
+            Reasoning("low"),
+        ),
     ],
 )
 def test_each_spelling_of_reasoning(wire, fields, reasoning):
@@ -233,8 +247,16 @@ def test_cache_marks():
     point = {"type": "input_text", "text": "Long.", "prompt_cache_breakpoint": {"mode": "explicit"}}
     cases = [
         (ANTHROPIC, {"system": [marked]}, CacheConfig(prefix="stable")),
-        (ANTHROPIC, {"cache_control": {"ttl": "1h"}}, CacheConfig(retention="long", prefix="history")),
-        (CHAT, {"messages": [QUESTION, *user(marked), QUESTION]}, CacheConfig(prefix_until_index=1)),
+        (
+            ANTHROPIC,
+            {"cache_control": {"ttl": "1h"}},
+            CacheConfig(retention="long", prefix="history"),
+        ),
+        (
+            CHAT,
+            {"messages": [QUESTION, *user(marked), QUESTION]},
+            CacheConfig(prefix_until_index=1),
+        ),
         (RESPONSES, {"input": user(point)}, CacheConfig(prefix_until_index=0)),
         (RESPONSES, {"prompt_cache_options": {"mode": "explicit"}}, CacheConfig("off")),
         (RESPONSES, {"prompt_cache_key": "k"}, CacheConfig(key="k")),
@@ -280,4 +302,8 @@ for wire in {WIRES}:
 print(*sorted(name for name in sys.modules if "incoming" in name))
 """
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert loaded == ["lmwire.dialects.incoming", "lmwire.kit.incoming", "lmwire.kit.incoming.results"]
+    assert loaded == [
+        "lmwire.dialects.incoming",
+        "lmwire.kit.incoming",
+        "lmwire.kit.incoming.results",
+    ]

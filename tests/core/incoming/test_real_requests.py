@@ -73,8 +73,7 @@ def is_accounted_for(path, body, listed):
     if path[0] == "tools" and "config.tool_choice.allowed" in listed:
         return True
     if path[0] == "tools" and holders[2].get("type") not in (None, "function", "custom"):
-        is_builtin = holders[2]["type"] != "namespace"
-        return is_builtin  # whose name is the wire's own, and which is counted below
+        return holders[2]["type"] != "namespace"  # a builtin's name is the wire's; it is counted
     return path[0] in listed
 
 
@@ -92,7 +91,9 @@ def test_nine_in_ten_cross_and_none_loses_text_or_a_tool_silently(wire):
                 assert error.feature and error.feature in str(error)
                 continue
             crossed += 1
-            listed = {loss.what for loss in incoming.losses} | {a.field for a in prepared.adaptations}
+            listed = {loss.what for loss in incoming.losses} | {
+                a.field for a in prepared.adaptations
+            }
             sent = json.loads(prepared.body)
             arrived = "\n".join(strings(sent))
             for place, text in texts:
@@ -122,7 +123,9 @@ def places(wire):
 
         def read(body, path=path, model=model):
             text = json.dumps(body).encode()
-            return read_request(wire, text, path=path, model=model), peek_request(wire, text, path=path)
+            return read_request(wire, text, path=path, model=model), peek_request(
+                wire, text, path=path
+            )
 
         for place, value in nodes(body, opaque=SCHEMAS):
             holder = body
@@ -158,7 +161,9 @@ def test_an_unknown_key_anywhere_is_kept_or_listed(wire):
             with suppress(UnsupportedFeatureError, InvalidRequestError):
                 incoming, _ = read(replaced(body, place, {**value, "novelty": "x"}))
                 name = "".join(f".{key}" if isinstance(key, str) else "[*]" for key in place)[1:]
-                listed = [re.sub(r"^tools\[[\w:]+\]", "tools[*]", loss.what) for loss in incoming.losses]
+                listed = [
+                    re.sub(r"^tools\[[\w:]+\]", "tools[*]", loss.what) for loss in incoming.losses
+                ]
                 if "novelty" not in repr(incoming) and not name.startswith(tuple(listed)):
                     unseen.append(name)
     assert unseen == []

@@ -19,8 +19,8 @@ from lmwire import (
     ToolChoice,
     UnsupportedFeatureError,
     read_request,
+    request_from_openai_chat,
 )
-from lmwire.dialects.openai_messages import request_from_openai_chat
 from tests.core.incoming import samples
 from tests.core.incoming.samples import PDF, PNG, QUESTION, SCHEMA, SMALLEST, lost, read
 
@@ -64,7 +64,9 @@ def test_instructions_are_the_system_prompt_only_before_the_first_message():
     request = read("openai_chat", messages=[first, second, QUESTION, second]).request
     assert request.system == (TextPart("One."), TextPart("Two."))
     assert request.messages[1] == Message.developer("Two.")
-    assert read("openai_chat", messages=[first]).request == Request("m", [Message.developer("One.")])
+    assert read("openai_chat", messages=[first]).request == Request(
+        "m", [Message.developer("One.")]
+    )
 
 
 def test_codexs_tools_become_functions_and_its_calls_match_them():
@@ -81,7 +83,12 @@ def test_codexs_tools_become_functions_and_its_calls_match_them():
     assert set(tools) == {"tide", "moon", *incoming.call_items}
     assert "start: PATCH" in tools["apply_patch"].parameters["properties"]["input"]["description"]
     calls = answer.parts_of(ToolCallPart)
-    assert [call.name for call in calls] == ["harbour__tide", "apply_patch", "local_shell", "tool_search"]
+    assert [call.name for call in calls] == [
+        "harbour__tide",
+        "apply_patch",
+        "local_shell",
+        "tool_search",
+    ]
     assert all(set(call.input) == set(tools[call.name].parameters["properties"]) for call in calls)
     assert [part.id for part in tool.parts] == [call.id for call in calls]
     kept = {"id": "rs_1", "encrypted_content": "sealed"}
@@ -138,7 +145,11 @@ def test_geminis_results_find_their_calls_by_name_and_order():
 
 def test_geminis_schemas_become_json_schema():
     properties = {
-        "max_items": {"type": "ARRAY", "max_items": "3", "items": {"type": "STRING", "nullable": True}},
+        "max_items": {
+            "type": "ARRAY",
+            "max_items": "3",
+            "items": {"type": "STRING", "nullable": True},
+        },
         "type": {"type": "INTEGER", "format": "enum", "enum": ["1", "2"], "nullable": True},
     }
     schema = {"type": "OBJECT", "properties": properties, "propertyOrdering": ["type"]}

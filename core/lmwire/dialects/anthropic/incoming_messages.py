@@ -6,7 +6,7 @@ from lmwire.dialects.anthropic import incoming_wire as wire
 from lmwire.kit.incoming.media import text_source, url_source
 from lmwire.kit.incoming.problems import HELD_BY_ORIGIN, invalid, refusal
 from lmwire.kit.incoming.reader import RequestReader
-from lmwire.kit.incoming.shapes import Json, Other, check
+from lmwire.kit.incoming.shapes import Json, Other, check, parse
 from lmwire.vocabulary.message import Role
 from lmwire.vocabulary.parts import (
     CitationPart,
@@ -40,9 +40,9 @@ class Messages:
     def mark(self, block: Any) -> None:
         """Take note of the cache mark on a block or a tool, if it has one."""
         if type(block) is Other:
-            if isinstance(mark := block.raw.get("cache_control"), dict):
-                self._conversation.mark(long=mark.get("ttl") == "1h")
-        elif block.cache_control:
+            marked = {"cache_control": block.raw.get("cache_control")}
+            block = parse(marked, wire.Markable, block.kind, self._losses)
+        if block.cache_control:
             self._conversation.mark(long=block.cache_control.ttl == "1h")
 
     def _read_prompt(self, role: Role, blocks: list[Any], field: str) -> None:
