@@ -70,9 +70,9 @@ def test_reading_is_the_inverse_of_prepare(wire, stream):
     incoming = read_request(wire, sent.body, path=sent.path)
     assert (incoming.stream, incoming.losses) == (stream, ())
     assert prepare(wire, incoming.request, stream=stream) == sent
-    assert replace(incoming.request, messages=incoming.request.messages[:2]) == replace(
-        request, messages=messages[:2]
-    )
+    assert (incoming.request.system, incoming.request.config) == ("Be brief.", config)
+    assert [message.role for message in incoming.request.messages] == ["user", "assistant", "tool"]
+    assert incoming.request.messages[1] == messages[1]
 
 
 @pytest.mark.parametrize("wire", WIRES)

@@ -66,6 +66,9 @@ def is_accounted_for(path, body, listed):
     for key in path[:-1]:
         holders.append(holders[-1][key])
     kinds = [each.get("type") for each in holders if isinstance(each, dict)]
+    thought = {"thinking", "reasoning"} & {*kinds, *path} or "reasoning_content" in path
+    if thought or "reasoning_details" in path or holders[-1].get("thought"):
+        return "messages[*].parts[thinking]" in listed
     provider_run = any(str(kind).endswith(("_call", "_tool_result", "tool_use")) for kind in kinds)
     own = {"function_call", "custom_tool_call", "tool_use", "local_shell_call"} & set(kinds)
     if "codeExecutionResult" in path or (provider_run and not own):
