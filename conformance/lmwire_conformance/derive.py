@@ -69,8 +69,10 @@ def _on_an_added_case(case: Case) -> Iterator[Check]:
         if "keeps" not in case.expect and next_turn.signatures(case.body):
             yield Check("LW-19", case, "signatures", next_turn.keeps_signatures, case)
         yield Check("MAP-7", case, "next-turn", next_turn.sends_the_answer_back, case)
-    elif case.kind == "stream" and "error_code" not in case.expect and judges.error_frame(case):
-        yield Check("LW-4", case, "cause", judges.reads_the_error_frame, case)
+    elif case.kind == "stream" and case.expect.get("outcome") == "failed":
+        may_be_the_providers = case.expect.get("error_code") not in judges.READERS_OWN_CODES
+        if may_be_the_providers and judges.error_frame(case):
+            yield Check("LW-4", case, "cause", judges.reads_the_error_frame, case)
 
 
 def _on_an_answer(case: Case) -> Iterator[Check]:

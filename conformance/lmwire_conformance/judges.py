@@ -29,6 +29,8 @@ _FINISH_REASON = re.compile(rb'finish_?reason"\s*:\s*"\w', re.I)
 _ERROR_FRAME = re.compile(
     rb'^event: ?error\b|"(type|event)"\s*:\s*"error"|(?<!\\)"error"\s*:\s*("[^"]|\{\s*")', re.M
 )
+# The start of an error's message, as far as no reader would respell it.
+_ERROR_WORDS = re.compile(rb'"(?:message|error)"\s*:\s*"(\w+(?: \w+){0,5})')
 # The codes of failures that the reading side finds by itself, with no word from the provider.
 READERS_OWN_CODES = ("stream_assembly", "limit", "transport")
 _SHOWN = 300  # characters of one value
@@ -110,13 +112,21 @@ def error_frame(case: Case) -> tuple[int, bytes] | None:
 
 
 def reads_the_error_frame(subject: Subject, case: Case) -> list[Finding]:
-    """A reader that skips an error frame often fails too, but as if the stream had been cut."""
+    """A reader that skips an error frame often fails too, but without the provider's words."""
     facts, found = subject.read(case), error_frame(case)
-    if found is None or facts["error_code"] not in READERS_OWN_CODES:
+    if found is None:
         return []
     number, frame = found
-    actual = clip(f"{facts['error_code']}: {facts['message']}")
-    return [Finding("error_code", "the provider's own error", actual, number, wire_text(frame))]
+    words = [text.decode() for text in _ERROR_WORDS.findall(frame)]
+    message = facts["message"] or ""
+    if facts["error_code"] in READERS_OWN_CODES:
+        expected = "the provider's own error"
+    elif words and not any(text in message for text in words):
+        expected = f"the provider's message, {spell(words[0])}"
+    else:
+        return []
+    actual = clip(f"{facts['error_code']}: {message}")
+    return [Finding("the error", expected, actual, number, wire_text(frame))]
 
 
 def notices_cuts(subject: Subject, case: Case) -> list[Finding]:

@@ -76,7 +76,8 @@ def sends_the_answer_back(subject: Subject, case: Case) -> list[Finding]:
     need_a_writer(subject, case.dialect)
     asked = replace(case, kind="request", body=b"", request=_next_request(case, answer))
     facts = subject.read(asked)
-    state = dict(_state(answer["response"]["message"]))
+    thinking_dropped = "messages[*].parts[thinking]" in facts["adaptations"]
+    state = dict(_state(answer["response"]["message"], thinking_dropped))
     if facts["outcome"] == "failed":
         # The tools and their results are made up here, so a wire may have reason to refuse them.
         excused = not state or "tool" in str(facts["feature"])
@@ -131,16 +132,27 @@ def _content(answer: Json) -> Iterator[tuple[str, str]]:
         yield _FOLLOW_UP, "the user's next message"
 
 
-def _state(message: Json) -> Iterator[tuple[str, str]]:
+def _state(message: Json, thinking_dropped: bool) -> Iterator[tuple[str, str]]:
+    """The strings of state that must go back, each with what it is."""
+    parts, closing = list(message["parts"]), []
+    while parts and parts[-1]["type"] == "thinking":
+        closing.append(parts.pop())
+    # Several wires reject thinking that nothing follows. A writer may drop it on the record,
+    # or send it without the id by which the server would look for its follower.
+    if thinking_dropped and not parts:
+        return
+    states = [state for holder in (message, *parts) for state in holder.get("continuation", ())]
+    if not thinking_dropped:
+        for state in (state for part in closing for state in part.get("continuation", ())):
+            states.append({**state, "data": {**state.get("data", {}), "id": None}})
     # Reasoning that led to an image can go back only with the image's item, which is not kept.
-    has_image = any(part["type"] == "image" for part in message["parts"])
-    for holder in (message, *message["parts"]):
-        for state in holder.get("continuation", ()):
-            if state["kind"] == "origin" or (has_image and state["kind"] == "reasoning_item"):
-                continue
-            for text in _strings(state.get("data")):
-                if not _DATE.match(text):
-                    yield text, f"the state {state['kind']!r}"
+    has_image = any(part["type"] == "image" for part in parts)
+    for state in states:
+        if state["kind"] == "origin" or (has_image and state["kind"] == "reasoning_item"):
+            continue
+        for text in _strings(state.get("data")):
+            if not _DATE.match(text):
+                yield text, f"the state {state['kind']!r}"
 
 
 def _strings(value: Any) -> Iterator[str]:

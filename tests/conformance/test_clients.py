@@ -170,6 +170,11 @@ def test_a_misspelt_name_lists_the_shims(capfd):
     assert "the shims are: openai, anthropic, litellm" in capfd.readouterr().err
 
 
+def test_a_library_that_is_not_there_is_named(tmp_path, capfd):
+    assert main(["conform", "--client", f"litellm@{tmp_path}"]) == 2
+    assert "run `pip install litellm`" in capfd.readouterr().err
+
+
 def test_added_cases_are_served_and_saved(tmp_path):
     body = sse(chunk(content="Hi"), chunk("stop"))
     (tmp_path / "hi.sse").write_bytes(body)

@@ -53,6 +53,7 @@ def test_a_planted_fault_is_named_with_its_frame(folder, reader, id, what, frame
     [
         (toy.LosesSignatures, None, "LW-19/toy/cases/tide.sse:signatures", "lost"),
         (toy.IgnoresErrors, None, "LW-4/toy/cases/error.sse:cause", "stream_assembly"),
+        (toy.LosesTheErrorsWords, None, "LW-4/toy/cases/error.sse:cause", "provider: "),
         (toy.TripsOnErrors, None, "CASES/toy/cases/error.sse", "TypeError"),
         (toy.AlwaysSaysStop, None, "CASES/toy/cases/long.sse", '"stop"'),
         (toy.ToyReader, toy.raises, "MAP-10/toy/question", "KeyError"),

@@ -92,6 +92,12 @@ class IgnoresErrors(ToyReader):
         pass
 
 
+class LosesTheErrorsWords(ToyReader):
+    def raise_if(self, error):
+        if error:
+            self.finish("error")
+
+
 class TripsOnErrors(ToyReader):
     def raise_if(self, error):
         super().raise_if(error and error["message"])

@@ -15,13 +15,17 @@ from lmwire_conformance.process import START_SECONDS, Ended, Hung, Process
 from lmwire_conformance.script_server import Received, Script, ScriptServer
 
 _SHIMS = Path(__file__).parent / "shims"
+# By name: the shim's file, and the command that installs its library.
 SHIMS = {
-    "openai": "with_openai.py",
-    "anthropic": "with_anthropic.py",
-    "litellm": "with_litellm.py",
-    "pydantic-ai": "with_pydantic_ai.py",
-    "vercel": "with_vercel.mjs",
-    "lmwire": "with_lmwire.py",
+    "openai": ("with_openai.py", "pip install openai"),
+    "anthropic": ("with_anthropic.py", "pip install anthropic"),
+    "litellm": ("with_litellm.py", "pip install litellm"),
+    "pydantic-ai": (
+        "with_pydantic_ai.py",
+        "pip install 'pydantic-ai-slim[openai,anthropic,google]'",
+    ),
+    "vercel": ("with_vercel.mjs", "npm install ai zod @ai-sdk/{openai,anthropic,google}"),
+    "lmwire": ("with_lmwire.py", "pip install lmwire"),
 }
 ANSWER_KEYS = ("text", "tool_calls", "finish_reason", "usage")
 _REPLY_KEYS = (*ANSWER_KEYS, "error", "version")
@@ -87,6 +91,8 @@ class Client:
         except Ended as fault:
             if not is_fresh and not self._server.received:
                 return self._ask(case)  # it answers one case and exits, which is allowed
+            if self.name in SHIMS and not self._server.received:
+                raise self._cannot_start(fault) from None
             if fault.status != 0:
                 return {"error": str(fault)}
             raise SubjectFault(f"{fault}; {_ADVICE}") from None
@@ -95,7 +101,14 @@ class Client:
                 raise ValueError(f"{self.name} sent no request: {fault}; {_ADVICE}") from None
             raise
         except SubjectFault as fault:
-            raise ValueError(f"{self.name}: {fault}; the shims are: {', '.join(SHIMS)}") from None
+            raise self._cannot_start(fault) from None
+
+    def _cannot_start(self, fault: SubjectFault) -> ValueError:
+        if self.name not in SHIMS:
+            return ValueError(f"{self.name}: {fault}; the shims are: {', '.join(SHIMS)}")
+        _, install = SHIMS[self.name]
+        advice = f"run `{install}`, or say where it is installed with {self.name}@FOLDER"
+        return ValueError(f"the shim for {self.name} did not start: {advice} ({fault})")
 
     def _need_a_request(self, case: Case, instead: object) -> None:
         if not self._server.received:
@@ -124,7 +137,7 @@ def _program(name_or_command: str) -> tuple[str, Process]:
     name, _, folder = name_or_command.partition("@")
     if name not in SHIMS:
         return name_or_command, Process(name_or_command)
-    shim, folder = _SHIMS / SHIMS[name], os.path.expanduser(folder)
+    shim, folder = _SHIMS / SHIMS[name][0], os.path.expanduser(folder)
     if shim.suffix == ".mjs":
         # Given as text, so that Node looks for packages from the folder and not from lmwire's.
         command = ["node", "--input-type=module", "--eval", shim.read_text("utf-8")]
