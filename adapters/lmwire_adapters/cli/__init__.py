@@ -18,6 +18,7 @@ _BUILT_IN = {
     "replay": "lmwire_adapters.cli.replay",
     "ask": "lmwire_adapters.cli.ask",
     "providers": "lmwire_adapters.cli.providers",
+    "examples": "lmwire_adapters.cli.examples",
     "serve": "lmwire_adapters.server",
 }
 

@@ -1,7 +1,7 @@
 """A wire format: how it is framed, read and written."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import Struct
 
@@ -10,9 +10,6 @@ from lmwire.kit.framing.sse import SseFramer
 from lmwire.kit.reading.reader import Reader
 from lmwire.kit.requests.draft import Draft
 from lmwire.kit.writing.format import StreamFormat
-
-if TYPE_CHECKING:
-    from lmwire.kit.incoming.reader import RequestReader
 
 
 class Dialect(Struct, frozen=True):
@@ -24,5 +21,5 @@ class Dialect(Struct, frozen=True):
     write_request: Callable[[Draft], None] | None = None
     writer: type[StreamFormat] | None = None
     takes_stop: bool = True  # whether its requests can carry stop sequences
-    # What `read_request` uses: the class, or "module:Class" to import it only when it is needed.
-    request_reader: "type[RequestReader] | str | None" = None
+    # The RequestReader for `read_request`, or "module:Class" to import it only when it is needed.
+    request_reader: type[Any] | str | None = None
