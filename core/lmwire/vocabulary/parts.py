@@ -177,10 +177,11 @@ class ToolResultPart(Struct, frozen=True, tag="tool_result"):
     continuation: tuple[ContinuationState, ...] = ()
 
     def __post_init__(self) -> None:
-        if type(self.content) is tuple:
-            force_setattr(self, "content", as_parts(self.content))
-        else:
-            force_setattr(self, "content", result_parts(self.content))
+        content = self.content
+        if type(content) is not tuple:
+            force_setattr(self, "content", result_parts(content))
+        elif len(content) != 1 or type(content[0]) is not TextPart:  # most results are one text
+            force_setattr(self, "content", as_parts(content))
 
 
 Part = PromptPart | ThinkingPart | RefusalPart | CitationPart | ToolCallPart | ToolResultPart

@@ -59,6 +59,18 @@ def test_chats_older_function_calling():
     assert request.config.tool_choice == ToolChoice("required", ["tide"])
 
 
+def test_chat_results_without_ids_answer_calls_in_order():
+    calls = [{"function": {"name": name}} for name in ("tide", "moon")]
+    outputs = [{"role": "tool", "content": text} for text in ("Six.", "Full.")]
+    messages = [QUESTION, {"role": "assistant", "tool_calls": calls}, *outputs]
+    _, answer, tool = read("openai_chat", messages=messages).request.messages
+    assert [p.id for p in answer.parts] == [p.id for p in tool.parts] == ["call_1", "call_2"]
+
+
+def test_thinking_between_tools_is_a_loss():
+    assert lost(read("anthropic", thinking={"type": "between_tools"})) == ["thinking"]
+
+
 def test_instructions_are_the_system_prompt_only_before_the_first_message():
     first, second = ({"role": "system", "content": text} for text in ("One.", "Two."))
     request = read("openai_chat", messages=[first, second, QUESTION, second]).request

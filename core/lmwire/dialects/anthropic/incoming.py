@@ -94,6 +94,9 @@ class AnthropicRequestReader(RequestReader):
     def _read_thinking(self, thinking: wire.ThinkingSetting | None, effort: str | None) -> None:
         if thinking is None:
             self.set_reasoning("output_config.effort", effort)
+        elif thinking.type == "between_tools":
+            self.losses.add("thinking", "a Request cannot say at which points a model thinks")
+            self.set_reasoning("output_config.effort", effort)
         elif thinking.type == "disabled":
             self.set_reasoning("thinking", "off")
             if effort:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from lmwire.dialects.anthropic import incoming_wire as wire
+from lmwire.kit.incoming.content import unreadable
 from lmwire.kit.incoming.media import text_source, url_source
 from lmwire.kit.incoming.problems import HELD_BY_ORIGIN, invalid, refusal
 from lmwire.kit.incoming.reader import RequestReader
@@ -94,9 +95,7 @@ class Messages:
             case wire.ToolReference():
                 self._losses.add(f"{field}[tool_reference]", "it goes on as plain text")
                 return [TextPart(f"The tool {block.tool_name} is available.")]
-            case Other():
-                raise refusal(f"{field}[{block.kind}]", "no part holds this type of content")
-        raise invalid(f"{field}.type", "only the assistant's messages hold this type of content")
+        raise unreadable(block, field)
 
     def _document(self, block: wire.Document, field: str) -> list[Any]:
         source, parts = block.source, []

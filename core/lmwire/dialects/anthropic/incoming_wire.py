@@ -117,7 +117,7 @@ class Choice(Shape):
 
 
 class ThinkingSetting(Shape):
-    type: Literal["enabled", "adaptive", "disabled"]
+    type: Literal["enabled", "adaptive", "between_tools", "disabled"]
     budget_tokens: int | None = None
     display: str | None = None
 

@@ -5,6 +5,7 @@ from typing import Any
 from lmwire.dialects.openai_chat import incoming_wire as wire
 from lmwire.dialects.openai_incoming import read_file, read_marks
 from lmwire.kit.incoming.calls import CallIds
+from lmwire.kit.incoming.content import read_content, unreadable
 from lmwire.kit.incoming.media import url_source
 from lmwire.kit.incoming.problems import HELD_BY_ORIGIN, invalid, refusal
 from lmwire.kit.incoming.reader import RequestReader
@@ -39,17 +40,18 @@ class Messages:
         elif kind is wire.Result or kind is wire.FunctionResult:
             self._conversation.add("tool", [self._result(message, field)])
         else:
-            parts = _prompt(message.content, field)
+            parts = read_content(message.content, f"{field}.content", _prompt_part)
             self._conversation.add("user" if kind is wire.User else "developer", parts)
         if type(message.content) is list:
             read_marks(self._reader, message.content)
 
     def _result(self, message: Any, field: str) -> ToolResultPart:
-        id = getattr(message, "tool_call_id", None) or self._ids.answer(message.name)
+        id = getattr(message, "tool_call_id", None) or self._ids.answer()
         if id is None:
             key = "tool_call_id" if type(message) is wire.Result else "name"
             raise invalid(f"{field}.{key}", "a result must name the call that it answers")
-        return ToolResultPart(id, tuple(_prompt(message.content, field)), message.name)
+        content = read_content(message.content, f"{field}.content", _prompt_part)
+        return ToolResultPart(id, tuple(content), message.name)
 
     def _read_answer(self, message: wire.Assistant, field: str) -> None:
         parts: list[Any] = []
@@ -90,11 +92,11 @@ class Messages:
         name, extra = call.function.name, call.extra_content
         input = read_arguments(call.function.arguments, f"{field}.function.arguments")
         state = self._conversation.state("extra_content", extra) if extra else ()
-        return ToolCallPart(call.id or self._ids.call(name), name, input, state)
+        return ToolCallPart(call.id or self._ids.call(), name, input, state)
 
     def _legacy_call(self, called: wire.Called, field: str) -> ToolCallPart:
         input = read_arguments(called.arguments, f"{field}.function_call.arguments")
-        return ToolCallPart(self._ids.call(called.name), called.name, input)
+        return ToolCallPart(self._ids.call(), called.name, input)
 
 
 def _thinking(message: wire.Assistant) -> str:
@@ -121,12 +123,6 @@ def _answer_part(block: Any, field: str) -> Any:
     return ThinkingPart("".join([each.text for each in block.thinking]))
 
 
-def _prompt(content: wire.Content, field: str) -> list[Any]:
-    if isinstance(content, str):
-        return [TextPart(content)]
-    return [_prompt_part(block, f"{field}.content[{at}]") for at, block in enumerate(content)]
-
-
 def _prompt_part(block: Any, field: str) -> Any:
     match block:
         case wire.Text():
@@ -143,9 +139,7 @@ def _prompt_part(block: Any, field: str) -> Any:
             return _audio(block.input_audio, f"{field}.input_audio")
         case wire.Attachment():
             return read_file(block.file, f"{field}.file")
-        case Other():
-            raise refusal(f"{field}[{block.kind}]", "no part holds this type of content")
-    raise invalid(f"{field}.type", "only the assistant's messages hold this type of content")
+    raise unreadable(block, field)
 
 
 def _address(given: wire.Address | str) -> wire.Address:

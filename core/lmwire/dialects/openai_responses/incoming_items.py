@@ -5,6 +5,7 @@ from typing import Any
 from lmwire.dialects.openai_incoming import read_file, read_marks
 from lmwire.dialects.openai_responses import incoming_wire as wire
 from lmwire.dialects.openai_responses.incoming_tools import Toolbox
+from lmwire.kit.incoming.content import read_content, unreadable
 from lmwire.kit.incoming.media import url_source
 from lmwire.kit.incoming.problems import HELD_BY_ORIGIN, invalid, refusal
 from lmwire.kit.incoming.reader import RequestReader
@@ -21,15 +22,7 @@ from lmwire.vocabulary.parts import (
 )
 
 # What the provider's own tools did in an earlier turn. The answer that followed stands without it.
-_PROVIDER_RUN = {
-    "web_search_call",
-    "x_search_call",
-    "file_search_call",
-    "code_interpreter_call",
-    "mcp_call",
-    "mcp_list_tools",
-    "tool_search_call",
-}
+_PROVIDER_RUN = ("_search_call", "code_interpreter_call", "mcp_call", "mcp_list_tools")
 
 
 class Items:
@@ -76,14 +69,16 @@ class Items:
         if isinstance(item.output, str):
             self._add_result(item.call_id, [TextPart(item.output)])
         else:
-            self._add_result(item.call_id, _prompt(item.output, f"{field}.output"))
+            self._add_result(
+                item.call_id, read_content(item.output, f"{field}.output", _prompt_part)
+            )
             read_marks(self._reader, item.output)
 
     def _read_message(self, item: wire.Message, field: str) -> None:
         if item.role == "assistant":
             self._conversation.add("assistant", self._answer(item, f"{field}.content"))
         else:
-            parts = _prompt(item.content, f"{field}.content")
+            parts = read_content(item.content, f"{field}.content", _prompt_part)
             self._conversation.add("user" if item.role == "user" else "developer", parts)
         if isinstance(item.content, list):
             read_marks(self._reader, item.content)
@@ -157,7 +152,7 @@ class Items:
         elif kind == "image_generation_call" and isinstance(raw.get("result"), str):
             image = ImagePart(f"image/{raw.get('output_format') or 'png'}", raw["result"])
             self._conversation.add("assistant", [image])
-        elif kind in _PROVIDER_RUN:
+        elif kind.endswith(_PROVIDER_RUN):
             self._conversation.keep_block(raw)
         else:
             reason = HELD_BY_ORIGIN if "encrypted_content" in raw else NOT_PORTABLE
@@ -178,12 +173,6 @@ def _citation(note: Json, field: str) -> CitationPart:
     return CitationPart(*check([note.get("url"), title], list[str | None], field))
 
 
-def _prompt(content: wire.Content, field: str) -> list[Any]:
-    if isinstance(content, str):
-        return [TextPart(content)]
-    return [_prompt_part(block, f"{field}[{index}]") for index, block in enumerate(content)]
-
-
 def _prompt_part(block: Any, field: str) -> Any:
     match block:
         case wire.Text():
@@ -197,6 +186,4 @@ def _prompt_part(block: Any, field: str) -> Any:
             raise invalid(field, "an image needs image_url or file_id")
         case wire.Attachment():
             return read_file(block, field)
-        case Other():
-            raise refusal(f"{field}[{block.kind}]", "no part holds this type of content")
-    raise invalid(f"{field}.type", "only the assistant's messages hold this type of content")
+    raise unreadable(block, field)

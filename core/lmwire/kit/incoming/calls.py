@@ -1,4 +1,4 @@
-"""Ids for tool calls, on wires that pair a result with its call by name and order."""
+"""Ids for tool calls, on wires that pair a result with its call by order, and perhaps by name."""
 
 from collections import OrderedDict, defaultdict
 
@@ -11,7 +11,7 @@ class CallIds:
         self._waiting: defaultdict[str | None, OrderedDict[str, None]] = defaultdict(OrderedDict)
         self._answering = False
 
-    def call(self, name: str, id: str | None = None) -> str:
+    def call(self, name: str | None = None, id: str | None = None) -> str:
         """The id of the next call: its own if it has one."""
         if self._answering:  # a call that an earlier round left unanswered stays so
             self._waiting.clear()
@@ -21,7 +21,7 @@ class CallIds:
         self._waiting[name][id] = None
         return id
 
-    def answer(self, name: str | None, id: str | None = None) -> str | None:
+    def answer(self, name: str | None = None, id: str | None = None) -> str | None:
         """The id of the call that a result answers, or None if no call of that name waits."""
         self._answering = True
         waiting = self._waiting[name]
