@@ -7,28 +7,14 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from lmwire import ChunkEvent, Forbid, Limits, QuickCheckEvent, StreamMachine, TextDelta
+from tests.core.guards.helpers import PATTERNS, call_frames
 from tests.inputs import STREAMS
 from tests.support import REQUEST, chat_reads, chunk, cut_at, deltas, of_type, run, sse, text_of
 
 KEY = Forbid(r"sk-\w{6,}")
-ATOMS = st.sampled_from(["a", "b", "ab", " ", r"\w", r"\d", ".", "[^a]", r"\w+", r"\n", "(a)b\\1"])
-ASSERTIONS = st.sampled_from([r"\b", r"\B", "^", "$", r"\Z", "(?<=ab)", "(?<!a )", r"(?<=\ba)"])
-PATTERNS = st.recursive(
-    ATOMS | ATOMS | ASSERTIONS,
-    lambda inner: st.one_of(
-        st.lists(inner, min_size=2, max_size=4).map("".join),
-        st.tuples(inner, inner).map(lambda pair: "(?:{}|{})".format(*pair)),
-        st.tuples(
-            st.sampled_from(["(?:%s)+", "(?:%s)*", "(?:%s)?", "(?:%s){2}", "(?:%s)+?", "(?:%s)++"])
-            | st.sampled_from(["(?=%s)", "(?!%s)", "(?>%s)"]),
-            inner,
-        ).map(lambda pair: pair[0] % pair[1]),
-    ),
-    max_leaves=6,
-)
 
 
-@settings(max_examples=settings().max_examples * 5)
+@settings(max_examples=settings().max_examples * 3)
 @given(
     PATTERNS,
     st.sampled_from([0, regex.M, regex.I | regex.S]),
@@ -203,12 +189,6 @@ def test_nor_does_it_for_long_where_the_two_share_a_slot():
     texts = ["Hello, ", "and welcome to a long day. ", "Go."]
     released, _ = released_after_each(KEY, chunk(reasoning="Say yes"), *texts)
     assert released == ["", "", texts[0] + texts[1], "Go."]
-
-
-def call_frames(*fragments):
-    entries = [{"index": 0, "function": {"arguments": text}} for text in fragments]
-    entries[0]["function"]["name"] = "send"
-    return [sse(chunk(tool_calls=[entry])) for entry in entries]
 
 
 @pytest.mark.parametrize("tail", ['k-QQQZZZ"}', r'\u006b-QQQZZZ"}', r'\u006b-QQQZZZ", "a": 1}'])

@@ -8,45 +8,14 @@ from lmwire import (
     CitationDelta,
     ContinuationDelta,
     Forbid,
-    StreamDeltaEvent,
-    StreamMachine,
     TextDelta,
     ThinkingDelta,
-    TokenLogprob,
     ToolCallDelta,
 )
-from lmwire.kit import Dialect, Reader
-from tests.support import REQUEST, answer_checks, deltas, text_of
+from tests.core.guards.helpers import scored, steps, through
+from tests.support import deltas, text_of
 
 KEY = Forbid("sk-1")
-
-
-class Verbatim(Reader):
-    """A frame is a list of deltas."""
-
-    frame_type = list
-
-    def read(self, frame):
-        self.start()
-        self.events += map(StreamDeltaEvent, frame)
-        self.finish("stop")
-
-
-def steps(*given, **options):
-    """The machine, and its outputs for each delta and for the end of input."""
-    machine = StreamMachine(Dialect("verbatim", Verbatim), REQUEST, **options)
-    machine.start()
-    outputs = [answer_checks(machine, machine.receive_frame([delta])) for delta in given]
-    return machine, [*outputs, answer_checks(machine, machine.receive_eof())]
-
-
-def through(*given, **options):
-    machine, outputs = steps(*given, **options)
-    return machine, [output for step in outputs for output in step]
-
-
-def scored(text, slot=0):
-    return TextDelta(text, slot, (TokenLogprob(text, -1.0),))
 
 
 def spelled(given):

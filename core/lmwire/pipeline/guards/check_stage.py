@@ -221,7 +221,10 @@ class CheckStage(Stage):
             queue.advance()
         if self._calls is not None and self._matters(None, 0):
             self._calls.advance(answer_is_whole=isinstance(self.ending, StreamEndEvent))
-        self._log.outputs += self.releaser.release()
+        released = self.releaser.release()
+        if self.releaser.text.rewritten:
+            released = [_without_quotation(output) for output in released]
+        self._log.outputs += released
         for queue in self._queues:
             queue.ask(self._matters)
         outputs = self._log.take_outputs()
@@ -263,6 +266,13 @@ class CheckStage(Stage):
         why = error if isinstance(error, AlteredText) else f"it raised {type(error).__name__}"
         fault = Fault(Failure("check_error", f"the chunking strategy failed: {why}"), error)
         self._fail(fault, self.releaser.text, self.releaser.text.length)
+
+
+def _without_quotation(output: Any) -> Any:
+    """A citation may quote the answer as it was before a check rewrote it."""
+    if type(output) is StreamDeltaEvent and output.delta.type == "citation":
+        return StreamDeltaEvent(replace(output.delta, text=None))
+    return output
 
 
 def _on(content: Content, requirements: list[Requirement]) -> list[Requirement]:

@@ -1,0 +1,99 @@
+"""Guards through the shipped drivers and the command line. Nothing here is timed."""
+
+import asyncio
+import threading
+
+import anyio
+import pytest
+
+from lmwire import ChunkCheck, Forbid, Redact, Rejected, ToolCheck, Verdict
+from lmwire_adapters import stream
+from lmwire_adapters.cli import main
+from tests.adapters.fakes import WORLDS, Scripted, consume
+from tests.support import REQUEST, chat_reads, chunk, sse
+
+SENTENCES = [f"Number {word}. " for word in ["one", "two", "three", "four", "five", "six"]]
+
+
+class Recording(Scripted):
+    """Keeps the body of each request."""
+
+    bodies = ()
+
+    def open(self, prepared):
+        self.bodies += (prepared.body.decode(),)
+        return super().open(prepared)
+
+
+@pytest.mark.parametrize("world", WORLDS)
+def test_an_async_judge_has_several_chunks_at_once_and_they_leave_in_order(world):
+    arrived = []
+
+    async def judge(text):
+        arrived.append(text)
+        with anyio.fail_after(10):
+            while len(arrived) < 3:
+                await anyio.sleep(0.001)
+        return Verdict(True, replacement=text.upper())
+
+    check = ChunkCheck(judge, chunking="sentence", concurrency=3)
+    _, items = consume(world, Scripted(chat_reads(*SENTENCES)), requirements=[check])
+    assert items == [sentence.upper() for sentence in SENTENCES]
+
+
+@pytest.mark.parametrize("world", WORLDS)
+def test_so_has_a_plain_one_on_threads(world):
+    together = threading.Barrier(3, timeout=10)
+    check = ChunkCheck(lambda _: together.wait() >= 0, chunking="sentence", concurrency=3)
+    assert consume(world, Scripted(chat_reads(*SENTENCES)), requirements=[check])[1] == SENTENCES
+
+
+def test_a_rejection_leaves_no_task_behind():
+    async def judge(text):
+        await asyncio.sleep({"Number one. ": 0, "Number two. ": 0.01}.get(text, 60))
+        return "two" not in text
+
+    async def main():
+        check = ChunkCheck(judge, chunking="sentence", concurrency=8)
+        with pytest.raises(Rejected):
+            async with stream(REQUEST, Scripted(chat_reads(*SENTENCES)), requirements=[check]) as s:
+                await s.finish()
+        return s.full_text, len(asyncio.all_tasks())
+
+    assert asyncio.run(main()) == (SENTENCES[0], 1)
+
+
+@pytest.mark.parametrize("world", WORLDS)
+def test_hooks_get_only_the_rewritten_text(world):
+    seen = []
+    options = {"requirements": [Redact("QQ+")], "hooks": [lambda _, event: seen.append(event)]}
+    handle, items = consume(world, Scripted(chat_reads("Use Q", "QQ now")), **options)
+    assert "".join(items) == handle.response.text == "Use [redacted] now"
+    assert seen and "QQ" not in repr(seen)
+
+
+@pytest.mark.parametrize(
+    ("first", "shown"),
+    [
+        (chunk("stop", content="Hi QQ. So bad. "), "Hi [redacted]. So bad. "),
+        (chunk("stop", content="Hi QQ. Use ZZ"), "Hi [redacted]. Use "),
+        (
+            chunk("stop", tool_calls=[{"function": {"name": "rm", "arguments": '{"a":"QQ"}'}}]),
+            '"rm"',
+        ),
+    ],
+)
+def test_a_draft_for_repair_is_redacted_and_has_no_forbidden_match(first, shown):
+    source = Recording([sse(first)], chat_reads("Fine."))
+    checks = [ChunkCheck(lambda text: "bad" not in text), ToolCheck(lambda call: False)]
+    requirements = [Redact("QQ"), Forbid("ZZ"), *checks]
+    assert consume("sync", source, requirements=requirements, repair=1)[1] == ["Fine."]
+    assert shown in source.bodies[1]
+    assert "QQ" not in source.bodies[1] and "ZZ" not in source.bodies[1]
+
+
+def test_the_command_line_redacts_and_reads_think_tags(tmp_path, capsys):
+    saved = tmp_path / "answer.sse"
+    saved.write_bytes(b"".join(chat_reads("<think>Hm</think>PIN 12", "34.")))
+    assert main(["replay", str(saved), "--redact", r"\d+", "--think-tags", "on"]) == 0
+    assert capsys.readouterr().out == "PIN [redacted].\n"

@@ -1,0 +1,132 @@
+"""Checks that rewrite their chunks, judge several at once, or look at thinking."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lmwire import (
+    ChunkCheck,
+    ChunkEvent,
+    CitationDelta,
+    FinalCheck,
+    Forbid,
+    MaxLength,
+    RunCheck,
+    StreamMachine,
+    TextDelta,
+    ThinkingDelta,
+    Verdict,
+)
+from tests.core.guards.helpers import steps, through
+from tests.inputs import STREAMS
+from tests.support import REQUEST, chat_reads, of_type, run, text_of
+
+CHUNKINGS = st.sampled_from([None, "word", "sentence", "paragraph"])
+
+
+def swap(old, new, **options):
+    return ChunkCheck(lambda text: Verdict(True, replacement=text.replace(old, new)), **options)
+
+
+def answer_in_any_order(machine, outputs, random):
+    """Run every check as soon as it is asked for, and deliver the verdicts in a random order."""
+    outputs, waiting, seen = list(outputs), [], 0
+    while machine.state not in ("done", "failed"):
+        waiting += [(c, machine.run_check(c)) for c in of_type(outputs[seen:], RunCheck)]
+        seen = len(outputs)
+        outputs += machine.verdict(*waiting.pop(random.randrange(len(waiting))))
+    return outputs
+
+
+def read_ahead(text, requirements, random, **options):
+    machine = StreamMachine("openai_chat", REQUEST, requirements=requirements, **options)
+    outputs = machine.start() + machine.receive(b"".join(chat_reads(*text))) + machine.receive_eof()
+    return machine, answer_in_any_order(machine, outputs, random)
+
+
+@pytest.mark.parametrize("dialect", STREAMS)
+def test_the_replacement_is_the_only_text(dialect):
+    checks = [swap("QQ", "NAME"), FinalCheck(lambda response: "NAME" in response.text)]
+    reads = STREAMS[dialect](["Ask Q", "Q today. Bye"])
+    options = {"requirements": checks, "chunking": "sentence", "record_content": True}
+    machine, outputs = run(dialect, reads, **options)
+    assert [event.text for event in of_type(outputs, ChunkEvent)] == ["Ask NAME today. ", "Bye"]
+    assert machine.response.text == "Ask NAME today. Bye"
+    assert "QQ" not in repr([output for output in outputs if output.type != "run_check"])
+
+
+@given(
+    st.text("abB .\n", min_size=1, max_size=25),
+    st.tuples(CHUNKINGS, CHUNKINGS, CHUNKINGS, CHUNKINGS),
+    st.integers(1, 4),
+    st.randoms(use_true_random=False),
+)
+def test_no_checks_rewriting_undoes_anothers(text, chunkings, concurrency, random):
+    swaps = [("a", "xx"), ("b", ""), ("B", "y")]
+    checks = [
+        swap(*pair, chunking=chunking, concurrency=concurrency)
+        for pair, chunking in zip(swaps, chunkings, strict=False)
+    ]
+    machine, outputs = read_ahead(text, checks, random, chunking=chunkings[3])
+    expected = text.replace("a", "xx").replace("b", "").replace("B", "y")
+    assert machine.response.text == expected
+    assert "".join(event.text for event in of_type(outputs, ChunkEvent)) == expected
+
+
+def test_plain_checks_see_what_those_before_them_wrote():
+    checks = [swap("a", "b"), lambda text: "a" not in text, swap("b", "c")]
+    machine, _ = run("openai_chat", chat_reads("a a"), requirements=checks, chunking="word")
+    assert machine.response.text == "c c"
+
+
+def test_a_citation_does_not_quote_the_original():
+    given = [TextDelta("Ask QQ"), CitationDelta("Ask QQ", "https://a")]
+    (citation,) = through(*given, requirements=[swap("QQ", "N")])[0].response.citations
+    assert (citation.text, citation.url) == (None, "https://a")
+
+
+def test_a_replacement_is_held_to_the_patterns():
+    machine, outputs = through(TextDelta("a"), requirements=[swap("a", "QQ"), Forbid("QQ")])
+    assert machine.error.requirement == "Forbid" and "QQ" not in repr(outputs)
+
+
+@given(st.integers(1, 5), st.sets(st.integers(0, 9)), st.randoms(use_true_random=False))
+def test_whichever_verdict_comes_first_the_text_ends_at_the_first_failure(count, bad, random):
+    check = ChunkCheck(lambda text: Verdict(int(text) not in bad, text), concurrency=count)
+    words = [f"{n} " for n in range(10)]
+    machine, outputs = read_ahead(words, [check], random, chunking="word")
+    assert text_of(outputs) == "".join(words[: min(bad, default=10)])
+    assert machine.error.message.endswith(f"{min(bad)} ") if bad else machine.state == "done"
+
+
+def test_read_ahead_is_bounded():
+    machine = StreamMachine("openai_chat", REQUEST, requirements=[ChunkCheck(bool, concurrency=3)])
+    machine.start()
+    checks, wanted = [], []
+    for data in chat_reads(*"abcd")[:4]:
+        checks += of_type(machine.receive(data), RunCheck)
+        wanted.append(machine.wants_data)
+    assert (wanted, [check.chunk for check in checks]) == ([True, True, False, False], [*"abc"])
+    assert all(check.threaded for check in checks)
+    assert machine.verdict(checks[1], True) == []
+    assert text_of(machine.verdict(checks[0], True)) == "ab" and machine.wants_data
+
+
+@pytest.mark.parametrize("concurrency", [0, 1.5, None])
+def test_a_concurrency_that_is_no_count_is_refused(concurrency):
+    with pytest.raises(ValueError, match="concurrency"):
+        ChunkCheck(bool, concurrency=concurrency)
+
+
+def test_thinking_can_be_limited():
+    given = [ThinkingDelta("abc"), ThinkingDelta("def"), TextDelta("g", 1)]
+    assert through(*given, requirements=[MaxLength(4)])[0].state == "done"
+    error = through(*given, requirements=[MaxLength(4, on="thinking")])[0].error
+    assert error.message == "rejected by MaxLength: the thinking is longer than 4 characters"
+    assert (error.partial.thinking, error.partial.text) == ("abc", "")
+
+
+def test_thinking_can_be_rewritten_and_its_last_chunk_holds_nothing_up():
+    check = swap("Bob", "N", on={"text", "thinking"}, chunking="word")
+    _, outputs = steps(ThinkingDelta("Ask Bob"), TextDelta("Bob is"), requirements=[check])
+    assert (text_of(outputs[1], "thinking"), text_of(outputs[1])) == ("N", "N ")
