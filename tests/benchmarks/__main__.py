@@ -3,10 +3,17 @@
 import argparse
 from pathlib import Path
 
-from tests.benchmarks import chart, driving, others, pace, peers, reading, translating
+from tests.benchmarks import chart, driving, guards, others, pace, peers, reading, translating
 from tests.benchmarks.measure import measure
 
-TABLES = pace.TABLES | reading.TABLES | driving.TABLES | others.TABLES | translating.TABLES
+TABLES = (
+    pace.TABLES
+    | reading.TABLES
+    | driving.TABLES
+    | others.TABLES
+    | translating.TABLES
+    | guards.TABLES
+)
 
 
 def figure(value):

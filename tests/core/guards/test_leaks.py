@@ -105,6 +105,7 @@ def test_what_is_opaque_is_not_searched():
     states = [
         ContinuationDelta("p", "thinking_signature", {"signature": "ab/0123456789+c="}),
         ContinuationDelta("p", "reasoning_item", {"id": "rs_" + "0123456789ab" * 4}),
+        ContinuationDelta("p", "server_block", {"url": "data:image/png;base64," + "0" * 400}),
     ]
     response = through(*states, requirements=[Forbid(r"\d{10}")])[0].response
     assert [each.data for each in response.message.continuation] == [s.data for s in states]

@@ -12,6 +12,7 @@ _BASE64 = re.compile(r"[A-Za-z0-9+/=_-]*")
 _OPAQUE_KEY = re.compile(r"(?i).*(?:signature|encrypted|redacted).*|data|value|result|bytes")
 # OpenAI looks its items up by these, and a run of their digits can look like a phone number.
 _ITEM_ID = re.compile(r"(?:rs|msg|ws|fs|ci|ig|mcp[lr]?|cntr)_[0-9a-f]{32,}")
+_DATA_URL = re.compile(r"data:(?:image|audio|video|application)/[\w.+-]{1,20};base64,[\w+/=]*")
 _SHORTEST_BLOB = 200
 
 
@@ -28,6 +29,8 @@ def is_opaque(key: str, value: str, from_tool: bool) -> bool:
         return _ITEM_ID.fullmatch(value) is not None
     if from_tool and len(value) < _SHORTEST_BLOB:
         return False
+    if _DATA_URL.fullmatch(value):
+        return True
     return _OPAQUE_KEY.fullmatch(key) is not None and is_base64(value)
 
 
