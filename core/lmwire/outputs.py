@@ -39,7 +39,7 @@ class QuickCheckEvent(LifecycleEvent, frozen=True):
     offset: int
 
 
-class ChunkEvent(LifecycleEvent, frozen=True):
+class ChunkEvent(LifecycleEvent, frozen=True, gc=False):
     """A chunk of text was released."""
 
     type: ClassVar[Literal["chunk"]] = "chunk"

@@ -186,6 +186,7 @@ def input_after(requirements, *fragments):
         ('{"to": "\\u0051Q@x.com"}', {"to": "[email]"}),
         ('{"to": "QQ@x.com", "to": "b"}', {"to": "b"}),
         ('{"QQ@x.com": 1, "QQQ@x.com": 2}', {"[email]": 1, "[email] 2": 2}),
+        ('{"to": "\\ud800 QQ@x.com"}', {"to": "\ud800 [email]"}),
         ('{"card": 4111111111111111}', {"card": '"card"'}),
         ('{"password": "QQ", "user": "u"}', {"password": "[redacted]", "user": "u"}),
         (json.dumps(json.dumps({"a": "x\n123-45"})), {"a": "x\n#"}),

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from lmwire.jsontext.text import json_text
 from lmwire.limits import Limits
 from lmwire.outputs import RunCheck
 from lmwire.pipeline.guards.calls import CallBuffer, HeldCall
+from lmwire.pipeline.guards.edits import to_json
 from lmwire.pipeline.guards.releaser import Releaser
 from lmwire.pipeline.guards.requirements import Requirement, Verdict
 from lmwire.pipeline.guards.verdicts import VerdictLog
@@ -63,6 +63,6 @@ class CallChecks:
     def _ask(self, call: HeldCall) -> None:
         requirement = self._checks[self._next]
         if self._next < self._chunk_checks:
-            self.outstanding = self._log.ask(requirement, chunk=json_text(call.input()))
+            self.outstanding = self._log.ask(requirement, chunk=to_json(call.input()))
         else:
             self.outstanding = self._log.ask(requirement, call=call.part())

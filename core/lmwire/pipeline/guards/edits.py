@@ -1,10 +1,14 @@
 """Changes to a text, kept apart from it until it is released."""
 
+import json
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from operator import attrgetter
+from typing import Any
 
 from msgspec import Struct
+
+from lmwire.jsontext.text import json_text
 
 _START, _END = attrgetter("start"), attrgetter("end")
 
@@ -31,3 +35,11 @@ def apply_edits(text: str, offset: int, edits: Iterable[Edit]) -> str:
             pieces += text[done : edit.start - offset], edit.replacement
         done = edit.end - offset
     return "".join(pieces) + text[done:]
+
+
+def to_json(value: Any) -> str:
+    """JSON text for what was read from JSON, which can hold half of a surrogate pair."""
+    try:
+        return json_text(value)
+    except UnicodeEncodeError:
+        return json.dumps(value)

@@ -127,14 +127,16 @@ class Releaser:
         count = passed - channel.released
         if tail or passed != channel.length:
             kind = self._tail_type = type(delta)
-            self._tail_slot = delta.part_index
+            slot = self._tail_slot = delta.part_index
             tail.append(text)
             if not count:
                 return []
             text = "".join(tail)
-            self._tail = [text[count:]] if count < len(text) else []
-            text = text[:count]
-            event = StreamDeltaEvent(kind(text, delta.part_index))
+            tail.clear()
+            if rest := text[count:]:
+                tail.append(rest)
+                text = text[:count]
+            event = StreamDeltaEvent(kind(text, slot))
         channel.released = passed
         if channel is not self.text or not self._announce:
             return [event]

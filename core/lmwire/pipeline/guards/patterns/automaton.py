@@ -8,11 +8,13 @@ states are made when they are first needed, and all streams with the same patter
 from collections.abc import Callable
 from functools import lru_cache
 from operator import itemgetter
+from typing import Literal
 
 from lmwire.pipeline.guards.patterns import nfa
 from lmwire.pipeline.guards.patterns.nfa import Node
 from lmwire.pipeline.guards.patterns.pattern import Pattern, compile_regex
 
+_UNBOUNDED = (1 << 30) - 1
 _MAX_EDGES = 50_000  # past this the states are forgotten, and made again as needed
 
 # The matches in progress that began at one offset, as the nodes that took their last character.
@@ -21,26 +23,24 @@ Group = frozenset[Node]
 Regroup = Callable[[tuple[int, ...]], tuple[int, ...]]
 # A pattern whose outline has matched, and the oldest group that it was in; -1 is a new group.
 Hit = tuple[int, int]
-Edge = tuple["State", Regroup | None, tuple[Hit, ...]]
+# In place of a Regroup, None says that no group has moved, and True that the only one is new.
+Edge = tuple["State", Regroup | Literal[True] | None, tuple[Hit, ...]]
 
 _NEW: Group = frozenset()  # stands for the matches that begin at the current character
 
 
-class State(dict[str, Edge]):
-    """The groups in progress, oldest first. Look a character up in it to take a step."""
+class State:
+    """The groups in progress, oldest first."""
 
-    __slots__ = ("after_word", "automaton", "depth", "groups")
+    __slots__ = ("after_word", "depth", "edges", "groups")
 
-    def __init__(self, automaton: "Automaton", groups: tuple[Group, ...], after_word: bool) -> None:
-        self.automaton = automaton
+    def __init__(self, groups: tuple[Group, ...], after_word: bool) -> None:
+        self.edges: dict[str, Edge] = {}  # by character; `Automaton.add_edge` makes the others
         self.groups = groups
         self.after_word = after_word
         # No match in progress is longer than this.
-        self.depth = max((node.depth for group in groups for node in group), default=0)
-
-    def __missing__(self, character: str) -> Edge:
-        edge = self[character] = self.automaton.make_edge(self, character)
-        return edge
+        depth = max((node.depth for group in groups for node in group), default=0)
+        self.depth = int(min(depth, _UNBOUNDED))
 
 
 class Automaton:
@@ -59,18 +59,21 @@ class Automaton:
         self._choices: dict[tuple[Group, bool], dict[nfa.CharacterTest, list[Node]]] = {}
         self._last: dict[Node, bool] = {}
         self._edges = 0
-        self.start = State(self, (), after_word=False)
+        self.start = State((), after_word=False)
 
     def may_match(self, text: str) -> bool:
         """False if no pattern matches anywhere in a whole text."""
         state = self.start
         for character in text:
-            state, _, hits = state[character]
+            try:
+                state, _, hits = state.edges[character]
+            except KeyError:
+                state, _, hits = self.add_edge(state, character)
             if hits:
                 return True
         return bool(self.blind)
 
-    def make_edge(self, state: State, character: str) -> Edge:
+    def add_edge(self, state: State, character: str) -> Edge:
         """Where `character` leads. A rule that is hit starts afresh, as `regex` takes over."""
         self._count_edge()
         is_word = bool(self._is_word(character))
@@ -88,15 +91,19 @@ class Automaton:
             if nodes := nodes - seen:
                 groups[index] = nodes
                 seen |= nodes
-        regroup: Regroup | None = None
-        if hits or list(groups) != list(range(len(groups))):
+        regroup: Regroup | Literal[True] | None = None
+        if not hits and list(groups) == [-1]:
+            regroup = True
+        elif hits or list(groups) != list(range(len(groups))):
             regroup = itemgetter(*groups, -1, -1)  # with two or more, it always gives a tuple
-        return self._state(tuple(groups.values()), is_word), regroup, tuple(hits.items())
+        edge = self._state(tuple(groups.values()), is_word), regroup, tuple(hits.items())
+        state.edges[character] = edge
+        return edge
 
     def _state(self, groups: tuple[Group, ...], after_word: bool) -> State:
         state = self._states.get((groups, after_word))
         if state is None:
-            state = self._states[groups, after_word] = State(self, groups, after_word)
+            state = self._states[groups, after_word] = State(groups, after_word)
         return state
 
     def _step(
@@ -138,7 +145,7 @@ class Automaton:
             states, self._states = self._states, {}
             self._steps, self._choices, self._edges = {}, {}, 0
             for state in [self.start, *states.values()]:
-                state.clear()
+                state.edges.clear()
 
 
 def _accepts(nodes: list[Node]) -> bool:

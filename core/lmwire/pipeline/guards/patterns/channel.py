@@ -34,22 +34,34 @@ class ChannelSearch:
         self._shuffled_at = inf  # where the wire first went back to an earlier part
         self._assumed_end = 0
 
-    def only_scanner(self) -> Scanner | None:
-        """The scanner, if feeding it is all that more of the same part would need."""
-        if self._part or self._redactor.waiting or self._shuffled_at != inf:
-            return None
-        if not self._joined.is_prose or self._joined.passed < self._assumed_end:
-            return None
-        return self._joined.raw
+    @property
+    def matches(self) -> bool:
+        """Whether something has been found that `update` has not acted on."""
+        return self._joined.has_matches or (self._part is not None and self._part.has_matches)
 
-    def feed(self, text: str, part: Part) -> None:
-        if not self._part_starts or part != self._part_starts[-1][0]:
+    def shortcut(self) -> "Scanner | ChannelSearch | None":
+        """What to `feed` more of the same part to. Until it has `matches`, no `update` is due."""
+        if self._redactor.waiting or self._shuffled_at != inf:
+            return None
+        if self._joined.passed < self._assumed_end:
+            return None
+        return self._joined.raw if self._joined.is_prose and self._part is None else self
+
+    def enter(self, part: Part) -> None:
+        """Say which part the next text belongs to."""
+        if not self._part_starts:
+            self._part_starts.append((part, 0))
+        elif part != self._part_starts[-1][0]:
             self._begin_part(part)
+
+    def feed(self, text: str) -> int:
+        """Take more text, and return how far it has been searched."""
         self._joined.feed(text)
         if self._part is not None:
             self._part.feed(text)
             if self._part.is_prose and not self._rules.automaton.looks_around:
                 self._part = None
+        return self._searched()
 
     def update(self) -> None:
         """Act on what has been found. Raises a PatternError, after moving `passed` up to it."""
@@ -99,9 +111,6 @@ class ChannelSearch:
             raise Forbidden(self._rules.requirements[match.rule])
 
     def _begin_part(self, part: Part) -> None:
-        if not self._part_starts:
-            self._part_starts.append((part, 0))
-            return
         self._collect()
         self._add_part_matches((self._part or self._joined).matches_if_ended())
         offset = self._joined.raw.length

@@ -4,9 +4,12 @@ What leaves is listed here, not what is searched: each event is built anew from 
 are named below. A field that is added to an event is therefore withheld until it is named here.
 """
 
+from typing import Any
+
 from msgspec.structs import replace
 
 from lmwire.pipeline.guards import state
+from lmwire.pipeline.guards.edits import to_json
 from lmwire.pipeline.guards.patterns.rules import Rules
 from lmwire.pipeline.guards.patterns.strings import (
     is_clean,
@@ -46,7 +49,7 @@ def clean_end(rules: Rules, end: StreamEndEvent) -> StreamEndEvent:
     """The provider's last frame can echo the prompt, so it leaves only if all of it is clean."""
     data = end.provider_data
     try:
-        if data is not None and mask_data(rules, data, from_tool=True) != data:
+        if data is not None and not _is_clean_data(rules, data):
             data = None
     except RecursionError:
         data = None
@@ -122,6 +125,14 @@ def spell_nothing(rules: Rules, deltas: list[TextDelta]) -> bool:
     tokens = [token for delta in deltas for token in delta.logprobs]
     spelling = b"".join(map(token_bytes, tokens)).decode(errors="replace")
     return is_clean(rules, spelling) and is_clean(rules, "".join(t.token for t in tokens))
+
+
+def _is_clean_data(rules: Rules, data: dict[str, Any]) -> bool:
+    text = to_json(data)
+    # Most last frames are small, and one pass over the JSON is then quicker than one a string.
+    if len(text) < 2000 and "\\" not in text and not rules.automaton.may_match(text):
+        return True
+    return bool(mask_data(rules, data, from_tool=True) == data)
 
 
 def _is_clean_token(rules: Rules, token: TokenLogprob | TopLogprob) -> bool:

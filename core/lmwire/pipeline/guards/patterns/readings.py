@@ -46,6 +46,12 @@ class JsonStrings:
 
     def feed(self, text: str, flush: bool = False) -> str:
         """Returns the text that it has read, which stops before an unfinished escape."""
+        if not (self._unfinished or '"' in text or "\\" in text):  # the fast path
+            self._length += len(text)
+            if self._string is not None:
+                self._string.feed(text)
+                self._collect()
+            return text
         text, self._unfinished = self._unfinished + text, ""
         for lexeme in _LEXEME.finditer(text):
             kind, source = lexeme.lastgroup, lexeme[0]
@@ -127,6 +133,10 @@ class TextSearch:
     @property
     def passed(self) -> int:
         return min(self.raw.passed, self._json.passed) if self._json else self.raw.passed
+
+    @property
+    def has_matches(self) -> bool:
+        return bool(self.raw.matches or (self._json and self._json.matches))
 
     def feed(self, text: str) -> None:
         if not self.is_prose and self._json is None and (opening := text.lstrip(_BEFORE_JSON)):

@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from heapq import heappop, heappush
 from itertools import count
 
-from lmwire.jsontext.text import json_text
-from lmwire.pipeline.guards.edits import Edit
+from lmwire.pipeline.guards.edits import Edit, to_json
 from lmwire.pipeline.guards.patterns.requirements import Redact
 from lmwire.pipeline.guards.patterns.rules import ReplacementFailed, Rules
 from lmwire.pipeline.guards.patterns.scanner import Match
@@ -70,4 +69,4 @@ def replacement(redact: Redact, match: Match) -> str:
         text = redact.replace(match.found)
     except Exception as error:
         raise ReplacementFailed(redact) from error
-    return json_text(text)[1:-1] if match.in_json else text
+    return to_json(text)[1:-1] if match.in_json else text

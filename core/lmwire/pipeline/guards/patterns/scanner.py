@@ -66,16 +66,23 @@ class Scanner:
         self.pieces.append(text)
         state, starts, at = self._state, self._starts, self.length
         for character in text:
-            state, regroup, hits = state[character]
-            if regroup:
+            try:
+                state, regroup, hits = state.edges[character]
+            except KeyError:
+                state, regroup, hits = self._rules.automaton.add_edge(state, character)
+            if regroup is True:
+                starts = (at,)
+            elif regroup is not None:
                 starts = (*starts, at)
                 if hits:
                     self._activate(hits, starts)
                 starts = regroup(starts)
             at += 1
-        self._state, self._starts, self.length = state, starts, at
-        if state.groups:
-            at = starts[0] if at - starts[0] <= state.depth else int(at - state.depth)
+        self._state = state
+        self._starts = starts
+        self.length = at
+        if depth := state.depth:
+            at = starts[0] if at - starts[0] <= depth else at - depth
             if at < self._clear:
                 at = self._clear
         self.passed = self._clear = at

@@ -6,9 +6,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from lmwire.errors import Failure
-from lmwire.jsontext.text import json_text
 from lmwire.limits import Limits
 from lmwire.pipeline.guards.calls import CallBuffer, HeldCall
+from lmwire.pipeline.guards.edits import to_json
 from lmwire.pipeline.guards.patterns import fields
 from lmwire.pipeline.guards.patterns.channel import ChannelSearch
 from lmwire.pipeline.guards.patterns.requirements import PatternRequirement
@@ -56,8 +56,8 @@ class PatternStage(Stage):
         self._content: Content = "text"  # that is being searched, for a rejection to name
         self._thinking_slot: int | None = None  # while that thinking may go on
         self._aside = 0
-        # While the last delta was plain: its scanner, channel, type and slot, for the fast path.
-        self._scanner: Scanner | None = None
+        # While the last delta was plain: its search, channel, type and slot, for the fast path.
+        self._shortcut: Scanner | ChannelSearch | None = None
         self._channel = releaser.text
         self._last: tuple[Any, int] = TextDelta, 0
 
@@ -67,9 +67,9 @@ class PatternStage(Stage):
 
     def feed(self, events: list[Any]) -> Step:
         # The fast path, for one more delta of the same part. It only skips work.
-        scanner = self._scanner
-        if scanner is None or len(events) != 1 or type(event := events[0]) is not StreamDeltaEvent:
-            return self._step(self._add_all, events)
+        search = self._shortcut
+        if search is None or len(events) != 1 or type(event := events[0]) is not StreamDeltaEvent:
+            return self._step(self._add_all, events) if events else (events, None)
         delta: Any = event.delta
         kind, slot = self._last
         if type(delta) is not kind or delta.part_index != slot or not delta.text:
@@ -77,11 +77,13 @@ class PatternStage(Stage):
         if kind is TextDelta and (delta.logprobs or delta.refusal or not delta.logprobs_complete):
             return self._step(self._add_all, events)
         try:
-            passed = scanner.feed(delta.text)
+            passed = search.feed(delta.text)
         except PatternError as error:
             return self._refuse(error)
-        if not scanner.matches and scanner.length - passed <= self._limits.held_chars:
-            outputs = self._releaser.forward(event, self._channel, passed)
+        channel = self._channel
+        held = channel.length + len(delta.text) - passed
+        if not search.matches and held <= self._limits.held_chars:
+            outputs = self._releaser.forward(event, channel, passed)
             if outputs is not None:
                 return outputs, None
         return self._step(self._releaser.add, event)
@@ -123,8 +125,8 @@ class PatternStage(Stage):
             self._update()
         except PatternError as error:
             return self._refuse(error)
-        if self._scanner is not None:
-            self._scanner = self._searches[self._content_of_last()].only_scanner()
+        if self._shortcut is not None:
+            self._shortcut = self._searches[self._content_of_last()].shortcut()
         return self._log.take_outputs() + self._releaser.release(), None
 
     def _refuse(self, error: PatternError) -> Step:
@@ -152,7 +154,7 @@ class PatternStage(Stage):
         if type(delta) is TextDelta or type(delta) is ThinkingDelta:
             self._add_text(event, delta)
             return
-        self._scanner = None
+        self._shortcut = None
         self._update()  # so that what came before is released even if this is rejected
         if delta.type != "tool_call":
             if (cleaned := self._clean(delta)) is None:
@@ -166,7 +168,7 @@ class PatternStage(Stage):
         self._pass_calls(answer_is_whole=False)
 
     def _add_text(self, event: StreamDeltaEvent, delta: TextDelta | ThinkingDelta) -> None:
-        self._last, self._scanner = (type(delta), delta.part_index), None
+        self._last, self._shortcut = (type(delta), delta.part_index), None
         content = self._content = self._content_of_last()
         refusal = False
         if isinstance(delta, ThinkingDelta):
@@ -178,9 +180,10 @@ class PatternStage(Stage):
                 event = StreamDeltaEvent(fields.clean_logprobs(self._rules[content], delta))
         if content in self._rules and delta.text:
             search = self._searches.get(content) or self._begin_search(content)
-            search.feed(delta.text, (delta.part_index, refusal))
+            search.enter((delta.part_index, refusal))
+            search.feed(delta.text)
             if not refusal and (content == "thinking" or self._thinking_slot is None):
-                self._scanner = search.only_scanner()
+                self._shortcut = search.shortcut()
         self._releaser.add(event)
 
     def _begin_search(self, content: Content) -> ChannelSearch:
@@ -226,7 +229,7 @@ class PatternStage(Stage):
         rules = self._rules["tool_calls"]
         sent = arguments = "".join(call.arguments.pieces)
         if call.arguments.is_object() is False:  # encoded twice: search it as the tool gets it
-            sent, arguments = "", json_text(call.input())
+            sent, arguments = "", to_json(call.input())
         arguments = rewrite_arguments(rules, arguments)
         id, name = fields.if_clean(rules, call.id), call.name and rewrite(rules, call.name)
         if (arguments, name) != (sent, call.name):
@@ -237,7 +240,7 @@ class PatternStage(Stage):
         call.rewrite(arguments)
 
     def _finish_all(self, _: None) -> None:
-        self._scanner = None
+        self._shortcut = None
         for content, search in self._searches.items():
             self._content = content
             search.finish()

@@ -11,8 +11,7 @@ from math import inf
 from typing import Any
 from urllib.parse import quote, unquote
 
-from lmwire.jsontext.text import json_text
-from lmwire.pipeline.guards.edits import Edit, apply_edits
+from lmwire.pipeline.guards.edits import Edit, apply_edits, to_json
 from lmwire.pipeline.guards.patterns.readings import find_all
 from lmwire.pipeline.guards.patterns.redactor import Redactor, replacement
 from lmwire.pipeline.guards.patterns.requirements import Redact
@@ -72,7 +71,7 @@ def rewrite_arguments(rules: Rules, text: str) -> str:
                 times = times_used[rewritten] = times_used.get(rewritten, 0) + 1
                 new_keys[value] = f"{rewritten} {times}" if times > 1 else rewritten
             rewritten = new_keys[value]
-        edits.append(Edit(token.start(), token.end(), json_text(rewritten)))
+        edits.append(Edit(token.start(), token.end(), to_json(rewritten)))
     return _rewrite_across_strings(rules, apply_edits(text, 0, edits))
 
 
@@ -146,7 +145,7 @@ def _rewrite_across_strings(rules: Rules, text: str) -> str:
             raise Forbidden(requirement)
         if not requirement.compiled.has_quote:
             continue
-        value = json_text(replacement(requirement, match))
+        value = to_json(replacement(requirement, match))
         while index < len(tokens) and (token := tokens[index]).start() < match.end:
             if not token[2]:
                 edits[index] = Edit(token.start(), token.end(), value)
