@@ -1,5 +1,8 @@
 """All of lmwire's IO. The HTTP sources are in `lmwire_adapters.httpx` and `.aiohttp`."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from lmwire import Retry
 from lmwire_adapters.driver.calls import (
     Fallback,
@@ -20,15 +23,33 @@ from lmwire_adapters.recording.record import Record
 from lmwire_adapters.recording.replay import Replay
 from lmwire_adapters.sources.protocol import AsyncSource, Head, SyncSource
 
+# These would bring in anyio or httpx, so each is imported when it is first used.
+_LAZY = {"Access": "serve", "Gateway": "serve", "GuardedTransport": "httpx", "Route": "serve"}
+
+if TYPE_CHECKING:
+    from lmwire_adapters.httpx import GuardedTransport
+    from lmwire_adapters.serve import Access, Gateway, Route
+else:
+
+    def __getattr__(name):
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)
+
+
 __all__ = [
+    "Access",
     "AsyncResponseStream",
     "AsyncSource",
     "AsyncStream",
     "Fallback",
+    "Gateway",
+    "GuardedTransport",
     "Head",
     "Record",
     "Replay",
     "Retry",
+    "Route",
     "StreamOptions",
     "SyncSource",
     "SyncStream",

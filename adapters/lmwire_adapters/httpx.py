@@ -1,5 +1,6 @@
 """What works through httpx. It has its own module because httpx is slow to import."""
 
+from lmwire_adapters.server.transport import GuardedTransport
 from lmwire_adapters.sources.httpx import HttpxSource
 
-__all__ = ["HttpxSource"]
+__all__ = ["GuardedTransport", "HttpxSource"]

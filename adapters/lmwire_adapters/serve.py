@@ -1,5 +1,9 @@
 """The ASGI applications."""
 
-from lmwire_adapters.server import Fault, ReplayApp
+from lmwire_adapters.server.access import Access
+from lmwire_adapters.server.gateway import Gateway
+from lmwire_adapters.server.replay_app import ReplayApp
+from lmwire_adapters.server.replay_reply import Fault
+from lmwire_adapters.server.route import Route
 
-__all__ = ["Fault", "ReplayApp"]
+__all__ = ["Access", "Fault", "Gateway", "ReplayApp", "Route"]

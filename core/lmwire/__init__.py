@@ -85,6 +85,9 @@ from lmwire.pipeline.guards.requirements import (
     Verdict,
 )
 from lmwire.pipeline.stop import apply_client_side_stop
+from lmwire.relay.client import ClientRequest
+from lmwire.relay.relay import Relay
+from lmwire.relay.replies import error_reply
 from lmwire.statechart import Phase, State
 from lmwire.supervisor.attempt import Attempt
 from lmwire.supervisor.policy import Retry, Upstream
@@ -163,6 +166,7 @@ __all__ = [
     "CitationDelta",
     "CitationPart",
     "CleanupWarningEvent",
+    "ClientRequest",
     "CloseSource",
     "CompletedEvent",
     "Config",
@@ -212,6 +216,7 @@ __all__ = [
     "Redact",
     "RefusalPart",
     "Rejected",
+    "Relay",
     "Request",
     "RequestOutline",
     "Requirement",
@@ -267,6 +272,7 @@ __all__ = [
     "apply_client_side_stop",
     "coalesce_stream",
     "dialect_names",
+    "error_reply",
     "from_dict",
     "get_dialect",
     "get_provider",

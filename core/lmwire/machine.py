@@ -210,7 +210,9 @@ class StreamMachine(BaseStream):
 
     def _report_status(self, *_: Fault) -> None:
         body = self._error_body.decode(errors="replace")
-        failure = http_failure(self._status, _by_name(self._headers), body, self._pipeline.clean)
+        failure = http_failure(
+            self._status, headers_by_name(self._headers), body, self._pipeline.clean
+        )
         self._fail(Fault(failure, keeps_partial=False))
 
     def _take_verdict(self, check: RunCheck, result: object) -> None:
@@ -283,7 +285,7 @@ class StreamMachine(BaseStream):
 
     def _cleaned(self, failure: Failure) -> Failure:
         """With what the head says of it, and without keys or text that a guard withholds."""
-        clean, failure = self._pipeline.clean, with_head(failure, _by_name(self._headers))
+        clean, failure = self._pipeline.clean, with_head(failure, headers_by_name(self._headers))
         return replace(
             failure,
             message=clean(failure.message),
@@ -292,7 +294,7 @@ class StreamMachine(BaseStream):
         )
 
 
-def _by_name(headers: Iterable[Any]) -> dict[str, str]:
+def headers_by_name(headers: Iterable[Any]) -> dict[str, str]:
     """Header pairs as text, with names in lower case. h11 and ASGI give them as bytes."""
 
     def text(value: str | bytes) -> str:

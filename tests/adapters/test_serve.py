@@ -8,8 +8,8 @@ import pytest
 
 from lmwire_adapters.cli import main
 from lmwire_adapters.recording.format import load
-from lmwire_adapters.server import Fault, ReplayApp
-from lmwire_adapters.server.reply import Ask, reply_to
+from lmwire_adapters.serve import Fault, ReplayApp
+from lmwire_adapters.server.replay_reply import Ask, reply_to
 from tests.core.writing.sdks import TARGETS, ask, client_for, read_with_sdk, sdk_error
 from tests.servers import serving
 from tests.support import HARD_CASES, ROOT, chat_reads, run, run_case

@@ -19,7 +19,8 @@ _BUILT_IN = {
     "ask": "lmwire_adapters.cli.ask",
     "providers": "lmwire_adapters.cli.providers",
     "examples": "lmwire_adapters.cli.examples",
-    "serve": "lmwire_adapters.server",
+    "gateway": "lmwire_adapters.cli.gateway",
+    "serve": "lmwire_adapters.cli.serve",
 }
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Unpack
 
@@ -46,7 +46,7 @@ class StreamOptions(MachineOptions, total=False):
 
 def stream(request: Request, source: AsyncSource, **options: Unpack[StreamOptions]) -> AsyncStream:
     """Use it with `async with`, which sends the request; then iterate for text."""
-    return AsyncStream(*_set_up("stream", request, source, _async_backend(), options))
+    return AsyncStream(*_set_up("stream", request, source, async_backend(), options))
 
 
 def stream_sync(
@@ -60,7 +60,7 @@ async def complete(
     request: Request, source: AsyncSource, **options: Unpack[StreamOptions]
 ) -> Response:
     """A call that is not streamed, with the same checks, retries and spans."""
-    parts = _set_up("complete", request, source, _async_backend(), options, streamed=False)
+    parts = _set_up("complete", request, source, async_backend(), options, streamed=False)
     async with AsyncStream(*parts) as handle:
         return await handle.finish()
 
@@ -74,7 +74,8 @@ def complete_sync(
         return handle.finish()
 
 
-def _async_backend() -> Backend:
+def async_backend() -> Backend:
+    """A backend for the running event loop."""
     # Imported here so that sync programs never pay for asyncio and anyio.
     from lmwire_adapters.driver.async_backend import AsyncBackend
 
@@ -89,6 +90,17 @@ def _set_up(
     options: Any,
     streamed: bool = True,
 ) -> tuple[Driver, str, bool]:
+    new_supervisor = partial(StreamSupervisor, request=request, stream=streamed)
+    return set_up(function, new_supervisor, Fallback(source), backend, options)
+
+
+def set_up(
+    function: str,
+    new_supervisor: Callable[..., StreamSupervisor],
+    first_choice: Fallback,
+    backend: Backend,
+    options: Any,
+) -> tuple[Driver, str, bool]:
     """A handle's arguments: its driver, its id, and whether a rejection raises."""
     refuse_unknown_options(function, options, StreamOptions)
     on_reject = options.pop("on_reject", "raise")
@@ -102,22 +114,17 @@ def _set_up(
     guarded = any(options.get(name) for name in ("chunking", "requirements", "hold", "repair"))
     outbox = Outbox(id, options.pop("hooks", ()), guarded, backend)
 
-    choices = [Fallback(source), *map(_as_fallback, options.pop("fallbacks", ()))]
+    choices = [first_choice, *map(as_fallback, options.pop("fallbacks", ()))]
     first, *others = (_upstream(function, choice, backend) for choice in choices)
-    supervisor = StreamSupervisor(
-        first,
-        request,
-        fallbacks=others,
-        stream=streamed,
-        seed=seed,
-        traced=tracing is not None,
-        **options,
+    supervisor = new_supervisor(
+        first, fallbacks=others, seed=seed, traced=tracing is not None, **options
     )
     sources = [choice.source for choice in choices]
     return Driver(supervisor, sources, backend, outbox, tracing), id, on_reject == "raise"
 
 
-def _as_fallback(given: Any) -> Fallback:
+def as_fallback(given: Any) -> Fallback:
+    """An item of `fallbacks`, which may be a bare source."""
     return given if isinstance(given, Fallback) else Fallback(given)
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from urllib.parse import SplitResult, parse_qsl
 
@@ -68,8 +68,7 @@ class HttpSource:
         for name, value in [*parse_qsl(self._base.query), *self._extra_headers().items()]:
             if PRIVATE_NAME.search(name):
                 found.add(value.rpartition(" ")[2])  # without a scheme such as "Bearer"
-        secrets = [secret for secret in found if secret and len(secret) >= _SHORTEST_SECRET]
-        return sorted(secrets, key=len, reverse=True)
+        return maskable(found)
 
     def _is_at(self, find_address: Callable[[Provider], SplitResult | None]) -> bool:
         with suppress(NotConfiguredError):
@@ -154,6 +153,12 @@ class HttpSource:
         if self._at_provider and provider.key_variables:
             names = " or ".join(provider.key_variables + provider.variables.tokens)
             raise NotConfiguredError(f"{provider.name} needs a key: set {names}, or pass api_key")
+
+
+def maskable(candidates: Iterable[str | None]) -> list[str]:
+    """Those that are long enough to be real secrets, longest first."""
+    secrets = [secret for secret in candidates if secret and len(secret) >= _SHORTEST_SECRET]
+    return sorted(secrets, key=len, reverse=True)
 
 
 @contextmanager

@@ -99,7 +99,7 @@ class HttpxSource(HttpSource):
 
     def explain(self, error: Exception) -> Exception:
         """Turn httpx's timeouts into lmwire's."""
-        library = httpx if self._client is None else _library(self._client)
+        library = httpx if self._client is None else library_of(self._client)
         if isinstance(error, library.TimeoutException):
             return lmwire.TimeoutError(f"{type(error).__name__} at {self.address[0]}")
         return error
@@ -167,7 +167,7 @@ def _send_within(client: Any, request: Any, seconds: float | None) -> Any:
         timeouts.update(usual)
 
 
-def _library(client: object) -> Any:
-    """httpx or httpx2: whichever the client's class, or one of its bases, comes from."""
-    packages = (kind.__module__.partition(".")[0] for kind in type(client).__mro__)
+def library_of(thing: object) -> Any:
+    """httpx or httpx2: whichever the object's class, or one of its bases, comes from."""
+    packages = (kind.__module__.partition(".")[0] for kind in type(thing).__mro__)
     return sys.modules["httpx2"] if "httpx2" in packages else httpx

@@ -1,4 +1,4 @@
-"""Works out the whole reply to one request before any of it is sent."""
+"""Works out the whole reply from a recording before any of it is sent."""
 
 import re
 import time
@@ -7,6 +7,7 @@ from itertools import accumulate
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from lmwire import (
     Config,
@@ -18,9 +19,11 @@ from lmwire import (
     Request,
     StreamMachine,
     StreamWriter,
+    error_reply,
     stream_writer,
 )
 from lmwire.kit.framing.choose import BOM
+from lmwire.relay.replies import JsonArray
 from lmwire_adapters.recording.format import Exchange
 
 Form = Literal["sse", "json", "array"]  # the last is Gemini's stream without `alt=sse`
@@ -59,11 +62,9 @@ class Reply(Struct):
     losses: list[Loss] = []
 
 
-def error_reply(dialect: str, error: ErrorDetail, status: int | None = None) -> Reply:
-    writer = stream_writer(dialect)
-    writer.close(error)
-    writer.status = status or writer.status
-    return Reply(writer.status, "json", [(0.0, writer.body())])
+def _error(dialect: str, error: ErrorDetail, status: int | None = None) -> Reply:
+    reply = error_reply(dialect, replace(Failure.from_detail(error), status=status))
+    return Reply(status or reply.status, "json", [(0.0, reply.body)])
 
 
 def reply_to(ask: Ask, exchange: Exchange, fault: Fault | None, rewrite: bool = False) -> Reply:
@@ -87,7 +88,7 @@ def _reply(ask: Ask, exchange: Exchange, own: bool, intact: bool) -> Reply:
     refused = status is not None and not 200 <= status < 300
     if writer.error and (refused or (not writer.started and (status is None or form == "json"))):
         # A raw error body has no status on record, so its code supplies one.
-        reply = error_reply(ask.dialect, writer.error, status if refused else None)
+        reply = _error(ask.dialect, writer.error, status if refused else None)
         reply.frames = _whole(exchange, exchange.body) if own and status else reply.frames
         return reply
     if own and form == ask.form and (intact or form != "array"):
@@ -140,16 +141,15 @@ def _spoil(reply: Reply, ask: Ask, fault: Fault) -> Reply:
     if fault.how == "fail":
         error = ErrorDetail(fault.code, "lmwire serve was told to fail here")
         if reply.form == "json":
-            return error_reply(ask.dialect, error)
+            return _error(ask.dialect, error)
         reply.frames.append((0.0, stream_writer(ask.dialect).close(error)))
     return reply
 
 
 def _as_array(reply: Reply) -> Reply:
-    frames = [
-        (at, (b",\n" if number else b"[") + frame.removeprefix(b"data: ").strip())
-        for number, (at, frame) in enumerate(reply.frames)
-    ]
-    reply.frames = [*frames, (0.0, b"]")] if reply.ending in ("end", "fail") else frames
+    array = JsonArray()
+    reply.frames = [(at, array.write(frame)) for at, frame in reply.frames]
+    if reply.ending in ("end", "fail"):
+        reply.frames.append((0.0, array.close()))
     reply.form = "array"
     return reply

@@ -1,0 +1,66 @@
+"""Asks a source for its models, or for a count of tokens."""
+
+from typing import Any
+
+from lmwire import (
+    ClientRequest,
+    Failure,
+    InvalidRequestError,
+    LimitError,
+    Message,
+    PreparedRequest,
+    Request,
+    StreamMachine,
+    get_provider,
+)
+from lmwire.relay.lookups import count_reply, count_request, models_request, read_models
+from lmwire.relay.replies import WholeReply
+from lmwire_adapters.server.route import Route
+from lmwire_adapters.sources.protocol import explained
+
+_MAX_BYTES = 16 << 20
+
+
+async def list_models(route: Route) -> list[str]:
+    """The names of the source's models. There are none if its provider has no list."""
+    prepared = models_request(get_provider(route.source.provider))
+    return [] if prepared is None else read_models(await _fetch(route, prepared))
+
+
+async def count_tokens(client: ClientRequest, route: Route) -> WholeReply:
+    """The source's count of the tokens in the client's request."""
+    if not (model := route.model or client.model):
+        raise InvalidRequestError("model is invalid: the request names no model", feature="model")
+    prepared = count_request(client, get_provider(route.source.provider), model)
+    return count_reply(client.dialect, await _fetch(route, prepared))
+
+
+async def _fetch(route: Route, prepared: PreparedRequest) -> bytes:
+    """The body of a good reply. A machine reads any other, so its message is masked as usual."""
+    source: Any = route.source
+    body, error = bytearray(), None
+    try:
+        async with source.aopen(prepared) as (head, reads):
+            async for data in reads:
+                body += data
+                if len(body) > _MAX_BYTES:
+                    raise LimitError(f"the upstream's reply is over {_MAX_BYTES:,} bytes")
+        if 200 <= head.status < 300:
+            return bytes(body)
+    except Exception as raised:
+        error = explained(source, raised)
+    machine = StreamMachine(
+        source.provider,
+        Request("unknown", [Message.user("")]),
+        requirements=route.options["requirements"],
+        secrets=getattr(source, "secrets", ()),
+    )
+    machine.start()
+    if error is None:
+        machine.receive_head(*head)
+        machine.receive(bytes(body))
+        machine.receive_eof()
+    else:
+        machine.abort(error)
+    assert isinstance(machine.error, Failure)
+    raise machine.error.exception()

@@ -1,0 +1,143 @@
+"""`GuardedTransport`: the relay inside an httpx client, to guard an SDK with no server."""
+
+import re
+from typing import TYPE_CHECKING, Any, Self, Unpack
+
+from lmwire import ClientRequest, LMWireError, UnsupportedFeatureError, error_reply
+from lmwire.relay.endpoints import find_endpoint
+from lmwire_adapters.driver.backend import Backend
+from lmwire_adapters.driver.calls import StreamOptions, async_backend
+from lmwire_adapters.driver.sync_backend import SyncBackend
+from lmwire_adapters.server.origin import OriginSource
+from lmwire_adapters.server.route import Relayed, Route, checked_options
+from lmwire_adapters.server.transport_body import AsyncBody, SyncBody, with_base
+from lmwire_adapters.sources.httpx import library_of
+from lmwire_adapters.sources.protocol import AsyncSource, SyncSource
+
+# httpx and httpx2 each annotate `transport=` with their own classes, and this is one of both.
+if TYPE_CHECKING:
+    from typing import Any as _EitherTransport
+else:
+    _EitherTransport = object
+
+# Under guards, the only other calls that go through: none of these returns a model's words.
+_WITHOUT_ANSWERS = re.compile(
+    r"/(embeddings|moderations|files(/[^/]+)?)$|:(batchE|e)mbedContents?$"
+)
+_ASSISTANTS = "/threads/"  # whose paths end in /messages, as Anthropic's does
+
+
+class GuardedTransport(_EitherTransport):  # type: ignore[misc]
+    """A transport for a `Client` or an `AsyncClient` of httpx or httpx2.
+
+    Each call goes where the SDK sent it, through `transport` if one is given, and its answer comes
+    back through the guards. With a `source`, calls go there instead, translated if need be, and
+    `model` replaces the SDK's. The other options are those of `stream`.
+    """
+
+    def __init__(
+        self,
+        source: SyncSource | AsyncSource | None = None,
+        *,
+        model: str | None = None,
+        transport: Any = None,
+        **options: Unpack[StreamOptions],
+    ) -> None:
+        if source is None and model is not None:
+            raise ValueError("model= needs a source: without one, name the model in the SDK's call")
+        if source is not None and transport is not None:
+            raise ValueError("give a source or a transport, not both")
+        if source is not None and not hasattr(source, "provider"):
+            raise TypeError(f"the first argument is a source, not {type(source).__name__}")
+        self._source, self._model, self._transport = source, model, transport
+        self._options = checked_options("GuardedTransport", options)
+        self._clients: dict[type, Any] = {}  # those that send onward, by their class
+
+    def handle_request(self, request: Any) -> Any:
+        """What a `Client` calls."""
+        library = library_of(request)
+        try:
+            if self._goes_straight(request):
+                return self._client(library.Client).send(request, stream=True)
+            request.read()
+            relayed, source = self._relay(request, library.Client, SyncBackend())
+        except LMWireError as error:
+            return _refusal(request, error)
+        body = with_base(SyncBody, library.SyncByteStream)(relayed)
+        body.begin()
+        return _response(library, body, source)
+
+    async def handle_async_request(self, request: Any) -> Any:
+        """What an `AsyncClient` calls."""
+        library = library_of(request)
+        try:
+            if self._goes_straight(request):
+                return await self._client(library.AsyncClient).send(request, stream=True)
+            await request.aread()
+            relayed, source = self._relay(request, library.AsyncClient, async_backend())
+        except LMWireError as error:
+            return _refusal(request, error)
+        body = with_base(AsyncBody, library.AsyncByteStream)(relayed)
+        await body.begin()
+        return _response(library, body, source)
+
+    def close(self) -> None:
+        """Close the connections of sync calls. A `source` stays yours to close."""
+        for kind in [kind for kind in self._clients if not hasattr(kind, "aclose")]:
+            self._clients.pop(kind).close()
+
+    async def aclose(self) -> None:
+        """Close the connections of async calls. A `source` stays yours to close."""
+        for kind in [kind for kind in self._clients if hasattr(kind, "aclose")]:
+            await self._clients.pop(kind).aclose()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.aclose()
+
+    def _goes_straight(self, request: Any) -> bool:
+        """Whether a call passes by the relay. Raises for one that may go neither way."""
+        path = request.url.path
+        kind = find_endpoint(path, request.headers).kind
+        if kind == "answer" and request.method == "POST" and _ASSISTANTS not in path:
+            return False
+        if self._source is not None:
+            raise UnsupportedFeatureError(f"a GuardedTransport's source cannot answer {path}")
+        is_harmless = kind in ("count", "models") or _WITHOUT_ANSWERS.search(path)
+        if self._options["requirements"] and not is_harmless:
+            raise UnsupportedFeatureError(f"{path} cannot be guarded: call it with another client")
+        return True
+
+    def _relay(self, request: Any, client_class: type, backend: Backend) -> tuple[Relayed, Any]:
+        path = request.url.raw_path.decode("ascii")
+        dialect = find_endpoint(path, request.headers).dialect
+        client = ClientRequest(dialect, request.content, path=path, headers=request.headers)
+        source = self._source or OriginSource(dialect, request, self._client(client_class))
+        return Relayed(client, Route(source, self._model, **self._options), backend), source
+
+    def _client(self, kind: type) -> Any:
+        """A client rather than a bare transport, since only clients follow the proxy variables."""
+        if kind not in self._clients:
+            self._clients.setdefault(kind, kind(transport=self._transport))
+        return self._clients[kind]
+
+
+def _response(library: Any, body: Any, source: object) -> Any:
+    relay = body.relay
+    never_answered = relay.reply_status != 200 and relay.cause is not None
+    if never_answered and isinstance(source, OriginSource) and source.error is not None:
+        raise source.error
+    return library.Response(relay.reply_status, headers=relay.reply_headers, stream=body)
+
+
+def _refusal(request: Any, error: LMWireError) -> Any:
+    reply = error_reply(find_endpoint(request.url.path, request.headers).dialect, error.failure)
+    return library_of(request).Response(reply.status, headers=reply.headers, content=reply.body)
