@@ -121,7 +121,9 @@ def test_a_concurrency_that_is_no_count_is_refused(concurrency):
 def test_thinking_can_be_limited():
     given = [ThinkingDelta("abc"), ThinkingDelta("def"), TextDelta("g", 1)]
     assert through(*given, requirements=[MaxLength(4)])[0].state == "done"
-    error = through(*given, requirements=[MaxLength(4, on="thinking")])[0].error
+    error = through(*given, requirements=[MaxLength(4, on="thinking")], chunking="sentence")[
+        0
+    ].error
     assert error.message == "rejected by MaxLength: the thinking is longer than 4 characters"
     assert (error.partial.thinking, error.partial.text) == ("abc", "")
 

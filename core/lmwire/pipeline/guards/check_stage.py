@@ -17,7 +17,7 @@ from lmwire.pipeline.guards.call_checks import CallChecks
 from lmwire.pipeline.guards.chunk_checks import Chunk, ChunkQueue
 from lmwire.pipeline.guards.chunking import AlteredText, Chunker, ChunkingStrategy, resolve
 from lmwire.pipeline.guards.releaser import Channel, Releaser
-from lmwire.pipeline.guards.requirements import Content, Requirement, Verdict, read_on
+from lmwire.pipeline.guards.requirements import Content, MaxLength, Requirement, Verdict, read_on
 from lmwire.pipeline.guards.verdicts import VerdictLog
 from lmwire.pipeline.stage import Ending, Fault, Stage, Step
 from lmwire.vocabulary.events import StreamDeltaEvent, StreamEndEvent, TextDelta, ThinkingDelta
@@ -158,6 +158,8 @@ class CheckStage(Stage):
         queues: list[ChunkQueue] = []
         for requirement in checks:
             strategy = usual if requirement.chunking is None else resolve(requirement.chunking)
+            if isinstance(requirement, MaxLength) and channel is self.releaser.thinking:
+                strategy = None  # thinking that runs away may never end a chunk
             queue = ChunkQueue(requirement, channel, list(queues), self._log)
             queues.append(queue)
             splitters.setdefault(id(strategy), Splitter(strategy, channel))
