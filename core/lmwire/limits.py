@@ -12,7 +12,7 @@ class Limits(Struct, frozen=True, kw_only=True):
     response_bytes: int = 256 << 20
     parts: int = 10_000
     nesting: int = 256  # of a tool call's arguments
-    held_chars: int = 1 << 16  # that a Forbid holds back as a possible match
+    held_chars: int = 1 << 16  # that a pattern holds back as a possible match
 
     def __post_init__(self) -> None:
         for name in self.__struct_fields__:

@@ -51,9 +51,11 @@ def test_a_check_gets_each_real_call_as_the_response_has_it():
         MaxLength(10, on="tool_calls"),
     ],
 )
-def test_a_refused_call_never_leaves_and_the_text_before_it_does(check):
+@pytest.mark.parametrize("chunking", [None, "sentence"])
+def test_a_refused_call_never_leaves_and_the_text_before_it_does(check, chunking):
     state = ContinuationDelta("p", "k", {"about": "rm"}, 1)
-    machine, outputs = through(TextDelta("Wait."), SHELL[0], state, SHELL[1], requirements=[check])
+    given = [TextDelta("Wait."), SHELL[0], state, SHELL[1]]
+    machine, outputs = through(*given, requirements=[check], chunking=chunking)
     assert (machine.error.code, machine.error.requirement) == ("rejected", check.name)
     assert (machine.error.partial.text, machine.error.partial.tool_calls) == ("Wait.", [])
     assert "'rm" not in repr([output for output in outputs if output.type != "run_check"])

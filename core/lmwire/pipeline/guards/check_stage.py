@@ -208,8 +208,11 @@ class CheckStage(Stage):
         assert self._calls is not None
         verdict = self._searched(verdict, "tool_calls")
         fault = verdict if isinstance(verdict, Fault) else self._calls.answer(check, verdict)
-        if fault is not None:
-            self._fail(fault, None, 0)
+        if fault is None:
+            return
+        if self.ending is None:
+            self._split_rest(Splitter.flush)  # the text that led up to the call is whole
+        self._fail(fault, None, 0)
 
     def _searched(self, verdict: Verdict | Fault, content: Content) -> Verdict | Fault:
         if isinstance(verdict, Fault) or verdict.replacement is None or verdict.passed is False:
