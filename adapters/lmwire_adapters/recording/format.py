@@ -68,6 +68,7 @@ class Exchange(Struct):
     failure: Failure | None = None  # what ends it, if not the end of the body
     lines: Sequence[int] = ()  # for each line of the body, where it is in the file
     retried: "list[Exchange]" = []  # the attempts that this one was a retry of, in order
+    reframed: bool = False  # as in `Saved`
 
     @property
     def body(self) -> bytes:
@@ -115,7 +116,9 @@ def _saved_exchanges(responses: list[Saved], dialect: str | None = None) -> list
         body = saved.body
         reads = [(0.0, body[at : at + _READ_SIZE]) for at in range(0, len(body), _READ_SIZE)]
         name = "" if saved.head.status >= 300 else dialect or recognise(body)
-        exchanges.append(Exchange(name, head=saved.head, reads=reads, lines=saved.lines))
+        exchanges.append(
+            Exchange(name, head=saved.head, reads=reads, lines=saved.lines, reframed=saved.reframed)
+        )
     # Every dialect reads an error alike, so an error takes the dialect of the answers beside it.
     usual = next((exchange.dialect for exchange in exchanges if exchange.dialect), "openai_chat")
     return [replace(exchange, dialect=exchange.dialect or usual) for exchange in exchanges]

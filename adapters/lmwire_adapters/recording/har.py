@@ -76,7 +76,8 @@ def read_har(data: bytes) -> list[Saved]:
             unsaved = True
         elif (for_model and status >= 400) or (status < 300 and _has_answer(body, bool(for_model))):
             headers = {header.name.lower(): header.value for header in entry.response.headers}
-            found.append(Saved(Head(status or 200, headers), body, ()))
+            reframed = not entry.response.content.text
+            found.append(Saved(Head(status or 200, headers), body, (), reframed))
     if not found:
         hint = ": export it again with the responses' content" if unsaved else ""
         raise ValueError(

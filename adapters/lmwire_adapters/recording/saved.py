@@ -36,6 +36,7 @@ class Saved(Struct):
     head: Head
     body: bytes
     lines: Sequence[int]
+    reframed: bool = False  # the file had only the payloads, so the framing is not the server's
 
 
 def as_utf8(data: bytes) -> bytes:
@@ -68,10 +69,11 @@ def read_saved(data: bytes) -> Saved:
     own_head, body = split_head(data)
     numbers = numbers[data.count(b"\n", 0, len(data) - len(body)) :]
     head = own_head or head or Head(200, {})
-    if head.status < 300:
-        body, numbers = _as_events(body, numbers)
-        refuse_hidden_frames(body, numbers)
-    return Saved(head, body, numbers)
+    if head.status >= 300:
+        return Saved(head, body, numbers)
+    events, numbers = _as_events(body, numbers)
+    refuse_hidden_frames(events, numbers)
+    return Saved(head, events, numbers, reframed=events is not body)
 
 
 def refuse_hidden_frames(body: bytes, numbers: Sequence[int]) -> None:

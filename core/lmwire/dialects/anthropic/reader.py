@@ -108,6 +108,7 @@ class AnthropicReader(BlockReader[wire.Event]):
         if self._message is not None:
             if self.blocks and message.id != self._message.id:
                 raise self.spliced()
+            self.tolerate("repeated-start", "message_start is sent again")
             self.restarted = bool(self.blocks)
             return
         self._message = message
@@ -133,6 +134,8 @@ class AnthropicReader(BlockReader[wire.Event]):
             if not any(getattr(counts, name) for name in _INPUTS):
                 # No request is free, so these zeros are a gateway's blanks.
                 known = {name: None for name in _INPUTS if getattr(self.counts, name)}
+                if any(getattr(counts, name) == 0 for name in known):
+                    self.tolerate("lost-usage", "a later usage sets the input tokens back to 0")
                 counts = msgspec.structs.replace(counts, **known)
             for name in _LASTING:
                 if getattr(counts, name) is None:
@@ -172,6 +175,7 @@ class AnthropicReader(BlockReader[wire.Event]):
 
     def _open_unannounced(self, index: int, delta: wire.Delta) -> BlockState:
         """Text can do without its start event. A call cannot, since its name was there."""
+        self.tolerate("order", "a delta comes for a block that was not started")
         block = self.open_block(index)
         if delta.type == "input_json_delta":
             self.call(block.slot, "")

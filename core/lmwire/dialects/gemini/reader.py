@@ -86,7 +86,9 @@ class GeminiReader(Reader[wire.Chunk]):
     def close(self) -> None:
         if self._streaming is not None and self.finish_reason != "stop":
             raise call_cut(self._streaming.slot, retryable=self.finish_reason is None)
-        self._close_call()  # its closing frame is sometimes missing
+        if self._streaming is not None:
+            self.tolerate("order", "a streamed function call has no closing frame")
+            self._close_call()
 
     def _identify(self, chunk: wire.Chunk) -> None:
         if not self._began:
@@ -111,13 +113,14 @@ class GeminiReader(Reader[wire.Chunk]):
         if all(part == _EMPTY_TEXT for part in parts):
             return
         has_call = any(part.function_call and part.function_call.name for part in parts)
-        for admitted in self._repeats.admit(parts, has_call):
+        for admitted in self._repeats.admit(parts, has_call, self.tolerate):
             self._read_parts(admitted)
 
     def _read_parts(self, parts: list[wire.Part]) -> None:
         first = True
         for part in parts:
             if part.function_call is not None and self._repeats_call(part):
+                self.tolerate("repeated-content", "a function call is sent again")
                 continue
             if text := part.text:
                 kind = "thought" if part.thought else "text"
@@ -130,6 +133,7 @@ class GeminiReader(Reader[wire.Chunk]):
                     self._logprobs = ()
                 # Google sends one thing in a part, but translators add more beside the text.
                 if part.function_call or part.inline_data or part.file_data:
+                    self.tolerate("odd-value", "one part holds text and something else")
                     self._read_other(part, False)
             elif not self._read_other(part, first):
                 continue

@@ -53,7 +53,8 @@ class OllamaReader(Reader[wire.Line]):
         for entry in message.tool_calls or ():
             if entry.id:
                 if self._calls.get(entry.id) == entry:
-                    continue  # sent again
+                    self.tolerate("repeated-content", "a tool call is sent again")
+                    continue
                 self._calls[entry.id] = entry
             function = entry.function or wire.Function()
             input = {} if function.arguments in (None, "") else function.arguments

@@ -53,7 +53,7 @@ class CallTracker:
                 return self.open(index, id, name, text)
             self._by_index[index] = call
             self._learn(call, id, name)
-        if text and (text := call.add(text)):
+        if text and (text := call.add(text, self._reader.tolerate)):
             self._reader.call(call.slot, text)
         return call.slot
 
@@ -66,9 +66,11 @@ class CallTracker:
         self._unnumbered = call if index is None else None
         # Results are matched by id, so one that a server reuses is replaced (MAP-9).
         shown = None if id in self._by_id else id
+        if id != shown:
+            self._reader.tolerate("call-identity", "two calls have the same id")
         if id:
             self._by_id[id] = call
-        self._reader.call(call.slot, text and call.add(text), shown, name)
+        self._reader.call(call.slot, text and call.add(text, self._reader.tolerate), shown, name)
         return call.slot
 
     def read_custom(
@@ -131,6 +133,7 @@ class CallTracker:
             known = call.name or ""
             new_name = name if name.startswith(known) else known + name
         if new_id or new_name:
+            self._reader.tolerate("call-identity", "a call's id or name comes after its opening")
             call.id, call.name = call.id or new_id, new_name or call.name
             if new_id:
                 self._by_id[new_id] = call

@@ -120,6 +120,7 @@ class ChatReader(Reader[wire.Chunk]):
                 if self.finish_reason is None or (choice.delta and choice.delta.content):
                     raise self.spliced()
                 self.terminate()  # so that any more content fails
+            self.tolerate("unstable-id", "the id changes from one chunk to the next")
             self._began_at = -1
         self._id = chunk.id
 
@@ -144,6 +145,7 @@ class ChatReader(Reader[wire.Chunk]):
         if self.counts is None or counts.prompt_tokens or counts.input_tokens:
             self.count(counts)
         elif counts.completion_tokens:  # output alone, after the input was counted
+            self.tolerate("usage", "a later usage leaves out the input tokens")
             for name in counts.__struct_fields__:
                 if not getattr(counts, name) and name != "total_tokens":
                     counts = msgspec.structs.replace(counts, **{name: getattr(self.counts, name)})
@@ -182,7 +184,7 @@ class ChatReader(Reader[wire.Chunk]):
         if delta is None or self._is_whole_body:
             self._read_message(choice)
         elif choice.finish_reason and _has_content(delta):
-            for admitted in self._repeats.admit(delta, _has_whole_call(delta)):
+            for admitted in self._repeats.admit(delta, _has_whole_call(delta), self.tolerate):
                 self._read_delta(admitted, choice.logprobs)
         else:
             self._read_delta(delta, choice.logprobs)
@@ -197,13 +199,19 @@ class ChatReader(Reader[wire.Chunk]):
         if choice.delta is not None and not _has_content(message) and _has_content(choice.delta):
             message = choice.delta
         if self._is_whole_body or not self.slots:
+            if not self._is_whole_body:
+                self.tolerate(
+                    "missing-field", "a streamed choice has a message in place of a delta"
+                )
             self._message = message
             self._read_delta(message, choice.logprobs)
         elif self._message and message.content not in (None, "", self._message.content):
             raise self.spliced()  # or a fragment, or the answer so far: nothing says which
 
     def _read_ending(self, choice: wire.Choice, chunk: wire.Chunk) -> None:
-        self._count(None if chunk.usage else choice.usage)
+        if choice.usage is not None and not chunk.usage:
+            self.tolerate("usage", "the usage is inside the choice")
+            self._count(choice.usage)
         self.raise_if(choice.error)
         self.raise_if(chunk.error)
         if choice.message is not None and not self._is_whole_body:
@@ -215,12 +223,14 @@ class ChatReader(Reader[wire.Chunk]):
         # OpenRouter can call a cut or failed answer "stop", and give the upstream's word here.
         native = choice.native_finish_reason
         if isinstance(native, str) and finish_reason(native) in CUT_SHORT:
+            self.tolerate("hidden-cut", "only native_finish_reason says that the answer was cut")
             self.finish(native)
         elif isinstance(matched := choice.stop_reason or choice.matched_stop, str):
             self.stop_sequence = matched
 
     def _read_last_message(self, message: wire.Delta) -> None:
         """A copy of the whole answer may hold text or calls that no delta did."""
+        self.tolerate("odd-value", "the last chunk has a copy of the whole message")
         if not self.slots:
             self._read_delta(message, None)
             return

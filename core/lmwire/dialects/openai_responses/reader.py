@@ -102,7 +102,9 @@ class ResponsesReader(Reader[wire.Event]):
         """A new item. Some gateways number every item 0, so a taken slot gives way to the next."""
         self.reserve(len(self._all) + 1 - len(self.slots))
         slot = self._last_slot + 1 if index is None or index in self._all else index
-        self._renumbered |= index in self._items
+        if index in self._items:
+            self.tolerate("index", "an item takes the output_index of an earlier one")
+            self._renumbered = True
         self._last_slot = max(self._last_slot, slot)
         item = self._latest = self._all[slot] = ItemState(self, slot, self._latest)
         if index is not None:
@@ -118,11 +120,14 @@ class ResponsesReader(Reader[wire.Event]):
         elif event.type == "response.created" and self.slots:
             if body.id != self._first.id:
                 raise self.spliced()
+            self.tolerate("repeated-start", "response.created is sent again")
             self._restarted = True
 
     def _on_closing(self, event: wire.Event) -> None:
         body, said = event.response or wire.Body(), event.type.removeprefix("response.")
         if said == "done" or (said == "completed" and body.status in _ENDINGS):
+            if body.status != said:
+                self.tolerate("odd-value", "the closing event is not named after the status")
             self._finish(body, body.status)
         else:
             self._finish(body, said)
@@ -205,7 +210,7 @@ class ResponsesReader(Reader[wire.Event]):
             and (misplaced if streaming is item else not item.text)
             and streaming.awaits(raw)
         ):
-            # Gateways stream text under another item's index.
+            self.tolerate("index", "text was streamed under another item's index or id")
             item.closed |= item is not streaming and item.kinds() <= {"message"}
             self._register(streaming, raw)
             streaming.close(raw)

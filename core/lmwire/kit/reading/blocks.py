@@ -56,7 +56,8 @@ class BlockReader(Reader[F]):
         if index in self.blocks:
             if self.restarted:
                 raise self.spliced()
-            self.close_block(index)  # some gateways number every block 0
+            self.tolerate("index", "a block takes the index of an earlier one")
+            self.close_block(index)
         self.confirm_call()
         self._opened += 1
         self.reserve(self._opened - len(self.slots))
@@ -71,22 +72,25 @@ class BlockReader(Reader[F]):
         if id and earlier and earlier.call_id == id and index not in self._open:
             raise self.spliced()  # the whole block is being sent again, and would run twice
         block = self._open.get(index)
-        if block is None or self.restarted or not id or id != block.call_id:  # else said again
+        if block is None or self.restarted or not id or id != block.call_id:
             block = self.open_block(index)
             block.call_id, block.arguments = id, Fragments()
             self.call(block.slot, "", id, name)
+        else:
+            self.tolerate("order", "a call's block is started twice")
         block.opening_input = input or block.opening_input
         return block
 
     def read_input(self, block: BlockState, fragment: Any) -> None:
         """The next fragment of JSON text, or from some gateways the object itself."""
         if type(fragment) is not str:
+            self.tolerate("wrong-type", "a fragment of a call's input is not a string")
             fragment = json_text(fragment)
         if block.server_block is not None:
             block.server_input.append(fragment)
         elif block.arguments is None:
             self.call(block.slot, fragment)  # its start is missing, so it fails for want of a name
-        elif fragment and (fragment := block.arguments.add(fragment)):
+        elif fragment and (fragment := block.arguments.add(fragment, self.tolerate)):
             self.call(block.slot, fragment)
 
     def close_block(self, index: int) -> None:

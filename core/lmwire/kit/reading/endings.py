@@ -4,6 +4,7 @@ One table of finish words serves all dialects, since gateways pass each other's 
 """
 
 import re
+from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from lmwire.errors import Failure, StreamAssemblyError
@@ -79,18 +80,21 @@ class RepeatFilter(Generic[T]):
         self._copies = 0
         self.finish_on_every_frame = False
 
-    def admit(self, frame: T, has_call: bool) -> list[T]:
+    def admit(self, frame: T, has_call: bool, tolerate: Callable[[str, str], None]) -> list[T]:
         """The frames to read, now that `frame` has come."""
         last = self._last
         if frame == last:
             if has_call:  # a call that runs twice does more harm than any text
+                tolerate("repeated-content", "the final frame is sent again, with its tool call")
                 return []
             if not self.finish_on_every_frame:
+                tolerate("repeated-content", "the final frame is sent again, with its text")
                 self._copies += 1
                 return []
         self._last = frame
         if last is None:
             return [frame]
+        tolerate("early-finish", "more content follows a finish reason")
         self.finish_on_every_frame = True
         copies, self._copies = self._copies, 0
         return [*[last] * copies, frame]

@@ -1,5 +1,7 @@
 """A call's streamed arguments, on servers that send some of them more than once."""
 
+from collections.abc import Callable
+
 from lmwire.jsontext.arguments import ArgumentBuffer
 from lmwire.jsontext.text import same_json
 
@@ -11,10 +13,16 @@ class Fragments(ArgumentBuffer):
         self.placeholder = False
         self._cumulative = False  # each fragment has all the arguments so far
 
-    def add(self, text: str) -> str:
+    def add(self, text: str, tolerate: Callable[[str, str], None]) -> str:
         """Take a fragment that is not empty. Returns what is new in it."""
-        if text[0] == "{" and not (text := self._unsent(text)):
-            return ""
+        if text[0] == "{":
+            sent, text = text, self._unsent(text)
+            if self.pieces and text != sent:
+                tolerate("call-arguments", "a fragment repeats arguments that were already sent")
+            if not text:
+                return ""
+        if self.placeholder:
+            tolerate("call-arguments", "the arguments open with {}, and then begin again")
         self.pieces.append(text)
         self.placeholder = False
         return text

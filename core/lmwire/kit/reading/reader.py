@@ -154,6 +154,12 @@ class Reader(Generic[F]):
             self._add_extra()
             self.unmapped[entry] = None
 
+    def tolerate(self, rule: str, what: str) -> None:
+        """The server strayed from its wire, and the reader coped. Only `lmwire lint` listens.
+
+        Call it from the branch that copes, so that a sound stream pays nothing.
+        """
+
     def count(self, counts: Any) -> None:
         """The wire's usage so far. `usage` converts it when someone asks."""
         self.counts = counts
@@ -163,8 +169,10 @@ class Reader(Generic[F]):
         """The wire's finish reason. Raises if it means that the generation failed."""
         lowered = word.lower()
         if lowered in NULL_WORDS:
+            self.tolerate("odd-value", "a word stands for a finish reason of null")
             return
         if UNFINISHED.fullmatch(lowered):
+            self.tolerate("odd-value", "a finish reason says that the answer is not finished")
             self._unfinished_word = word
             return
         reason = finish_reason(word, detail)
@@ -172,6 +180,8 @@ class Reader(Generic[F]):
             self.skip("finish_reason", word)
         if _replaces(reason, self.finish_reason):
             self.finish_reason = reason
+        elif reason != self.finish_reason and self.finish_reason in CUT_SHORT:
+            self.tolerate("hidden-cut", "a later finish reason takes back that the answer was cut")
         if self.counts is None:
             self.final_payload = self.payload
 
