@@ -177,7 +177,8 @@ def test_an_answers_image_is_shown_after_its_results_and_its_speech_goes_as_text
     prepared = prepare(provider, Request("nova", messages, tools=[FunctionTool("f")]))
     sent = re.findall(r'said|"result"|\[assistant]|IMAGE|AUDIO|again', prepared.body.decode())
     assert sent == ["said", '"result"', "[assistant]", "IMAGE", "again"]
-    assert [a.action for a in prepared.adaptations[-2:]] == ["substituted", "dropped"]
+    of_messages = [a for a in prepared.adaptations if a.field.startswith("messages")]
+    assert [a.action for a in of_messages] == ["substituted", "dropped"]
     with pytest.raises(UnsupportedFeatureError, match="audio"):
         body_of(provider, Message.assistant(media[1]))
 

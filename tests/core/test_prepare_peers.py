@@ -135,15 +135,20 @@ MODELS = {
 ADDED_KEYS = ("display", "thoughtSignature", "detail")
 
 
-def comparable(value):
+def comparable(value, responses):
     """A body without the differences in spelling that docs/providers.md lists."""
     if isinstance(value, list):
-        return [comparable(each) for each in value if each != "reasoning.encrypted_content"]
+        return [
+            comparable(each, responses) for each in value if each != "reasoning.encrypted_content"
+        ]
     if not isinstance(value, dict):
         return value
-    value = {key: comparable(each) for key, each in value.items() if key not in ADDED_KEYS}
+    value = {
+        key: comparable(each, responses) for key, each in value.items() if key not in ADDED_KEYS
+    }
     if value.get("type") == "message":
         del value["type"]
+    if value.get("role") == "assistant" and responses and isinstance(value["content"], str):
         value["content"] = [{"type": "output_text", "text": value["content"]}]
     if value.get("type") == "function" and value.get("strict") is False:
         del value["strict"]
@@ -172,7 +177,9 @@ def test_bodies_agree_with_lm15_unless_a_change_is_on_record(lm15, provider, dat
         assert theirs["error"]["feature"].startswith("messages[*]")  # media that lmwire moves
     elif not changes_of_our_own(ours, theirs := theirs["result"]):
         if not any("tool_result.content" in each.field for each in ours.adaptations):
-            assert comparable(json.loads(ours.body)) == comparable(theirs["body"])
+            bodies = json.loads(ours.body), theirs["body"]
+            first, second = (comparable(body, provider == "openai") for body in bodies)
+            assert first == second
         assert theirs["url"].endswith(ours.path.partition("?")[0])
 
 

@@ -1,12 +1,14 @@
 """What Claude takes, which is the same on Anthropic's wire and on Bedrock's (MAP-7)."""
 
+from itertools import takewhile
+
 from lmwire.dialects.models import Model
 from lmwire.dialects.reasoning import take_model_effort
 from lmwire.jsontext.text import json_text
 from lmwire.kit.requests.draft import Draft, Json
 from lmwire.kit.requests.settings import drop_settings, take_summary
 from lmwire.kit.requests.turns import Turn
-from lmwire.vocabulary.parts import TextPart
+from lmwire.vocabulary.parts import TextPart, ThinkingPart
 from lmwire.vocabulary.request import THINKING_BUDGETS
 from lmwire.vocabulary.schema import map_children
 
@@ -24,9 +26,9 @@ _FORMATS = (
 # fmt: on
 
 
-def put_thinking(draft: Draft, model: Model, within: str = "") -> int:
+def put_thinking(draft: Draft, model: Model, turns: list[Turn], within: str = "") -> int:
     """Write the reasoning settings under `within`. Returns the limit on output tokens."""
-    effort = _take_effort(draft, model)
+    effort = _take_effort(draft, model, turns)
     thinks = effort not in (None, "off")
     _drop_rejected_sampling(draft, model, thinks)
     if effort == "off" and model.thinks_unasked:
@@ -43,20 +45,28 @@ def put_thinking(draft: Draft, model: Model, within: str = "") -> int:
     return _take_max_tokens(draft, model, budget)
 
 
-def _take_effort(draft: Draft, model: Model) -> str | None:
+def _take_effort(draft: Draft, model: Model, turns: list[Turn]) -> str | None:
+    """A Claude that thinks on a budget cannot do so in every request."""
     effort = take_model_effort(draft, model)
+    if effort in (None, "off") or model.family != "claude" or model.takes_effort:
+        return effort
     choice = draft.request.config.tool_choice
-    forced = choice is not None and choice.mode == "required"
-    if (
-        forced
-        and effort not in (None, "off")
-        and model.family == "claude"
-        and not model.takes_effort
-    ):
+    if choice is not None and choice.mode == "required":
         reason = "the model cannot think when it is made to call a tool"
-        draft.adapt("config.reasoning.effort", "dropped", reason, effort)
-        return None
-    return effort
+    elif _began_without_thinking(turns):
+        reason = "the model cannot start to think in the middle of a tool loop"
+    else:
+        return effort
+    draft.adapt("config.reasoning.effort", "dropped", reason, effort)
+    return None
+
+
+def _began_without_thinking(turns: list[Turn]) -> bool:
+    """Whether the request continues a tool loop in which no answer has thinking."""
+    if turns[-1].role != "tool":
+        return False
+    loop = takewhile(lambda turn: turn.role != "user", reversed(turns))
+    return not any(type(part) is ThinkingPart for turn in loop for part in turn.parts)
 
 
 def _drop_rejected_sampling(draft: Draft, model: Model, thinks: bool) -> None:

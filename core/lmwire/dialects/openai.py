@@ -90,8 +90,9 @@ def named_schema(format: Json) -> Json:
 
 def result_output(result: Result, block: Callable[[Any], Json]) -> str | list[Json]:
     """A result's content: one string, or blocks if it has media."""
-    if result.media():
-        return [block(part) for part in result.marked()]
+    for part in result.content:
+        if type(part) is not TextPart:
+            return [block(part) for part in result.marked()]
     return result.marked_text()
 
 

@@ -57,7 +57,8 @@ def write_request(draft: Draft) -> None:
     """Fill in `draft` for the Messages API."""
     model = model_of(draft)
     _put_address(draft)
-    draft.put("max_tokens", put_thinking(draft, model))
+    turns = read_turns(draft, _accepts(model))
+    draft.put("max_tokens", put_thinking(draft, model, turns))
     draft.put("temperature", take_temperature_up_to_one(draft))
     draft.copy(_PLACES)
     draft.put("service_tier", take_service_tier(draft, _TIERS))
@@ -67,7 +68,6 @@ def write_request(draft: Draft) -> None:
             schema = enforceable(draft, "config.response_format", schema)
         draft.put("output_config.format", {"type": "json_schema", "schema": schema})
     _put_tools(draft)
-    turns = read_turns(draft, _accepts(model))
     if model.late_system:
         turns = place_before_answers(draft, turns)
     trim_prefill(draft, turns)
@@ -170,7 +170,7 @@ class _Messages:
             draft.put("system", system if lifetime is None else [block])
         messages = draft.body["messages"] = []
         for turn in turns:
-            blocks = [self._block(part) for part in turn.parts]
+            blocks = list(map(self._block, turn.parts))
             if turn.continuation:
                 blocks = _without_abandoned_calls(blocks)
             if turn is marked:

@@ -31,21 +31,21 @@ def write_request(draft: Draft) -> None:
     model = model_of(draft)
     method = "converse-stream" if draft.stream else "converse"
     draft.path = f"/model/{path_segment(draft, draft.request.model)}/{method}"
-    _put_model_fields(draft, model)
+    turns = read_conversation(draft, model)
+    _put_model_fields(draft, model, turns)
     draft.copy(_PLACES)
     draft.put("serviceTier.type", take_service_tier(draft, _TIERS))
     draft.put("inferenceConfig.maxTokens", draft.take("max_tokens"))
     draft.put("inferenceConfig.temperature", take_temperature_up_to_one(draft))
     if format := take_schema_format(draft):
         _put_format(draft, format)
-    turns = read_conversation(draft, model)
     _put_tools(draft, model, turns)
     Messages(draft, model).put(turns)
 
 
-def _put_model_fields(draft: Draft, model: Model) -> None:
+def _put_model_fields(draft: Draft, model: Model, turns: list[Turn]) -> None:
     if model.family == "claude":  # with no limit, Bedrock would stop it at 4,096 tokens
-        draft.put("inferenceConfig.maxTokens", put_thinking(draft, model, _OWN))
+        draft.put("inferenceConfig.maxTokens", put_thinking(draft, model, turns, _OWN))
         draft.put(_OWN + "top_k", draft.take("top_k"))
     elif model.family == "gpt":
         effort = take_model_effort(draft, model)

@@ -1,5 +1,6 @@
 """Writes requests for generateContent, on Gemini and Vertex."""
 
+import re
 from typing import Any
 
 from lmwire.dialects.gemini.resources import cache_name, model_path
@@ -37,6 +38,7 @@ _BUILTIN_TOOLS = {
 _OWN_TOOL = r"[a-z]+[A-Z]\w*|google_\w+|\w+_search|url_context|computer_use|retrieval|mcp_servers"
 _TIERS = {"default": "standard", "standard_only": "standard", "auto": None, "scale": None}
 _MODES = {"auto": "AUTO", "required": "ANY", "none": "NONE"}
+_MADE_UP_ID = re.compile(r"tool_call_\d+")  # what a call gets that came with no id (MAP-9)
 _UNSIGNED = "skip_thought_signature_validator"  # Google's stand-in, for calls made elsewhere
 
 
@@ -157,10 +159,13 @@ def _builtin(draft: Draft, tool: BuiltinTool) -> Json:
 class _Contents:
     def __init__(self, draft: Draft, model: Model) -> None:
         self._draft = draft
-        self._ids = not draft.quirks.publisher  # Vertex rejects call ids
+        self._ids: set[str] = set()  # the call ids that are sent
         self._signs = model.signs_calls
 
     def write(self, turns: list[Turn]) -> list[Json]:
+        if not self._draft.quirks.publisher:  # Vertex rejects call ids
+            results = [result for turn in turns if turn.role == "tool" for result in turn.parts]
+            self._ids = {each.id for each in results if not _MADE_UP_ID.fullmatch(each.given.id)}
         contents: list[Json] = []
         for turn in turns:
             given = in_call_order(turn) if turn.role == "tool" else turn.parts
@@ -194,7 +199,7 @@ class _Contents:
             return dict(part)
         if kind is ToolCallPart:
             written = {"functionCall": {"name": part.name, "args": part.input}}
-            if self._ids:
+            if part.id in self._ids:
                 written["functionCall"]["id"] = part.id
         elif kind is TextPart or not isinstance(part, MediaPart):
             written = {"text": part.text}
@@ -216,7 +221,7 @@ class _Contents:
             {"error": text} if result.is_error else {"result": text} if text or not media else {}
         )
         written: Json = {"name": result.name, "response": response}
-        if self._ids:
+        if result.id in self._ids:
             written["id"] = result.id
         if media:
             written["parts"] = [self._part(part) for part in media]

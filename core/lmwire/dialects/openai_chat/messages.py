@@ -20,7 +20,7 @@ from lmwire.kit.requests.history import drop_thinking, read_turns
 from lmwire.kit.requests.instructions import keep_first_only
 from lmwire.kit.requests.media import extension
 from lmwire.kit.requests.settings import take_cache_marks
-from lmwire.kit.requests.turns import Accepts, Turn, state
+from lmwire.kit.requests.turns import Accepts, Result, Turn, state
 from lmwire.vocabulary.parts import TextPart, ThinkingPart, ToolCallPart
 
 _SOURCES = {
@@ -108,14 +108,15 @@ class _Messages:
         if role == "assistant":
             return self._answer(turn)
         if role == "tool":
-            return [
-                {"role": role, "tool_call_id": each.id, "content": result_output(each, self._block)}
-                for each in parts
-            ]
+            return list(map(self._result, parts))
         plain = len(parts) == 1 and type(parts[0]) is TextPart
         content = parts[0].text if plain else [self._block(part) for part in parts]
         # Many servers know no developer role, and OpenAI takes "system" for it.
         return [{"role": role if role == "user" else "system", "content": content}]
+
+    def _result(self, result: Result) -> Json:
+        content = result_output(result, self._block)
+        return {"role": "tool", "tool_call_id": result.id, "content": content}
 
     def _answer(self, turn: Turn) -> list[Json]:
         texts, thoughts, calls = [], [], []
@@ -131,7 +132,7 @@ class _Messages:
             drop_thinking(self._draft, "the answer was cut short before it said anything")
             return []
         message: Json = {"role": "assistant", "content": text or None}
-        if signed := _signed_blocks(turn):
+        if thoughts and (signed := _signed_blocks(turn)):
             message["content"] = signed + ([{"type": "text", "text": text}] if text else [])
         elif turn.continuation and (details := self._readable_details(turn)):
             message["reasoning_details"] = details

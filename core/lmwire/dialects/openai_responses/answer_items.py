@@ -15,16 +15,32 @@ from lmwire.vocabulary.parts import ImagePart, RefusalPart, TextPart, ThinkingPa
 
 def write_answer(draft: Draft, turn: Turn) -> list[Json]:
     """The items of one assistant turn."""
+    if plain := _plain_items(turn):
+        return plain
     items = _items(draft, turn)
     if any(item.get("type") == "reasoning" for item in items):
         items = _pair_reasoning(draft, items, _ids_before_images(draft, turn))
     for previous, item in pairwise([{}, *items]):
         if item.get("type") not in ("message", "function_call"):
             continue
-        if previous.get("type") != "reasoning" or "id" not in previous:
+        paired = previous.get("type") == "reasoning" and "id" in previous
+        if not paired and "caller" not in item:  # a program's call is tied to the program instead
             item.pop("id", None)
         if item["type"] == "message":
             _finish_message(item)
+    return items
+
+
+def _plain_items(turn: Turn) -> list[Json] | None:
+    """Fast path for a text and calls that have no state. None for any other turn."""
+    items = []
+    for part in turn.parts:
+        if type(part) is ToolCallPart and not part.continuation:
+            items.append(_function_call(part))
+        elif type(part) is TextPart and not part.continuation and not items:
+            items.append({"type": "message", "role": "assistant", "content": part.text})
+        else:
+            return None
     return items
 
 
@@ -110,11 +126,9 @@ def _call(call: ToolCallPart) -> Json:
             envelope |= each.data
     if envelope.get("type", "function_call") != "function_call":
         return envelope | call.input | ({"call_id": call.id} if "call_id" in envelope else {})
+    return _function_call(call) | envelope
+
+
+def _function_call(call: ToolCallPart) -> Json:
     arguments = json_text(call.input)
-    return {
-        "type": "function_call",
-        "call_id": call.id,
-        "name": call.name,
-        "arguments": arguments,
-        **envelope,
-    }
+    return {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments}

@@ -58,12 +58,13 @@ def write_items(draft: Draft, turns: list[Turn], marked: Turn | None) -> list[Js
         if turn.role == "assistant":
             items += write_answer(draft, turn)
         elif turn.role == "tool":
-            items += [_output(draft, result) for result in turn.parts]
+            for result in turn.parts:
+                items.append(_output(draft, result))
         else:
             content = [_block(part) for part in turn.parts]
             if turn is marked:
                 content[-1] |= CACHE_MARK
-            items.append({"role": turn.role, "content": content})
+            items.append({"type": "message", "role": turn.role, "content": content})
     return items
 
 
@@ -85,12 +86,14 @@ def _image(part: Any) -> Json:
 
 
 def _output(draft: Draft, result: Result) -> Json:
-    envelope = (result.call and state(result.call, "call_item")) or {}
+    envelope = result.call and result.call.continuation and state(result.call, "call_item")
+    if not envelope:
+        output = result_output(result, _block)
+        return {"type": "function_call_output", "call_id": result.id, "output": output}
     kind = envelope.get("type", "function_call")
     answer, id_key = _OUTPUTS.get(kind) or (f"{kind}_output", "call_id")
     item: Json = {"type": answer, id_key: result.id}
-    if envelope:
-        item |= {key: envelope[key] for key in ("caller", "execution") if envelope.get(key)}
+    item |= {key: envelope[key] for key in ("caller", "execution") if envelope.get(key)}
     if kind in ("function_call", "custom_tool_call"):
         item["output"] = result_output(result, _block)
         return item

@@ -92,7 +92,7 @@ class ItemState:
     def keep_call_fields(self, raw: dict[str, Any]) -> None:
         """What a function call needs back besides its input. After reasoning, that is its id."""
         fields = {key: raw[key] for key in ("namespace", "caller") if raw.get(key)}
-        if self._follows_reasoning and _is_providers(raw.get("id")):
+        if (self._follows_reasoning or "caller" in fields) and _is_providers(raw.get("id")):
             fields["id"] = raw["id"]
         if fields.keys() - self._call_fields:
             self._call_fields = set(fields)

@@ -45,7 +45,7 @@ def write_request(draft: Draft) -> None:
     turns = with_system_turn(draft, read_turns(draft, accepts(draft, model)))
     marked = put_caching(draft, model, turns)
     _put_tools(draft)
-    if any(type(part) is VideoPart for turn in turns for part in turn.parts):
+    if any(VideoPart in map(type, turn.parts) for turn in turns if turn.role == "user"):
         _put_video_tool(draft)
     _put_reasoning(draft, model)
     fit_account_settings(draft, model)

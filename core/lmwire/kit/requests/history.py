@@ -79,7 +79,8 @@ class _History:
         for index, message in enumerate(self._draft.request.messages):
             role, parts = message.role, message.parts
             if role == "assistant":
-                self._add_answer(index, message)
+                if not self._add_plain_answer(index, message):
+                    self._add_answer(index, message)
             elif role == "tool":
                 self._add_results(index, parts)
             elif role == "user" or self._accepts.developer:
@@ -124,6 +125,8 @@ class _History:
     # Prompts and results
 
     def _prompt(self, parts: Sequence[Any], role: str) -> list[Any]:
+        if len(parts) == 1 and _is_plain_text(parts[0]):
+            return [parts[0]]
         content = self._content(parts, role)
         return content or [
             TextPart("") if self._accepts.blank_text else stand_in_for_blank(self._draft)
@@ -144,8 +147,12 @@ class _History:
 
     def _add_results(self, index: int, parts: Sequence[Any]) -> None:
         for part in parts:
-            kept, moved = self._split_result(part.content)
-            content = self._content(kept, "tool") or [TextPart("")]
+            content, moved = part.content, None
+            if len(content) == 1 and _is_plain_text(content[0]):  # as nearly all results are
+                content = [content[0]]
+            else:
+                kept, moved = self._split_result(content)
+                content = self._content(kept, "tool") or [TextPart("")]
             result, turn = self._pairing.add_result(part, content)
             if turn is None:
                 turn = Turn(index, "tool", [])
@@ -161,8 +168,6 @@ class _History:
 
     def _split_result(self, parts: Sequence[Any]) -> tuple[Sequence[Any], list[Any]]:
         """What a result can hold, and the media that must follow it in a user turn."""
-        if len(parts) == 1 and type(parts[0]) is TextPart:
-            return parts, []
         in_result = self._accepts.media.get("tool", ())
         in_prompt = self._accepts.media.get("user", ())
         kept, moved = [], []
@@ -178,6 +183,26 @@ class _History:
         return kept, moved
 
     # Answers
+
+    def _add_plain_answer(self, index: int, message: Message) -> bool:
+        """Fast path for text and calls with no state, which is most of an agent's history.
+
+        Returns False, having done nothing, for any other answer.
+        """
+        turns = self._turns
+        if message.continuation or (turns and not turns[-1].parts):
+            return False
+        for part in message.parts:
+            if not (_is_plain_text(part) or (type(part) is ToolCallPart and not part.continuation)):
+                return False
+        parts, results = [*message.parts], Turn(index, "tool", [])
+        turns.append(Turn(index, "assistant", parts))
+        for at, part in enumerate(parts):
+            if type(part) is ToolCallPart:
+                parts[at] = self._pairing.add_call(part, results)
+                if turns[-1] is not results:
+                    turns.append(results)
+        return True
 
     def _add_answer(self, index: int, message: Message) -> None:
         turns = self._turns
@@ -258,6 +283,13 @@ class _History:
             if part.type == "audio" and not is_blank(message.text):
                 return self._draft.adapt(field, "dropped", "a spoken answer goes back as its text")
         return fit_media(self._draft, self._accepts, part, "assistant")
+
+
+def _is_plain_text(part: Any) -> bool:
+    """Whether every wire takes it as it is."""
+    if type(part) is not TextPart or part.continuation:
+        return False
+    return part.text != "" and not part.text.isspace()
 
 
 def _as_text(part: Any) -> TextPart:

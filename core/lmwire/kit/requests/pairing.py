@@ -5,7 +5,6 @@ every later turn.
 """
 
 import re
-from collections import deque
 from typing import Any
 from zlib import crc32
 
@@ -35,19 +34,19 @@ class Pairing:
         self._id_fits = re.compile(draft.quirks.call_id or accepts.call_id).fullmatch
         self._tool_names = {tool.name for tool in draft.request.tools}
         self._ids: set[str] = set()
-        self._open: dict[str, deque[_OpenCall]] = {}  # by given id, which some servers repeat
+        self._open: dict[str, list[_OpenCall]] = {}  # by given id, which some servers repeat
         self._abandoned: list[_OpenCall] = []
 
     def add_call(self, call: ToolCallPart, results: Turn) -> ToolCallPart:
         """Returns the call as it is to be sent. Its result will be put in `results`."""
         given_id = call.id
-        id, name = self._unique_id(given_id), self._valid_name(call.name)
-        if id is not given_id or name is not call.name:
-            call = replace(call, id=id, name=name)
-        waiting = self._open.get(given_id)
-        if waiting is None:
-            waiting = self._open[given_id] = deque()
-        elif waiting and waiting[0].results is not results:  # the id now means this call
+        if given_id in self._ids or not self._id_fits(given_id):
+            call = replace(call, id=self._new_id(given_id))
+        if call.name not in self._tool_names and not _NAME.fullmatch(call.name):
+            call = replace(call, name=self._new_name(call.name))
+        self._ids.add(call.id)
+        waiting = self._open.setdefault(given_id, [])
+        if waiting and waiting[0].results is not results:  # the id now means this call
             self._abandoned += waiting
             waiting.clear()
         waiting.append(_OpenCall(call, given_id, len(self._ids), results))
@@ -56,7 +55,7 @@ class Pairing:
     def add_result(self, part: ToolResultPart, content: list[Any]) -> tuple[Result, Turn | None]:
         """Returns the result, and the turn that it belongs in if its call is here."""
         if waiting := self._open.get(part.id):
-            opened = waiting.popleft()
+            opened = waiting.pop(0)
             return _result(opened, part, content), opened.results
         field = f"messages[*].tool_result[{part.id}]"
         if waiting is not None:
@@ -78,20 +77,17 @@ class Pairing:
             reason = "a call that has no result is answered with an error"
             self._draft.adapt("messages[*].tool_result", "defaulted", reason, None, _NO_RESULT)
 
-    def _unique_id(self, given: str) -> str:
+    def _new_id(self, given: str) -> str:
         """An id that is repeated, or that the wire would reject, is respelled for this request.
 
         The new one depends only on what came before, so a cached prefix stays valid.
         """
         id = given
-        while id in self._ids or (id is given and not self._id_fits(id)):
+        while id in self._ids or id is given:
             id = f"c{crc32(f'{id} {len(self._ids)}'.encode()):08x}"
-        self._ids.add(id)
         return id
 
-    def _valid_name(self, name: str) -> str:
-        if name in self._tool_names or _NAME.fullmatch(name):
-            return name
+    def _new_name(self, name: str) -> str:
         valid = re.sub("[^a-zA-Z0-9_-]", "_", name)[:64] or "_"
         reason = "the model made up a name that no tool may have"
         self._draft.adapt("messages[*].parts[tool_call].name", "substituted", reason, name, valid)

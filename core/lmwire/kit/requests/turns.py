@@ -50,6 +50,8 @@ class Result(Struct, gc=False):
 
     def text(self) -> str:
         """The text of the content, one part a line."""
+        if len(self.content) == 1 and type(self.content[0]) is TextPart:
+            return self.content[0].text
         return "\n".join([part.text for part in self.content if type(part) is TextPart])
 
     def marked_text(self) -> str:
