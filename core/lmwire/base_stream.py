@@ -3,7 +3,7 @@
 from typing import Any, ClassVar
 
 from lmwire import spans
-from lmwire.errors import Failure
+from lmwire.errors import Failure, MisuseError
 from lmwire.kit.provider import Provider
 from lmwire.outputs import CleanupWarningEvent, CompletedEvent, ErrorEvent, Output
 from lmwire.table import Table
@@ -33,16 +33,18 @@ class BaseStream:
 
     def _take(self, name: str, *args: Any) -> list[Output]:
         """Look an input up in the table, and return the outputs that it caused."""
-        self._chart.fire(self, name, *args)
+        if not self._chart.triggers[name](self, *args):
+            raise self._out_of_order(name)
         return self._outputs()
 
     def _move(self, trigger: str) -> None:
         self.path.append((self.phase, trigger))
-        self._chart.fire(self, trigger)
+        if not self._chart.triggers[trigger](self):
+            raise self._out_of_order(trigger)
 
     def _try_move(self, trigger: str) -> bool:
         self.path.append((self.phase, trigger))
-        if self._chart.try_fire(self, trigger):
+        if self._chart.triggers[trigger](self):
             return True
         self.path.pop()
         return False
@@ -50,6 +52,9 @@ class BaseStream:
     def _outputs(self) -> list[Output]:
         outputs, self._out = self._out, []
         return outputs
+
+    def _out_of_order(self, trigger: str) -> MisuseError:
+        return MisuseError(f"{trigger}() is out of order: the phase is {self.phase}")
 
     # The actions that begin and end a stream
 
@@ -75,4 +80,5 @@ class BaseStream:
         self._out.append(spans.stream_end(content, self.error))
 
     def _emit_completed(self) -> None:
-        self._out.append(CompletedEvent(spans.outcome_of(self.error), self.snapshot().text))
+        text = (self.response or self.snapshot()).message.text
+        self._out.append(CompletedEvent(spans.outcome_of(self.error), text))

@@ -40,7 +40,9 @@ Headers = Mapping[str, str] | Mapping[bytes, bytes] | Iterable[tuple[str | bytes
 ABORTED = Failure("aborted", "the stream was closed before it was finished")
 _ERROR_BODY_BYTES = 1 << 20
 _FAILING_TRIGGERS = {"rejected": "rejection", "aborted": "abort"}
-_READING = Phase.READING
+# Reading a member off its enum class is slow, so those that every stream needs are read once.
+_IDLE, _AWAITING_HEAD = Phase.IDLE, Phase.AWAITING_HEAD
+_READING, _SETTLING = Phase.READING, Phase.SETTLING
 _CLOSE = CloseSource()
 
 
@@ -68,26 +70,22 @@ class StreamMachine(BaseStream):
         record_content: bool = False,
         secrets: Iterable[str] = (),
     ) -> None:
-        if isinstance(provider, Dialect):
-            dialect, row = provider, Provider(provider.name, provider.name)
-        else:
+        if type(provider) is str or not isinstance(provider, Dialect):
             row = get_provider(provider)
             dialect = get_dialect(row.dialect)
+        else:
+            dialect, row = provider, Provider(provider.name, provider.name)
         super().__init__(row, request, record_content)
-        self.phase: Phase = Phase.IDLE
+        self.phase: Phase = _IDLE
         guards = None
         if chunking is not None or requirements or hold:
             guards = GuardStage(request.model, chunking, requirements, hold, limits)
+        if isinstance(secrets, str):
+            secrets = [secrets]
         self._pipeline = Pipeline(
-            dialect,
-            request,
-            guards,
-            adaptations=adaptations,
-            limits=limits,
-            stream=stream,
-            secrets=[secrets] if isinstance(secrets, str) else secrets,
-            think_tags=think_tags,
+            dialect, request, guards, adaptations, limits, stream, secrets, think_tags
         )
+        self._frame_type = dialect.reader.frame_type
         self._stream = stream
         self._status = 200
         self._headers: Headers = ()
@@ -137,7 +135,7 @@ class StreamMachine(BaseStream):
 
     def start(self) -> list[Output]:
         """Call this first, before connecting."""
-        if self.phase is not Phase.IDLE:
+        if self.phase is not _IDLE:
             raise MisuseError(f"start() was called in the state {self.state}")
         self._move("start")
         return self._outputs()
@@ -159,8 +157,15 @@ class StreamMachine(BaseStream):
 
     def receive_frame(self, frame: object) -> list[Output]:
         """A frame that is already decoded into its dialect's `frame_type`."""
-        if not isinstance(frame, kind := self._pipeline.frame_type):
+        kind = self._frame_type
+        if not isinstance(frame, kind):
             raise MisuseError(f"a frame of this dialect is a {kind.__module__}.{kind.__name__}")
+        if self.phase is _READING:  # the same fast path as in `receive`
+            outputs, eventful = self._pipeline.receive_frame(frame)
+            if not eventful:
+                return outputs
+            self._follow((outputs, eventful))
+            return self._outputs()
         return self._take("receive_frame", frame)
 
     def receive_eof(self) -> list[Output]:
@@ -199,7 +204,7 @@ class StreamMachine(BaseStream):
         self._follow(self._pipeline.receive_frame(frame))
 
     def _end_body(self, *_: Fault) -> None:
-        if self.phase is Phase.AWAITING_HEAD:
+        if self.phase is _AWAITING_HEAD:
             self._move("body_begins")
         self._follow(self._pipeline.finish())
 
@@ -251,7 +256,7 @@ class StreamMachine(BaseStream):
 
     def _end_generation_span(self) -> None:
         failure = self.error
-        if failure is None and self.phase is Phase.SETTLING:
+        if failure is None and self.phase is _SETTLING:
             assert self._pipeline.pending_failure is not None
             failure = self._cleaned(self._pipeline.pending_failure)
         self._out.append(spans.generation_end(self._pipeline.generation(), failure))

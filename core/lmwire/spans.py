@@ -9,8 +9,8 @@ from lmwire.kit.provider import Provider
 from lmwire.outputs import Outcome, SpanEnd, SpanEvent, SpanName, SpanStart, Validation
 from lmwire.vocabulary.message import Message
 from lmwire.vocabulary.parts import Part, as_parts
-from lmwire.vocabulary.request import Request
-from lmwire.vocabulary.response import Response
+from lmwire.vocabulary.request import Config, Request
+from lmwire.vocabulary.response import Response, Usage
 
 FIRST_CHUNK = SpanEvent("generation", "lmwire.first_chunk")
 TIME_TO_FIRST_CHUNK = "gen_ai.response.time_to_first_chunk"
@@ -29,25 +29,6 @@ METRIC_ATTRIBUTES = (
     "error.type",
 )
 
-_SETTINGS = {
-    name: f"gen_ai.request.{name}"
-    for name in [
-        "max_tokens",
-        "temperature",
-        "top_p",
-        "top_k",
-        "seed",
-        "frequency_penalty",
-        "presence_penalty",
-    ]
-}
-_USAGE = {
-    "input_tokens": TOKEN_COUNTS["input"],
-    "output_tokens": TOKEN_COUNTS["output"],
-    "cache_read_tokens": "gen_ai.usage.cache_read.input_tokens",
-    "cache_write_tokens": "gen_ai.usage.cache_write.input_tokens",
-    "reasoning_tokens": "gen_ai.usage.reasoning.output_tokens",
-}
 _LABELS = {True: "pass", False: "fail", None: "unknown"}
 
 
@@ -67,16 +48,11 @@ def generation_start(
     provider: Provider, request: Request, stream: bool, content: bool
 ) -> SpanStart:
     operation = "generate_content" if provider.dialect == "gemini" else "chat"
-    config = request.config
-    attributes: dict[str, Any] = _subject(provider, request)
+    attributes = _subject(provider, request)
     attributes["gen_ai.operation.name"] = operation
-    _copy_present(config, _SETTINGS, attributes)
     if stream:
         attributes["gen_ai.request.stream"] = True
-    if config.stop:
-        attributes["gen_ai.request.stop_sequences"] = config.stop
-    if config.response_format:
-        attributes["gen_ai.output.type"] = "json"
+    _add_settings(attributes, request.config)
     if content:
         attributes["gen_ai.input.messages"] = json_text([_message(m) for m in request.messages])
         if request.system:
@@ -97,7 +73,7 @@ def generation_end(seen: Response | None, failure: Failure | None) -> SpanEnd:
         attributes["gen_ai.response.model"] = seen.model
         if seen.id:
             attributes["gen_ai.response.id"] = seen.id
-        _copy_present(seen.usage, _USAGE, attributes)
+        _add_usage(attributes, seen.usage)
     return _end("generation", attributes, failure)
 
 
@@ -135,10 +111,38 @@ def _end(span: SpanName, attributes: dict[str, Any], failure: Failure | None) ->
     return SpanEnd(span, outcome, {**attributes, "error.type": failure.code}, failure.message)
 
 
-def _copy_present(source: object, names: dict[str, str], attributes: dict[str, Any]) -> None:
-    for name in names:
-        if (value := getattr(source, name)) is not None:
-            attributes[names[name]] = value
+def _add_settings(attributes: dict[str, Any], config: Config) -> None:
+    if config.max_tokens is not None:
+        attributes["gen_ai.request.max_tokens"] = config.max_tokens
+    if config.temperature is not None:
+        attributes["gen_ai.request.temperature"] = config.temperature
+    if config.top_p is not None:
+        attributes["gen_ai.request.top_p"] = config.top_p
+    if config.top_k is not None:
+        attributes["gen_ai.request.top_k"] = config.top_k
+    if config.seed is not None:
+        attributes["gen_ai.request.seed"] = config.seed
+    if config.frequency_penalty is not None:
+        attributes["gen_ai.request.frequency_penalty"] = config.frequency_penalty
+    if config.presence_penalty is not None:
+        attributes["gen_ai.request.presence_penalty"] = config.presence_penalty
+    if config.stop:
+        attributes["gen_ai.request.stop_sequences"] = config.stop
+    if config.response_format:
+        attributes["gen_ai.output.type"] = "json"
+
+
+def _add_usage(attributes: dict[str, Any], usage: Usage) -> None:
+    if usage.input_tokens is not None:
+        attributes[TOKEN_COUNTS["input"]] = usage.input_tokens
+    if usage.output_tokens is not None:
+        attributes[TOKEN_COUNTS["output"]] = usage.output_tokens
+    if usage.cache_read_tokens is not None:
+        attributes["gen_ai.usage.cache_read.input_tokens"] = usage.cache_read_tokens
+    if usage.cache_write_tokens is not None:
+        attributes["gen_ai.usage.cache_write.input_tokens"] = usage.cache_write_tokens
+    if usage.reasoning_tokens is not None:
+        attributes["gen_ai.usage.reasoning.output_tokens"] = usage.reasoning_tokens
 
 
 def _message(message: Message) -> dict[str, Any]:

@@ -4,13 +4,11 @@ One `transitions.Machine` with no model serves every stream and thread: only a s
 in its attribute `phase`.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import StrEnum
 from typing import Any, NamedTuple
 
 import transitions
-
-from lmwire.errors import MisuseError
 
 
 class Transition(NamedTuple):
@@ -36,28 +34,29 @@ class _FastEvent(transitions.Event):
 
     def __init__(self, name: str, machine: transitions.Machine) -> None:
         super().__init__(name, machine)
-        # By source phase: the conditions, the destination and the actions of each transition.
-        self._rows: dict[Any, list[tuple[list[Any], Any, list[Any]]]] = {}
+        # By source phase: the condition, the destination and the actions of each transition.
+        self._rows: dict[Any, list[tuple[Any, Any, list[Any]]]] = {}
 
     def add_transition(self, transition: transitions.Transition) -> None:
         super().add_transition(transition)
         states: dict[Any, Any] = self.machine.states
-        conditions = [condition.func for condition in transition.conditions]
+        condition = transition.conditions[0].func if transition.conditions else None
         dest = None if transition.dest is None else states[transition.dest].value
         rows = self._rows.setdefault(states[transition.source].value, [])
-        rows.append((conditions, dest, transition.after))
+        rows.append((condition, dest, transition.after))
 
-    def trigger(self, model: Any, *args: Any, **kwargs: Any) -> bool:
-        for conditions, dest, actions in self._rows.get(model.phase, ()):
-            for condition in conditions:
-                if not getattr(model, condition)(*args):
-                    break
-            else:
-                if dest is not None:
-                    model.phase = dest
-                for action in actions:
+    def trigger(self, model: Any, *args: Any) -> bool:
+        for condition, dest, actions in self._rows.get(model.phase, ()):
+            if condition is not None and not getattr(model, condition)(*args):
+                continue
+            if dest is not None:
+                model.phase = dest
+            for action in actions:
+                if args:
                     getattr(model, action)(*args)
-                return True
+                else:  # most have none, and a plain call costs half as much
+                    getattr(model, action)()
+            return True
         return False
 
 
@@ -66,6 +65,8 @@ class _FastMachine(transitions.Machine):
 
 
 class Table:
+    """`triggers[name](stream, *args)` takes the row for a trigger, and says if there was one."""
+
     def __init__(
         self,
         phases: type[StrEnum],
@@ -88,13 +89,6 @@ class Table:
                 conditions=[f"_{row.condition}"] if row.condition else None,
                 after=[f"_{action}" for action in row.actions],
             )
-        self._events = machine.events
-
-    def fire(self, stream: Any, trigger: str, *args: Any) -> None:
-        """Take the row for `trigger`. If there is none, raise and change nothing."""
-        if not self._events[trigger].trigger(stream, *args):
-            raise MisuseError(f"{trigger}() is out of order: the phase is {stream.phase}")
-
-    def try_fire(self, stream: Any, trigger: str) -> bool:
-        """Take the row for `trigger`, and say whether there was one."""
-        return self._events[trigger].trigger(stream)
+        self.triggers: dict[str, Callable[..., bool]] = {
+            name: event.trigger for name, event in machine.events.items()
+        }

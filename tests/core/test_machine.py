@@ -121,11 +121,11 @@ def test_a_row_whose_condition_is_false_does_not_fire(classes):
         Transition("go", (Phase.FAILED,), Phase.DONE, condition="is_ready"),
     ]
     table, stream = Table(Phase, rows, *classes), SimpleNamespace(phase=Phase.IDLE, _is_ready=bool)
-    table.fire(stream, "go", False)
-    with pytest.raises(MisuseError):
-        table.fire(stream, "go", False)
+    go = table.triggers["go"]
+    assert go(stream, False)
+    assert not go(stream, False)
     assert stream.phase is Phase.FAILED
-    table.fire(stream, "go", True)
+    assert go(stream, True)
     assert stream.phase is Phase.DONE
 
 

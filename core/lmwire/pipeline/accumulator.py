@@ -9,7 +9,7 @@ from lmwire.errors import Failure, LimitError
 from lmwire.limits import DEFAULT_LIMITS, Limits
 from lmwire.pipeline.coalescer import merge_ends
 from lmwire.pipeline.slot import Slot
-from lmwire.pipeline.stage import Fault, Stage, Step
+from lmwire.pipeline.stage import Ending, Fault, Stage, Step
 from lmwire.vocabulary.events import (
     Delta,
     StreamDeltaEvent,
@@ -41,7 +41,7 @@ class Accumulator(Stage):
         limits: Limits = DEFAULT_LIMITS,
         is_streamed: Callable[[], bool] | None = lambda: True,
     ) -> None:
-        self.response: Response | None = None  # set by a `finish` that succeeds
+        self.response: Response | None = None  # set once the answer is concluded
         self._model = model
         self._limits = limits
         self._is_streamed = is_streamed
@@ -56,19 +56,30 @@ class Accumulator(Stage):
         self._slot: Slot
 
     def feed(self, events: list[Any]) -> Step:
-        """Outputs that are not canonical events are passed over, and so are error events."""
-        self._unfolded += events
-        if len(self._unfolded) > _BATCH:
-            self._fold()
+        self.add(events)
         return events, None
 
     def finish(self, end: StreamEndEvent) -> Step:
+        return [], self.conclude(end)
+
+    def add(self, events: list[Any]) -> None:
+        """Outputs that are not canonical events are passed over, and so are error events."""
+        unfolded = self._unfolded
+        unfolded += events
+        if len(unfolded) > _BATCH:
+            self._fold()
+
+    def conclude(self, end: StreamEndEvent) -> Ending:
+        """Set `response`, and return the end event that agrees with it; or else the fault."""
         answer = self.assemble(end)
         if isinstance(answer, Fault):
-            return [], answer
+            return answer
         self.response = answer
-        usage = None if answer.usage == _NO_USAGE else answer.usage
-        return [], replace(end, finish_reason=answer.finish_reason, usage=usage)
+        if end.usage == _NO_USAGE:
+            end = replace(end, usage=None)
+        if end.finish_reason != answer.finish_reason:
+            end = replace(end, finish_reason=answer.finish_reason)
+        return end
 
     def assemble(self, end: StreamEndEvent | None = None) -> Response | Fault:
         """The Response under `end`, or by default under the end event that was fed."""
@@ -77,6 +88,7 @@ class Accumulator(Stage):
         # A token limit can have cut only the last part.
         last = max(self._slots, default=0) if end.finish_reason in MAYBE_CUT else None
         parts: list[Part] = []
+        has_call = False
         for index in sorted(self._slots):
             slot = self._slots[index]
             try:
@@ -88,7 +100,7 @@ class Accumulator(Stage):
                 if isinstance(call, Fault):
                     return call
                 parts.append(call)
-        has_call = any(type(part) is ToolCallPart for part in parts)
+                has_call = True
         reason = end.finish_reason or "unknown"
         if has_call and end.finish_reason in ("stop", None):
             reason = "tool_call"
@@ -119,30 +131,32 @@ class Accumulator(Stage):
         for event in events:
             if type(event) is StreamDeltaEvent:
                 delta = event.delta
-                if delta.part_index == self._index and self._index is not None:
-                    if type(delta) is TextDelta:
-                        if not (delta.logprobs or delta.refusal) and delta.logprobs_complete:
-                            self._slot.text.append(delta.text)
-                            continue
-                    elif type(delta) is ThinkingDelta:
+                # The fast path: one more fragment for the slot last written, and nothing else.
+                if type(delta) is TextDelta:
+                    if (
+                        delta.part_index == self._index
+                        and delta.logprobs_complete
+                        and not (delta.logprobs or delta.refusal)
+                    ):
+                        self._slot.text.append(delta.text)
+                        continue
+                elif type(delta) is ThinkingDelta:
+                    if delta.part_index == self._index:
                         self._slot.thinking.append(delta.text)
                         continue
-                    elif type(delta) is ToolCallDelta and not (delta.id or delta.name):
-                        arguments = self._slot.arguments
-                        if arguments is not None:
-                            arguments.pieces.append(delta.input)
-                            continue
-                self._add(delta)
+                elif type(delta) is ToolCallDelta and delta.part_index == self._index:
+                    arguments = self._slot.arguments
+                    if arguments is not None and not (delta.id or delta.name):
+                        arguments.pieces.append(delta.input)
+                        continue
+                self._add_delta(delta)
             elif type(event) is StreamStartEvent:
                 old = self._start
-                adaptations = event.adaptations or old.adaptations
-                self._start = StreamStartEvent(
-                    event.id or old.id, event.model or old.model, adaptations
-                )
+                self._start = event if old is _NO_START else _merge_starts(old, event)
             elif type(event) is StreamEndEvent:
                 self._end = event if self._end is _NO_END else merge_ends(self._end, event)
 
-    def _add(self, delta: Delta) -> None:
+    def _add_delta(self, delta: Delta) -> None:
         index = delta.part_index
         if index is None:
             if delta.type == "continuation":
@@ -178,7 +192,7 @@ class Accumulator(Stage):
         self, parts: list[Part], reason: FinishReason, end: StreamEndEvent, data: Any
     ) -> Response:
         return Response(
-            self._start.id,
+            self._start.id or None,
             end.model or self._start.model or self._model,
             Message("assistant", tuple(parts) or (TextPart(""),), tuple(self._state)),
             reason,
@@ -189,6 +203,11 @@ class Accumulator(Stage):
             self._logprobs_complete,
             end.unmapped,
         )
+
+
+def _merge_starts(old: StreamStartEvent, new: StreamStartEvent) -> StreamStartEvent:
+    adaptations = new.adaptations or old.adaptations
+    return StreamStartEvent(new.id or old.id, new.model or old.model, adaptations)
 
 
 def _fault(message: str, rule: str, index: int | None = None) -> Fault:

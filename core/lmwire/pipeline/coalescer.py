@@ -1,7 +1,5 @@
 """MAP-3 and MAP-4: one start event, first, and one end event, last."""
 
-from msgspec.structs import replace
-
 from lmwire.vocabulary.events import StreamEndEvent, StreamEvent, StreamStartEvent
 from lmwire.vocabulary.response import Adaptation
 
@@ -34,7 +32,7 @@ class Coalescer:
     def _start(self, event: StreamStartEvent) -> StreamStartEvent:
         self.started = True
         adaptations = event.adaptations or self._adaptations
-        return replace(event, model=event.model or self._model, adaptations=adaptations)
+        return StreamStartEvent(event.id, event.model or self._model, adaptations, event.usage)
 
 
 def merge_ends(old: StreamEndEvent, new: StreamEndEvent) -> StreamEndEvent:

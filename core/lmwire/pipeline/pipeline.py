@@ -25,7 +25,20 @@ from lmwire.pipeline.accumulator import Accumulator
 from lmwire.pipeline.decoder import Decoder
 from lmwire.pipeline.guards.stage import GuardStage
 from lmwire.pipeline.masking import mask_secrets
-from lmwire.pipeline.stage import Ending, Fault, Milestone, Stage, end_stage, run_stage
+from lmwire.pipeline.stage import (
+    CHUNKS_PASSED,
+    END_OF_INPUT,
+    FAULT,
+    FIRST_FRAME,
+    PAUSE,
+    RESUME,
+    TERMINATOR,
+    Ending,
+    Fault,
+    Stage,
+    end_stage,
+    run_stage,
+)
 from lmwire.pipeline.stop import StopStage
 from lmwire.pipeline.think_tags import ThinkTags, ThinkTagStage
 from lmwire.spans import FIRST_CHUNK
@@ -35,7 +48,6 @@ from lmwire.vocabulary.response import Adaptation, Response
 
 # Outputs, and whether a milestone or an ending may be among them.
 Progress = tuple[list[Any], bool]
-_RESUME = Milestone.RESUME
 
 
 class Pipeline:
@@ -44,7 +56,6 @@ class Pipeline:
         dialect: Dialect,
         request: Request,
         guards: GuardStage | None,
-        *,
         adaptations: Sequence[Adaptation],
         limits: Limits,
         stream: bool,
@@ -58,42 +69,39 @@ class Pipeline:
         decoder = self._decoder = Decoder(dialect, request.model, adaptations, limits, quote)
         self._reader = decoder.reader
         is_streamed = decoder.is_streamed if stream else None
-        self._released = Accumulator(request.model, limits, is_streamed)
-        self._reading_stages: list[Stage] = []  # those between the decoder and the guards
+        self._released = self._as_read = Accumulator(request.model, limits, is_streamed)
+        if guards is not None:
+            self._as_read = Accumulator(request.model, limits, is_streamed)
+        self._text_stages: list[Stage] = []  # those between the decoder and `_as_read`
         if think_tags:
-            self._reading_stages.append(ThinkTagStage(think_tags))
+            self._text_stages.append(ThinkTagStage(think_tags))
         if request.config.stop:
             on_server = dialect.takes_stop and not _stops_on_client(adaptations)
             stop = StopStage(request.config.stop, on_server, decoder.whole_body_usage)
-            self._reading_stages.append(stop)
-        self._is_direct = not self._reading_stages
-        as_read = Accumulator(request.model, limits, is_streamed) if guards else self._released
-        self._as_read = as_read
-        self._reading_stages.append(as_read)
+            self._text_stages.append(stop)
+        self._is_plain = guards is None and not self._text_stages  # no stage holds or rewrites
         self._began = self._has_content = False
-        self._reported = Milestone.RESUME  # what the machine was last told about reading on
+        self._reported = RESUME  # what the machine was last told about reading on
         self._input_ending: Ending | None = None
 
     # Inputs
 
     def receive(self, data: bytes) -> Progress:
         events, ending = self._decoder.feed(data)
-        if ending or not (self._is_direct and self._has_content) or self._reader.terminated:
-            return self._advance(events, ending)
-        # The fast path, for the middle of a stream with no stage before the guards.
-        if (guards := self._guards) is not None:
-            self._as_read.feed(events)
-            events, ending = guards.feed(events)
-            if ending or guards.pending or not guards.wants_data or self._reported is not _RESUME:
-                return self._release(events, ending)
-        return self._released.feed(events)[0], False
+        # The fast path: in the middle of a plain stream, `_advance` would come to just this.
+        if self._is_plain and self._has_content and ending is None and not self._reader.terminated:
+            self._released.add(events)
+            return events, False
+        return self._advance(events, ending)
 
     def receive_frame(self, frame: object) -> Progress:
-        return self._advance(*self._decoder.feed_frame(frame))
+        events, ending = self._decoder.feed_frame(frame)
+        return self._advance(events, ending)
 
     def finish(self) -> Progress:
         """The body has ended."""
-        return self._advance(*self._decoder.finish())
+        events, ending = self._decoder.finish()
+        return self._advance(events, ending)
 
     def interrupt(self, fault: Fault) -> Progress:
         """The transport has failed. What was read before that is still checked and released."""
@@ -115,10 +123,6 @@ class Pipeline:
     def response(self) -> Response | None:
         """The answer, once the end event has come out."""
         return self._released.response
-
-    @property
-    def frame_type(self) -> type:
-        return self._reader.frame_type
 
     @property
     def is_terminated(self) -> bool:
@@ -153,7 +157,7 @@ class Pipeline:
         return self._guards.screen(text) if self._guards else text
 
     def released_text(self) -> str:
-        return (self._released.response or self._released.snapshot()).text
+        return (self._released.response or self._released.snapshot()).message.text
 
     def snapshot(self, refused: bool = False) -> Response:
         """What has been released, with the usage so far."""
@@ -183,30 +187,45 @@ class Pipeline:
     def _advance(self, events: list[Any], ending: Ending | None) -> Progress:
         """Take a step of the decoder's through all the other stages."""
         if not self._has_content:
-            return self._await_content(events, ending), True
-        return self._pass_on(events, ending)
+            return self._await_content(events, ending)
+        if ending is not None or self._text_stages or self._reader.terminated:
+            return self._pass_on(events, ending)
+        # The middle of a stream, where there is news only if the guards have some.
+        if (guards := self._guards) is not None:
+            self._as_read.add(events)
+            events, ending = guards.feed(events)
+            if ending or guards.pending or not guards.wants_data or self._reported is not RESUME:
+                return self._release(events, ending)
+        self._released.add(events)
+        return events, False
 
-    def _await_content(self, events: list[Any], ending: Ending | None) -> list[Any]:
+    def _await_content(self, events: list[Any], ending: Ending | None) -> Progress:
         """Mark the first frame and the first content, each in its place among the outputs."""
-        outputs: list[Any] = []
+        before: list[Any] = []
         if not self._began and self._reader.frames:
             self._began = True
-            outputs.append(Milestone.FIRST_FRAME)
-        for at, event in enumerate(events):
-            if is_content(event):
-                self._has_content = True
+            before.append(FIRST_FRAME)
+        at = _first_content(events)
+        if at is not None:
+            self._has_content = True
+            if self._is_plain:  # nothing is held back, so the mark can travel with the events
+                events.insert(at, FIRST_CHUNK)
+            else:
                 if at:
-                    outputs += self._pass_on(events[:at], None)[0]
-                    if isinstance(outputs[-1] if outputs else None, Fault):
-                        return outputs
-                outputs.append(FIRST_CHUNK)
+                    before += self._pass_on(events[:at], None)[0]
+                if before and isinstance(before[-1], Fault):
+                    return before, True
+                before.append(FIRST_CHUNK)
                 events = events[at:]
-                break
-        return outputs + self._pass_on(events, ending)[0]
+        outputs, eventful = self._pass_on(events, ending)
+        if before:
+            return before + outputs, True
+        return outputs, eventful
 
     def _pass_on(self, events: list[Any], ending: Ending | None) -> Progress:
-        for stage in self._reading_stages:
+        for stage in self._text_stages:
             events, ending = run_stage(stage, events, ending)
+        self._as_read.add(events)
         if ending is not None:
             return self._end_input(events, ending), True
         if self._guards is None:
@@ -214,19 +233,20 @@ class Pipeline:
         return self._release(*self._guards.feed(events))
 
     def _end_input(self, events: list[Any], ending: Ending) -> list[Any]:
+        if not isinstance(ending, Fault):
+            ending = self._as_read.conclude(ending)
         guards = self._guards
         if guards is None:
             self._input_ending = ending
             if isinstance(ending, Fault):
                 return [*events, ending]
-            whole = [Milestone.END_OF_INPUT, Milestone.CHUNKS_PASSED]
-            return [*events, *whole, ending]
+            return [*events, END_OF_INPUT, CHUNKS_PASSED, ending]
         outputs, refusal = guards.feed(events)
         if refusal is not None or guards.pending is not None:
             return self._release(outputs, refusal)[0]
         self._input_ending = ending
         if not isinstance(ending, Fault):
-            outputs = [*outputs, Milestone.END_OF_INPUT]
+            outputs = [*outputs, END_OF_INPUT]
         last_outputs, last_ending = end_stage(guards, ending)
         return self._release(outputs + last_outputs, last_ending)[0]
 
@@ -241,19 +261,26 @@ class Pipeline:
         """Add a milestone if there is news about whether to read on."""
         guards = self._guards
         if guards is not None and guards.pending is not None:
-            status = Milestone.FAULT
+            status = FAULT
         elif self._input_ending is not None:
             return outputs, True
         elif guards is not None and not guards.wants_data:
-            status = Milestone.PAUSE
+            status = PAUSE
         elif self._reader.terminated:
-            status = Milestone.TERMINATOR
+            status = TERMINATOR
         else:
-            status = Milestone.RESUME
+            status = RESUME
         if status is self._reported:
             return outputs, False
         self._reported = status
         return [*outputs, status], True
+
+
+def _first_content(events: list[Any]) -> int | None:
+    for at, event in enumerate(events):
+        if is_content(event):
+            return at
+    return None
 
 
 def _stops_on_client(adaptations: Sequence[Adaptation]) -> bool:

@@ -37,7 +37,8 @@ class Milestone(Enum):
     CHUNKS_PASSED = "chunks_passed"
 
 
-CHUNKS_PASSED = Milestone.CHUNKS_PASSED
+# Reading a member off its enum class is slow, so each has a plain name too.
+FIRST_FRAME, PAUSE, RESUME, TERMINATOR, END_OF_INPUT, FAULT, CHUNKS_PASSED = Milestone
 
 Ending = StreamEndEvent | Fault
 Step = tuple[list[Any], Ending | None]

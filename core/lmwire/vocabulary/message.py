@@ -11,8 +11,6 @@ from lmwire.vocabulary.parts import (
     ContinuationState,
     Part,
     PromptPart,
-    RefusalPart,
-    TextPart,
     ToolResultPart,
     as_parts,
     freeze,
@@ -23,7 +21,6 @@ Role = Literal["user", "assistant", "tool", "developer"]
 Content = str | Part | Sequence[str | Part]
 P = TypeVar("P")
 
-_VISIBLE = (TextPart, RefusalPart)
 _ALLOWED: dict[str, Any] = {
     "user": PromptPart,
     "developer": PromptPart,
@@ -106,4 +103,8 @@ class Message(Struct, frozen=True):
     @property
     def text(self) -> str:
         """All visible text, refusals included, joined as it streamed: with no separator."""
-        return "".join([part.text for part in self.parts if isinstance(part, _VISIBLE)])
+        text = ""
+        for part in self.parts:
+            if part.type == "text" or part.type == "refusal":
+                text += part.text
+        return text
