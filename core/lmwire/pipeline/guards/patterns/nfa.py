@@ -9,9 +9,10 @@ from lmwire.pipeline.guards.patterns import syntax
 from lmwire.pipeline.guards.patterns.pattern import Pattern, compile_regex
 from lmwire.pipeline.guards.patterns.syntax import Outline
 
-# A counted repeat is written out as copies of its body, up to these numbers of characters.
-_MAX_REQUIRED = 128
-_MAX_OPTIONAL = 16
+# A counted repeat is written out as copies of its body, up to these numbers of characters. They
+# are small because each copy can double the number of the automaton's states.
+_MAX_REQUIRED = 12
+_MAX_OPTIONAL = 8
 
 
 class CharacterTest:

@@ -25,6 +25,7 @@ class PatternRequirement(Requirement):
             self.name = name
 
     def checks_anything(self) -> bool:
+        """The pattern is a check, whatever methods a subclass writes."""
         return True
 
 
