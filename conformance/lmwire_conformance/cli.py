@@ -7,7 +7,7 @@ from typing import Any
 def add_command(subparsers: Any) -> None:
     parser = subparsers.add_parser(
         "conform",
-        help="check lmwire, a dialect or a client library against the rules",
+        help="check lmwire, a dialect, a client library or a server against the rules",
         epilog="Exit status: 0 if nothing fails, 1 if a check fails, 2 if nothing was checked.",
     )
     repeatable = {
@@ -29,14 +29,20 @@ def add_command(subparsers: Any) -> None:
         )
     for flag, form in {"--json": "JSON", "--junit": "JUnit XML", "--html": "HTML"}.items():
         parser.add_argument(flag, metavar="FILE", help=f"write a report in {form}")
-    parser.add_argument("--save", metavar="FILE", help="write the bytes that one --case sent")
+    parser.add_argument("--server", metavar="URL", help="probe this server, in each --dialect")
+    parser.add_argument("--model", metavar="M", help="the model to ask --server for")
+    parser.add_argument("--key-from", metavar="VARIABLE", help="send --server this as the key")
+    parser.add_argument(
+        "--save",
+        metavar="PATH",
+        help="write the bytes that one --case sent, or fill this folder with --server's replies",
+    )
     parser.add_argument("--list", action="store_true", help="print the checks' ids and run none")
     parser.add_argument(
         "--timeout",
         metavar="SECONDS",
         type=_seconds,
-        default=10.0,
-        help="for one reply (default: 10)",
+        help="for one reply (default: 10, or 120 with --server)",
     )
     parser.add_argument(
         "--trace",

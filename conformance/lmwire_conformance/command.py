@@ -20,15 +20,19 @@ from lmwire_conformance.reports.data import as_json, as_junit
 from lmwire_conformance.reports.page import as_html
 from lmwire_conformance.reports.runs import CLIENT_VERDICTS, Run, one_line, overall
 from lmwire_conformance.rules import CASES
+from lmwire_conformance.servers.probe_command import probe_server
 from lmwire_conformance.subjects import OWN_COMMAND, Program, Subject
 from lmwire_conformance.trace import check_trace
 from lmwire_conformance.wires import WIRES
 
+_TIMEOUT = 10.0  # seconds for one reply
 _REPORTS = {"json": as_json, "junit": as_junit, "html": as_html}
 
 
 def conform(args: argparse.Namespace) -> int:
     try:
+        if args.server:
+            return probe_server(args)
         return _check_trace(args.trace) if args.trace else _check_all(args)
     except BrokenPipeError:
         raise
@@ -38,6 +42,8 @@ def conform(args: argparse.Namespace) -> int:
 
 
 def _check_all(args: argparse.Namespace) -> int:
+    if args.model or args.key_from:
+        raise ValueError("--model and --key-from go with --server")
     if args.client and args.subject:
         raise ValueError("give --client or --subject, not both: they are checked on other cases")
     checks = client_cases.collect(args.cases) if args.client else collect(args.cases)
@@ -63,7 +69,7 @@ def _run_subjects(checks: list[Check], dialects: list[str], args: argparse.Names
         subjects = []
         for name in args.subject or ["lmwire"]:
             # lmwire too runs apart, so that a dialect that hangs costs one case.
-            program = Program(OWN_COMMAND if name == "lmwire" else name, args.timeout)
+            program = Program(OWN_COMMAND if name == "lmwire" else name, args.timeout or _TIMEOUT)
             subjects.append(Subject(name, stack.enter_context(program)))
         runs = []
         for subject in subjects:
@@ -78,7 +84,7 @@ def _run_subjects(checks: list[Check], dialects: list[str], args: argparse.Names
 def _run_clients(checks: list[Check], args: argparse.Namespace) -> list[Run]:
     runs = []
     for name in args.client:
-        with Client(name, args.timeout) as client:
+        with Client(name, args.timeout or _TIMEOUT) as client:
             grader = Grader(client)
             results = _results(client.name, checks, grader.run)
         runs.append(Run(client.name, client.version, results, grader.notes(), CLIENT_VERDICTS))

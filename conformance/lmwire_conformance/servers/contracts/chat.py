@@ -1,0 +1,172 @@
+"""OpenAI's Chat Completions."""
+
+from msgspec import Struct
+
+from lmwire_conformance.servers.contracts.base import Contract
+from lmwire_conformance.servers.findings import Findings, quoted
+from lmwire_conformance.servers.shapes import ByType, Expected, Json, Needed, Shape
+
+OPENAI_ERROR = {"error": Needed({"message": Needed(str), "type": Expected(str)})}
+
+_FINISH_REASONS = ("stop", "length", "tool_calls", "content_filter", "function_call")
+_ENVELOPE = {
+    "id": Expected(str),
+    "created": Expected(int),
+    "model": Expected(str),
+    "usage": {
+        "prompt_tokens": Needed(int),
+        "completion_tokens": Needed(int),
+        "total_tokens": Expected(int),
+        "prompt_tokens_details": {"cached_tokens": int},
+        "completion_tokens_details": {"reasoning_tokens": int},
+    },
+}
+_FRAGMENT = {
+    "index": Needed(int),
+    "id": str,
+    "type": {"function", "custom"},
+    "function": {"name": str, "arguments": str},
+    "custom": {"name": str, "input": str},
+}
+_DELTA = {"role": {"assistant"}, "content": str, "refusal": str, "tool_calls": [_FRAGMENT]}
+_CHUNK = {
+    **_ENVELOPE,
+    "object": Needed({"chat.completion.chunk"}),
+    "choices": Needed([{"index": Needed(int), "delta": Needed(_DELTA), "finish_reason": str}]),
+}
+_FUNCTION = {"name": Needed(str), "arguments": Needed(str)}
+_CALL = ByType(
+    {
+        "function": {"id": Needed(str), "function": Needed(_FUNCTION)},
+        "custom": {"id": Needed(str), "custom": Needed({"name": Needed(str)})},
+    }
+)
+_MESSAGE = {"role": Needed({"assistant"}), "content": str, "refusal": str, "tool_calls": [_CALL]}
+_CHOICE = {"index": Needed(int), "message": Needed(_MESSAGE), "finish_reason": Needed(str)}
+_BODY = {
+    **_ENVELOPE,
+    "object": Expected({"chat.completion"}),
+    "choices": Needed([_CHOICE]),
+}
+
+
+class _Choice(Struct):
+    has_role: bool = False
+    finish_reason: str | None = None
+    call_ids: dict[int, str | None] = {}  # by index
+    has_arguments: set[int] = set()
+
+
+class ChatContract(Contract):
+    frame_shape = _CHUNK
+    body_shape = _BODY
+    error_shape = OPENAI_ERROR
+    no_data_rule = "framing"
+
+    def __init__(self, findings: Findings) -> None:
+        super().__init__(findings)
+        self._choices: dict[int, _Choice] = {}
+        self._had_usage = self._ends_with_usage = False
+
+    def shape_of(self, frame: Json) -> Shape:
+        return {} if _is_filter_result(frame) else _CHUNK
+
+    def read_frame(self, chunk: Json) -> None:
+        if _is_filter_result(chunk):
+            return
+        if "usage" in chunk:
+            self._had_usage = self._ends_with_usage = True
+        elif not chunk.get("moderation"):  # which OpenAI itself sends after the usage
+            self._ends_with_usage = False
+        for position, choice in enumerate(chunk.get("choices", ())):
+            index = choice.get("index", position)
+            if index not in self._choices and index != len(self._choices):
+                self.add("index", f"choice {index} begins where {len(self._choices)} is next")
+            self._read_choice(self._choices.setdefault(index, _Choice()), choice)
+
+    def read_body(self, body: Json) -> None:
+        if "usage" not in body:
+            self.add("usage", "the body has no usage")
+        for choice in body.get("choices", ()):
+            calls = choice.get("message", {}).get("tool_calls", ())
+            self.check_call_ids(call.get("id") for call in calls)
+            for call in calls:
+                if call.get("type", "function") not in _CALL.shapes:
+                    self.add("wrong-value", f"a call's type is {quoted(call['type'])}")
+                elif "function" in call and choice.get("finish_reason") != "length":
+                    self._check_arguments(call["function"].get("arguments") != "")
+            if "finish_reason" in choice:
+                self._check_reason(choice["finish_reason"])
+            self.check_finish(choice.get("finish_reason"), bool(calls), "stop")
+
+    def end(self) -> None:
+        for index, choice in self._choices.items():
+            if not choice.has_role:
+                self.add("missing-field", f"no delta of choice {index} has a role")
+            if choice.finish_reason is None:
+                self.add("cut", f"the stream ends, and choice {index} has had no finish_reason")
+            elif choice.finish_reason != "length":
+                self._check_arguments(choice.has_arguments >= choice.call_ids.keys())
+            self.check_call_ids(choice.call_ids.values())
+            self.check_finish(choice.finish_reason, bool(choice.call_ids), "stop")
+        if self._had_usage and not self._ends_with_usage:
+            self.add("lost-usage", "a chunk with no usage follows the one that has it")
+
+    def _read_choice(self, state: _Choice, choice: Json) -> None:
+        delta = choice.get("delta", {})
+        if "role" in delta:
+            if state.has_role:
+                self.add("repeated-role", "a later delta has the role again")
+            state.has_role = True
+        if state.finish_reason and (delta.get("content") or delta.get("tool_calls")):
+            self.add("early-finish", "more content follows a finish reason")
+        for fragment in delta.get("tool_calls", ()):
+            if "index" in fragment:
+                self._read_fragment(state, fragment)
+        if reason := choice.get("finish_reason"):
+            self._check_reason(reason)
+            state.finish_reason = reason
+        elif reason == "":
+            self.add("odd-value", "finish_reason is an empty string, not null")
+
+    def _read_fragment(self, state: _Choice, fragment: Json) -> None:
+        index, id = fragment["index"], fragment.get("id")
+        tool = fragment.get("function", fragment.get("custom"))
+        if tool is None:
+            self.add("missing-field", "a fragment of a call has no function")
+            tool = {}
+        if tool.get("arguments") or "custom" in fragment:
+            state.has_arguments.add(index)
+        if index not in state.call_ids:
+            if index != len(state.call_ids):
+                self.add("index", f"call {index} begins where {len(state.call_ids)} is next")
+            state.call_ids[index] = id
+            opening = {"id": id, "type": fragment.get("type"), "name": tool.get("name")}
+            for name, value in opening.items():
+                if not value:
+                    self.add("call-identity", f"the first fragment of a call has no {name}")
+        elif id and state.call_ids[index] not in (id, None):
+            self.add("index", f"a call with another id takes the index {index} again")
+        elif id or tool.get("name"):
+            what = "a later fragment has the call's id or name, and the openai SDK appends it"
+            self.add("call-identity", what)
+
+    def _check_reason(self, reason: str) -> None:
+        if reason not in _FINISH_REASONS:
+            allowed = ", ".join(_FINISH_REASONS)
+            self.add("wrong-value", f"finish_reason is {quoted(reason)}, not one of {allowed}")
+
+    def _check_arguments(self, all_have_some: bool) -> None:
+        if not all_have_some:
+            self.add("call-arguments", "a call's arguments are empty, which is not JSON: send {}")
+
+
+def _is_filter_result(chunk: Json) -> bool:
+    """Azure sends its filter's verdicts in chunks that are marked for the SDKs to skip."""
+    choices = chunk.get("choices")
+    if chunk.get("object") != "" or chunk.get("usage") or not isinstance(choices, list):
+        return False
+    return all(
+        isinstance(choice, dict) and not (choice.get("delta") or choice.get("finish_reason"))
+        for choice in choices
+    )

@@ -1,0 +1,240 @@
+"""Judges one response against the contract of its wire.
+
+Two witnesses read the body. The contract follows every frame, and knows the fields and the order
+that strict clients need. The dialect's own reader tells what it had to tolerate, and why it
+failed, if it did. A third party's dialect has no contract here, so its reader is the only witness.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from lmwire import StreamMachine, get_dialect
+from lmwire.kit.framing.base import BODY, ERROR, STRAY, BodyFramer, Framer
+from lmwire.kit.framing.json_array import JsonArrayFramer
+from lmwire.kit.framing.sse import SseFramer
+from lmwire.kit.reading.lenient import LenientJson
+from lmwire_adapters import Head
+from lmwire_adapters.recording.masking import Masker
+from lmwire_conformance.servers.contracts import CONTRACTS
+from lmwire_conformance.servers.contracts.base import Contract
+from lmwire_conformance.servers.contracts.chat import ChatContract
+from lmwire_conformance.servers.contracts.gemini import GeminiContract
+from lmwire_conformance.servers.findings import Finding, Findings, quoted
+from lmwire_conformance.servers.framing import Frame, check_sse_lines, split
+from lmwire_conformance.servers.reading import read
+from lmwire_conformance.servers.shapes import Json, check
+
+_LONGEST_EXCERPT = 300
+
+
+class Reply(Struct):
+    """A server's response, and what is known of how it came."""
+
+    dialect: str
+    body: bytes
+    head: Head | None = None  # None if only the body was saved
+    streamed: bool | None = None  # what the request asked for; None for a file
+    reframed: bool = False  # only the payloads were saved, and the framing was put back
+    lines: Sequence[int] = ()  # for each line of the body, its number in the file
+    secrets: Sequence[str] = ()  # that no finding may quote
+
+
+class Report(Struct):
+    """What `lint` found. `machine` has read the body, unless its status was an error's."""
+
+    findings: list[Finding]
+    frames: int = 0
+    machine: StreamMachine | None = None
+
+
+def lint(reply: Reply) -> Report:
+    """Raises ValueError if the body is past one of lmwire's limits, and so cannot be judged."""
+    findings, dialect = Findings(), get_dialect(reply.dialect)
+    contract = CONTRACTS[dialect.name](findings) if dialect.name in CONTRACTS else None
+    masker = Masker(reply.secrets)
+    if reply.head and not 200 <= reply.head.status < 300:
+        if contract:
+            text = masker.text(reply.body.decode(errors="replace"))
+            _check_error_body(text.encode(), contract)
+        return Report(findings.in_order())
+    frames, framer = split(reply.body, dialect)
+    for frame in frames:  # before anything is cut short, which would hide a key from the search
+        frame.payload = masker.content(frame.payload)
+    if contract and frames:
+        _Walk(reply, contract).check(frames, framer, dialect.framer)
+    machine = read(dialect, reply.body, findings, reply.secrets)
+    found = findings.in_order()
+    for each in found:
+        if each.frame is not None and each.frame <= len(frames):
+            _locate(each, frames[each.frame - 1], reply.lines)
+        each.what, each.excerpt = masker.text(each.what), masker.text(each.excerpt)
+    return Report(found, len(frames), machine)
+
+
+def error_dialect(body: bytes) -> str | None:
+    """The built-in dialect whose errors look most like this body. None if it is no error."""
+    value = _json_or_none(body)
+    if isinstance(value, dict) and "output" in value:
+        return None  # a Responses body that tells of its own failure
+    misfit = {}
+    for name, kind in CONTRACTS.items():
+        findings = Findings()
+        if isinstance(value, dict) and kind(findings).is_error(value):
+            check(value, kind.error_shape, findings)
+            # Of two shapes that fit, the one that asks for more says more.
+            misfit[name] = len(findings.in_order()), -len(kind.error_shape)
+    return min(misfit, key=misfit.__getitem__, default=None)
+
+
+class _Walk:
+    """Takes one body's frames through its contract."""
+
+    def __init__(self, reply: Reply, contract: Contract) -> None:
+        self._reply, self._contract = reply, contract
+        self._findings, self._add = contract.findings, contract.add
+        self._has_event_names = False  # whether the framing is one that could carry them
+        self._failed = self._done = self._began = False
+
+    def check(self, frames: list[Frame], framer: Framer, usual: type[Framer]) -> None:
+        whole = frames[0].name == BODY
+        self._check_framing(framer, usual, whole)
+        for number, frame in enumerate(frames, 1):
+            self._findings.frame = number
+            self._check_frame(frame)
+        if whole or self._failed or not self._began:
+            return
+        self._contract.end()
+        if isinstance(self._contract, ChatContract) and self._has_event_names and not self._done:
+            self._add("no-terminator", "the stream ends without `data: [DONE]`")
+
+    def _check_framing(self, framer: Framer, usual: type[Framer], whole: bool) -> None:
+        reply, contract = self._reply, self._contract
+        is_array = isinstance(framer, JsonArrayFramer)
+        content_type = reply.head.headers.get("content-type", "") if reply.head else ""
+        if is_array and isinstance(contract, GeminiContract) and reply.streamed is None:
+            return  # as it streams without `alt=sse`
+        if reply.reframed or (is_array and reply.head is None):
+            self._add("not-checked", "the file has only the frames' JSON, and not their framing")
+        elif not isinstance(framer, usual | BodyFramer):
+            self._add("framing", f"the body is not framed as {contract.stream_type}")
+        elif whole and (reply.streamed or contract.stream_type in content_type):
+            self._add("framing", "a stream was asked for or announced, but the body is not one")
+        elif isinstance(framer, SseFramer):
+            self._has_event_names = True
+            check_sse_lines(reply.body, contract)
+            if reply.streamed is False:
+                self._add("framing", "the body is a stream, but none was asked for")
+        expected = "json" if whole or is_array or "json" in contract.stream_type else None
+        if content_type and (expected or contract.stream_type) not in content_type.lower():
+            self._add("content-type", f"the content type is {quoted(content_type)}")
+
+    def _check_frame(self, frame: Frame) -> None:
+        contract, text = self._contract, frame.payload.strip()
+        if text == b"[DONE]":
+            self._done = True
+            if contract.done_rule and not self._reply.reframed:
+                self._add(contract.done_rule, "`data: [DONE]` is not part of this wire")
+        elif frame.name == STRAY:
+            self._check_stray(text)
+        elif frame.name == ERROR and _json_or_none(text) is None:
+            self._failed = True
+            self._add("not-json", "an error event is not JSON")
+        elif text or frame.is_unended or self._has_event_names:  # else a blank line in NDJSON
+            value = self._parse(frame)
+            if isinstance(value, dict):
+                self._check_object(frame, value)
+
+    def _check_stray(self, text: bytes) -> None:
+        value = _json_or_none(text)
+        if isinstance(self._contract, GeminiContract) and _is_error(self._contract, value):
+            self._failed = True  # Google's own servers fail in mid-stream like this
+        elif b"{" in text:
+            self._add("framing", "JSON stands outside a `data:` field, where clients ignore it")
+        else:
+            self._add("odd-framing", "a line is no field of server-sent events")
+
+    def _parse(self, frame: Frame) -> Any:
+        try:
+            value = msgspec.json.decode(frame.payload)
+        except (ValueError, RecursionError) as error:
+            if frame.is_unended and frame.name != BODY:
+                self._add("cut", "the stream ends in the middle of a frame")
+                self._failed = True
+            else:
+                self._add("not-json", f"the frame is not strict JSON: {error}")
+            return _lenient_json_or_none(frame.payload)
+        return check(value, dict, self._findings)
+
+    def _check_object(self, frame: Frame, value: Json) -> None:
+        contract = self._contract
+        if self._has_event_names:
+            self._check_event(frame, value)
+        if contract.is_error(value):
+            self._check_error(frame, value)
+        elif frame.name == BODY:
+            contract.read_body(check(value, contract.body_shape, self._findings))
+        else:
+            self._began = True
+            contract.read_frame(check(value, contract.shape_of(value), self._findings))
+
+    def _check_event(self, frame: Frame, value: Json) -> None:
+        name, kind = frame.name.decode(errors="replace"), value.get("type")
+        if (rule := self._contract.event_name_rule) and isinstance(kind, str) and name != kind:
+            what = f"the event is named {quoted(name)}" if name else "the event has no name"
+            self._add("odd-framing" if kind == "ping" else rule, f"{what}, unlike its type")
+        if self._done:
+            self._add("order", "a frame follows `data: [DONE]`, where clients stop reading")
+        # Saving a file often loses its last line ends, so only a live reply is held to them.
+        if frame.is_unended and self._reply.streamed:
+            self._add("framing", "no blank line ends the last event, so clients drop it")
+
+    def _check_error(self, frame: Frame, value: Json) -> None:
+        self._failed = True
+        if frame.name != BODY or "status" in value:  # a Responses body may tell of its failure
+            return
+        if head := self._reply.head:
+            self._add("error-status", f"the body is an error, but the status is {head.status}")
+        _check_error_body(frame.payload, self._contract)
+
+
+def _check_error_body(body: bytes, contract: Contract) -> None:
+    """The status alone makes every client raise, so a wrong shape is only ever a warning."""
+    value = _json_or_none(body)
+    if isinstance(contract, GeminiContract) and isinstance(value, list) and value:
+        value = value[0]  # as it fails without `alt=sse`
+    if not isinstance(value, dict):
+        contract.add("error-shape", "the error's body is not a JSON object")
+        return
+    faults = Findings()
+    check(value, contract.error_shape, faults)
+    for fault in faults.in_order():
+        contract.add("error-shape", fault.what)
+
+
+def _is_error(contract: Contract, value: object) -> bool:
+    return isinstance(value, dict) and contract.is_error(value)
+
+
+def _json_or_none(data: bytes) -> Any:
+    try:
+        return msgspec.json.decode(data)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _lenient_json_or_none(data: bytes) -> Any:
+    """So that one NaN does not also hide its frame from the checks of order."""
+    try:
+        return LenientJson().loads(data, streamed=False)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _locate(finding: Finding, frame: Frame, lines: Sequence[int]) -> None:
+    text = " ".join(frame.payload[: 4 * _LONGEST_EXCERPT].decode(errors="replace").split())
+    finding.excerpt = text if len(text) <= _LONGEST_EXCERPT else f"{text[:_LONGEST_EXCERPT]}..."
+    if lines and frame.line is not None and frame.name != BODY:
+        finding.line = lines[min(frame.line, len(lines) - 1)]

@@ -1,0 +1,117 @@
+"""What `lmwire conform --server` does."""
+
+import argparse
+import json
+import os
+from collections import Counter
+from pathlib import Path
+from typing import get_args
+
+import msgspec
+
+from lmwire_adapters.httpx import HttpxSource
+from lmwire_conformance.reports.runs import one_line
+from lmwire_conformance.reports.terminal import say
+from lmwire_conformance.servers.probes import Prober, Result, Verdict
+from lmwire_conformance.servers.server import Server
+from lmwire_conformance.servers.show import show_findings, tally
+
+_TIMEOUT = 120.0  # seconds for one reply
+_OTHER_OPTIONS = ("subject", "client", "cases", "rule", "case", "skip", "junit", "html", "list")
+_HINTS = {
+    401: "Name the variable that holds its key with --key-from.",
+    403: "Name the variable that holds its key with --key-from.",
+    404: "Check the model, and the URL: OpenAI's dialects take it with /v1, and the rest without.",
+}
+
+
+def probe_server(args: argparse.Namespace) -> int:
+    """Returns the exit status. Raises ValueError if nothing can be checked."""
+    _check_options(args)
+    timeout, runs = args.timeout or _TIMEOUT, {}
+    for dialect in args.dialect:
+        options = {"connect_timeout": min(timeout, 10), "idle_timeout": timeout}
+        with HttpxSource(dialect, base_url=args.server, api_key=_key(args), **options) as source:
+            server = Server(source, args.model, timeout)
+            runs[dialect] = _run(server, dialect, args)
+    if args.json:
+        _write_json(Path(args.json), args.model, runs)
+    return int(any(result.verdict == "fail" for results in runs.values() for result in results))
+
+
+def _check_options(args: argparse.Namespace) -> None:
+    if not (args.dialect and args.model):
+        raise ValueError("--server needs --dialect and --model")
+    for option in _OTHER_OPTIONS:
+        if getattr(args, option):
+            raise ValueError(f"--{option} does not go with --server")
+
+
+def _key(args: argparse.Namespace) -> str | None:
+    if args.key_from and not os.environ.get(args.key_from):
+        raise ValueError("the variable that --key-from names is not set")
+    return os.environ[args.key_from] if args.key_from else None
+
+
+def _run(server: Server, dialect: str, args: argparse.Namespace) -> list[Result]:
+    results: list[Result] = []
+    for streamed in (True, False):
+        for result in Prober(server, streamed).run():
+            if not results:
+                _insist_on_contact(result)
+            results.append(result)
+            _show(result, args.verbose)
+            if args.save:
+                _save(Path(args.save) / dialect, result, server)
+    verdicts = Counter(result.verdict for result in results)
+    totals = ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in get_args(Verdict))
+    findings = [finding for result in results for finding in result.findings]
+    say(f"\n{dialect}: {totals} ({tally(findings)})")
+    return results
+
+
+def _insist_on_contact(first: Result) -> None:
+    """A wrong address, key or model is the user's to mend, and says nothing of the server."""
+    if not first.answers:
+        raise ValueError(first.not_shown)
+    status = first.answers[-1].status
+    if status is None or 300 <= status < 500:
+        raise ValueError(f"{first.not_shown.rstrip('.')}. {_HINTS.get(status or 0, '')}")
+
+
+def _show(result: Result, verbose: bool) -> None:
+    verdict = "FAIL" if result.verdict == "fail" else result.verdict
+    reason = f": {result.not_shown}" if result.verdict == "not shown" else ""
+    say(one_line(f"{verdict:10}{result.id}{reason}"))
+    show_findings(result.findings, " " * 4, verbose)
+
+
+def _save(folder: Path, result: Result, server: Server) -> None:
+    """Each reply as `curl -i` prints one, which `lmwire lint` and `lmwire replay` read."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, answer in enumerate(result.answers, 1):
+        if (reply := answer.reply) is None or reply.head is None:
+            continue
+        masker = server.masker
+        masker.in_error = reply.head.status >= 300
+        content_type = reply.head.headers.get("content-type", "")
+        head = f"HTTP/1.1 {reply.head.status}\r\ncontent-type: {content_type}\r\n\r\n"
+        body = masker.feed(reply.body) + masker.flush()
+        (folder / f"{result.id}.{number}.http").write_bytes(head.encode() + body)
+
+
+def _write_json(path: Path, model: str, runs: dict[str, list[Result]]) -> None:
+    """The URL is left out, since it may hold a key."""
+    probes = [
+        {
+            "dialect": dialect,
+            "id": result.id,
+            "verdict": result.verdict,
+            "not_shown": result.not_shown,
+            "findings": msgspec.to_builtins(result.findings),
+        }
+        for dialect, results in runs.items()
+        for result in results
+    ]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps({"model": model, "probes": probes}, indent=1) + "\n")
