@@ -13,7 +13,9 @@ from lmwire import (
     CloseSource,
     FinalCheck,
     Forbid,
+    Message,
     MisuseError,
+    Request,
     Retry,
     RetryEvent,
     RunCheck,
@@ -22,6 +24,7 @@ from lmwire import (
     SpanEnd,
     SpanStart,
     StreamSupervisor,
+    TransportError,
     UnsupportedFeatureError,
     Upstream,
     Usage,
@@ -36,15 +39,17 @@ BUSY, NO_KEY = (503, b"busy"), (401, b"who?")
 KIND = FinalCheck(lambda response: Verdict("Good" in response.text, "be kind"), name="kind")
 
 
-def play(*replies, **options):
+def play(*replies, request=REQUEST, **options):
     """Answer each request with the next reply. Back-offs pass at once."""
-    supervisor, replies = StreamSupervisor("openai_chat", REQUEST, **options), list(replies)
+    supervisor, replies = StreamSupervisor("openai_chat", request, **options), list(replies)
     outputs = supervisor.start()
     for output in outputs:  # grows as it goes
         if isinstance(output, SendRequest) and replies:
             status, body, *headers = replies.pop(0)
             outputs += supervisor.receive_head(status, *headers)
-            outputs += supervisor.receive(body) + supervisor.receive_eof()
+            outputs += (caused := supervisor.receive(body))
+            if not of_type(caused, CloseSource):
+                outputs += supervisor.receive_eof()
         elif isinstance(output, RunCheck):
             outputs += supervisor.verdict(output, supervisor.run_check(output))
         elif isinstance(output, SetTimer) and output.name == "backoff" and replies:
@@ -126,9 +131,27 @@ def test_a_wait_that_is_too_long_goes_to_the_fallback():
     assert endings(play(limited, GOOD, fallbacks=["groq"])[0]) == ["rate_limit", None]
 
 
+def test_a_wait_that_would_outlast_the_deadline_goes_to_the_fallback():
+    limited = (429, b"", {"retry-after": "6"})
+    supervisor, _ = play(limited, limited, GOOD, fallbacks=["groq"], deadline=10)
+    assert [attempt.provider for attempt in supervisor.attempts] == [*["openai_chat"] * 2, "groq"]
+
+
+@pytest.mark.parametrize("timer", ["drain", "first_token"])
+@pytest.mark.parametrize(
+    ("status", "body", "code"),
+    [(401, b"", "auth"), (401, b"who?", "auth"), (*answer("", 1), None)],
+)
+def test_a_body_that_stays_open_does_not_turn_its_outcome_into_a_timeout(timer, status, body, code):
+    supervisor = StreamSupervisor("openai_chat", REQUEST, first_token_timeout=1)
+    supervisor.start(), supervisor.receive_head(status), supervisor.receive(body)
+    supervisor.timer_fired(timer)
+    assert supervisor.finished and endings(supervisor) == [code]
+
+
 def test_retry_after_zero_backs_off_and_seeds_spread_the_waits():
     now = (429, b"", {"retry-after": "0"})
-    waits = {of_type(play(now, seed=seed)[1], SetTimer)[0].seconds for seed in "abcd"}
+    waits = {of_type(play(now, seed=seed)[1], SetTimer)[-1].seconds for seed in "abcd"}
     assert len(waits) == 4 and all(0.375 <= wait <= 0.5 for wait in waits)
 
 
@@ -139,12 +162,20 @@ def test_a_rejection_is_not_the_providers_failure():
     assert endings(supervisor) == ["rejected"]
 
 
-def test_a_fallback_that_cannot_take_the_request_is_passed_over():
+@pytest.mark.parametrize(
+    ("error", "code"),
+    [
+        (UnsupportedFeatureError("no"), "unsupported_feature"),
+        (TransportError("retryable, but nothing would prepare it again"), "transport"),
+        (FileNotFoundError("a.png"), "not_configured"),
+    ],
+)
+def test_a_fallback_that_cannot_take_the_request_is_passed_over(error, code):
     def refuse(request, stream):
-        raise UnsupportedFeatureError("no")
+        raise error
 
     supervisor, outputs = play(NO_KEY, GOOD, fallbacks=[Upstream("groq", prepare=refuse), "groq"])
-    assert endings(supervisor) == ["auth", "unsupported_feature", None]
+    assert endings(supervisor) == ["auth", code, None]
     assert len(of_type(outputs, SendRequest)) == len(of_type(outputs, CloseSource)) == 2
 
 
@@ -166,6 +197,27 @@ def test_repair_answers_each_call_of_the_draft():
     result = sent(outputs)[1]["messages"][-1]
     assert (result["role"], result["tool_call_id"]) == ("tool", "c1")
     assert "be kind" in result["content"]
+
+
+@pytest.mark.parametrize("draft", ["", " ", "Bad from the start", "Fine, then Bad"])
+@pytest.mark.parametrize("prefill", [[], [Message.assistant("Well:")]])
+def test_the_roles_of_a_repair_alternate_however_little_is_left_of_the_draft(draft, prefill):
+    request = Request("m", [Message.user("hi"), *prefill])
+    options = {"repair": 1, "requirements": [Forbid("Bad"), KIND]}
+    _, outputs = play(answer(draft, 1), GOOD, request=request, **options)
+    messages = sent(outputs)[1]["messages"]
+    assert [message["role"] for message in messages] == ["user", "assistant", "user"]
+    assert messages[1]["content"] and ("Well:" in str(messages[1])) == bool(prefill)
+    assert ("It was stopped" in messages[2]["content"]) == ("Bad" in draft)
+
+
+def test_a_draft_that_was_cut_does_not_end_in_thinking():
+    blocks = [{"type": "text", "text": "Hello. "}, {"type": "redacted_thinking", "data": "opaque"}]
+    body = {"type": "message", "content": [*blocks, {"type": "text", "text": "Bad"}]}
+    supervisor = StreamSupervisor("anthropic", REQUEST, repair=1, requirements=[Forbid("Bad")])
+    outputs = supervisor.start() + supervisor.receive(json.dumps(body).encode())
+    outputs += supervisor.receive_eof()
+    assert sent(outputs)[1]["messages"][1]["content"] == blocks[:1]
 
 
 def test_repairs_run_out():
@@ -209,6 +261,19 @@ def test_content_stops_the_first_token_timer_though_a_guard_holds_it():
 def test_bad_options_are_refused_by_name(options, error, words):
     with pytest.raises(error, match=words):
         StreamSupervisor("openai_chat", REQUEST, **options)
+
+
+@pytest.mark.parametrize("secrets", [["sk-1"], "sk-1", iter(["sk-1"])])
+def test_a_cause_is_kept_unless_its_traceback_would_show_a_key(secrets):
+    plain, wrapper = OSError("reset"), OSError("not HTTP")
+    wrapper.__cause__ = ValueError("illegal status line: sk-1")
+    upstream = Upstream("groq", secrets=secrets)
+    supervisor = StreamSupervisor(upstream, REQUEST, retries=3)
+    supervisor.start()
+    for error in (plain, OSError("sk-1"), wrapper, OSError("sk-1")):
+        supervisor.timer_fired("backoff"), supervisor.abort(error)
+    assert [machine.cause for machine in supervisor.machines] == [plain, None, None, None]
+    assert supervisor.cause is None and "sk-1" not in repr(supervisor.attempts)
 
 
 def test_an_upstream_does_not_show_its_secrets():

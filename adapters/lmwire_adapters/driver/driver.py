@@ -175,7 +175,7 @@ class Driver:
         self._unsent, self.source = None, self._sources[request.upstream]
         try:
             head = await self.backend.open(self.source, request.prepared, timeout)
-            self.supervisor.receive_head(*head)
+            self._obey(self.supervisor.receive_head(*head))
         except TimedOut:
             raise
         except Exception as error:

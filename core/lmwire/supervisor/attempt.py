@@ -3,10 +3,12 @@
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from lmwire import spans
 from lmwire.errors import Failure
 from lmwire.machine import StreamMachine
+from lmwire.pipeline.masking import shows_secrets
 from lmwire.pipeline.stage import Fault
 from lmwire.supervisor.policy import Upstream
 from lmwire.vocabulary.request import Request
@@ -28,7 +30,7 @@ class AttemptMachine(StreamMachine):
     def __init__(self, upstream: Upstream, request: Request, traced: bool, **options: Any) -> None:
         super().__init__(upstream.provider, request, secrets=upstream.secrets, **options)
         self.draft: Response | None = None  # the answer, if it was rejected
-        self._address = upstream.address
+        self._upstream = upstream
         self._traced = traced
 
     def summary(self) -> Attempt:
@@ -36,13 +38,15 @@ class AttemptMachine(StreamMachine):
 
     def _fail(self, fault: Fault) -> None:
         self.draft = fault.draft
+        if shows_secrets(fault.cause, self._upstream.secrets):
+            fault = replace(fault, cause=None)  # the message has its type and its masked text
         super()._fail(fault)
 
     def _start_generation_span(self) -> None:
         if self._traced:
             provider, content = self._provider, self._record_content
             start = spans.generation_start(provider, self.request, self._stream, content)
-            start.attributes.update(spans.server(self._address))
+            start.attributes.update(spans.server(self._upstream.address))
             self._out.append(start)
 
     def _end_generation_span(self) -> None:

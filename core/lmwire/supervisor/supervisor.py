@@ -7,7 +7,7 @@ table says whether another follows. A driver only has to obey the actions among 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 from zlib import crc32
 
@@ -17,7 +17,7 @@ from lmwire import spans
 from lmwire.base_stream import BaseStream
 from lmwire.dialects.prepare import PreparedRequest, prepare
 from lmwire.dialects.providers import get_provider
-from lmwire.errors import Failure, LMWireError, MisuseError
+from lmwire.errors import Failure, LMWireError, MisuseError, NotConfiguredError
 from lmwire.kit.provider import Provider
 from lmwire.limits import Limits
 from lmwire.machine import ABORTED, Headers
@@ -55,8 +55,9 @@ if TYPE_CHECKING:
     from lmwire.pipeline.guards.chunking import Chunking
     from lmwire.pipeline.guards.requirements import RequirementLike
 
-# How long a body may stay open after its terminator. Seeing it end lets the connection be reused.
-_DRAIN_SECONDS = 0.25
+# In these phases the outcome is known, and only the body's end is awaited, for so many seconds.
+# After a terminator, that lets the connection be reused. An error's body says what went wrong.
+_DRAIN_SECONDS = {Phase.DRAINING: 0.25, Phase.READING_ERROR_BODY: 5.0}
 _GRACE_SECONDS = 0.05
 _CALLERS_OWN = ("rejected", "check_error", "aborted")  # another provider would not mend these
 _READING = Phase.READING
@@ -118,6 +119,7 @@ class StreamSupervisor(BaseStream):
         self._repairs_left = repair
         self._first_token_timeout, self._deadline = first_token_timeout, deadline
         self._timers: list[TimerName] = []  # those that are set
+        self._waited = 0.0  # the least time that can have passed, going by the timers
         self._held: list[Output] = []  # this attempt's events from before its first content
         self.machines: list[AttemptMachine] = []  # one for each attempt so far
         self._upstream = 0  # the index of the one being asked
@@ -185,7 +187,8 @@ class StreamSupervisor(BaseStream):
 
     def receive_head(self, status: int, headers: Headers = ()) -> list[Output]:
         """The head of the response to the latest request."""
-        return self.machine.receive_head(status, headers)
+        outputs = self.machine.receive_head(status, headers)
+        return self._follow(outputs) if self.machine.phase in _DRAIN_SECONDS else outputs
 
     def receive(self, data: bytes) -> list[Output]:
         """The next bytes of its body, sliced anyhow."""
@@ -221,12 +224,14 @@ class StreamSupervisor(BaseStream):
         if name == "backoff":
             self._move("backoff_over")
             return self._outputs()
-        if name == "drain":
-            return self.receive_eof()
+        if name == "deadline":
+            return self._pass_deadline()
         if name == "first_token":
-            message = f"no content arrived within {self._first_token_timeout:g} s"
-            return self._follow(self.machine.time_out(message))
-        return self._pass_deadline()
+            self._waited += self._first_token_timeout or 0.0
+        if self.machine.phase in _DRAIN_SECONDS:
+            return self.receive_eof()  # the status or the answer says more than a timeout would
+        message = f"no content arrived within {self._first_token_timeout:g} s"
+        return self._follow(self.machine.time_out(message))
 
     # From an attempt's outputs to the next transition
 
@@ -249,10 +254,10 @@ class StreamSupervisor(BaseStream):
 
     def _judge_attempt(self, failing_trigger: str | None = None) -> None:
         machine = self.machine
-        if machine.phase is not Phase.DRAINING:
+        if machine.phase not in _DRAIN_SECONDS:
             self._cancel("drain")
         elif "drain" not in self._timers:
-            self._set(SetTimer("drain", _DRAIN_SECONDS, _GRACE_SECONDS))
+            self._set(SetTimer("drain", _DRAIN_SECONDS[machine.phase], _GRACE_SECONDS))
         if machine.phase is Phase.DONE:
             self.response, self.end, self.warning = machine.response, machine.end, machine.warning
             self._move("succeed")
@@ -281,7 +286,13 @@ class StreamSupervisor(BaseStream):
     # The table's conditions
 
     def _may_retry(self) -> bool:
-        return self._upstreams[self._upstream].retryable and self._delay() is not None
+        if isinstance(self._prepared, LMWireError) or not self._upstreams[self._upstream].retryable:
+            return False
+        delay = self._delay()
+        if delay is None:
+            return False
+        too_late = self._deadline is not None and self._waited + delay >= self._deadline
+        return not (too_late and self._may_fall_back())
 
     def _may_repair(self) -> bool:
         return self._repairs_left > 0 and self._failure().code == "rejected"
@@ -306,6 +317,7 @@ class StreamSupervisor(BaseStream):
 
     def _back_off(self) -> None:
         delay = self._delay() or 0.0
+        self._waited += delay
         self._announce("retry", delay)
         self._set(SetTimer("backoff", delay))
 
@@ -376,6 +388,10 @@ class StreamSupervisor(BaseStream):
             self._prepare(request)
         except LMWireError as refusal:
             self._prepared = refusal
+        except Exception as error:  # such as a file that cannot be read
+            why = f"{type(error).__name__}: {error}"
+            self._prepared = NotConfiguredError(f"the request could not be prepared: {why}")
+            self._prepared.__cause__ = error
 
     def _new_machine(self) -> AttemptMachine:
         return AttemptMachine(
@@ -407,4 +423,6 @@ def refuse_unknown_options(function: str, given: Mapping[str, object], known: An
 def _as_upstream(given: str | Provider | Upstream) -> Upstream:
     upstream = given if isinstance(given, Upstream) else Upstream(given)
     get_provider(upstream.provider)  # an unknown name raises now, not when the fallback is needed
+    if isinstance(upstream.secrets, Iterator):  # it would mask only the first message
+        return replace(upstream, secrets=tuple(upstream.secrets))
     return upstream
