@@ -16,7 +16,7 @@ from lmwire.outputs import RunCheck
 from lmwire.pipeline.guards.call_checks import CallChecks
 from lmwire.pipeline.guards.chunk_checks import Chunk, ChunkQueue
 from lmwire.pipeline.guards.chunking import AlteredText, Chunker, ChunkingStrategy, resolve
-from lmwire.pipeline.guards.releaser import Channel, Releaser
+from lmwire.pipeline.guards.releaser import Channel, Releaser, is_plain
 from lmwire.pipeline.guards.requirements import Content, MaxLength, Requirement, Verdict, read_on
 from lmwire.pipeline.guards.verdicts import VerdictLog
 from lmwire.pipeline.stage import Ending, Fault, Stage, Step
@@ -81,16 +81,19 @@ class CheckStage(Stage):
         of_calls = [each for each in requirements if each.has("check_call")]
         if of_arguments or of_calls:
             self._calls = CallChecks(of_arguments, of_calls, releaser, log, limits)
+        self._only_announces = not (self._text or self._thinking)
 
     @property
     def wants_data(self) -> bool:
-        return not (self._log.outstanding and any(queue.is_full for queue in self._queues))
+        return not any(map(ChunkQueue.is_full, self._queues))
 
     @property
     def holding(self) -> bool:
         return self.releaser.holding or bool(self._calls and self._calls.buffer.held)
 
     def feed(self, events: list[Any]) -> Step:
+        if self._only_announces and len(events) == 1 and (outputs := self._forward(events[0])):
+            return outputs, None
         eventful = False
         for event in events:
             if type(event) is not StreamDeltaEvent:
@@ -167,6 +170,14 @@ class CheckStage(Stage):
         channel.guards += queues
         self._queues += queues
         return list(splitters.values())
+
+    def _forward(self, event: Any) -> list[Any] | None:
+        """The fast path, for plain text when nothing judges text or cuts it into chunks."""
+        delta = event.delta if type(event) is StreamDeltaEvent else None
+        if type(delta) is not TextDelta or not delta.text or not is_plain(delta):
+            return None
+        text = self.releaser.text
+        return self.releaser.forward(event, text, text.length + len(delta.text))
 
     def _add(self, event: StreamDeltaEvent) -> bool:
         """False if nothing can have come due: it was only text inside an unfinished chunk."""

@@ -48,7 +48,6 @@ class ChunkQueue:
         self._threaded = requirement.concurrency > 1 and not requirement.is_async()
         self._chunks: deque[Chunk] = deque()
 
-    @property
     def is_full(self) -> bool:
         """Whether reading on would only pile up text that cannot be asked about yet."""
         return bool(self.outstanding) and len(self._chunks) >= self.requirement.concurrency

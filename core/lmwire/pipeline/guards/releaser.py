@@ -97,7 +97,8 @@ class Releaser:
 
     def release(self) -> list[Any]:
         """Let out all that has passed."""
-        self.thinking.limit = self.thinking.passed()
+        if self.thinking.length:
+            self.thinking.limit = self.thinking.passed()
         passed = self.text.passed()
         if not self.in_chunks:
             self.text.limit = passed
@@ -190,7 +191,7 @@ class Releaser:
                     out.append(StreamDeltaEvent(state))
             else:
                 out.append(self._events.popleft())
-        if not self.in_chunks:
+        if self._chunk and not self.in_chunks:
             self._end_chunk(out)
         return out
 
@@ -216,6 +217,14 @@ class Releaser:
     def _release_text(self, delta: TextDelta, out: list[Any]) -> None:
         """Let out one piece: up to the end of the delta, the end of the chunk, or the limit."""
         ends, limit = self.chunk_ends, self.text.limit
+        if not (self._used or ends or self.in_chunks or self.text.edits) and is_plain(delta):
+            end = self.text.released + len(delta.text)
+            if end <= limit:  # the fast path: all of it leaves as it is
+                self.text.released = end
+                out.append(self._events.popleft())
+                self._chunk.append(delta.text)
+                self._end_chunk(out)
+                return
         text = self._take(delta, self.text, min(ends[0], limit) if ends else limit)
         piece = TextDelta(text, delta.part_index, refusal=delta.refusal)
         if not self._used and not is_plain(delta):

@@ -126,11 +126,10 @@ class GuardStage(Stage):
         if self._rules is None:
             return []
         is_last = self._checks is None
-        requirements = self._rules.requirements
-        forbids = [each for each in requirements if not isinstance(each, Redact)]
-        if len(forbids) in (0, len(requirements)):
+        if not self._rules.is_mixed:
             return [PatternStage(self._rules, model, self._log, limits, is_last)]
         # A redaction can make a forbidden match, as when it removes what was splitting one.
+        forbids = [each for each in self._rules.requirements if not isinstance(each, Redact)]
         return [
             PatternStage(self._rules, model, self._log, limits, announce=False),
             PatternStage(Rules(forbids), model, self._log, limits, is_last),

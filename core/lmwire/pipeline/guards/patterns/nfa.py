@@ -13,6 +13,7 @@ from lmwire.pipeline.guards.patterns.syntax import Outline
 # are small because each copy can double the number of the automaton's states.
 _MAX_REQUIRED = 12
 _MAX_OPTIONAL = 8
+_MAX_OPENING = 128  # at a pattern's start, a copy adds only one state
 
 
 class CharacterTest:
@@ -104,9 +105,10 @@ class _Builder:
     def _repeat(self, repeat: syntax.Repeat, after: Node, depth: float) -> Node:
         body, required, optional = repeat.body, repeat.least, repeat.most - repeat.least
         size = max(1, _size(body))
+        most = _MAX_REQUIRED if depth else _MAX_OPENING
         depth += syntax.longest(repeat)
-        if required * size > _MAX_REQUIRED:
-            required, node = max(1, _MAX_REQUIRED // size), self.accept
+        if required * size > most:
+            required, node = max(1, most // size), self.accept
         elif optional <= 1 or optional * size <= _MAX_OPTIONAL:
             node = after
             for _ in range(int(optional)):

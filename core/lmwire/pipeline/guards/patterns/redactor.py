@@ -19,7 +19,7 @@ class Redactor:
 
     def __init__(self, rules: Rules, mask: str | None = None) -> None:
         self.forbidden: Match | None = None
-        self.eager = rules.leading_forbids() if mask is None else 0
+        self.eager = rules.leading_forbids if mask is None else 0
         self.waiting: list[tuple[int, int, int, bool, int, Match]] = []  # a heap
         self._rules = rules
         self._mask = mask

@@ -43,14 +43,11 @@ class Rules:
         self.requirements = requirements
         self.patterns = tuple([each.compiled for each in requirements])
         self.automaton = automaton_for(self.patterns)
+        redacts = [isinstance(each, Redact) for each in requirements]
+        self.is_mixed = any(redacts) and not all(redacts)
+        # How many rules come before the first `Redact`. No redaction excuses their matches.
+        self.leading_forbids = [*redacts, True].index(True)
         self._reserve = _RESERVE
-
-    def leading_forbids(self) -> int:
-        """How many rules come before the first `Redact`. No redaction excuses their matches."""
-        for rule, requirement in enumerate(self.requirements):
-            if isinstance(requirement, Redact):
-                return rule
-        return len(self.requirements)
 
     def refill(self, characters: int) -> None:
         self._reserve = min(_RESERVE, self._reserve + characters * _REFILL_PER_CHARACTER)
