@@ -22,7 +22,16 @@ from lmwire import (
 from lmwire.vocabulary.response import Unmapped
 from tests.core.guards.helpers import through
 from tests.inputs import aws_message
-from tests.support import HARD_CASES, RECORDINGS, body_of, needs_recordings, run, run_case
+from tests.support import (
+    HARD_CASES,
+    RECORDINGS,
+    body_of,
+    chunk,
+    needs_recordings,
+    run,
+    run_case,
+    sse,
+)
 
 SECRET = "sk-QZQZQZQZQZQZQZQZQZQZQZQZ"
 PATTERN = r"\bsk-\w{20,}"
@@ -89,6 +98,12 @@ def test_a_secret_in_any_field_never_comes_out(cases):
 def test_an_error_body_is_searched_before_it_is_cut(guard, body):
     machine, outputs = run("openai_chat", body.encode(), head=(400, {}), requirements=[guard])
     assert machine.error.status == 400 and "sk-" not in repr(outputs)
+
+
+def test_so_is_the_name_of_something_unmapped():
+    for name in ("x " * n + SECRET for n in range(50)):
+        body = sse(chunk(name, content=[{"type": name}], **{name: "value"}))
+        assert "sk-" not in repr(run("openai_chat", body, requirements=[Forbid(PATTERN)])[1])
 
 
 def test_a_provider_run_tool_keeps_its_place_with_the_match_masked():

@@ -6,12 +6,13 @@ are named below. A field that is added to an event is therefore withheld until i
 
 from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from lmwire.pipeline.guards import state
 from lmwire.pipeline.guards.edits import to_json
 from lmwire.pipeline.guards.patterns.rules import Rules
 from lmwire.pipeline.guards.patterns.strings import (
+    WITHHELD,
     is_clean,
     mask,
     mask_data,
@@ -29,6 +30,8 @@ from lmwire.vocabulary.events import (
     TextDelta,
 )
 from lmwire.vocabulary.response import TokenLogprob, TopLogprob, Unmapped
+
+_LONG = 80
 
 
 def if_clean(rules: Rules, text: str | None) -> str | None:
@@ -57,7 +60,7 @@ def clean_end(rules: Rules, end: StreamEndEvent) -> StreamEndEvent:
         finish_reason=end.finish_reason,
         usage=end.usage,
         provider_data=data,
-        unmapped=tuple(Unmapped(mask(rules, u.path), mask(rules, u.type)) for u in end.unmapped),
+        unmapped=tuple(_clean_unmapped(rules, entry) for entry in end.unmapped),
         stop_sequence=if_clean(rules, end.stop_sequence),
         model=if_clean(rules, end.model),
     )
@@ -125,6 +128,12 @@ def spell_nothing(rules: Rules, deltas: list[TextDelta]) -> bool:
     tokens = [token for delta in deltas for token in delta.logprobs]
     spelling = b"".join(map(token_bytes, tokens)).decode(errors="replace")
     return is_clean(rules, spelling) and is_clean(rules, "".join(t.token for t in tokens))
+
+
+def _clean_unmapped(rules: Rules, entry: Unmapped) -> Unmapped:
+    """Readers shorten a long name, and what is left of a match would not be found."""
+    path, type = (mask(rules, name) if len(name) < _LONG else WITHHELD for name in astuple(entry))
+    return Unmapped(path, type)
 
 
 def _is_clean_data(rules: Rules, data: dict[str, Any]) -> bool:
