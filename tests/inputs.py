@@ -2,6 +2,7 @@
 
 import json
 import random
+import string
 import struct
 from zlib import crc32
 
@@ -178,3 +179,17 @@ STREAMS = {
     maker.__name__: maker
     for maker in (openai_chat, openai_responses, anthropic, gemini, bedrock, ollama)
 }
+
+
+def scanner_rules(count):
+    """Rules in the two shapes that secret scanners use: a known prefix, or a name and a value."""
+    pick = random.Random(0)
+    rules = []
+    for n in range(count):
+        name = "".join(pick.choices(string.ascii_lowercase, k=pick.randint(3, 9)))
+        value = f"[a-zA-Z0-9]{{{pick.choice([20, 32, 40, 64])}}}"
+        if n % 2:
+            rules.append(rf"\b{name}_{value}\b")
+        else:
+            rules.append(rf"""(?i)[\w.-]{{0,50}}?{name}[ \w.-]{{0,20}}[:=]['"\s]{{0,5}}{value}""")
+    return rules

@@ -3,6 +3,8 @@
 import asyncio
 import gc
 import logging
+import signal
+import threading
 from contextlib import suppress
 from itertools import count
 
@@ -10,7 +12,7 @@ import anyio
 import pytest
 
 from lmwire import FinalCheck
-from lmwire_adapters import Head, Retry, stream
+from lmwire_adapters import Head, Retry, stream, stream_sync
 from tests.adapters.fakes import Scripted
 from tests.support import REQUEST, chat_reads
 
@@ -101,3 +103,42 @@ def test_each_read_may_run_on_a_task_of_its_own(otel, caplog):
 
     assert asyncio.run(main()) == ["a", "b", None]
     assert len(otel.ended()) == 2 and not caplog.records
+
+
+def test_an_interrupt_while_a_worker_starts_leaves_no_thread_and_no_request(monkeypatch):
+    start, started = threading.Thread.start, []
+
+    def interrupted_start(thread):
+        start(thread)
+        started.append(thread)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(threading.Thread, "start", interrupted_start)
+    source = Scripted(chat_reads("One."))
+    with pytest.raises(KeyboardInterrupt), stream_sync(REQUEST, source, deadline=30):
+        pass
+    started[0].join(10)
+    assert not started[0].is_alive() and source.opened == 0
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs SIGALRM")
+def test_a_signal_handler_that_raises_cancels_an_async_check_of_a_sync_stream(caplog):
+    ended = []
+
+    async def slow(_):
+        try:
+            await asyncio.sleep(0)
+            signal.setitimer(signal.ITIMER_REAL, 0.1)
+            await asyncio.sleep(30)
+        except BaseException as error:
+            ended.append(type(error))
+            raise
+
+    handle = stream_sync(REQUEST, Scripted(chat_reads("One.")), requirements=[FinalCheck(slow)])
+    usual = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt), handle:
+            handle.finish()
+    finally:
+        signal.signal(signal.SIGALRM, usual)
+    assert ended == [asyncio.CancelledError] and not caplog.records

@@ -1,7 +1,5 @@
 """The machine with guards, beside lm15 reading the same stream with none."""
 
-import random
-import string
 from functools import partial
 
 from lmwire import Forbid, Redact
@@ -13,22 +11,8 @@ KEY = r"\bsk-\w{20,}"
 EMAIL = r"[\w.+-]+@[\w-]+\.[\w.]+"
 
 
-def scanner_rules(count):
-    """Rules in the two shapes that secret scanners use: a known prefix, or a name and a value."""
-    pick = random.Random(0)
-    rules = []
-    for n in range(count):
-        name = "".join(pick.choices(string.ascii_lowercase, k=pick.randint(3, 9)))
-        value = f"[a-zA-Z0-9]{{{pick.choice([20, 32, 40, 64])}}}"
-        if n % 2:
-            rules.append(rf"\b{name}_{value}\b")
-        else:
-            rules.append(rf"""(?i)[\w.-]{{0,50}}?{name}[ \w.-]{{0,20}}[:=]['"\s]{{0,5}}{value}""")
-    return rules
-
-
 def guarded():
-    rules = scanner_rules(200)
+    rules = inputs.scanner_rules(200)
     policies = {
         "one `Forbid`": {"requirements": [Forbid(KEY)]},
         "one `Redact`": {"requirements": [Redact(KEY)]},

@@ -90,5 +90,6 @@ async def awaited_outcome_of(awaitable: Awaitable[object]) -> object:
 def discard(*awaitables: object) -> None:
     """Close coroutines that may never have been awaited, so that Python does not warn."""
     for awaitable in awaitables:
-        if isinstance(awaitable, Coroutine):
+        # One that has begun belongs to its task, which cancels it.
+        if isinstance(awaitable, Coroutine) and not getattr(awaitable, "cr_suspended", False):
             awaitable.close()

@@ -160,8 +160,11 @@ class _PrivateLoop:
         waiting = wait()
         try:
             return self._runner.run(waiting)
+        except RuntimeError:  # another loop is running, so no task took it
+            discard(waiting)
+            raise
         finally:
-            discard(waiting, awaitable)
+            discard(awaitable)
 
     def run_until_woken(self, timeout: float | None, nothing_finished: Callable[[], bool]) -> None:
         import asyncio

@@ -21,19 +21,19 @@ class Workers:
 
     def submit(self, function: Callable[[], object]) -> Future[object]:
         future: Future[object] = Future()
-        self._calls.put((partial(copy_context().run, function), future))
         if self._idle.empty():
             thread = threading.Thread(target=self._work, name="lmwire", daemon=True)
             thread.start()
             self._threads.append(thread)
         else:
             self._idle.get()
+        # Last, because Ctrl-C often lands in `start`, and nobody would clean up after the call.
+        self._calls.put((partial(copy_context().run, function), future))
         return future
 
     def stop(self) -> None:
         """End the threads. One that is still blocked ends when its call returns."""
-        for _ in self._threads:
-            self._calls.put(None)
+        self._calls.put(None)
         until = time.monotonic() + _JOIN_SECONDS
         for thread in self._threads:
             thread.join(max(0.0, until - time.monotonic()))
@@ -50,3 +50,4 @@ class Workers:
                 report = partial(future.set_exception, error)
             self._idle.put(None)  # first, so that the call which follows needs no new thread
             report()
+        self._calls.put(None)  # for the next thread, even one whose `start` was interrupted

@@ -8,8 +8,7 @@ import regex
 
 from lmwire import Forbid, Limits, Redact
 from lmwire.pipeline.guards.patterns import automaton
-from tests.benchmarks.guards import scanner_rules
-from tests.inputs import tokens
+from tests.inputs import scanner_rules, tokens
 from tests.support import chat_reads, run, sliced
 
 BLOB = base64.urlsafe_b64encode(random.Random(0).randbytes(30_000)).decode()
