@@ -1,5 +1,6 @@
 """Timeouts interrupt whatever the driver is waiting for, in sync code too."""
 
+import asyncio
 import threading
 import time
 from contextlib import asynccontextmanager, contextmanager
@@ -8,11 +9,11 @@ import anyio
 import pytest
 
 import lmwire
-from lmwire import FinalCheck
-from lmwire_adapters import Fallback, Head, complete_sync, stream_sync
+from lmwire import FinalCheck, ToolCheck
+from lmwire_adapters import Fallback, Head, complete_sync, stream, stream_sync
 from lmwire_adapters.httpx import HttpxSource
 from tests.adapters.fakes import Scripted, consume, http_server
-from tests.support import REQUEST, chat_reads
+from tests.support import REQUEST, chat_reads, chunk, sse
 
 GOOD = chat_reads("Good ", "day.")
 
@@ -114,3 +115,30 @@ def test_a_timeout_hangs_up_and_leaves_no_thread(world):
 def test_an_unknown_option_is_refused_in_the_name_of_the_function():
     with pytest.raises(TypeError, match=r"^complete_sync\(\) .* 'timeout'"):
         complete_sync(REQUEST, Scripted(GOOD), timeout=1)
+
+
+@pytest.mark.parametrize("options", [{}, {"first_token_timeout": 30}])
+def test_only_a_deadline_moves_a_plain_check_off_the_callers_thread(options):
+    threads = []
+
+    def check(_):
+        threads.append(threading.current_thread())
+        return True
+
+    call = {"id": "c", "function": {"name": "f", "arguments": "{}"}}
+    source = Scripted([sse(chunk("tool_calls", tool_calls=[call]), b"[DONE]")])
+    complete_sync(REQUEST, source, requirements=[ToolCheck(check)], **options)
+    assert threads == [threading.current_thread()]
+
+
+def test_leaving_the_stream_ends_another_tasks_back_off():
+    async def main():
+        source = Scripted([Head(429, {"retry-after": "30"}), b""])
+        async with stream(REQUEST, source) as handle:
+            reader = asyncio.create_task(handle.finish())
+            while not source.closed:
+                await asyncio.sleep(0.01)
+        with pytest.raises(lmwire.Aborted):
+            await asyncio.wait_for(reader, 10)
+
+    asyncio.run(main())

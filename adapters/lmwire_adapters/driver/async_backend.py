@@ -160,6 +160,8 @@ class AsyncBackend:
         return anyio.move_on_after(_CLEANUP_SECONDS, shield=True)
 
     async def shut_down(self) -> None:
+        if self._wake is not None:
+            self._wake.set()  # another task may be waiting
         tasks = list(self._tasks)
         for task in tasks:
             task.cancel()

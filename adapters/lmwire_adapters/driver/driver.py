@@ -92,7 +92,8 @@ class Driver:
             try:
                 await self._work(self._timers.seconds_left())
             except TimedOut:
-                self._obey(self.supervisor.timer_fired(self._timers.pop()))
+                if self._timers.due:  # or else another task has closed the stream meanwhile
+                    self._obey(self.supervisor.timer_fired(self._timers.pop()))
         return True
 
     async def close(self) -> None:

@@ -113,6 +113,7 @@ class SyncBackend:
         return nullcontext()
 
     async def shut_down(self) -> None:
+        self._wakes.put(None)  # another thread may be waiting
         try:
             if self._loop is not None:
                 self._loop.close()
