@@ -22,6 +22,7 @@ from lmwire import (
     UnsupportedFeatureError,
     VideoPart,
     prepare,
+    read_request,
     response_to_events,
     stream_writer,
 )
@@ -85,6 +86,7 @@ SENT = [
     ("openai_chat gpt-5", {"stop": "."}, "stop", None, "config.stop"),
     ("groq qwen/qwen3-32b", {"reasoning": "high"},
      "reasoning_effort", None, "config.reasoning.effort"),
+    ("openrouter", {"reasoning": 3000}, "reasoning", {"max_tokens": 3000}, None),
     ("xai grok-4.3", {"reasoning": "off"}, "reasoning_effort", "none", None),
     ("deepseek", {"tool_choice": "required"}, "thinking.type", "disabled", "config.reasoning"),
     ("gemini gemini-2.5-flash", {"reasoning": 99_000},
@@ -287,6 +289,12 @@ def test_the_pair_survives_a_gateway():
     writer = stream_writer("openai_responses")
     written = b"".join(map(writer.write, response_to_events(response)))
     assert item_ids(run("openai", written)[0].response.message) == ["rs_1", "fc_1"]
+
+
+def test_the_pair_survives_being_read_from_a_request():
+    message = run("openai", reasoned_call())[0].response.message
+    body = ask("openai gpt-5", [HI, message, DONE]).body
+    assert prepare("openai", read_request("openai_responses", body).request).body == body
 
 
 def test_a_name_that_is_not_known_claims_nothing():

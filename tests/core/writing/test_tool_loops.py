@@ -8,6 +8,7 @@ import json
 from functools import cache
 
 import pytest
+from msgspec.structs import replace
 
 import lmwire as lw
 from lmwire import ContinuationState as State
@@ -46,12 +47,12 @@ def answers(upstream):
 def sent_upstream(upstream, answer):
     """The body of the next request. Ids that a provider did not give are the writer's to choose."""
     calls = answer.parts_of(ToolCallPart)
-    messages = [Message.user("hi"), answer, Message.tool({call.id: "ok" for call in calls})]
+    ids = {call.id: f"call_{number}" for number, call in enumerate(calls)}
+    parts = [replace(p, id=ids[p.id]) if isinstance(p, ToolCallPart) else p for p in answer.parts]
+    results = Message.tool(dict.fromkeys(ids.values(), "ok"))
+    messages = [Message.user("hi"), replace(answer, parts=tuple(parts)), results]
     request = lw.Request("m", messages, tools=[lw.FunctionTool("f")])
-    body = lw.prepare(upstream, request).body.decode()
-    for number, call in enumerate(calls):
-        body = body.replace(json.dumps(call.id), f'"call {number}"')
-    return json.loads(body)
+    return json.loads(lw.prepare(upstream, request).body)
 
 
 def check_loop(upstream, target, events, answer):

@@ -54,7 +54,9 @@ def _take_effort(draft: Draft, model: Model) -> str | None:
 def _put_reasoning(draft: Draft, effort: str) -> None:
     style = draft.quirks.reasoning
     on = effort != "off"
-    if style == "object":
+    if style == "object" and on and (budget := draft.take("reasoning.thinking_budget")):
+        draft.put("reasoning.max_tokens", budget)
+    elif style == "object":
         draft.put("reasoning", {"effort": effort} if on else {"enabled": False})
     elif style == "switch":
         draft.put("thinking.type", "enabled" if on else "disabled")

@@ -6,6 +6,7 @@ at all, and rejects the request if it finds only one.
 
 from itertools import pairwise
 
+from lmwire.dialects.models import model_of
 from lmwire.jsontext.text import json_text
 from lmwire.kit.requests.draft import Draft, Json
 from lmwire.kit.requests.history import drop_thinking
@@ -105,11 +106,13 @@ def _ids_before_images(draft: Draft, turn: Turn) -> set[str | None]:
 def _pair_reasoning(draft: Draft, items: list[Json], unpaired: set[str | None]) -> list[Json]:
     """Take the id off each reasoning item that has lost its follower, or that was never stored."""
     stored = draft.request.config.store is not False
+    needs_pairs = model_of(draft).family in ("gpt", None)  # xAI and others have no such rule
     kept: list[Json] = []  # from the last item to the first
     for item in reversed(items):
         if item.get("type") == "reasoning":
             whole = item.get("encrypted_content") or item.get("content")
-            paired = bool(kept) and "id" in kept[-1] and item.get("id") not in unpaired
+            followed = bool(kept) and "id" in kept[-1] and item.get("id") not in unpaired
+            paired = followed or not needs_pairs
             if not whole and not (paired and stored):
                 drop_thinking(draft, "the server could not find this reasoning by its id")
                 continue

@@ -119,7 +119,11 @@ class Items:
 
     def _add_call(self, item: wire.Call, input: Json) -> None:
         name = self._toolbox.name(item.namespace, item.name)
-        self._conversation.answer().append(ToolCallPart(item.call_id, name, input))
+        call = ToolCallPart(item.call_id, name, input)
+        if self._follows_reasoning and item.id and type(item) is wire.FunctionCall:
+            paired = {"type": "function_call", "id": item.id}  # as for a message's id
+            call = ToolCallPart(call.id, name, input, self._conversation.state("call_item", paired))
+        self._conversation.answer().append(call)
 
     def _add_result(self, id: str, content: list[Any]) -> None:
         self._conversation.add("tool", [ToolResultPart(id, tuple(content))])
