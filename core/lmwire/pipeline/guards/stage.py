@@ -64,6 +64,9 @@ class GuardStage(Stage):
         self._final = FinalStage(model, finals, log, limits, hold=hold, reports=bool(own))
         self._stages: list[Stage] = [*self._patterns, *filter(None, [self._checks]), self._final]
         self._fed = self._stages if self._final.needs_events else self._stages[:-1]
+        if self._fed == self._patterns[:1]:
+            # The fast path: with one stage that asks for no check, `feed` would only call it.
+            self.feed = self._patterns[0].feed  # type: ignore[method-assign]
 
     @property
     def holding(self) -> bool:
