@@ -4,10 +4,12 @@ import re
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
-from lmwire import Limits
+from lmwire import Limits, get_dialect
 from lmwire.kit.framing.base import STRAY
 from lmwire.kit.framing.json_array import JsonArrayFramer
+from lmwire.kit.framing.ndjson import NdjsonFramer
 from lmwire.kit.framing.sse import SseFramer
 from tests.inputs import aws_event, aws_message, bedrock, gemini
 from tests.support import chat_reads, cut_at, run, sliced
@@ -20,6 +22,10 @@ LINES = st.sampled_from(
     ]
 )
 ENDS = st.sampled_from([b"\n", b"\r\n", b"\r"])
+PIECES = [
+    *(b"data: {}\n\n", b"data: {}\r\n\r\n", b"event: e\n", b"event: error\n", b"data: "),
+    *(b"{}\n", b"\n", b"\r", b"x" * 30),
+]
 
 
 def frames_of(framer, reads):
@@ -50,6 +56,30 @@ def test_sse_follows_the_standard_under_any_slicing(lines, end, steady, points, 
     for reads in (pieces * 2, cut_at(body, points), [b"".join(pieces)] * 2):
         frames = frames_of(SseFramer(Limits()), reads)
         assert [frame for frame in frames if frame[0] != STRAY] == by_the_standard(body)
+
+
+@pytest.mark.parametrize("kind", [SseFramer, NdjsonFramer])
+@given(st.lists(st.lists(st.sampled_from(PIECES), max_size=5).map(b"".join), max_size=12))
+def test_a_sole_payload_is_what_feeding_would_give(kind, reads):
+    asked, fed_bytewise = kind(Limits(frame_bytes=40)), kind(Limits(frame_bytes=40))
+    for data in [b"{}\n\n", *reads]:
+        expected = frames_of(fed_bytewise, sliced(data, 1))
+        if (payload := asked.sole_payload(data)) is None:
+            asked.feed(data)
+        else:
+            assert [payload for name, payload in expected if name != b"error"] == [payload]
+            assert fed_bytewise.fault is None
+        if asked.fault:
+            break
+
+
+def test_a_subclass_of_a_framer_sees_every_read():
+    class Shouting(SseFramer):
+        def feed(self, data):
+            return super().feed(data.replace(b"hush", b"HUSH"))
+
+    dialect = replace(get_dialect("openai_chat"), framer=Shouting)
+    assert run(dialect, chat_reads("hush", "hush", "hush"))[0].response.text == "HUSH" * 3
 
 
 def test_sse_keeps_id_and_retry():

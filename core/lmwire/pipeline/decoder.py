@@ -29,7 +29,9 @@ from lmwire.vocabulary.events import StreamDeltaEvent, StreamEndEvent
 from lmwire.vocabulary.response import Adaptation, Usage
 
 _UNDECODED = (msgspec.DecodeError, UnicodeDecodeError)
+_UNDECODED_OR_DEEP = (*_UNDECODED, RecursionError)
 _DONE = b"[DONE]"
+_NOT_FRAMES = frozenset({BODY, ERROR})
 _OPENING_BYTES = 1 << 14  # far more than is shown, since a long key must be whole to be masked
 _STREAM_OPENINGS = (b":", b"data:", b"event:", b"id:", b"retry:")
 # A keep-alive that a gateway has wrapped as data.
@@ -76,30 +78,30 @@ class Decoder:
         return self._coalescer.started
 
     def feed(self, data: bytes) -> Step:
-        """The hot path: one decode and one `read` a frame, and `_read_slowly` for the rest."""
-        self._room -= len(data)
         reader, decode = self.reader, self._decode
         events = reader.events = []
+        self._room -= len(data)
         try:
-            usual = self._steady and self._room >= 0
-            for name, payload in self._framer.feed(data) if usual else self._frame_slowly(data):
-                reader.frames += 1
-                reader.payload = payload
-                if self._steady and not reader.terminated and name != ERROR:
+            # The fast path: the read is one frame in mid-stream, and the frame fits its struct.
+            if self._steady and self._room >= 0 and not reader.terminated:
+                payload = self._framer.sole_payload(data)
+                if payload is not None:
                     try:
                         frame = decode(payload)
-                    except _UNDECODED:
+                    except _UNDECODED_OR_DEEP:
                         pass
                     else:
+                        reader.frames += 1
+                        reader.payload = payload
                         reader.read(frame)
-                        continue
-                self._read_slowly(name, payload)
+                        return events, None
+            self._read_frames(self._frames(data))
+            if self._framer.fault is not None:
+                reader.frames += 1
+                raise self._framer.fault
         except Exception as error:
             return events, self._blame(error)
-        if self._framer.fault is None:
-            return events, None
-        reader.frames += 1
-        return events, self._blame(self._framer.fault)
+        return events, None
 
     def feed_frame(self, frame: Any) -> Step:
         """Like `feed`, for a frame that the caller has decoded."""
@@ -121,10 +123,7 @@ class Decoder:
         reader = self.reader
         events = reader.events = []
         try:
-            for name, payload in self._framer.flush():
-                reader.frames += 1
-                reader.payload = payload
-                self._read_slowly(name, payload, last=True)
+            self._read_frames(self._framer.flush(), last=True)
             if not self._coalescer.started:
                 raise self._no_answer()
             if not reader.terminated and reader.finish_reason is None:
@@ -170,7 +169,9 @@ class Decoder:
             reason, usage, provider_data, unmapped, reader.stop_sequence, reader.final_model
         )
 
-    def _frame_slowly(self, data: bytes) -> list[Frame]:
+    def _frames(self, data: bytes) -> list[Frame]:
+        if self._steady and self._room >= 0:
+            return self._framer.feed(data)
         if self._room < 0:
             data = data[: self._room]
         if len(self._opening) < _OPENING_BYTES:
@@ -183,32 +184,46 @@ class Decoder:
             framer.fault = self._limits.exceeded("response_bytes", "the response")
         return frames
 
-    def _read_slowly(self, name: bytes, payload: bytes, last: bool = False) -> None:
+    def _read_frames(self, frames: list[Frame], last: bool = False) -> None:
+        reader, decode = self.reader, self._decode
+        for name, payload in frames:
+            reader.frames += 1
+            reader.payload = payload
+            is_odd = name in _NOT_FRAMES or payload == _DONE or self._lenient.high_surrogates
+            try:
+                frame = None if is_odd else decode(payload)
+            except _UNDECODED:
+                frame = None
+            if frame is None:
+                self._read_slowly(name, payload, last)
+            elif self._steady and not reader.terminated:
+                reader.read(frame)
+            else:
+                self._read_watched(reader.read, frame)
+
+    def _read_slowly(self, name: bytes, payload: bytes, last: bool) -> None:
+        """Read a whole body, or a frame that does not decode straight into its struct."""
         reader = self.reader
         whole = self._whole_body = name == BODY
-        kind = (whole and reader.body_type) or reader.frame_type
-        read = reader.read_body if whole else reader.read
         if payload.strip() == _DONE and name != ERROR:
             # Gateways add it to streams of any dialect, and to streams that broke upstream.
             return reader.terminate() if reader.finish_reason or reader.is_settled() else None
-        if name != ERROR and not whole and not self._lenient.high_surrogates:
-            try:
-                frame = self._decode(payload)
-            except _UNDECODED:
-                pass
-            else:
-                return self._read_watched(read, frame)
         try:
             value = self._parse(payload, streamed=not whole)
         except ValueError as error:
             return self._read_garbage(name, payload, last, error)
         if name == ERROR or _reports_error(value):
             raise reader.error(value)
-        if isinstance(value, dict):
-            self._body = value if whole else None
-            named = {"type": name.decode(errors="replace")} if name and 10 not in name else {}
-            self._read_loosely(read, named | value, kind)
-        return None
+        if not isinstance(value, dict):
+            return None
+        if whole:
+            self._body = value
+            return self._read_loosely(
+                reader.read_body, value, reader.body_type or reader.frame_type
+            )
+        if name and name != STRAY:
+            value = {"type": name.decode(errors="replace")} | value
+        return self._read_loosely(reader.read, value, reader.frame_type)
 
     def _parse(self, payload: bytes, streamed: bool) -> Any:
         if not self._lenient.high_surrogates:
@@ -256,7 +271,10 @@ class Decoder:
             read(frame)
         finally:
             fresh = events[before:]
-            events[before:] = [] if late else [e for raw in fresh for e in coalescer.push(raw)]
+            del events[before:]
+            if not late:
+                for event in fresh:
+                    events += coalescer.push(event)
         if late and any(isinstance(event, StreamDeltaEvent) for event in fresh):
             raise StreamAssemblyError("content arrived after the stream's end", rule="MAP-3")
         self._steady = coalescer.started and not self._lenient.high_surrogates

@@ -186,7 +186,7 @@ class Pipeline:
 
     def _advance(self, events: list[Any], ending: Ending | None) -> Progress:
         """Take a step of the decoder's through all the other stages."""
-        if not self._has_content:
+        if not self._has_content and (events or not self._began):
             return self._await_content(events, ending)
         if ending is not None or self._text_stages or self._reader.terminated:
             return self._pass_on(events, ending)

@@ -1,5 +1,6 @@
 """Reads Anthropic's Messages API. A block's index is its slot."""
 
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -16,6 +17,7 @@ _PARTS = {"text", "thinking", "redacted_thinking", "tool_use"}
 _INPUTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 # The counters that stand until they are replaced. An earlier total is out of date.
 _LASTING = (*_INPUTS, "output_tokens", "output_tokens_details", "iterations")
+_inputs = attrgetter(*_INPUTS)
 _DELTAS = {
     "text_delta",
     "thinking_delta",
@@ -131,7 +133,7 @@ class AnthropicReader(BlockReader[wire.Event]):
         if counts is None:
             return
         if self.counts is not None:
-            if not any(getattr(counts, name) for name in _INPUTS):
+            if not any(_inputs(counts)) and 0 in _inputs(counts):
                 # No request is free, so these zeros are a gateway's blanks.
                 known = {name: None for name in _INPUTS if getattr(self.counts, name)}
                 if any(getattr(counts, name) == 0 for name in known):

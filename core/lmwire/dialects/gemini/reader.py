@@ -12,7 +12,13 @@ from lmwire.kit.reading.logprobs import finite
 from lmwire.kit.reading.reader import Reader
 from lmwire.kit.reading.usage import checked_usage
 from lmwire.limits import Limits
-from lmwire.vocabulary.events import AudioDelta, ImageDelta
+from lmwire.vocabulary.events import (
+    AudioDelta,
+    ImageDelta,
+    StreamDeltaEvent,
+    TextDelta,
+    ThinkingDelta,
+)
 from lmwire.vocabulary.response import TokenLogprob, TopLogprob, Usage
 
 _NO_COUNTS = wire.Counts()
@@ -57,7 +63,21 @@ class GeminiReader(Reader[wire.Chunk]):
             if parts and candidate.finish_reason:
                 self._read_final_parts(parts)
             elif parts:
-                self._read_parts(parts)
+                # The fast paths: nearly every chunk has one part, which continues the last.
+                part = parts[0]
+                if (
+                    len(parts) > 1
+                    or not part.text
+                    or (part.thought_signature or part.function_call)
+                    or (part.inline_data or part.file_data or self._logprobs)
+                ):
+                    self._read_parts(parts)
+                elif not part.thought and self._last_kind == "text":
+                    self.events.append(StreamDeltaEvent(TextDelta(part.text, self._last_slot)))
+                elif part.thought and self._last_kind == "thought":
+                    self.events.append(StreamDeltaEvent(ThinkingDelta(part.text, self._last_slot)))
+                else:
+                    self._read_parts(parts)
             if candidate.grounding_metadata or candidate.citation_metadata:
                 self._read_citations(candidate)
             if reason := candidate.finish_reason:
@@ -110,9 +130,12 @@ class GeminiReader(Reader[wire.Chunk]):
             raise InvalidRequestError(message, provider_code=reason, rule="LW-4")
 
     def _read_final_parts(self, parts: list[wire.Part]) -> None:
-        if all(part == _EMPTY_TEXT for part in parts):
+        if parts.count(_EMPTY_TEXT) == len(parts):
             return
-        has_call = any(part.function_call and part.function_call.name for part in parts)
+        has_call = False
+        for part in parts:
+            if part.function_call and part.function_call.name:
+                has_call = True
         for admitted in self._repeats.admit(parts, has_call, self.tolerate):
             self._read_parts(admitted)
 
@@ -258,8 +281,12 @@ def _source_of(chunk: wire.GroundingChunk) -> wire.Source:
 
 
 def _audio(*breakdowns: list[wire.Modality] | None) -> int | None:
-    found = [e.token_count or 0 for b in breakdowns for e in b or () if e.modality in wire.AUDIO]
-    return sum(found) if found else None
+    total = None
+    for breakdown in breakdowns:
+        for entry in breakdown or ():
+            if entry.modality in wire.AUDIO:
+                total = (total or 0) + (entry.token_count or 0)
+    return total
 
 
 def _read_logprobs(result: wire.Logprobs) -> tuple[TokenLogprob, ...]:

@@ -7,6 +7,7 @@ from lmwire.jsontext.text import json_text
 from lmwire.kit.reading.endings import call_cut
 from lmwire.kit.reading.fragments import Fragments
 from lmwire.kit.reading.reader import Reader
+from lmwire.vocabulary.events import StreamDeltaEvent, ToolCallDelta
 from lmwire.vocabulary.response import MAYBE_CUT
 
 
@@ -40,6 +41,21 @@ class CallTracker:
     def next_slot(self) -> int:
         self._slots += 1
         return self._slots - 1
+
+    def extend(self, entries: list[wire.ToolCall]) -> bool:
+        """The fast path, for one entry that only adds to a call's arguments. False for others."""
+        entry = entries[0]
+        call, function = self._by_index.get(entry.index), entry.function
+        if len(entries) > 1 or call is None or function is None or not call.pieces:
+            return False
+        if entry.id or function.name or entry.custom or entry.extra_content:
+            return False
+        text = function.arguments
+        if type(text) is not str or not text or text[0] == "{":  # a brace may begin a resend
+            return False
+        call.pieces.append(text)
+        self._reader.events.append(StreamDeltaEvent(ToolCallDelta(text, call.slot)))
+        return True
 
     def read(self, index: int | None, id: str | None, name: str | None, input: Any) -> int | None:
         """Read one streamed entry. Returns its call's slot."""

@@ -15,11 +15,12 @@ from lmwire.kit.reading.endings import RepeatFilter, finish_reason
 from lmwire.kit.reading.logprobs import read_logprobs
 from lmwire.kit.reading.reader import Reader
 from lmwire.limits import Limits
-from lmwire.vocabulary.events import AudioDelta, StreamDeltaEvent, TextDelta
+from lmwire.vocabulary.events import AudioDelta, StreamDeltaEvent, TextDelta, ThinkingDelta
 from lmwire.vocabulary.response import CUT_SHORT, TokenLogprob, Usage
 
 _NO_COUNTS = wire.Counts()
 _NO_FUNCTION = wire.Function()
+_BLANK = (None, "")
 
 
 class ChatReader(Reader[wire.Chunk]):
@@ -51,22 +52,30 @@ class ChatReader(Reader[wire.Chunk]):
             if chunk.id != self._id and not choice.index:
                 self._identify(chunk, choice)
             delta = choice.delta
-            # The fast path: nearly every choice is text and nothing else.
             if (
-                self._streams_text
-                and delta is not None
-                and type(text := delta.content) is str
-                and text
-                and not (choice.index or choice.finish_reason or choice.error)
-                and not (choice.logprobs or choice.usage)
-                and not (delta.reasoning_content or delta.reasoning or delta.tool_calls)
-                and not (delta.refusal or delta.reasoning_details or delta.reasoning_text)
-                and not (delta.function_call or delta.annotations or delta.audio or delta.images)
-                and not delta.extra_content
+                delta is None
+                or self._is_whole_body
+                or (choice.index or choice.finish_reason or choice.error)
+                or (choice.logprobs is not None or choice.usage is not None)
+                or (delta.refusal or delta.reasoning_details or delta.reasoning_text)
+                or (delta.annotations or delta.images or delta.extra_content)
+                or (delta.function_call is not None or delta.audio is not None)
             ):
-                self.events.append(StreamDeltaEvent(TextDelta(text)))
-            else:
                 self._read_choice(choice, chunk)
+                continue
+            # The fast paths: nearly every choice is one more fragment of text, thinking or a call.
+            text, thought = delta.content, delta.reasoning_content or delta.reasoning
+            if delta.tool_calls:
+                if text in _BLANK and not thought and self._calls.extend(delta.tool_calls):
+                    continue
+            elif thought:
+                if text in _BLANK and self._reasoning.has_plain_field:
+                    self.events.append(StreamDeltaEvent(ThinkingDelta(thought)))
+                    continue
+            elif text and type(text) is str and self._streams_text:
+                self.events.append(StreamDeltaEvent(TextDelta(text)))
+                continue
+            self._read_delta(delta, None)
         if chunk.error or chunk.base_resp or not chunk.choices:
             self._read_error(chunk)
 
@@ -90,7 +99,8 @@ class ChatReader(Reader[wire.Chunk]):
         elif self.finish_reason == "stop" and self._any_frame_could_be_last():
             self.finish_reason = "unknown"
         self._calls.close()
-        self._cite_sources()
+        if self._cited or self._search_results:
+            self._cite_sources()
         self._reasoning.close()
 
     # The frame
@@ -212,8 +222,9 @@ class ChatReader(Reader[wire.Chunk]):
         if choice.usage is not None and not chunk.usage:
             self.tolerate("usage", "the usage is inside the choice")
             self._count(choice.usage)
-        self.raise_if(choice.error)
-        self.raise_if(chunk.error)
+        if choice.error or chunk.error:
+            self.raise_if(choice.error)
+            self.raise_if(chunk.error)
         if choice.message is not None and not self._is_whole_body:
             self._read_last_message(choice.message)
         if choice.finish_reason:

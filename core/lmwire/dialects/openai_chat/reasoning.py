@@ -36,7 +36,9 @@ class Reasoning:
                 self._reader.reserve(len(self._details) + 1)
                 self._details.append(({}, []))
             fields, fragments = self._details[-1]
-            fields.update({key: value for key, value in entry.items() if value not in (None, "")})
+            for key, value in entry.items():
+                if value not in (None, ""):
+                    fields[key] = value
             text = entry.get(_text_key(entry))
             if text and isinstance(text, str):
                 fragments.append(text)
@@ -47,7 +49,7 @@ class Reasoning:
         """Keep the signatures, now that they are whole."""
         if self._signature:
             self._reader.keep("thinking_signature", {"signature": "".join(self._signature)}, 0)
-        if not any(_is_signed(fields) for fields, _ in self._details):
+        if not self._details or not any(_is_signed(fields) for fields, _ in self._details):
             return
         for fields, fragments in self._details:
             if fragments:

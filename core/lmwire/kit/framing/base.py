@@ -22,9 +22,22 @@ class Framer:
         self.limits = limits
         self.fault: LMWireError | None = None
 
+    def __init_subclass__(cls) -> None:
+        # A parent's shortcut would go round the `feed` that a subclass has written.
+        if "feed" in vars(cls) and "sole_payload" not in vars(cls):
+            cls.sole_payload = Framer.sole_payload  # type: ignore[method-assign]
+
     def feed(self, data: bytes) -> list[Frame]:
         """The frames that `data` completes."""
         raise NotImplementedError
+
+    def sole_payload(self, data: bytes) -> bytes | None:
+        """Optional, for speed: the payload, if `data` is exactly one frame and is not an error.
+
+        Models send a frame at a time, so most reads are like that. This consumes nothing, and the
+        caller may still go on to `feed` the same bytes.
+        """
+        return None
 
     def flush(self) -> list[Frame]:
         """What is left at the end of input. Unless it parses, the body counts as cut."""

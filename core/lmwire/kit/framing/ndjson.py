@@ -10,6 +10,12 @@ class NdjsonFramer(Framer):
         self._pending = bytearray()
         self._indented: bool | None = None  # one document over many lines; the first line tells
 
+    def sole_payload(self, data: bytes) -> bytes | None:
+        line, line_end, rest = data.partition(b"\n")
+        if not line_end or rest or self._pending or self._indented is not False:
+            return None
+        return line if len(line) <= self.limits.frame_bytes else None
+
     def feed(self, data: bytes) -> list[Frame]:
         if self._indented is None and (end := data.find(10)) >= 0:
             self._indented = not (self._pending + data[:end]).rstrip().endswith(b"}")

@@ -1,11 +1,31 @@
 """Server-sent events, by the whole grammar of the HTML standard."""
 
+from functools import lru_cache
 from itertools import repeat
+
+from msgspec import Struct
 
 from lmwire.kit.framing.base import ERROR, STRAY, Frame, Framer
 from lmwire.limits import Limits
 
 _FIELDS = (b"data", b"event", b"id", b"retry", ERROR)
+_LONGEST_USUAL_NAME = 200  # layouts outlive their streams, so they must be small
+
+
+class _Layout(Struct, frozen=True):
+    """The bytes around the payload of an event that has one data line."""
+
+    name: bytes
+    opening: bytes
+    closing: bytes
+    size: int  # of the opening and the closing together
+
+
+@lru_cache(maxsize=256)
+def _layout(name: bytes, crlf: bool) -> _Layout:
+    eol = b"\r\n" if crlf else b"\n"
+    opening = b"event: %s%sdata: " % (name, eol) if name else b"data: "
+    return _Layout(name, opening, eol * 2, len(opening) + len(eol) * 2)
 
 
 class SseFramer(Framer):
@@ -26,16 +46,20 @@ class SseFramer(Framer):
         self._stray: list[bytes] = []
         self._size = 0  # of the event so far, without line ends
         self._shortcut_size = limits.frame_bytes  # 0 in the middle of an event
-        self._learn(b"", crlf=False)
+        self._usual = _layout(b"", False)
+
+    def sole_payload(self, data: bytes) -> bytes | None:
+        size, usual = len(data), self._usual
+        if size > self._shortcut_size:
+            return None
+        payload = data.removeprefix(usual.opening).removesuffix(usual.closing)
+        if len(payload) + usual.size != size:
+            return self.sole_payload(data) if self._learn_from(data) else None
+        return None if 10 in payload or 13 in payload else payload
 
     def feed(self, data: bytes) -> list[Frame]:
-        rest = data.removeprefix(self._opening)
-        if len(rest) < len(data) <= self._shortcut_size:
-            payload, _, closing = rest.partition(self._line_end)
-            if closing == self._closing and self._other_end not in payload:
-                return [(self._usual_name, payload)]
-        if len(data) <= self._shortcut_size and self._learn_from(data):
-            return self.feed(data)
+        if (payload := self.sole_payload(data)) is not None:
+            return [(self._usual.name, payload)]
         return self._read_run(data) if len(data) > 2048 else self._read_lines(data)
 
     def flush(self) -> list[Frame]:
@@ -50,27 +74,24 @@ class SseFramer(Framer):
         self._dispatch(frames)
         return frames
 
-    def _learn(self, name: bytes, crlf: bool) -> None:
-        eol = b"\r\n" if crlf else b"\n"
-        self._usual_name, self._crlf = name, crlf
-        self._opening = b"event: %s%sdata: " % (name, eol) if name else b"data: "
-        self._line_end, self._closing = eol[:1], eol[1:] + eol
-        self._other_end = 10 if crlf else 13
+    def _learn(self, name: bytes, crlf: bool) -> bool:
+        """Expect this layout from now on. True if it is a new one."""
+        if name == ERROR or len(name) > _LONGEST_USUAL_NAME:
+            return False
+        old, self._usual = self._usual, _layout(name, crlf)
+        return self._usual is not old
 
     def _learn_from(self, data: bytes) -> bool:
-        """Take the layout from the event that opens `data`. True if it is a new one."""
+        """Take the layout from the event that opens `data`."""
         end = data.find(10)
         crlf = end > 0 and data[end - 1] == 13
         name = data[7 : end - crlf] if data[:7] == b"event: " else b""
-        if end < 0 or 13 in name or (name == self._usual_name and crlf == self._crlf):
-            return False
-        self._learn(name, crlf)
-        return True
+        return end >= 0 and 13 not in name and self._learn(name, crlf)
 
     def _read_run(self, data: bytes) -> list[Frame]:
         """Many events at once: split where one ends and a usual one opens."""
-        name, opening, limit = self._usual_name, self._opening, self.limits.frame_bytes
-        blank = self._line_end + self._closing
+        name, opening, limit = self._usual.name, self._usual.opening, self.limits.frame_bytes
+        blank = self._usual.closing
         pieces = data.split(blank + opening)
         if len(pieces) == 1:
             return self._read_lines(data)
@@ -111,7 +132,7 @@ class SseFramer(Framer):
         else:
             self._shortcut_size = limit
         if len(frames) > 2 and frames[-1][0] != STRAY:
-            self._learn(frames[-1][0], crlf=13 in data)
+            self._learn(frames[-1][0], 13 in data)
         return frames
 
     def _whole_lines(self, data: bytes) -> list[bytes]:

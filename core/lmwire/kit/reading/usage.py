@@ -30,14 +30,18 @@ def checked_usage(
     output_audio: int | None = None,
 ) -> Usage:
     """`input` and `output` must already include their subsets."""
-    if input is not None and max((cache_read or 0) + (cache_write or 0), input_audio or 0) > input:
+    cached = (cache_read or 0) + (cache_write or 0)
+    if input is not None and (cached > input or (input_audio or 0) > input):
         input = None
-    if output is not None and max(reasoning or 0, output_audio or 0, 0) > output:
+    if output is not None and (
+        output < 0 or (reasoning or 0) > output or (output_audio or 0) > output
+    ):
         output = None
     if input is not None and output is not None and total not in (None, input + output):
         input = output = None
-    subsets = (cache_read, cache_write, reasoning, input_audio, output_audio)
-    return Usage(input, output, total, *subsets)
+    return Usage(
+        input, output, total, cache_read, cache_write, reasoning, input_audio, output_audio
+    )
 
 
 def usage_with_cache(
