@@ -154,7 +154,7 @@ class Pipeline:
         """A provider's text, made fit for an error message."""
         # Keys first: a guard's match inside a key would hide the rest of it from the search.
         text = mask_secrets(text, self._secrets)
-        return self._guards.screen(text) if self._guards else text
+        return self._guards.clean(text) if self._guards else text
 
     def released_text(self) -> str:
         return (self._released.response or self._released.snapshot()).message.text
@@ -163,7 +163,7 @@ class Pipeline:
         """What has been released, with the usage so far."""
         end = self._decoder.end_so_far()
         if self._guards is not None:
-            end = self._guards.screen_end(end)
+            end = self._guards.clean_end(end)
         if refused or (self._guards is not None and self._guards.holding):
             end = replace(end, finish_reason=None)  # it describes text that is not in here
         return self._released.snapshot(end)
@@ -178,7 +178,7 @@ class Pipeline:
         if not isinstance(end, StreamEndEvent):
             return self.snapshot(refused=self._guards is not None and not end)
         if self._guards is not None:
-            end = self._guards.screen_end(replace(end, provider_data=None))
+            end = self._guards.clean_end(replace(end, provider_data=None))
         seen = self._released.snapshot(end)
         return replace(seen, finish_reason=end.finish_reason or seen.finish_reason)
 

@@ -52,7 +52,7 @@ class GuardStage(Stage):
         patterns = [each for each in own if isinstance(each, PatternRequirement)]
         others = [each for each in own if type(each) not in STATELESS]
         self._rules = Rules(patterns) if patterns else None
-        self._log = log = VerdictLog(own, self.screen)
+        self._log = log = VerdictLog(own, self.clean)
 
         self._checks: CheckStage | None = None
         has_checks = any(each.has("check") or each.has("check_call") for each in others)
@@ -117,11 +117,11 @@ class GuardStage(Stage):
         assert self._checks is not None
         return self._pass_on(*self._checks.verdict(check, result), after=self._checks)
 
-    def screen(self, text: str) -> str:
+    def clean(self, text: str) -> str:
         """A message, with no match of any pattern in it."""
         return text if self._rules is None else mask(self._rules, text)
 
-    def screen_end(self, end: StreamEndEvent) -> StreamEndEvent:
+    def clean_end(self, end: StreamEndEvent) -> StreamEndEvent:
         """The same for the end event of a response that is not whole."""
         return end if self._rules is None else clean_end(self._rules, end)
 

@@ -15,14 +15,14 @@ _BARE = {result: Verdict(result) for result in (True, False, None)}
 
 
 class VerdictLog:
-    """All of a stream's guard stages write to one log. `screen` makes a reason fit to show."""
+    """All of a stream's guard stages write to one log. `clean` makes a reason fit to show."""
 
-    def __init__(self, requirements: Sequence[Requirement], screen: Callable[[str], str]) -> None:
+    def __init__(self, requirements: Sequence[Requirement], clean: Callable[[str], str]) -> None:
         self.outputs: list[Any] = []  # checks to run, and news of verdicts
         self.outstanding: dict[int, tuple[RunCheck, Requirement]] = {}
         self.streaming_failures: list[Validation] = []
         self._requirements = requirements
-        self._screen = screen
+        self._clean = clean
         self._names: dict[int, str] = {}
         self._asked = 0
 
@@ -72,7 +72,7 @@ class VerdictLog:
             return self.broken(check.requirement, f"it returned a {type(result).__name__}")
         if result.replacement is not None and check.chunk is None:
             return self.broken(check.requirement, "only a check of a chunk can give a replacement")
-        return replace(result, reason=self._screen(result.reason)) if result.reason else result
+        return replace(result, reason=self._clean(result.reason)) if result.reason else result
 
     def passed(self, name: str, verdict: Verdict, offset: int) -> None:
         self.outputs.append(QuickCheckEvent(name, verdict.passed, verdict.reason, offset))
