@@ -22,7 +22,6 @@ from lmwire.kit.provider import Provider
 from lmwire.kit.reading.failures import http_failure, with_head
 from lmwire.limits import DEFAULT_LIMITS, Limits
 from lmwire.outputs import CloseSource, Output, RunCheck, StreamingDoneEvent, Validation
-from lmwire.pipeline.guards.stage import GuardStage
 from lmwire.pipeline.pipeline import Pipeline, Progress
 from lmwire.pipeline.stage import Fault, Milestone
 from lmwire.statechart import CHART, FINAL, STATE_OF, WANTS_DATA, Phase, State
@@ -79,6 +78,9 @@ class StreamMachine(BaseStream):
         self.phase: Phase = _IDLE
         guards = None
         if chunking is not None or requirements or hold:
+            # Imported here to keep `import lmwire` quick for programs that use no guard.
+            from lmwire.pipeline.guards.stage import GuardStage
+
             guards = GuardStage(request.model, chunking, requirements, hold, limits)
         if isinstance(secrets, str):
             secrets = [secrets]

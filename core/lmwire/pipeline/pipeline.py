@@ -13,7 +13,7 @@ an end event or a `Fault`. The machine turns those into transitions.
 
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -23,7 +23,6 @@ from lmwire.limits import Limits
 from lmwire.outputs import RunCheck, Validation
 from lmwire.pipeline.accumulator import Accumulator
 from lmwire.pipeline.decoder import Decoder
-from lmwire.pipeline.guards.stage import GuardStage
 from lmwire.pipeline.masking import mask_secrets
 from lmwire.pipeline.stage import (
     CHUNKS_PASSED,
@@ -46,6 +45,9 @@ from lmwire.vocabulary.events import StreamEndEvent, is_content
 from lmwire.vocabulary.request import Request
 from lmwire.vocabulary.response import Adaptation, Response
 
+if TYPE_CHECKING:
+    from lmwire.pipeline.guards.stage import GuardStage
+
 # Outputs, and whether a milestone or an ending may be among them.
 Progress = tuple[list[Any], bool]
 
@@ -55,7 +57,7 @@ class Pipeline:
         self,
         dialect: Dialect,
         request: Request,
-        guards: GuardStage | None,
+        guards: "GuardStage | None",
         adaptations: Sequence[Adaptation],
         limits: Limits,
         stream: bool,
