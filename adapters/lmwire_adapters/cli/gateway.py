@@ -6,7 +6,7 @@ import os
 from importlib.util import find_spec
 from typing import Any
 
-from lmwire import Forbid
+from lmwire import Forbid, Message, Request, prepare, read_request
 from lmwire_adapters import AsyncSource, Fallback, StreamOptions
 from lmwire_adapters.cli.listen import add_address_options, listen, seconds
 from lmwire_adapters.server.access import Access, is_loopback
@@ -64,7 +64,15 @@ def _run(args: argparse.Namespace) -> int:
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%dT%H:%M:%S"))
     log.addHandler(handler)
     log.setLevel(logging.INFO)
+    _warm_up()
     return listen(gateway, args, grace=5)
+
+
+def _warm_up() -> None:
+    """Load each wire's request reader now, so that its first client holds up nobody's stream."""
+    for wire in ("openai_chat", "openai_responses", "anthropic", "gemini"):
+        prepared = prepare(wire, Request("m", [Message.user("hi")]))
+        read_request(wire, prepared.body, path=prepared.path)
 
 
 def _access(host: str) -> Access:

@@ -1,6 +1,7 @@
 """Runs an ASGI application under uvicorn, for the commands that serve."""
 
 import argparse
+import gc
 import socket
 from contextlib import suppress
 
@@ -41,6 +42,8 @@ def listen(app: Gateway, args: argparse.Namespace, grace: int) -> int:
         timeout_graceful_shutdown=grace,
     )
     _raise_file_limit()
+    config.load()
+    gc.freeze()  # or every full collection would walk all that has been imported, mid-stream
     family, host = socket.AF_INET, args.host
     if ":" in host:
         family, host = socket.AF_INET6, f"[{host}]"

@@ -1,6 +1,6 @@
 """One HTTP request and its reply, over ASGI."""
 
-from collections.abc import Awaitable, Callable, Mapping, MutableMapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, MutableMapping
 from typing import Any
 from urllib.parse import quote
 
@@ -11,6 +11,7 @@ from lmwire.relay.replies import WholeReply
 
 Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
+Job = Callable[[], Coroutine[Any, Any, None]]
 Send = Callable[[Message], Awaitable[None]]
 
 
@@ -58,8 +59,19 @@ class HttpCall:
         await self.send_head(reply.status, reply.headers)
         await self.send({"type": "http.response.body", "body": reply.body})
 
-    async def cancel_when_gone(self, scope: anyio.CancelScope) -> None:
-        """Cancel `scope` when the client leaves. Call this after the body has been read."""
-        while (await self._receive())["type"] != "http.disconnect":
-            await anyio.sleep(0.1)  # a middleware may repeat the body's end, and never block
-        scope.cancel()
+    async def while_connected(self, work: Job, *helpers: Job) -> None:
+        """Do `work`, with `helpers` beside it, but cancel all if the client leaves.
+
+        The work gets a task of its own, since each wake-up resumes every coroutine above it.
+        """
+
+        async def work_and_stop() -> None:
+            await work()
+            tasks.cancel_scope.cancel()
+
+        async with anyio.create_task_group() as tasks:
+            for job in (work_and_stop, *helpers):
+                tasks.start_soon(job)
+            while (await self._receive())["type"] != "http.disconnect":
+                await anyio.sleep(0.1)  # a middleware may repeat the body's end, and never block
+            tasks.cancel_scope.cancel()

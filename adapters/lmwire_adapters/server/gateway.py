@@ -1,10 +1,9 @@
 """The gateway's ASGI application: it admits a request, finds its route, and relays the answer."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Unpack
 from urllib.parse import unquote
-
-import anyio
 
 from lmwire import ClientRequest, Failure, InvalidRequestError, LMWireError, error_reply
 from lmwire.relay.endpoints import Endpoint, find_endpoint
@@ -94,25 +93,19 @@ class Gateway:
             raise InvalidRequestError(_NO_ENDPOINT, status=405)
         if (body := await call.read_body(self._max_body)) is None:
             return
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(call.cancel_when_gone, tasks.cancel_scope)
-            if endpoint.kind == "models":
-                await self._list_models(call, endpoint.dialect)
-            elif endpoint.kind == "count":
-                await self._count(call, endpoint.dialect, body)
-            else:
-                client = ClientRequest(endpoint.dialect, body, path=call.path, headers=call.headers)
-                await self._answer(call, client, line)
-            tasks.cancel_scope.cancel()
+        if endpoint.kind == "models":
+            await call.while_connected(partial(self._list_models, call, endpoint.dialect))
+        elif endpoint.kind == "count":
+            await call.while_connected(partial(self._count, call, endpoint.dialect, body))
+        else:
+            client = ClientRequest(endpoint.dialect, body, path=call.path, headers=call.headers)
+            await self._answer(call, client, line)
 
     async def _answer(self, call: HttpCall, client: ClientRequest, line: RequestLog) -> None:
         relayed = Relayed(client, await self._route(client), AsyncBackend())
         line.relay = relayed.relay
         sender = ReplySender(relayed, call)
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(sender.keep_alive, self._keep_alive)
-            await sender.send_reply()
-            tasks.cancel_scope.cancel()
+        await call.while_connected(sender.send_reply, partial(sender.keep_alive, self._keep_alive))
 
     async def _count(self, call: HttpCall, dialect: str, body: bytes) -> None:
         path = call.path.replace(":countTokens", ":generateContent")  # which names the same model

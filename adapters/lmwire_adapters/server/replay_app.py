@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import cycle
 from pathlib import Path
 
@@ -50,7 +51,7 @@ class ReplayApp(Gateway):
         reply = reply_to(ask, exchange, self._fault, self._rewrite)
         for loss in reply.losses:
             self._on_loss(loss)
-        await self._send(reply, exchange.head_at, call)
+        await call.while_connected(partial(self._send, reply, exchange.head_at, call))
 
     async def _send(self, reply: Reply, head_at: float, call: HttpCall) -> None:
         began = anyio.current_time()

@@ -60,12 +60,13 @@ class Relayed:
         options["fallbacks"] = [
             each for each in fallbacks if client.can_go_to(each.source.provider)
         ]
+        self.has_hooks = bool(options["hooks"])
         new_relay = partial(Relay, client, created=int(time.time()))
         first = Fallback(route.source, route.model)
         self._parts = set_up("a relay", new_relay, first, backend, options)
-        driver = self._parts[0]
-        assert isinstance(driver.supervisor, Relay)
-        self.relay, self._outbox = driver.supervisor, driver.outbox
+        self.driver = self._parts[0]
+        assert isinstance(self.driver.supervisor, Relay)
+        self.relay = self.driver.supervisor
 
     def async_stream(self) -> AsyncStream:
         """The handle to enter and to read events from, under an async backend."""
@@ -77,7 +78,7 @@ class Relayed:
 
     def write(self, event: object) -> bytes:
         """The reply's bytes for `event` and for all that is ready after it, to send in one go."""
-        relay, outbox = self.relay, self._outbox
+        relay, outbox = self.relay, self.driver.outbox
         if not outbox.queue:
             return relay.write(event)
         return b"".join(map(relay.write, [event, *iter(outbox.take, None)]))
