@@ -6,7 +6,7 @@ import os
 from importlib.util import find_spec
 from typing import Any
 
-from lmwire import Forbid, Message, Request, prepare, read_request
+from lmwire import Forbid, Message, Redact, Request, prepare, read_request
 from lmwire_adapters import AsyncSource, Fallback, StreamOptions
 from lmwire_adapters.cli.listen import add_address_options, listen, seconds
 from lmwire_adapters.server.access import Access, is_loopback
@@ -29,6 +29,7 @@ def add_command(subparsers: Any) -> None:
     add("--model", metavar="M", help="use this model, whichever a client names")
     repeated = {"action": "append", "default": []}
     add("--forbid", **repeated, metavar="PATTERN", help="fail an answer that matches")
+    add("--redact", **repeated, metavar="PATTERN", help="replace each match with [redacted]")
     add("--fallback", **repeated, metavar="PROVIDER[:MODEL]", help="ask it if those before fail")
     add("--retries", type=int, default=0, metavar="N", help="default: 0, since clients retry")
     add("--first-token-timeout", type=seconds, metavar="SECONDS", help="for each attempt")
@@ -90,7 +91,7 @@ def _options(args: argparse.Namespace) -> StreamOptions:
     if args.retries < 0:
         raise ValueError("--retries must be 0 or more")
     options: StreamOptions = {
-        "requirements": [Forbid(pattern) for pattern in args.forbid],
+        "requirements": [*map(Forbid, args.forbid), *map(Redact, args.redact)],
         "fallbacks": [_fallback(text) for text in args.fallback],
         "retries": args.retries,
         "first_token_timeout": args.first_token_timeout,

@@ -118,17 +118,28 @@ class _Body:
     def __init__(self, response: aiohttp.ClientResponse, idle_timeout: float | None) -> None:
         self.watchdog = Watchdog(self._time_out)
         self._content, self._idle_timeout = response.content, idle_timeout
-        if response.connection is not None and response.connection.protocol is not None:
-            response.connection.protocol.read_timeout = None
+        self._protocol = None  # the connection, if it is this class that resumes it after a pause
+        if (
+            response.connection is not None
+            and (protocol := response.connection.protocol) is not None
+        ):
+            protocol.read_timeout = None
+            # Below its low-water mark aiohttp resumes after every read, paused or not, and that
+            # runs its parser a second time for each frame.
+            if hasattr(protocol, "_reading_paused") and hasattr(self._content, "_low_water"):
+                self._content._low_water, self._protocol = 0, protocol
 
     async def reads(self) -> AsyncIterator[bytes]:
         readany, watchdog, timeout = self._content.readany, self.watchdog, self._idle_timeout
+        protocol = self._protocol
         try:
             while True:
                 if timeout:
                     watchdog.start(timeout)
                 data = await readany()
                 watchdog.due = None
+                if protocol is not None and protocol._reading_paused:
+                    protocol.resume_reading()
                 if not data:
                     return
                 yield data

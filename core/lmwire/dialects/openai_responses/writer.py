@@ -33,6 +33,7 @@ _FRAGMENTS = {
 }
 _OVERFLOW = "Your input exceeds the context window of this model"
 _PREFIXES = {"thinking": "rs", "call": "fc", "image": "ig"}
+_EFFORTS = {"off": "none", "minimal": "low", "max": "xhigh"}  # the nearest that the schema has
 _DEFAULT_SETTINGS: dict[str, Any] = {
     **dict.fromkeys(("previous_response_id", "instructions", "reasoning", "safety_identifier")),
     **dict.fromkeys(("max_output_tokens", "max_tool_calls", "prompt_cache_key")),
@@ -238,4 +239,7 @@ def _settings(config: Config) -> dict[str, Any]:
         frequency_penalty=config.frequency_penalty,
         max_output_tokens=config.max_tokens,
     )
+    if reasoning := config.reasoning:
+        effort = _EFFORTS.get(reasoning.effort or "", reasoning.effort)
+        given["reasoning"] = {"effort": effort, "summary": reasoning.summary}
     return _DEFAULT_SETTINGS | given

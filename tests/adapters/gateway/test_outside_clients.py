@@ -1,0 +1,135 @@
+"""Strict clients that other people wrote, against the gateway. CONTRIBUTING.md says how to run them."""
+
+import json
+import os
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from lmwire import (
+    ContinuationState,
+    ThinkingPart,
+    ToolCallPart,
+    ToolResultPart,
+    read_request,
+)
+from lmwire_adapters import Gateway
+from lmwire_adapters.httpx import HttpxSource
+from tests.adapters.gateway.parties import TEXT, WIRES, Upstream, answer
+from tests.core.writing.sdks import ask, client_for
+from tests.servers import serving
+
+SIGNATURE = "c2lnbmVk"
+STATE = {
+    "anthropic": ContinuationState("anthropic", "thinking_signature", {"signature": SIGNATURE}),
+    "gemini": ContinuationState("gemini", "thought_signature", {"value": SIGNATURE}),
+}
+
+
+class Model(Upstream):
+    """Calls a tool if the request has one that it knows, and answers once it has the result."""
+
+    def __init__(self, provider, calls):
+        super().__init__(provider)
+        self.calls, self.results = calls, []
+
+    @contextmanager
+    def open(self, prepared):
+        request = read_request(self.provider, prepared.body, path=prepared.path).request
+        parts = [part for message in request.messages for part in message.parts]
+        results = [part for part in parts if isinstance(part, ToolResultPart)]
+        names = [tool.name for tool in request.tools if tool.name in self.calls]
+        self.results += [(result, prepared.body) for result in results]
+        self.replies = [self._call(names[0]) if names and not results else answer()]
+        with super().open(prepared) as opened:
+            yield opened
+
+    def _call(self, name):
+        state = {self.provider: (STATE[self.provider],)} if self.provider in STATE else {}
+        thinking = ThinkingPart("I need the tool.", state.get("anthropic", ()))
+        call = ToolCallPart("call_1", name, self.calls[name], state.get("gemini", ()))
+        return answer(thinking, "Let me look.", call, finish="tool_call")
+
+
+def folder_of(name):
+    if not (folder := os.environ.get(f"LMWIRE_TEST_{name}")):
+        pytest.skip(f"set LMWIRE_TEST_{name} to the folder where it is installed")
+    return Path(folder)
+
+
+@pytest.mark.parametrize("provider", WIRES)
+def test_llm_comply(provider):
+    program = folder_of("LLM_COMPLY") / "bin" / "llm-comply"
+    formats = {
+        "open-responses": "/v1",
+        "openai-chat": "/v1",
+        "anthropic": "/v1",
+        "google-genai": "",
+    }
+    failed, count = {}, 0
+    with serving(Gateway(Model(provider, {"get_weather": {"location": "Brest"}}))) as url:
+        for format, prefix in formats.items():
+            command = [program, "-u", url + prefix, "-k", "k", "-m", "gpt-5", "--format", format]
+            report = json.loads(subprocess.run([*command, "--json"], capture_output=True).stdout)
+            count += len(report["results"])
+            for result in report["results"]:
+                if result["status"] == "failed" and "compact" not in result["id"]:
+                    failed[format, result["id"]] = result["errors"]
+    assert (failed, count > 30) == ({}, True)
+
+
+@pytest.mark.parametrize("provider", ["anthropic", "openai_chat", "gemini", "openai_responses"])
+def test_the_codex_cli_finishes_a_tool_loop(provider, tmp_path):
+    program = folder_of("CODEX") / "node_modules" / ".bin" / "codex"
+    model = Model(provider, {"exec_command": {"cmd": "echo noon"}})
+    with serving(Gateway(model)) as url:
+        (tmp_path / "config.toml").write_text(
+            'model = "m"\nmodel_provider = "local"\ncheck_for_update_on_startup = false\n'
+            "[analytics]\nenabled = false\n"
+            f'[model_providers.local]\nname = "local"\nbase_url = "{url}/v1"\nwire_api = "responses"\n'
+        )
+        done = subprocess.run(
+            [program, "exec", "--skip-git-repo-check", "When is high tide?"],
+            env=os.environ | {"CODEX_HOME": str(tmp_path)},
+            cwd=tmp_path,
+            input="",
+            capture_output=True,
+            text=True,
+            timeout=100,
+        )
+    assert (done.returncode, done.stdout.strip()) == (0, TEXT), done.stderr
+    ((result, body),) = model.results
+    print(result)
+    assert result.id == "call_1"
+    assert (SIGNATURE.encode() in body) == (provider in STATE)
+
+
+@pytest.mark.parametrize("options", [{"store": False}, {}])
+@pytest.mark.parametrize("provider", ["anthropic", "gemini", "openai_chat"])
+def test_the_vercel_ai_sdk_runs_a_tool_loop_on_every_wire(provider, options):
+    model = Model(provider, {"tides": {"port": "Brest"}})
+    folder = folder_of("VERCEL")
+    with serving(Gateway(model)) as url:
+        printed = subprocess.check_output(
+            ["node", "--input-type=module"],
+            input=Path(__file__).with_name("vercel.mjs").read_text("utf-8"),
+            env=os.environ | {"GATEWAY": url, "OPENAI_OPTIONS": json.dumps(options)},
+            cwd=folder,
+            text=True,
+        )
+    assert list(map(json.loads, printed.splitlines())) == [[TEXT, "stop", 10]] * 8
+    if provider in STATE:
+        assert [SIGNATURE.encode() in body for _, body in model.results] == [True] * 8
+
+
+@pytest.mark.parametrize("wire", WIRES)
+def test_a_real_server_behind_the_gateway(wire):
+    if not (address := os.environ.get("LMWIRE_LOCAL_MODEL")):
+        pytest.skip("LMWIRE_LOCAL_MODEL names no local server")
+    source = HttpxSource("llama_cpp", base_url=f"{address}/v1")
+    with serving(Gateway(source)) as url, client_for(wire, url) as client:
+        for streamed in (True, False):
+            text, _ = ask(wire, client, streamed)
+            assert text.strip()
