@@ -1,4 +1,4 @@
-"""Strict clients that other people wrote, against the gateway. CONTRIBUTING.md says how to run them."""
+"""Other people's strict clients, against the gateway. CONTRIBUTING.md says how to run them."""
 
 import json
 import os
@@ -88,7 +88,8 @@ def test_the_codex_cli_finishes_a_tool_loop(provider, tmp_path):
         (tmp_path / "config.toml").write_text(
             'model = "m"\nmodel_provider = "local"\ncheck_for_update_on_startup = false\n'
             "[analytics]\nenabled = false\n"
-            f'[model_providers.local]\nname = "local"\nbase_url = "{url}/v1"\nwire_api = "responses"\n'
+            f'[model_providers.local]\nname = "local"\nbase_url = "{url}/v1"\n'
+            'wire_api = "responses"\n'
         )
         done = subprocess.run(
             [program, "exec", "--skip-git-repo-check", "When is high tide?"],
@@ -101,8 +102,7 @@ def test_the_codex_cli_finishes_a_tool_loop(provider, tmp_path):
         )
     assert (done.returncode, done.stdout.strip()) == (0, TEXT), done.stderr
     ((result, body),) = model.results
-    print(result)
-    assert result.id == "call_1"
+    assert (result.id, "noon" in result.content[0].text) == ("call_1", True)
     assert (SIGNATURE.encode() in body) == (provider in STATE)
 
 
@@ -120,8 +120,9 @@ def test_the_vercel_ai_sdk_runs_a_tool_loop_on_every_wire(provider, options):
             text=True,
         )
     assert list(map(json.loads, printed.splitlines())) == [[TEXT, "stop", 10]] * 8
-    if provider in STATE:
-        assert [SIGNATURE.encode() in body for _, body in model.results] == [True] * 8
+    if provider in STATE:  # by default its Responses client sends only the ids of earlier items
+        signed = [SIGNATURE.encode() in body for _, body in model.results]
+        assert signed.count(True) == (8 if options else 6)
 
 
 @pytest.mark.parametrize("wire", WIRES)

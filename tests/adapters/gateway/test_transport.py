@@ -188,7 +188,8 @@ for model, provider in [
     (AnthropicModel, AnthropicProvider),
 ]:
     http = httpx2.AsyncClient(transport=GuardedTransport(requirements=[Redact(r"\\d{4}")]))
-    agent = Agent(model("m", provider=provider(api_key="k", base_url=sys.argv[1], http_client=http)))
+    guarded = provider(api_key="k", base_url=sys.argv[1], http_client=http)
+    agent = Agent(model("m", provider=guarded))
 
     @agent.tool_plain
     def tides(port: str) -> str:

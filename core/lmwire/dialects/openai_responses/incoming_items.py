@@ -50,8 +50,7 @@ class Items:
             elif kind is not Other:
                 self._read_tools(item, field)
             elif item.kind == "item_reference":
-                following = items[index + 1] if index + 1 < len(items) else None
-                self._read_reference(str(item.raw.get("id")), following, field)
+                self._read_reference(str(item.raw.get("id")), _next_item(items, index), field)
             else:
                 self._read_other(item, field)
             self._follows_reasoning = kind is wire.Reasoning
@@ -192,3 +191,11 @@ def _prompt_part(block: Any, field: str) -> Any:
         case wire.Attachment():
             return read_file(block, field)
     raise unreadable(block, field)
+
+
+def _next_item(items: list[Any], index: int) -> Any:
+    """The item after this one, passing over a reference to reasoning. None if there is none."""
+    for item in items[index + 1 : index + 3]:
+        if type(item) is not Other or not str(item.raw.get("id")).startswith("rs_"):
+            return item
+    return None
