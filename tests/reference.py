@@ -1,27 +1,76 @@
-"""python -m tests.reference > docs/reference.md: the reference page, from the docstrings."""
+"""python -m tests.reference > docs/reference.md: the reference page, from the docstrings.
+
+It reads the source rather than the objects, because only the source has the docstrings of type
+aliases, and the annotations as their author wrote them.
+"""
 
 import ast
 import inspect
-import re
 import sys
+import textwrap
+from collections import Counter
+from copy import deepcopy
 from functools import cache
 from importlib import import_module
 from pathlib import Path
+from typing import NamedTuple
 
+OPENING = """# Reference
+
+Every public name, with its signature and its docstring. A subclass lists only what it adds to its
+base. This page is generated: change the docstrings, then run
+`python -m tests.reference > docs/reference.md`."""
+
+# The public modules. A name that several of them export is described under the first.
 MODULES = {
     "lmwire": "The core, which does no IO.",
-    "lmwire_adapters": "Drivers, recordings and servers.",
     "lmwire_adapters.httpx": "What works through httpx.",
     "lmwire_adapters.aiohttp": "What works through aiohttp.",
     "lmwire_adapters.serve": "The ASGI applications.",
+    "lmwire_adapters": "The drivers, which do the IO, and recordings.",
     "lmwire.kit": "What the author of a dialect needs.",
-    "lmwire_statecharts": "Diagrams.",
+    "lmwire_conformance.trace": "Checks a sequence of events.",
+    "lmwire_conformance.strategies": "Hypothesis strategies, which need the extra `testing`.",
+    "lmwire_statecharts": "Diagrams of the state machines.",
+    "lmwire_statecharts.trace": "Finds the path that a recording takes through them.",
 }
-OPENING = """# Reference
 
-Every public name, with its signature and its docstring. This page is generated, so change the
-docstrings and run `python -m tests.reference > docs/reference.md`.
-"""
+# The index of `lmwire` goes by topic, and a name's topic by the module that defines it.
+TOPICS = {
+    "requests": ("vocabulary.request", "dialects.prepare", "dialects.openai_messages"),
+    "messages and their parts": ("vocabulary.message", "vocabulary.parts"),
+    "responses": ("vocabulary.response",),
+    "events": ("vocabulary.events", "materialize", "to_events", "pipeline.stop"),
+    "JSON": ("vocabulary.json_form", "jsontext"),
+    "errors and limits": ("errors", "limits"),
+    "guards": ("pipeline.guards",),
+    "providers": ("dialects.providers", "dialects.registry", "kit.provider", "kit.dialect"),
+    "the state machines": ("machine", "statechart", "supervisor", "pipeline.think_tags"),
+    "their outputs": ("outputs",),
+    "translation and gateways": ("relay", "dialects", "kit"),
+}
+
+# Members that only lmwire itself calls. They have no underscore because its other modules do.
+INTERNAL = {
+    "AsyncStream.__init__",
+    "SyncStream.__init__",
+    "StreamWriter.__init__",
+    "Requirement.has",
+    "Requirement.checks_anything",
+    "Requirement.is_async",
+    "ends_chunk",
+    "separator",
+    "marks",
+}
+
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+WIDTH = 96
+
+
+class Definition(NamedTuple):
+    module: str
+    node: ast.stmt
+    docstring: str | None
 
 
 @cache
@@ -29,100 +78,261 @@ def parsed(module):
     return ast.parse(Path(import_module(module).__file__).read_text("utf-8"))
 
 
-def definition(module, name):
-    """The module that defines a name, the statement that does, and the docstring."""
-    body = parsed(module).body
-    for node, following in reversed(list(zip(body, [*body[1:], None], strict=True))):
-        if isinstance(node, ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
-            if node.name == name:
-                return module, node, ast.get_docstring(node)
-        elif isinstance(node, ast.Assign | ast.AnnAssign) and name == target_of(node):
-            has_text = isinstance(following, ast.Expr) and isinstance(following.value, ast.Constant)
-            return module, node, inspect.cleandoc(following.value.value) if has_text else None
-    for node in ast.walk(parsed(module)):
-        for alias in node.names if isinstance(node, ast.ImportFrom) else ():
-            if (alias.asname or alias.name) == name:
-                return definition(node.module, alias.name)
-    raise LookupError(f"{module} has no {name}")
+def name_of(node):
+    """The name that a statement defines, if it defines one."""
+    if isinstance(node, ast.AnnAssign):
+        return ast.unparse(node.target)
+    if isinstance(node, ast.Assign):
+        return ast.unparse(node.targets[0])
+    return getattr(node, "name", None)
 
 
-def target_of(node):
-    return ast.unparse(node.target if isinstance(node, ast.AnnAssign) else node.targets[0])
-
-
-def members(module, node):
-    """A class's fields and public methods, with those that it inherits from private bases."""
+def definitions(module, body):
+    """What a module or a class defines. Of overloads the last counts, and a setter never does."""
     found = {}
-    for base in reversed(getattr(import_module(module), node.name).__mro__):
-        own = base.__name__ == node.name
-        if base.__module__.startswith("lmwire") and (own or base.__name__ not in public_names()):
-            for member in definition(base.__module__, base.__name__)[1].body:
-                if isinstance(member, ast.AnnAssign) and "ClassVar" not in ast.unparse(member):
-                    found[target_of(member)] = member
-                elif isinstance(member, ast.FunctionDef | ast.AsyncFunctionDef):
-                    found[member.name] = member
-    return {name: member for name, member in found.items() if name[0] != "_" or name == "__init__"}
+    for node, following in zip(body, [*body[1:], None], strict=True):
+        if name_of(node) is None or f"{name_of(node)}.setter" in decorators(node):
+            continue
+        docstring = None
+        if isinstance(node, (ast.ClassDef, *FUNCTIONS)):
+            docstring = ast.get_docstring(node)
+        elif isinstance(following, ast.Expr) and isinstance(following.value, ast.Constant):
+            docstring = inspect.cleandoc(following.value.value)
+        found[name_of(node)] = Definition(module, node, docstring)
+    return found
+
+
+def decorators(node):
+    return [ast.unparse(decorator) for decorator in getattr(node, "decorator_list", ())]
 
 
 @cache
-def public_names():
-    return {name for module in MODULES for name in import_module(module).__all__}
+def definition(module, name):
+    """Follows a name through the project's imports. None if it comes from elsewhere."""
+    if found := definitions(module, parsed(module).body).get(name):
+        return found
+    for node in ast.walk(parsed(module)):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("lmwire"):
+            for alias in node.names:
+                if (alias.asname or alias.name) == name:
+                    return definition(node.module, alias.name)
+    return None
 
 
-def signature(node):
-    arguments = re.sub(r"^(self|cls)(, )?", "", ast.unparse(node.args))
-    returns = f" -> {ast.unparse(node.returns)}" if node.returns and node.name != "__init__" else ""
-    if "property" in map(ast.unparse, node.decorator_list):
-        return node.name + returns.replace(" ->", ":")
-    prefix = "async " if isinstance(node, ast.AsyncFunctionDef) else ""
-    return f"{prefix}{node.name}({arguments}){returns}"
+@cache
+def exports():
+    """Each public definition, as (its module, its name), with the first module that exports it."""
+    found = {}
+    for module in MODULES:
+        for name in import_module(module).__all__:
+            found.setdefault((definition(module, name).module, name), module)
+    return found
 
 
-def entry(name, module, node, docstring):
-    """One name's section. Also the names in it that lack a docstring."""
-    missing = [] if docstring else [name]
-    head, methods = [], []
-    if isinstance(node, ast.ClassDef):
-        bases = [base for base in map(ast.unparse, node.bases) if base in public_names()]
-        head.append(f"class {name}" + (f"({', '.join(bases)})" if bases else ""))
-        for key, member in members(module, node).items():
-            if isinstance(member, ast.AnnAssign):
-                head.append(f"    {ast.unparse(member)}")
-            elif key == "__init__":
-                head.append(f"    {signature(member)}")
-                docstring = "\n\n".join(filter(None, [docstring, ast.get_docstring(member)]))
-            else:
-                text = ast.get_docstring(member)
-                missing += [] if text else [f"{name}.{key}"]
-                methods.append(f"- `{signature(member)}`: {' '.join((text or '').split())}")
-    elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-        head.append(signature(node))
+def is_public(kind):
+    return (kind.__module__, kind.__name__) in exports()
+
+
+def own_classes(kind):
+    """A class and those of its bases that are the project's, nearest first."""
+    bases = [base for base in kind.__mro__ if base.__module__.startswith("lmwire")]
+    for base in getattr(kind, "__orig_bases__", ()):  # a TypedDict's are not in its MRO
+        if getattr(base, "__module__", "").startswith("lmwire") and base not in bases:
+            bases += own_classes(base) if isinstance(base, type) else []
+    return bases
+
+
+def members(kind):
+    """A class's public fields and methods, less those that a public base already describes."""
+    found, inherited = {}, set()
+    for base in reversed(own_classes(kind)):
+        body = definition(base.__module__, base.__name__).node.body
+        for name, member in definitions(base.__module__, body).items():
+            if base is not kind and is_public(base):
+                found.pop(name, None)
+                inherited.add(name)
+            elif INTERNAL & {name, f"{base.__name__}.{name}"}:
+                continue
+            elif member.docstring or name == "__init__":
+                found[name] = member
+            elif name in found:
+                found[name] = member._replace(docstring=found[name].docstring)
+            elif name not in inherited:
+                found[name] = member
+    if f"{kind.__name__}.__init__" in INTERNAL:
+        found.pop("__init__", None)
+    return {name: member for name, member in found.items() if is_shown(name, member.node)}
+
+
+def is_shown(name, node):
+    return (name == "__init__" or not name.startswith("_")) and not isinstance(node, ast.Assign)
+
+
+class Readable(ast.NodeTransformer):
+    """Rewrites an annotation in terms that a reader can look up on the page."""
+
+    def __init__(self, module):
+        self.module = module
+
+    def visit_Name(self, node):
+        found = definition(self.module, node.id)
+        if found is None or (found.module, node.id) in exports():
+            return node
+        if isinstance(found.node, ast.Assign) and not isinstance(found.node.value, ast.Call):
+            return readable(found.module, found.node.value)  # a private alias is spelled out
+        return node
+
+    def visit_Constant(self, node):
+        if isinstance(node.value, str) and definition(self.module, node.value):
+            return ast.Name(node.value)  # a class that names itself, in quotes
+        return node
+
+    def visit_Subscript(self, node):
+        name = ast.unparse(node.value)
+        if name == "Or":  # a field that also takes a shorthand
+            stored, short = (ast.unparse(self.visit(each)) for each in node.slice.elts)
+            return ast.Name(f"{stored} | {short}")
+        return node if name == "Literal" else self.generic_visit(node)
+
+
+def readable(module, annotation):
+    return Readable(module).visit(deepcopy(annotation))
+
+
+def declaration(module, name, annotation, default=None):
+    """A parameter or a field, as `name: type = default`."""
+    text = name if annotation is None else f"{name}: {ast.unparse(readable(module, annotation))}"
+    if default is None:
+        return text
+    value = ast.unparse(default)
+    if value.startswith(("_", "field(")) or (value.isupper() and value.isidentifier()):
+        constant = getattr(import_module(module), value, ...)
+        value = repr(constant) if isinstance(constant, int | float | tuple | None) else "..."
+    return f"{text} = {value}"
+
+
+def parameters(module, arguments):
+    positional = [*arguments.posonlyargs, *arguments.args]
+    defaults = [None] * (len(positional) - len(arguments.defaults)) + arguments.defaults
+    for each, default in zip(positional, defaults, strict=True):
+        if each.arg not in ("self", "cls", "draw"):  # Hypothesis supplies `draw`
+            yield declaration(module, each.arg, each.annotation, default)
+    if arguments.vararg:
+        yield declaration(module, f"*{arguments.vararg.arg}", arguments.vararg.annotation)
+    elif arguments.kwonlyargs:
+        yield "*"
+    for each, default in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True):
+        yield declaration(module, each.arg, each.annotation, default)
+    if arguments.kwarg:
+        yield declaration(module, f"**{arguments.kwarg.arg}", arguments.kwarg.annotation)
+
+
+def signature(name, function, width=WIDTH):
+    """A function's signature, with a parameter on each line if it is wider than `width`."""
+    module, node, _ = function
+    if {"property", "cached_property"} & set(decorators(node)):
+        return declaration(module, name, node.returns)
+    returns = ""
+    if node.returns and node.name != "__init__":
+        returns = f" -> {ast.unparse(readable(module, node.returns))}"
+    if isinstance(node, ast.AsyncFunctionDef):
+        name = f"async {name}"
+    listed = list(parameters(module, node.args))
+    line = f"{name}({', '.join(listed)}){returns}"
+    if len(line) <= width:
+        return line
+    return "\n".join([f"{name}(", *(f"    {each}," for each in listed), f"){returns}"])
+
+
+def class_parts(name, found):
+    """A class's outline, and the paragraphs that follow its docstring."""
+    kind = getattr(import_module(found.module), name)
+    bases = [base.__name__ for base in own_classes(kind)[1:] if is_public(base)]
+    outline = [f"class {name}({bases[0]})" if bases else f"class {name}"]
+    outline += [f"    {member.name} = {member.value!r}" for member in enum_members(kind)]
+    paragraphs, items = [], []
+    for key, member in members(kind).items():
+        _, node, docstring = member
+        if isinstance(node, ast.AnnAssign):
+            outline.append(f"    {field(key, member)}")
+            items += [f"- `{key}`: {one_line(docstring)}"] if docstring else []
+        elif key == "__init__":
+            outline.append(textwrap.indent(signature("__init__", member), "    "))
+            paragraphs.append(docstring)
+        else:
+            label = f"{name}.{key}" if "classmethod" in decorators(node) else key
+            items.append(f"- `{signature(label, member, sys.maxsize)}`: {one_line(docstring)}")
+    return "\n".join(outline), [*paragraphs, "\n".join(items)]
+
+
+def enum_members(kind):
+    return getattr(kind, "__members__", {}).values()
+
+
+def field(name, member):
+    module, node, _ = member
+    if ast.unparse(node.annotation).startswith("ClassVar[Literal"):
+        return f"{name} = {ast.unparse(node.value)}"  # the tag that tells a union's members apart
+    return declaration(module, name, node.annotation, node.value)
+
+
+def one_line(text):
+    return " ".join((text or "").split())
+
+
+def entry(name, found):
+    """One name's section."""
+    paragraphs = []
+    if isinstance(found.node, ast.ClassDef):
+        outline, paragraphs = class_parts(name, found)
+    elif isinstance(found.node, FUNCTIONS):
+        outline = signature(name, found)
+    elif isinstance(found.node, ast.AnnAssign):
+        outline = declaration(found.module, name, found.node.annotation)
     else:
-        head.append(ast.unparse(node))
-    code = "\n".join(["```text", *head, "```"])
-    sections = [f"### {name}", code, docstring, "\n".join(methods)]
-    return "\n\n".join(filter(None, sections)), missing
+        value = ast.unparse(readable(found.module, found.node.value))
+        outline = textwrap.fill(f"{name} = {value}", WIDTH, subsequent_indent="    ")
+    sections = [f"### {name}", f"```text\n{outline}\n```", found.docstring, *paragraphs]
+    return "\n\n".join(filter(None, sections))
+
+
+def topic(module, found):
+    """The row of the index that a name goes in."""
+    if module != "lmwire":
+        return f"`{module}`"
+    home = found.module.removeprefix("lmwire.")
+    return next(f"`lmwire`: {name}" for name, homes in TOPICS.items() if home.startswith(homes))
+
+
+def described_in(module):
+    """The names that have their sections under this module, in alphabetical order."""
+    return sorted((name for (_, name), first in exports().items() if first == module), key=str.lower)
+
+
+def index():
+    rows, seen = {f"`lmwire`: {name}": [] for name in TOPICS}, Counter()
+    for module in MODULES:
+        for name in described_in(module):
+            anchor = name.lower()
+            suffix = f"-{seen[anchor]}" if seen[anchor] else ""  # as GitHub numbers repeats
+            seen[anchor] += 1
+            row = rows.setdefault(topic(module, definition(module, name)), [])
+            row.append(f"[{name}](#{anchor}{suffix})")
+    lines = [f"| {title} | {', '.join(links)} |" for title, links in rows.items()]
+    return "\n".join(["| Module | Names |", "|---|---|", *lines])
 
 
 def render():
-    """The page, and the public names that have no docstring."""
-    sections, missing, seen = [OPENING.strip()], [], set()
+    """The page: an index, then each module's names."""
+    sections = [OPENING, index()]
     for module, about in MODULES.items():
-        sections.append(f"## `{module}`\n\n{about}")
-        again = []
-        for name in sorted(import_module(module).__all__, key=str.lower):
-            home, node, docstring = definition(module, name)
-            if (home, name) in seen:
-                again.append(f"`{name}`")
-                continue
-            seen.add((home, name))
-            section, lacking = entry(name, home, node, docstring)
-            sections.append(section)
-            missing += [f"{home}: {each}" for each in lacking]
-        if again:
-            sections.append(f"`{module}` also has {', '.join(again)}, as above.")
-    return "\n\n".join(sections) + "\n", missing
+        names = described_in(module)
+        if again := [f"`{name}`" for name in import_module(module).__all__ if name not in names]:
+            about += f" It also exports {', '.join(again)}, described above."
+        sections += [f"## `{module}`", about]
+        sections += [entry(name, definition(module, name)) for name in names]
+    return "\n\n".join(sections) + "\n"
 
 
 if __name__ == "__main__":
-    sys.stdout.buffer.write(render()[0].encode())
+    sys.stdout.buffer.write(render().encode())
