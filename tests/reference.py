@@ -58,6 +58,10 @@ INTERNAL = {
     "Requirement.has",
     "Requirement.checks_anything",
     "Requirement.is_async",
+    "Exchange.request",
+    "Exchange.reading_request",
+    "Exchange.lines",
+    "Exchange.reframed",
     "ends_chunk",
     "separator",
     "marks",
@@ -306,7 +310,9 @@ def topic(module, found):
 
 def described_in(module):
     """The names that have their sections under this module, in alphabetical order."""
-    return sorted((name for (_, name), first in exports().items() if first == module), key=str.lower)
+    return sorted(
+        (name for (_, name), first in exports().items() if first == module), key=str.lower
+    )
 
 
 def index():

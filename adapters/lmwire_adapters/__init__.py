@@ -18,10 +18,12 @@ from lmwire_adapters.driver.materialize import (
     acoalesce_stream,
     amaterialize_response,
 )
+from lmwire_adapters.driver.outbox import Hook
 from lmwire_adapters.driver.tracing import Tracing
+from lmwire_adapters.recording.format import Exchange
 from lmwire_adapters.recording.record import Record
 from lmwire_adapters.recording.replay import Replay
-from lmwire_adapters.sources.protocol import AsyncSource, Head, SyncSource
+from lmwire_adapters.sources.protocol import AsyncSource, Head, Opening, SyncSource
 
 # These would bring in anyio or httpx, so each is imported when it is first used.
 _LAZY = {"Access": "serve", "Gateway": "serve", "GuardedTransport": "httpx", "Route": "serve"}
@@ -36,16 +38,22 @@ else:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)
 
+    def __dir__():
+        return [*globals(), *_LAZY]
+
 
 __all__ = [
     "Access",
     "AsyncResponseStream",
     "AsyncSource",
     "AsyncStream",
+    "Exchange",
     "Fallback",
     "Gateway",
     "GuardedTransport",
     "Head",
+    "Hook",
+    "Opening",
     "Record",
     "Replay",
     "Retry",

@@ -1,5 +1,6 @@
 """What works through aiohttp. It has its own module because aiohttp is optional."""
 
 from lmwire_adapters.sources.aiohttp import AiohttpSource
+from lmwire_adapters.sources.endpoint import ApiKey
 
-__all__ = ["AiohttpSource"]
+__all__ = ["AiohttpSource", "ApiKey"]

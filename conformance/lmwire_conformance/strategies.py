@@ -22,6 +22,8 @@ from lmwire_conformance.case import Case
 from lmwire_conformance.checks import Check
 from lmwire_conformance.judges import harmless
 
+__all__ = ["cuts", "slicings", "traces"]
+
 _JSON = st.recursive(
     st.none() | st.booleans() | st.integers(-(2**53), 2**53) | st.text(max_size=8),
     lambda inner: (

@@ -8,11 +8,15 @@ from msgspec import Struct
 
 from lmwire import StreamEvent, Usage, from_dict, to_dict
 
+__all__ = ["Violation", "check_trace"]
+
 _THINKING_STATE = ("thinking_signature", "redacted_thinking", "reasoning_item")
 _Trace = list[tuple[int, Any]]  # events, with their places
 
 
 class Violation(NamedTuple):
+    """A rule that a trace breaks, and the event at which it does."""
+
     rule: str
     event: int  # counted from 1; one past the last, for something that never came
     message: str

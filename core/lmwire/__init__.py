@@ -35,7 +35,7 @@ from lmwire.jsontext.tracker import LiveCall, ToolCallTracker
 from lmwire.kit.dialect import Dialect
 from lmwire.kit.incoming.results import IncomingRequest, RequestOutline
 from lmwire.kit.loss import Loss
-from lmwire.kit.provider import Provider, Quirks
+from lmwire.kit.provider import Provider, Quirks, Variables
 from lmwire.kit.writing.writer import StreamWriter
 from lmwire.limits import Limits
 from lmwire.machine import StreamMachine
@@ -54,14 +54,17 @@ from lmwire.outputs import (
     ErrorEvent,
     FullValidationEvent,
     LifecycleEvent,
+    Outcome,
     Output,
     QuickCheckEvent,
     RetryEvent,
     RunCheck,
     SendRequest,
     SetTimer,
+    SpanAction,
     SpanEnd,
     SpanEvent,
+    SpanName,
     SpanStart,
     StreamingDoneEvent,
     TimerName,
@@ -69,6 +72,7 @@ from lmwire.outputs import (
 )
 from lmwire.pipeline.guards.chunking import (
     Chunker,
+    Chunking,
     ChunkingStrategy,
     ParagraphChunking,
     SentenceChunking,
@@ -81,17 +85,18 @@ from lmwire.pipeline.guards.requirements import (
     FinalCheck,
     MaxLength,
     Requirement,
+    RequirementLike,
     ToolCheck,
     Verdict,
 )
 from lmwire.pipeline.stop import apply_client_side_stop
 from lmwire.relay.client import ClientRequest
 from lmwire.relay.relay import Relay
-from lmwire.relay.replies import error_reply
+from lmwire.relay.replies import WholeReply, error_reply
 from lmwire.statechart import Phase, State
 from lmwire.supervisor.attempt import Attempt
 from lmwire.supervisor.policy import Retry, Upstream
-from lmwire.supervisor.supervisor import StreamSupervisor
+from lmwire.supervisor.supervisor import MachineOptions, StreamSupervisor
 from lmwire.to_events import response_to_events
 from lmwire.vocabulary.events import (
     AudioDelta,
@@ -110,7 +115,7 @@ from lmwire.vocabulary.events import (
     ToolCallDelta,
 )
 from lmwire.vocabulary.json_form import from_dict, to_dict
-from lmwire.vocabulary.message import Message
+from lmwire.vocabulary.message import Message, Role
 from lmwire.vocabulary.parts import (
     AudioPart,
     BinaryPart,
@@ -120,6 +125,7 @@ from lmwire.vocabulary.parts import (
     DocumentPart,
     ImagePart,
     Part,
+    PromptPart,
     RefusalPart,
     TextPart,
     ThinkingPart,
@@ -131,9 +137,11 @@ from lmwire.vocabulary.request import (
     BuiltinTool,
     CacheConfig,
     Config,
+    Effort,
     FunctionTool,
     Reasoning,
     Request,
+    Tool,
     ToolChoice,
 )
 from lmwire.vocabulary.response import (
@@ -162,6 +170,7 @@ __all__ = [
     "ChunkCheck",
     "ChunkEvent",
     "Chunker",
+    "Chunking",
     "ChunkingStrategy",
     "CitationDelta",
     "CitationPart",
@@ -179,6 +188,7 @@ __all__ = [
     "Dialect",
     "DialectError",
     "DocumentPart",
+    "Effort",
     "ErrorDetail",
     "ErrorEvent",
     "Failure",
@@ -197,16 +207,19 @@ __all__ = [
     "Limits",
     "LiveCall",
     "Loss",
+    "MachineOptions",
     "MaxLength",
     "Message",
     "MisuseError",
     "NotConfiguredError",
+    "Outcome",
     "Output",
     "ParagraphChunking",
     "Part",
     "PartialJson",
     "Phase",
     "PreparedRequest",
+    "PromptPart",
     "Provider",
     "ProviderError",
     "QuickCheckEvent",
@@ -220,17 +233,21 @@ __all__ = [
     "Request",
     "RequestOutline",
     "Requirement",
+    "RequirementLike",
     "Response",
     "ResponseStream",
     "Retry",
     "RetryEvent",
+    "Role",
     "RunCheck",
     "SendRequest",
     "SentenceChunking",
     "ServerError",
     "SetTimer",
+    "SpanAction",
     "SpanEnd",
     "SpanEvent",
+    "SpanName",
     "SpanStart",
     "State",
     "StreamAccumulator",
@@ -252,6 +269,7 @@ __all__ = [
     "TimeoutError",
     "TimerName",
     "TokenLogprob",
+    "Tool",
     "ToolCallDelta",
     "ToolCallPart",
     "ToolCallTracker",
@@ -266,8 +284,10 @@ __all__ = [
     "Upstream",
     "Usage",
     "Validation",
+    "Variables",
     "Verdict",
     "VideoPart",
+    "WholeReply",
     "WordChunking",
     "apply_client_side_stop",
     "coalesce_stream",

@@ -36,6 +36,7 @@ class Failure(Struct, frozen=True):
 
     @classmethod
     def from_detail(cls, detail: ErrorDetail, partial: Response | None = None) -> "Failure":
+        """The failure that a canonical error event carries."""
         return cls.of(
             detail.code,
             detail.message,

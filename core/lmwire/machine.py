@@ -8,7 +8,7 @@ and each of those fires a row of `statechart.TABLE`.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -22,17 +22,15 @@ from lmwire.kit.provider import Provider
 from lmwire.kit.reading.failures import http_failure, with_head
 from lmwire.limits import DEFAULT_LIMITS, Limits
 from lmwire.outputs import CloseSource, Output, RunCheck, StreamingDoneEvent, Validation
+from lmwire.pipeline.guards.chunking import Chunking
+from lmwire.pipeline.guards.requirements import RequirementLike
 from lmwire.pipeline.pipeline import Pipeline, Progress
 from lmwire.pipeline.stage import Fault, Milestone
+from lmwire.pipeline.think_tags import ThinkTags
 from lmwire.statechart import CHART, FINAL, STATE_OF, WANTS_DATA, Phase, State
 from lmwire.vocabulary.events import StreamEndEvent
 from lmwire.vocabulary.request import Request
 from lmwire.vocabulary.response import Adaptation, Response
-
-if TYPE_CHECKING:
-    from lmwire.pipeline.guards.chunking import Chunking
-    from lmwire.pipeline.guards.requirements import RequirementLike
-    from lmwire.pipeline.think_tags import ThinkTags
 
 Headers = Mapping[str, str] | Mapping[bytes, bytes] | Iterable[tuple[str | bytes, str | bytes]]
 

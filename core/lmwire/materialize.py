@@ -124,6 +124,7 @@ class ResponseStream(Materializer):
                 yield event.delta.text
 
     def events(self) -> Iterator[StreamEvent]:
+        """The events that are left. A failure is raised after those that came before it."""
         error = None
         while not self._closed:
             try:
@@ -148,35 +149,43 @@ class ResponseStream(Materializer):
 
     @property
     def response(self) -> Response:
+        """The whole response. This and the properties below read whatever is left."""
         deque(self.events(), maxlen=0)
         return self._result()
 
     @property
     def text(self) -> str:
+        """The response's visible text."""
         return self.response.text
 
     @property
     def tool_calls(self) -> list[ToolCallPart]:
+        """The response's tool calls."""
         return self.response.tool_calls
 
     @property
     def citations(self) -> list[CitationPart]:
+        """The response's citations."""
         return self.response.citations
 
     @property
     def usage(self) -> Usage:
+        """The response's token counts."""
         return self.response.usage
 
     @property
     def finish_reason(self) -> FinishReason:
+        """Why the model stopped."""
         return self.response.finish_reason
 
     @property
     def model(self) -> str:
+        """The model that answered."""
         return self.response.model
 
     @property
     def json(self) -> Any:
+        """The response's text parsed as JSON, or None if it is not JSON."""
         return self.response.json
 
 

@@ -11,8 +11,13 @@ from lmwire.vocabulary.parts import ToolCallPart
 from lmwire.vocabulary.response import Response
 
 Outcome = Literal["done", "failed", "rejected", "cancelled"]
+"""How a stream ended. "rejected" is a requirement's doing, and "cancelled" the caller's."""
+
 SpanName = Literal["stream", "generation"]
+"""The span of the whole stream, or that of the current attempt."""
+
 TimerName = Literal["deadline", "first_token", "backoff", "drain"]
+"""The supervisor's timers. At most one of each name is set at a time."""
 
 
 class Validation(Struct, frozen=True, gc=False):
@@ -55,6 +60,8 @@ class StreamingDoneEvent(LifecycleEvent, frozen=True):
 
 
 class FullValidationEvent(LifecycleEvent, frozen=True):
+    """The final checks have been answered. `validations` has their verdicts."""
+
     type: ClassVar[Literal["full_validation"]] = "full_validation"
     passed: bool
     validations: tuple[Validation, ...]
@@ -93,10 +100,13 @@ class CompletedEvent(LifecycleEvent, frozen=True):
 
     @property
     def success(self) -> bool:
+        """Whether the stream ended with an answer that passed its checks."""
         return self.outcome == "done"
 
 
 class SpanStart(Struct, frozen=True):
+    """Open a span. Later actions refer to it as `span`, and `name` is what a tracer shows."""
+
     type: ClassVar[Literal["span_start"]] = "span_start"
     span: SpanName
     name: str
@@ -105,6 +115,8 @@ class SpanStart(Struct, frozen=True):
 
 
 class SpanEvent(Struct, frozen=True):
+    """Add an event to a span that is open."""
+
     type: ClassVar[Literal["span_event"]] = "span_event"
     span: SpanName
     name: str
@@ -168,6 +180,8 @@ class CancelTimer(Struct, frozen=True):
 
 
 SpanAction = SpanStart | SpanEvent | SpanEnd
+"""An output that is meant for a tracer. `lmwire_adapters.Tracing` applies these."""
+
 Output = (
     StreamEvent
     | QuickCheckEvent
@@ -185,3 +199,4 @@ Output = (
     | SetTimer
     | CancelTimer
 )
+"""Whatever a machine or a supervisor returns. Its `type` tells which kind."""

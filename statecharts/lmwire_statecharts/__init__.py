@@ -15,3 +15,4 @@ FORMATS: dict[str, Callable[[Trace | None, str | None], str]] = {
     "svg": svg,
     "scxml": scxml,
 }
+"""The functions that draw a chart, by the name of their format."""

@@ -13,6 +13,8 @@ from lmwire_adapters.recording.format import Exchange
 from lmwire_statecharts.charts import MACHINE, SUPERVISOR, Chart
 from lmwire_statecharts.marks import Step, Trace
 
+__all__ = ["trace"]
+
 
 def trace(
     file: str | os.PathLike[str] | bytes,

@@ -5,11 +5,11 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from tests.adapters.fakes import WORLDS
+from tests.adapters.fakes import BACKENDS
 
 
-@pytest.fixture(params=WORLDS)
-def world(request):
+@pytest.fixture(params=BACKENDS)
+def backend(request):
     return request.param
 
 

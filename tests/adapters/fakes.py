@@ -1,4 +1,4 @@
-"""A scripted source, a scripted HTTP server, and one way to consume a stream in every world."""
+"""A scripted source, a scripted HTTP server, and one way to consume a stream on every backend."""
 
 import json
 import socket
@@ -13,7 +13,7 @@ from lmwire import LMWireError
 from lmwire_adapters import Head, stream, stream_sync
 from tests.support import REQUEST
 
-WORLDS = ("sync", "asyncio", "trio")
+BACKENDS = ("sync", "asyncio", "trio")
 
 
 class Scripted:
@@ -58,7 +58,7 @@ class Scripted:
         return step
 
 
-def consume(world, source, *, request=REQUEST, events=False, take=None, **options):
+def consume(backend, source, *, request=REQUEST, events=False, take=None, **options):
     """Returns the handle and what it yielded, followed by any LMWireError that it raised."""
     items = []
 
@@ -69,16 +69,16 @@ def consume(world, source, *, request=REQUEST, events=False, take=None, **option
                 if len(items) == take:
                     break
 
-    handle = (stream_sync if world == "sync" else stream)(request, source, **options)
+    handle = (stream_sync if backend == "sync" else stream)(request, source, **options)
     try:
-        if world == "sync":
+        if backend == "sync":
             with handle:
                 for item in handle.events() if events else handle:
                     items.append(item)
                     if len(items) == take:
                         break
         else:
-            anyio.run(in_a_loop, backend=world)
+            anyio.run(in_a_loop, backend=backend)
     except LMWireError as error:
         items.append(error)
     return handle, items

@@ -31,11 +31,11 @@ PACKERS = [
     params=[("sync", HttpxSource), ("asyncio", HttpxSource), ("asyncio", AiohttpSource)]
 )
 def ask(request):
-    world, make = request.param
+    backend, make = request.param
 
     def ask(encoding, body, **options):
         with http_server([Head(200, {"content-encoding": encoding}), body]) as server:
-            handle, _ = consume(world, make("vllm", base_url=server.url), retries=0, **options)
+            handle, _ = consume(backend, make("vllm", base_url=server.url), retries=0, **options)
         assert server.requests[0][1]["accept-encoding"] == "gzip, deflate"
         return handle
 

@@ -150,8 +150,8 @@ def test_the_forms_of_ollama_host_that_its_server_takes(setenv, value, address):
     assert HttpxSource("ollama").address == address
 
 
-@pytest.mark.parametrize(("world", "make"), SOURCES)
-def test_a_key_function_is_called_for_each_attempt_and_masked(world, make, tmp_path):
+@pytest.mark.parametrize(("backend", "make"), SOURCES)
+def test_a_key_function_is_called_for_each_attempt_and_masked(backend, make, tmp_path):
     numbers, file = count(), tmp_path / "out.jsonl"
 
     def plain():
@@ -166,8 +166,8 @@ def test_a_key_function_is_called_for_each_attempt_and_masked(world, make, tmp_p
         for n, status in enumerate((503, 401))
     ]
     with http_server(*replies) as server:
-        source = make("vllm", base_url=server.url, api_key=plain if world == "sync" else awaited)
-        (error,) = consume(world, Record(source, file), retries=Retry(backoff=0))[1]
+        source = make("vllm", base_url=server.url, api_key=plain if backend == "sync" else awaited)
+        (error,) = consume(backend, Record(source, file), retries=Retry(backoff=0))[1]
     keys = [request[1]["authorization"] for request in server.requests]
     assert keys == [f"Bearer {KEY}-0", f"Bearer {KEY}-1"]
     assert str(error) == "bad [key]" and KEY not in file.read_text() + repr(source)
@@ -201,11 +201,11 @@ def test_a_key_function_that_fails_is_named(server, function, code, cause):
     assert cause in str(error) and KEY not in str(error)
 
 
-@pytest.mark.parametrize(("world", "make"), SOURCES)
-def test_the_proxy_variables_are_followed(server, setenv, world, make):
+@pytest.mark.parametrize(("backend", "make"), SOURCES)
+def test_the_proxy_variables_are_followed(server, setenv, backend, make):
     with http_server(READS) as proxy:
         for exempt in ("", "127.0.0.1"):
             setenv(http_proxy=proxy.url.removeprefix("http://"), no_proxy=exempt, NO_PROXY=exempt)
-            assert consume(world, make("vllm", base_url=server.url))[1] == ["Low"]
+            assert consume(backend, make("vllm", base_url=server.url))[1] == ["Low"]
     assert [request[0] for request in proxy.requests] == [f"{server.url}/chat/completions"]
     assert len(server.requests) == 1

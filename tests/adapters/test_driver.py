@@ -23,20 +23,20 @@ class Heard(list):
         return [event.type for event in self]
 
 
-def test_text(world):
-    handle, items = consume(world, source := Scripted(chat_reads("a", "b")))
+def test_text(backend):
+    handle, items = consume(backend, source := Scripted(chat_reads("a", "b")))
     assert (items, handle.response.text, handle.full_text) == (["a", "b"], "ab", "ab")
     assert (source.opened, source.closed, handle.failure_reason) == (1, 1, None)
 
 
-def test_events(world):
-    _, items = consume(world, Scripted(chat_reads("a")), events=True, hooks=[Heard()])
+def test_events(backend):
+    _, items = consume(backend, Scripted(chat_reads("a")), events=True, hooks=[Heard()])
     assert [event.type for event in items] == ["start", "delta", "end"]
 
 
-def test_a_failure_raises_after_what_arrived(world):
+def test_a_failure_raises_after_what_arrived(backend):
     cause = ConnectionResetError("gone")
-    handle, (*events, error) = consume(world, Scripted([STORY[0], cause]), events=True)
+    handle, (*events, error) = consume(backend, Scripted([STORY[0], cause]), events=True)
     assert [event.type for event in events] == ["start", "delta", "error"]
     assert (type(error), error.partial.text, error.__cause__) == (
         lmwire.TransportError,
@@ -47,7 +47,7 @@ def test_a_failure_raises_after_what_arrived(world):
         _ = handle.response
 
 
-def test_hooks_hear_everything_in_order(world):
+def test_hooks_hear_everything_in_order(backend):
     heard, ids = Heard(), set()
 
     async def note_id(stream_id, event):
@@ -59,7 +59,7 @@ def test_hooks_hear_everything_in_order(world):
         "requirements": [bool, FinalCheck(bool)],
         "hooks": [heard, note_id],
     }
-    handle, items = consume(world, Scripted(chat_reads("a ", "b")), **options)
+    handle, items = consume(backend, Scripted(chat_reads("a ", "b")), **options)
     assert (items, ids) == (["a ", "b"], {handle.id})
     assert heard.kinds == [
         *["quick_check", "chunk"] * 2,
@@ -70,21 +70,23 @@ def test_hooks_hear_everything_in_order(world):
     assert heard[-1].success and handle.final_validations[0].passed
 
 
-def test_with_no_gate_each_delta_is_a_chunk(world):
-    _, items = consume(world, Scripted([b"".join(chat_reads("a", "b"))]), hooks=[heard := Heard()])
+def test_with_no_guard_each_delta_is_a_chunk(backend):
+    _, items = consume(
+        backend, Scripted([b"".join(chat_reads("a", "b"))]), hooks=[heard := Heard()]
+    )
     assert (items, heard[:2]) == (["a", "b"], [ChunkEvent("a", 0), ChunkEvent("b", 1)])
 
 
-def test_a_hook_that_raises_is_logged(world, caplog):
-    handle, _ = consume(world, Scripted(STORY), hooks=[lambda *args: 1 / 0, heard := Heard()])
+def test_a_hook_that_raises_is_logged(backend, caplog):
+    handle, _ = consume(backend, Scripted(STORY), hooks=[lambda *args: 1 / 0, heard := Heard()])
     assert handle.state == "done" and len(caplog.records) == len(heard) > 0
 
 
 @pytest.mark.parametrize("on_reject", ["raise", "stop"])
-def test_a_rejection(world, on_reject):
+def test_a_rejection(backend, on_reject):
     source, heard = Scripted(STORY), Heard()
     options = {"chunking": "sentence", "requirements": [Forbid("secret")], "on_reject": on_reject}
-    handle, items = consume(world, source, hooks=[heard], **options)
+    handle, items = consume(backend, source, hooks=[heard], **options)
     assert items[:2] == ["One. ", "Two. "]
     assert [type(item) for item in items[2:]] == [lmwire.Rejected] * (on_reject == "raise")
     assert (handle.failed_early, handle.full_text, source.reads) == (True, "One. Two. ", 3)
@@ -100,9 +102,9 @@ def test_a_rejection_closes_the_source_before_the_consumers_turn():
 
 
 @pytest.mark.parametrize("options", [{}, {"chunking": "sentence"}])
-def test_break(world, options):
+def test_break(backend, options):
     source, heard = Scripted([b"".join(STORY)]), Heard()
-    handle, items = consume(world, source, take=1, hooks=[heard], **options)
+    handle, items = consume(backend, source, take=1, hooks=[heard], **options)
     assert (source.closed, handle.full_text, handle.error.code) == (1, items[0], "aborted")
     assert heard == [ChunkEvent(items[0], 0), CompletedEvent("cancelled", items[0])]
 
@@ -156,7 +158,7 @@ def test_nothing_runs_in_the_background_and_a_slow_consumer_slows_the_reading():
     assert asyncio.run(main()) == 4
 
 
-def test_async_checks_of_one_chunk_run_together(world):
+def test_async_checks_of_one_chunk_run_together(backend):
     inside = []
 
     async def meet(text):
@@ -166,10 +168,10 @@ def test_async_checks_of_one_chunk_run_together(world):
                 await anyio.sleep(0)
         return True
 
-    assert consume(world, Scripted(chat_reads("a")), requirements=[meet, meet])[1] == ["a"]
+    assert consume(backend, Scripted(chat_reads("a")), requirements=[meet, meet])[1] == ["a"]
 
 
-def test_a_failed_check_cancels_a_slow_one(world):
+def test_a_failed_check_cancels_a_slow_one(backend):
     async def fails(text):
         return False
 
@@ -177,28 +179,28 @@ def test_a_failed_check_cancels_a_slow_one(world):
         await anyio.sleep_forever()
 
     for checks in ([never, fails], [never, lambda text: False]):
-        _, items = consume(world, Scripted(STORY), requirements=checks)
+        _, items = consume(backend, Scripted(STORY), requirements=checks)
         assert type(items[0]) is lmwire.Rejected
 
 
-def test_a_check_that_raises(world):
+def test_a_check_that_raises(backend):
     async def broken(text):
         raise KeyError
 
-    (error,) = consume(world, Scripted(STORY), requirements=[broken])[1]
+    (error,) = consume(backend, Scripted(STORY), requirements=[broken])[1]
     assert (type(error), type(error.__cause__)) == (lmwire.CheckError, KeyError)
 
 
-def test_failing_after_the_answers_end_is_a_warning(world):
+def test_failing_after_the_answers_end_is_a_warning(backend):
     for source in (Scripted([*STORY, OSError()]), Scripted(STORY, on_close=OSError())):
         with pytest.warns(lmwire.StreamCleanupWarning, match="OSError"):
-            assert consume(world, source)[0].state == "done"
+            assert consume(backend, source)[0].state == "done"
 
 
-def test_a_retry_is_unseen_but_for_its_event(world):
+def test_a_retry_is_unseen_but_for_its_event(backend):
     early = [sse({**chunk(role="assistant"), "id": "first"}), OSError()]
     source, heard = Scripted(BUSY, early, chat_reads("a")), Heard()
-    _, items = consume(world, source, events=True, hooks=[heard], retries=AT_ONCE)
+    _, items = consume(backend, source, events=True, hooks=[heard], retries=AT_ONCE)
     assert ([event.type for event in items], items[0].id) == (["start", "delta", "end"], "c1")
     assert heard.kinds == ["retry", "retry", "chunk", "streaming_done", "completed"]
     assert [(e.attempt, e.error.code) for e in of_type(heard, RetryEvent)] == [
@@ -219,8 +221,8 @@ def test_a_retry_is_unseen_but_for_its_event(world):
         ([STORY[0] + sse({"error": {"code": 503}})], AT_ONCE, 1),
     ],
 )
-def test_when_retrying_stops(world, attempt, retries, opened):
-    _, items = consume(world, source := Scripted(attempt), retries=retries)
+def test_when_retrying_stops(backend, attempt, retries, opened):
+    _, items = consume(backend, source := Scripted(attempt), retries=retries)
     assert isinstance(items[-1], lmwire.LMWireError) and source.opened == source.closed == opened
 
 

@@ -9,7 +9,7 @@ import pytest
 from lmwire import ChunkCheck, Forbid, Redact, Rejected, ToolCheck, Verdict
 from lmwire_adapters import stream
 from lmwire_adapters.cli import main
-from tests.adapters.fakes import WORLDS, Scripted, consume
+from tests.adapters.fakes import BACKENDS, Scripted, consume
 from tests.support import REQUEST, chat_reads, chunk, sse
 
 SENTENCES = [f"Number {word}. " for word in ["one", "two", "three", "four", "five", "six"]]
@@ -25,8 +25,8 @@ class Recording(Scripted):
         return super().open(prepared)
 
 
-@pytest.mark.parametrize("world", WORLDS)
-def test_an_async_judge_has_several_chunks_at_once_and_they_leave_in_order(world):
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_an_async_judge_has_several_chunks_at_once_and_they_leave_in_order(backend):
     arrived = []
 
     async def judge(text):
@@ -37,15 +37,15 @@ def test_an_async_judge_has_several_chunks_at_once_and_they_leave_in_order(world
         return Verdict(True, replacement=text.upper())
 
     check = ChunkCheck(judge, chunking="sentence", concurrency=3)
-    _, items = consume(world, Scripted(chat_reads(*SENTENCES)), requirements=[check])
+    _, items = consume(backend, Scripted(chat_reads(*SENTENCES)), requirements=[check])
     assert items == [sentence.upper() for sentence in SENTENCES]
 
 
-@pytest.mark.parametrize("world", WORLDS)
-def test_so_has_a_plain_one_on_threads(world):
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_so_has_a_plain_one_on_threads(backend):
     together = threading.Barrier(3, timeout=10)
     check = ChunkCheck(lambda _: together.wait() >= 0, chunking="sentence", concurrency=3)
-    assert consume(world, Scripted(chat_reads(*SENTENCES)), requirements=[check])[1] == SENTENCES
+    assert consume(backend, Scripted(chat_reads(*SENTENCES)), requirements=[check])[1] == SENTENCES
 
 
 def test_a_rejection_leaves_no_task_behind():
@@ -63,11 +63,11 @@ def test_a_rejection_leaves_no_task_behind():
     assert asyncio.run(main()) == (SENTENCES[0], 1)
 
 
-@pytest.mark.parametrize("world", WORLDS)
-def test_hooks_get_only_the_rewritten_text(world):
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_hooks_get_only_the_rewritten_text(backend):
     seen = []
     options = {"requirements": [Redact("QQ+")], "hooks": [lambda _, event: seen.append(event)]}
-    handle, items = consume(world, Scripted(chat_reads("Use Q", "QQ now")), **options)
+    handle, items = consume(backend, Scripted(chat_reads("Use Q", "QQ now")), **options)
     assert "".join(items) == handle.response.text == "Use [redacted] now"
     assert seen and "QQ" not in repr(seen)
 

@@ -39,11 +39,11 @@ CLIENTS = {
 
 @pytest.fixture(params=CLIENTS)
 def ask(request):
-    world, make = CLIENTS[request.param]
+    backend, make = CLIENTS[request.param]
 
     def ask(url, provider="openai_chat", wrap=lambda source: source, source=None, **options):
         made = wrap(make(provider, base_url=url, **source or {}))
-        return consume(world, made, **{"retries": 0, **options})
+        return consume(backend, made, **{"retries": 0, **options})
 
     return ask
 

@@ -20,12 +20,12 @@ def file(tmp_path):
 
 
 @pytest.mark.parametrize("dialect", STREAMS)
-def test_record_then_replay(world, dialect, file):
+def test_record_then_replay(backend, dialect, file):
     source = Scripted(sliced(b"".join(STREAMS[dialect](["潮", "é"])), 50))
     source.provider = dialect
     request = replace(REQUEST, config=Config(seed=1))
-    live, items = consume(world, Record(source, file), request=request, events=True)
-    again, replayed = consume(world, Replay(file), request=request, events=True)
+    live, items = consume(backend, Record(source, file), request=request, events=True)
+    again, replayed = consume(backend, Replay(file), request=request, events=True)
     assert (again.response, replayed) == (live.response, items)
 
 
@@ -51,9 +51,9 @@ def test_streams_may_interleave(file):
     assert [consume("sync", replay)[0].response.text for _ in range(2)] == ["ab", "xy"]
 
 
-def test_a_transport_failure_is_reproduced(world, file):
-    live, _ = consume(world, Record(Scripted([chat_reads("a")[0], OSError("gone")]), file))
-    assert consume(world, Replay(file))[0].error == live.error
+def test_a_transport_failure_is_reproduced(backend, file):
+    live, _ = consume(backend, Record(Scripted([chat_reads("a")[0], OSError("gone")]), file))
+    assert consume(backend, Replay(file))[0].error == live.error
 
 
 def test_a_crash_leaves_a_usable_file(file):

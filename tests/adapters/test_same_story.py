@@ -57,12 +57,12 @@ SCENARIOS = {
 }
 
 
-def through_a_handle(world, urls, tracer, **options):
+def through_a_handle(backend, urls, tracer, **options):
     heard = []
     with ExitStack() as stack:
         first, *others = (stack.enter_context(HttpxSource("openai_chat", base_url=u)) for u in urls)
         handle, items = consume(
-            world,
+            backend,
             first,
             events=True,
             fallbacks=[Fallback(source, model="other") for source in others],

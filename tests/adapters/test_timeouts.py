@@ -55,10 +55,10 @@ class Stuck:
 
 
 @pytest.mark.parametrize("reads", [None, []], ids=["opening", "reading"])
-def test_a_source_that_is_stuck_gives_way_to_the_fallback(world, reads):
+def test_a_source_that_is_stuck_gives_way_to_the_fallback(backend, reads):
     stuck, fallbacks = Stuck(reads), [Fallback(Scripted(GOOD), model="other")]
     options = {"first_token_timeout": 0.3, "retries": 0, "fallbacks": fallbacks}
-    handle, items = consume(world, stuck, **options)
+    handle, items = consume(backend, stuck, **options)
     assert items == ["Good ", "day."] and not stuck.go.is_set()
     assert [(a.model, a.failure and a.failure.code) for a in handle.attempts] == [
         ("m", "timeout"),
@@ -68,17 +68,17 @@ def test_a_source_that_is_stuck_gives_way_to_the_fallback(world, reads):
     assert stuck.closed.wait(30)
 
 
-def test_silence_after_the_terminator_does_not_hold_the_answer_back(world):
+def test_silence_after_the_terminator_does_not_hold_the_answer_back(backend):
     stuck = Stuck(GOOD)
-    handle, items = consume(world, stuck, chunking="sentence")
+    handle, items = consume(backend, stuck, chunking="sentence")
     assert (items, handle.state, stuck.closed.is_set()) == (["Good day."], "done", True)
     stuck.go.set()
 
 
-def test_the_deadline_covers_an_async_check(world, otel):
+def test_the_deadline_covers_an_async_check(backend, otel):
     never = FinalCheck(lambda response: anyio.sleep_forever())
     options = {"requirements": [never], "deadline": 0.1, "tracer": otel.tracer}
-    assert type(consume(world, Scripted(GOOD), **options)[1][-1]) is lmwire.TimeoutError
+    assert type(consume(backend, Scripted(GOOD), **options)[1][-1]) is lmwire.TimeoutError
     assert otel.ended()[-1].attributes["error.type"] == "timeout"
 
 
@@ -89,9 +89,9 @@ def test_the_deadline_covers_a_check_that_blocks_in_sync_code():
     go.set()
 
 
-def test_the_deadline_covers_a_back_off(world):
+def test_the_deadline_covers_a_back_off(backend):
     source = Scripted([Head(429, {"retry-after": "50"}), b""])
-    assert consume(world, source, deadline=0.1)[0].error.code == "timeout"
+    assert consume(backend, source, deadline=0.1)[0].error.code == "timeout"
 
 
 def test_a_consumer_that_comes_late_is_not_told_that_the_first_token_did():
@@ -100,11 +100,11 @@ def test_a_consumer_that_comes_late_is_not_told_that_the_first_token_did():
         assert handle.finish().text == "Good day."
 
 
-def test_a_timeout_hangs_up_and_leaves_no_thread(world):
+def test_a_timeout_hangs_up_and_leaves_no_thread(backend):
     with http_server([GOOD[0], "stall"]) as server:
         before = set(threading.enumerate())
         with HttpxSource("openai_chat", base_url=server.url) as source:
-            assert consume(world, source, deadline=0.4)[0].error.code == "timeout"
+            assert consume(backend, source, deadline=0.4)[0].error.code == "timeout"
             assert server.client_left.wait(10)
         for thread in set(threading.enumerate()) - before:
             if thread.name == "lmwire":

@@ -14,10 +14,10 @@ from tests.support import REQUEST
 READS = openai_chat(["Low", " tide"])
 
 
-def test_the_spans_of_a_good_stream(world, otel):
+def test_the_spans_of_a_good_stream(backend, otel):
     request = replace(REQUEST, config=Config(temperature=0, stop=["END"]))
     with otel.tracer.start_as_current_span("app") as app:
-        handle, _ = consume(world, Scripted(READS), request=request, tracer=otel.tracer)
+        handle, _ = consume(backend, Scripted(READS), request=request, tracer=otel.tracer)
     generation, whole, _ = otel.ended()
     assert (whole.name, whole.parent, whole.attributes["lmwire.stream.id"]) == (
         "stream m",
@@ -55,8 +55,8 @@ def test_no_span_is_current_in_the_consumers_code(otel):
         assert {trace.get_current_span() for _ in handle} == {trace.INVALID_SPAN}
 
 
-def test_giving_up_is_no_error(world, otel):
-    consume(world, Scripted(READS), take=1, tracer=otel.tracer)
+def test_giving_up_is_no_error(backend, otel):
+    consume(backend, Scripted(READS), take=1, tracer=otel.tracer)
     seen = [
         (s.attributes["lmwire.outcome"], s.status.is_unset, "error.type" in s.attributes)
         for s in otel.ended()
@@ -64,9 +64,9 @@ def test_giving_up_is_no_error(world, otel):
     assert seen == [("cancelled", True, False)] * 2
 
 
-def test_a_failed_final_check(world, otel):
+def test_a_failed_final_check(backend, otel):
     checks = [FinalCheck(bool, name="kind"), FinalCheck(lambda response: False, name="harsh")]
-    consume(world, Scripted(READS), requirements=checks, tracer=otel.tracer)
+    consume(backend, Scripted(READS), requirements=checks, tracer=otel.tracer)
     generation, whole = otel.ended()
     assert generation.status.is_unset and whole.attributes["error.type"] == "rejected"
     assert [tuple(event.attributes.values()) for event in whole.events] == [
@@ -87,11 +87,11 @@ def test_content_is_recorded_on_request_and_only_as_released(otel):
     )
 
 
-def test_attempts_share_a_parent_and_are_measured_once(world, otel):
+def test_attempts_share_a_parent_and_are_measured_once(backend, otel):
     reader = InMemoryMetricReader()
     meter = MeterProvider([reader], shutdown_on_exit=False).get_meter("test")
     source = Scripted([Head(503, {}), b""], READS)
-    consume(world, source, tracer=otel.tracer, meter=meter, retries=Retry(backoff=0))
+    consume(backend, source, tracer=otel.tracer, meter=meter, retries=Retry(backoff=0))
     failed, good, whole = otel.ended()
     assert failed.parent == good.parent == whole.context and whole.status.is_unset
     assert (failed.attributes["error.type"], failed.status.description) == ("server", "HTTP 503")

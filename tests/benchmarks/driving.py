@@ -1,4 +1,4 @@
-"""`stream` and `stream_sync`: over each source, and with the gate and tracing."""
+"""`stream` and `stream_sync`: over each source, and with guards and tracing."""
 
 import asyncio
 from contextlib import asynccontextmanager, contextmanager
@@ -151,6 +151,6 @@ def over_http():
 
 TABLES = {
     "drivers": ("The drivers with no IO, request included (µs a frame)", without_io),
-    "options": ("`stream` with the gate, hooks and tracing (µs a frame)", with_options),
+    "options": ("`stream` with guards, hooks and tracing (µs a frame)", with_options),
     "http": ("Over loopback HTTP: the client's CPU (µs a frame)", over_http),
 }

@@ -130,8 +130,8 @@ def main():
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 65_536), most))
     in_a_row(100_000)
     for dialect in inputs.STREAMS:
-        plain, gated = bytes_of_an_open_stream(dialect), bytes_of_an_open_stream(dialect, **GUARD)
-        print(f"An open {dialect} stream: {plain / 1000:.1f} KB; guarded, {gated / 1000:.1f} KB")
+        plain, guarded = bytes_of_an_open_stream(dialect), bytes_of_an_open_stream(dialect, **GUARD)
+        print(f"An open {dialect} stream: {plain / 1000:.1f} KB; guarded, {guarded / 1000:.1f} KB")
     with serving(answer_together) as url:
         for make in (AiohttpSource, HttpxSource):
             began = time.process_time()

@@ -363,9 +363,9 @@ READS = [TEXT, ENDING, TEXT[:9], sse(chunk(content="bad ")), sse({"error": "no"}
 
 
 class AnyOrder(RuleBasedStateMachine):
-    @initialize(gated=st.booleans(), hold=st.booleans())
-    def make(self, gated, hold):
-        checks = [bool, len, FinalCheck(bool), Forbid("bad")] if gated else []
+    @initialize(guarded=st.booleans(), hold=st.booleans())
+    def make(self, guarded, hold):
+        checks = [bool, len, FinalCheck(bool), Forbid("bad")] if guarded else []
         self.machine = StreamMachine("openai_chat", REQUEST, requirements=checks, hold=hold)
         self.outputs = []
 

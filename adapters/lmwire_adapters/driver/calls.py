@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Unpack
+from typing import Any, Literal, NamedTuple, Unpack
 
 from lmwire import Request, Response, Retry, StreamSupervisor, Upstream
 from lmwire.supervisor.supervisor import MachineOptions, refuse_unknown_options
@@ -14,12 +14,8 @@ from lmwire_adapters.driver.driver import Driver
 from lmwire_adapters.driver.handles import AsyncStream, SyncStream
 from lmwire_adapters.driver.outbox import Hook, Outbox
 from lmwire_adapters.driver.sync_backend import SyncBackend
-from lmwire_adapters.driver.tracing import Tracing
+from lmwire_adapters.driver.tracing import Meter, Tracer, Tracing
 from lmwire_adapters.sources.protocol import AsyncSource, SyncSource, prepare_for
-
-if TYPE_CHECKING:
-    from opentelemetry.metrics import Meter
-    from opentelemetry.trace import Tracer
 
 
 class Fallback(NamedTuple):

@@ -28,9 +28,11 @@ class AsyncResponseStream(Materializer):
                 yield event.delta.text
 
     def events(self) -> AsyncIterator[StreamEvent]:
+        """The events that are left. A failure is raised after those that came before it."""
         return self._pull(shown=True)
 
     async def response(self) -> Response:
+        """Read whatever is left, and return the whole response."""
         await anext(self._pull(shown=False), None)
         return self._result()
 

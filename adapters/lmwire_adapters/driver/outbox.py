@@ -13,6 +13,8 @@ from lmwire.jsontext.text import joined
 from lmwire_adapters.driver.backend import Backend
 
 Hook = Callable[[str, LifecycleEvent], object]
+"""A function, plain or async, of the stream's id and each lifecycle event."""
+
 log = logging.getLogger("lmwire")
 
 

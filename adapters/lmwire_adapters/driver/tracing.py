@@ -11,6 +11,10 @@ from lmwire import NotConfiguredError, SpanEnd, SpanEvent, SpanStart, spans
 if TYPE_CHECKING:
     from opentelemetry.metrics import Histogram, Meter
     from opentelemetry.trace import Span, Tracer
+else:
+    Meter = Tracer = Any  # OpenTelemetry is optional, and `typing.get_type_hints` needs the names
+
+__all__ = ["Meter", "Tracer", "Tracing"]
 
 _SECONDS = [0.01 * 2**n for n in range(14)]
 _TOKENS = [4.0**n for n in range(14)]

@@ -72,6 +72,7 @@ class Exchange(Struct):
 
     @property
     def body(self) -> bytes:
+        """The response's body, whole."""
         return b"".join(data for _, data in self.reads)
 
     def reading_request(self) -> Request:

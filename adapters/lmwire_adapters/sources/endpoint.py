@@ -19,6 +19,7 @@ from lmwire_adapters.sources.environment import (
 )
 
 ApiKey = str | Callable[[], str] | Callable[[], Awaitable[str]]
+"""A key, or a function that is called for one before each attempt."""
 
 CONNECT_TIMEOUT = 10.0
 IDLE_TIMEOUT = 600.0  # reasoning models can be silent for minutes

@@ -23,9 +23,9 @@ from lmwire_conformance.catalogue.making import (
 )
 from lmwire_conformance.compare import Want, exactly, holding
 from lmwire_conformance.wires import WIRES, chat, gemini
-from lmwire_conformance.wires.turn import ID, MODEL, Block, Turn, call, dumps, text, thinking
+from lmwire_conformance.wires.turn import ID, MODEL, Turn, TurnPart, call, dumps, text, thinking
 
-SEARCH = Block("search", ('{"query": ', '"tides"}'), "srv-1", "web_search")
+SEARCH = TurnPart("search", ('{"query": ', '"tides"}'), "srv-1", "web_search")
 SEARCHING = (RESPONSES, ANTHROPIC, GEMINI, BEDROCK)
 _THOUGHT = ("Check the ", "table.")
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from lmwire_conformance.case import Case, Json, Kind
 from lmwire_conformance.compare import exactly
 from lmwire_conformance.wires import WIRES, responses
-from lmwire_conformance.wires.turn import Block, Frame, Turn, call, given, text
+from lmwire_conformance.wires.turn import Frame, Turn, TurnPart, call, given, text
 
 Cases = Iterator[Case]
 CHAT, RESPONSES, ANTHROPIC, GEMINI, BEDROCK, OLLAMA = ALL = tuple(WIRES)
@@ -75,7 +75,7 @@ def halves(dialect: str, turn: Turn = PLAIN) -> tuple[list[Frame], list[Frame]]:
 def _shapes(dialect: str, turn: Turn, expect: Json) -> Json:
     wire = WIRES[dialect]
 
-    def with_pieces(blocks: Iterable[Block]) -> bytes:
+    def with_pieces(blocks: Iterable[TurnPart]) -> bytes:
         return wire.stream(replace(turn, blocks=tuple(blocks)))
 
     bodies = {

@@ -26,7 +26,7 @@ from lmwire_conformance.catalogue.making import (
 )
 from lmwire_conformance.compare import Want, anything_but, exactly, holding
 from lmwire_conformance.wires import WIRES, chat, gemini
-from lmwire_conformance.wires.turn import ID, MODEL, Block, Turn, call, text
+from lmwire_conformance.wires.turn import ID, MODEL, Turn, TurnPart, call, text
 
 OVERLOADED: dict[str, Json] = {
     CHAT: envelope(CHAT, "server_error", "Overloaded."),
@@ -93,7 +93,7 @@ def endings() -> Cases:
         yield streamed("LW-5", "late-read-error", dialect, frames, said(PLAIN), extensions=lost)
     yield from turns("LW-6", "safety-stop", (*FRAGMENTING, GEMINI), Turn((TEXT,), "content_filter"))
     yield from turns("LW-7", "pause", [ANTHROPIC], Turn((TEXT,), "pause"))
-    refusal = Turn((Block("refusal", ("I will ", "not.")),))
+    refusal = Turn((TurnPart("refusal", ("I will ", "not.")),))
     yield from turns(
         "LW-8", "refusal", (CHAT, RESPONSES), refusal, {"parts": [{"type": "refusal"}]}
     )

@@ -37,7 +37,7 @@ from lmwire_conformance.clients.making import OTHER_CALL, answers, frames_of, me
 from lmwire_conformance.frames import damaged, reframings, split_frames
 from lmwire_conformance.rules import TOLERANCE
 from lmwire_conformance.wires import WIRES
-from lmwire_conformance.wires.turn import Block, Turn, call, dumps, text, thinking
+from lmwire_conformance.wires.turn import Turn, TurnPart, call, dumps, text, thinking
 
 _ONE_CALL = Turn((CALL,), "tool_call")
 
@@ -76,7 +76,7 @@ def _content() -> Cases:
     searching = (RESPONSES, ANTHROPIC, BEDROCK)
     search = replace(SEARCH, id="srvtoolu_1")  # some clients go by the prefix
     yield from answers("MAP-1", "provider-run-tool", searching, Turn((search, TEXT)))
-    refusal = Turn((Block("refusal", ("I will ", "not.")),))
+    refusal = Turn((TurnPart("refusal", ("I will ", "not.")),))
     for case in answers("LW-8", "refusal", (CHAT, RESPONSES), refusal):
         # The wire says `stop`, but `content_filter` is as true of a refusal.
         yield replace(case, expect={**case.expect, "finish_reason": None})

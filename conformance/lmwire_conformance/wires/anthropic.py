@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lmwire_conformance.wires.turn import ID, MODEL, Block, Frame, Wire, given, named_sse
+from lmwire_conformance.wires.turn import ID, MODEL, Frame, TurnPart, Wire, given, named_sse
 
 _ARGUMENTS = ("input_json_delta", "partial_json")
 _FRAGMENTS = {
@@ -13,7 +13,7 @@ _FRAGMENTS = {
 }
 
 
-def _content(block: Block, done: bool = True) -> dict[str, Any]:
+def _content(block: TurnPart, done: bool = True) -> dict[str, Any]:
     said = block.whole if done else ""
     if block.kind == "text":
         return {"type": "text", "text": said}
@@ -26,7 +26,7 @@ def _content(block: Block, done: bool = True) -> dict[str, Any]:
     return given(type=kind, id=block.id, name=block.name, input=block.input if done else {})
 
 
-def _frames(blocks: tuple[Block, ...], finish: str, usage: Any) -> list[Frame]:
+def _frames(blocks: tuple[TurnPart, ...], finish: str, usage: Any) -> list[Frame]:
     early = usage and {**usage, "output_tokens": 1}
     frames: list[Frame] = [{"type": "message_start", "message": _body((), None, early)}]
     for index, block in enumerate(blocks):
@@ -46,7 +46,7 @@ def _stopped(finish: str | None) -> dict[str, Any]:
     return {"stop_reason": finish, "stop_sequence": None}
 
 
-def _body(blocks: tuple[Block, ...], finish: str | None, usage: Any) -> Any:
+def _body(blocks: tuple[TurnPart, ...], finish: str | None, usage: Any) -> Any:
     head = {"id": ID, "type": "message", "role": "assistant", "model": MODEL}
     content = [_content(block) for block in blocks]
     return {**head, "content": content, **_stopped(finish), **given(usage=usage)}

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lmwire_conformance.wires.turn import CREATED, ID, MODEL, Block, Frame, Wire, given, sse
+from lmwire_conformance.wires.turn import CREATED, ID, MODEL, Frame, TurnPart, Wire, given, sse
 
 DONE = b"data: [DONE]\n\n"
 _FIELDS = {"text": "content", "refusal": "refusal", "thinking": "reasoning_content"}
@@ -26,7 +26,7 @@ def _call(id: str | None, name: str | None, arguments: str) -> dict[str, Any]:
     return given(id=id, type=kind, function=given(name=name, arguments=arguments))
 
 
-def _frames(blocks: tuple[Block, ...], finish: str, usage: Any) -> list[Frame]:
+def _frames(blocks: tuple[TurnPart, ...], finish: str, usage: Any) -> list[Frame]:
     frames, calls = [chunk(role="assistant")], 0
     for block in blocks:
         if block.kind == "call":
@@ -38,7 +38,7 @@ def _frames(blocks: tuple[Block, ...], finish: str, usage: Any) -> list[Frame]:
     return [*frames, chunk(finish), _envelope([], usage=usage), DONE]
 
 
-def _body(blocks: tuple[Block, ...], finish: str, usage: Any) -> Any:
+def _body(blocks: tuple[TurnPart, ...], finish: str, usage: Any) -> Any:
     message: dict[str, Any] = {"role": "assistant", "content": None}
     message |= {_FIELDS[block.kind]: block.whole for block in blocks if block.kind != "call"}
     if calls := [_call(b.id, b.name, b.whole) for b in blocks if b.kind == "call"]:

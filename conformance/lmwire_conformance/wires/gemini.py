@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lmwire_conformance.wires.turn import ID, MODEL, Block, Frame, Wire, given, sse
+from lmwire_conformance.wires.turn import ID, MODEL, Frame, TurnPart, Wire, given, sse
 
 
 def chunk(parts: list[Any], finish: str | None = None, usage: Any = None) -> Frame:
@@ -10,7 +10,7 @@ def chunk(parts: list[Any], finish: str | None = None, usage: Any = None) -> Fra
     return given(candidates=[candidate], usageMetadata=usage, modelVersion=MODEL, responseId=ID)
 
 
-def _parts(block: Block, pieces: tuple[str, ...]) -> list[dict[str, Any]]:
+def _parts(block: TurnPart, pieces: tuple[str, ...]) -> list[dict[str, Any]]:
     parts: list[dict[str, Any]]
     if block.kind == "call":
         parts = [{"functionCall": given(id=block.id, name=block.name, args=block.input)}]
@@ -23,12 +23,12 @@ def _parts(block: Block, pieces: tuple[str, ...]) -> list[dict[str, Any]]:
     return parts
 
 
-def _frames(blocks: tuple[Block, ...], finish: str, usage: Any) -> list[Frame]:
+def _frames(blocks: tuple[TurnPart, ...], finish: str, usage: Any) -> list[Frame]:
     frames = [chunk([part]) for block in blocks for part in _parts(block, block.pieces)]
     return [*frames, chunk([], finish, usage)]
 
 
-def _body(blocks: tuple[Block, ...], finish: str, usage: Any) -> Any:
+def _body(blocks: tuple[TurnPart, ...], finish: str, usage: Any) -> Any:
     return chunk([part for b in blocks for part in _parts(b, (b.whole,))], finish, usage)
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lmwire_conformance.wires.turn import MODEL, Block, Frame, Wire, dumps, given
+from lmwire_conformance.wires.turn import MODEL, Frame, TurnPart, Wire, dumps, given
 
 _FIELDS = {"text": "content", "thinking": "thinking"}
 
@@ -13,11 +13,11 @@ def _line(message: dict[str, Any], finish: str | None = None, usage: Any = None)
     return {"model": MODEL, "message": message, **ending}
 
 
-def _call(block: Block) -> dict[str, Any]:
+def _call(block: TurnPart) -> dict[str, Any]:
     return given(id=block.id, function=given(name=block.name, arguments=block.input))
 
 
-def _frames(blocks: tuple[Block, ...], finish: str, usage: Any) -> list[Frame]:
+def _frames(blocks: tuple[TurnPart, ...], finish: str, usage: Any) -> list[Frame]:
     frames = []
     for block in blocks:
         if block.kind == "call":
@@ -27,7 +27,7 @@ def _frames(blocks: tuple[Block, ...], finish: str, usage: Any) -> list[Frame]:
     return [*frames, _line({}, finish, usage)]
 
 
-def _body(blocks: tuple[Block, ...], finish: str, usage: Any) -> Any:
+def _body(blocks: tuple[TurnPart, ...], finish: str, usage: Any) -> Any:
     said = {_FIELDS[block.kind]: block.whole for block in blocks if block.kind != "call"}
     calls = [_call(block) for block in blocks if block.kind == "call"]
     return _line(said | given(tool_calls=calls or None), finish, usage)

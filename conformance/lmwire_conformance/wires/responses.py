@@ -2,7 +2,16 @@
 
 from typing import Any
 
-from lmwire_conformance.wires.turn import CREATED, ID, MODEL, Block, Frame, Wire, given, named_sse
+from lmwire_conformance.wires.turn import (
+    CREATED,
+    ID,
+    MODEL,
+    Frame,
+    TurnPart,
+    Wire,
+    given,
+    named_sse,
+)
 
 _FRAGMENTS = {
     "text": ("response.output_text.delta", {"content_index": 0}),
@@ -12,7 +21,7 @@ _FRAGMENTS = {
 }
 
 
-def _item(index: int, block: Block, done: bool = True) -> dict[str, Any]:
+def _item(index: int, block: TurnPart, done: bool = True) -> dict[str, Any]:
     base = {"id": f"item-{index}", "status": "completed" if done else "in_progress"}
     said = block.whole if done else ""
     if block.kind == "call":
@@ -32,7 +41,7 @@ def _item(index: int, block: Block, done: bool = True) -> dict[str, Any]:
     return {"type": "message", **base, "role": "assistant", "content": [content] if said else []}
 
 
-def _frames(blocks: tuple[Block, ...], finish: str, usage: Any) -> list[Frame]:
+def _frames(blocks: tuple[TurnPart, ...], finish: str, usage: Any) -> list[Frame]:
     opening = {**_body((), "stop", None), "status": "in_progress"}
     frames = [{"type": "response.created", "response": opening}]
     for index, block in enumerate(blocks):
@@ -48,7 +57,7 @@ def _frames(blocks: tuple[Block, ...], finish: str, usage: Any) -> list[Frame]:
     return [*frames, {"type": f"response.{body['status']}", "response": body}]
 
 
-def _body(blocks: tuple[Block, ...], finish: str, usage: Any) -> Any:
+def _body(blocks: tuple[TurnPart, ...], finish: str, usage: Any) -> Any:
     return given(
         id=ID,
         object="response",

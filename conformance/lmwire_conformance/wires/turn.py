@@ -10,7 +10,7 @@ ID, MODEL, CREATED = "resp-7", "m-served", 1_700_000_000
 Frame = Any  # JSON data, or bytes that go out as they are
 
 
-class Block(Struct, frozen=True):
+class TurnPart(Struct, frozen=True):
     """A `search` is a tool that the provider runs. Thinking with no pieces is hidden."""
 
     kind: Literal["text", "refusal", "thinking", "call", "search"]
@@ -29,7 +29,7 @@ class Block(Struct, frozen=True):
 
 
 class Turn(Struct, frozen=True):
-    blocks: tuple[Block, ...]
+    blocks: tuple[TurnPart, ...]
     finish: str = "stop"  # a canonical reason, or a word of the wire's own
     usage: Any = UNSET  # in the wire's terms; by default, 12 tokens in and 7 out
 
@@ -37,8 +37,8 @@ class Turn(Struct, frozen=True):
 class Wire(Struct, frozen=True):
     words: dict[str, str]  # its finish reasons, by canonical name
     usage: dict[str, Any]
-    frames_of: Callable[[tuple[Block, ...], str, Any], list[Frame]]
-    body_of: Callable[[tuple[Block, ...], str, Any], Any]
+    frames_of: Callable[[tuple[TurnPart, ...], str, Any], list[Frame]]
+    body_of: Callable[[tuple[TurnPart, ...], str, Any], Any]
     encode: Callable[[Frame], bytes]
     closing: int  # how many frames, from the one with the finish reason on
 
@@ -54,21 +54,21 @@ class Wire(Struct, frozen=True):
     def body(self, turn: Turn) -> bytes:
         return dumps(self.body_of(*self._spell(turn)))
 
-    def _spell(self, turn: Turn) -> tuple[tuple[Block, ...], str, Any]:
+    def _spell(self, turn: Turn) -> tuple[tuple[TurnPart, ...], str, Any]:
         usage = self.usage if turn.usage is UNSET else turn.usage
         return turn.blocks, self.words.get(turn.finish, turn.finish), usage
 
 
-def text(*pieces: str, signature: str | None = None) -> Block:
-    return Block("text", pieces, signature=signature)
+def text(*pieces: str, signature: str | None = None) -> TurnPart:
+    return TurnPart("text", pieces, signature=signature)
 
 
-def thinking(*pieces: str, signature: str | None = None) -> Block:
-    return Block("thinking", pieces, signature=signature)
+def thinking(*pieces: str, signature: str | None = None) -> TurnPart:
+    return TurnPart("thinking", pieces, signature=signature)
 
 
-def call(id: str | None, name: str | None, *pieces: str, signature: str | None = None) -> Block:
-    return Block("call", pieces, id, name, signature)
+def call(id: str | None, name: str | None, *pieces: str, signature: str | None = None) -> TurnPart:
+    return TurnPart("call", pieces, id, name, signature)
 
 
 def given(**fields: Any) -> dict[str, Any]:

@@ -30,6 +30,7 @@ def get_dialect(name: str) -> Dialect:
 
 
 def dialect_names() -> list[str]:
+    """The built-in dialects, then those that other installed packages add."""
     return [*BUILT_IN, *sorted(_registered().names.difference(BUILT_IN))]
 
 

@@ -6,6 +6,7 @@ import msgspec
 
 
 def json_text(value: Any) -> str:
+    """A value as compact JSON, with characters outside ASCII left as they are."""
     return msgspec.json.encode(value).decode()
 
 

@@ -22,6 +22,8 @@ class TextDelta(Struct, frozen=True, gc=False, tag="text"):
 
 
 class ThinkingDelta(Struct, frozen=True, gc=False, tag="thinking"):
+    """A piece of the model's reasoning."""
+
     type: ClassVar[Literal["thinking"]] = "thinking"
     text: str
     part_index: int = 0
@@ -38,6 +40,8 @@ class ToolCallDelta(Struct, frozen=True, gc=False, tag="tool_call"):
 
 
 class CitationDelta(Struct, frozen=True, gc=False, tag="citation"):
+    """A source that the answer cites. Each becomes one `CitationPart`."""
+
     type: ClassVar[Literal["citation"]] = "citation"
     text: str | None = None
     url: str | None = None
@@ -88,6 +92,7 @@ Delta = (
     | AudioDelta
     | ContinuationDelta
 )
+"""A piece of the answer. Its `type` tells which kind."""
 
 
 class ErrorDetail(Struct, frozen=True):
@@ -110,6 +115,8 @@ class StreamStartEvent(Struct, frozen=True, tag="start"):
 
 
 class StreamDeltaEvent(Struct, frozen=True, gc=False, tag="delta"):
+    """A piece of the answer has arrived."""
+
     type: ClassVar[Literal["delta"]] = "delta"
     delta: Delta
 
@@ -131,11 +138,14 @@ class StreamEndEvent(Struct, frozen=True, tag="end"):
 
 
 class StreamErrorEvent(Struct, frozen=True, tag="error"):
+    """The response has failed. It comes in place of the end event."""
+
     type: ClassVar[Literal["error"]] = "error"
     error: ErrorDetail
 
 
 StreamEvent = StreamStartEvent | StreamDeltaEvent | StreamEndEvent | StreamErrorEvent
+"""A canonical event. A stream is one start, any number of deltas, and then an end or an error."""
 
 
 def is_content(output: object) -> bool:

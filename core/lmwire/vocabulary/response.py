@@ -9,9 +9,14 @@ from lmwire.vocabulary.message import Message
 from lmwire.vocabulary.parts import CitationPart, ThinkingPart, ToolCallPart
 from lmwire.vocabulary.typed import decode_json
 
-# "unknown": the provider gave no reason, or a word that is not known, so the answer may be cut.
-# "error" marks a response that is not finished: a partial or a snapshot.
 FinishReason = Literal["stop", "length", "tool_call", "content_filter", "pause", "unknown", "error"]
+"""Why the model stopped.
+
+"pause" means that the provider broke off a long turn, which goes on when it is sent back.
+"unknown" means that it gave no reason, or a word that is not known, so the answer may be cut.
+"error" marks a response that is not finished: a partial or a snapshot.
+"""
+
 CUT_SHORT = ("length", "content_filter")  # the model was stopped, perhaps in the middle of a call
 MAYBE_CUT = (*CUT_SHORT, "unknown", None)  # or nothing shows that it was not
 T = TypeVar("T")
@@ -69,6 +74,8 @@ def _add(left: int | None, right: int | None) -> int | None:
 
 
 class TopLogprob(Struct, frozen=True, gc=False):
+    """One of the likeliest tokens at a position, with its log probability."""
+
     token: str
     logprob: float
     bytes: tuple[int, ...] | None = None
@@ -76,6 +83,8 @@ class TopLogprob(Struct, frozen=True, gc=False):
 
 
 class TokenLogprob(Struct, frozen=True, gc=False):
+    """A token that the model chose, with its log probability. `top` has the likeliest tokens."""
+
     token: str
     logprob: float
     bytes: tuple[int, ...] | None = None
@@ -101,6 +110,12 @@ class Unmapped(Struct, frozen=True):
 
 
 class Response(Struct, frozen=True):
+    """A model's whole answer. Add its `message` to a conversation to go on to the next turn.
+
+    `adaptations` lists the settings that could not be sent as they were asked for, and `unmapped`
+    the content that arrived and has no part to hold it.
+    """
+
     id: str | None
     model: str
     message: Message
@@ -119,14 +134,17 @@ class Response(Struct, frozen=True):
 
     @property
     def thinking(self) -> str:
+        """The reasoning that the provider showed; "" when there is none."""
         return "".join(part.text for part in self.message.parts_of(ThinkingPart))
 
     @property
     def tool_calls(self) -> list[ToolCallPart]:
+        """The calls that the model asks you to run, in order."""
         return self.message.parts_of(ToolCallPart)
 
     @property
     def citations(self) -> list[CitationPart]:
+        """The sources that the answer cites, in order."""
         return self.message.parts_of(CitationPart)
 
     @property

@@ -120,7 +120,7 @@ class Messages:
             kind = type(block)
             if kind is wire.Text and not block.citations:
                 parts.append(TextPart(block.text))
-            elif kind is wire.Call:
+            elif kind is wire.ToolUse:
                 states = self._call_state(block) if block.caller or block.toolset_name else ()
                 parts.append(ToolCallPart(block.id, block.name, block.input, states))
             elif kind is Other:
@@ -148,7 +148,7 @@ class Messages:
                 raise invalid(f"{field}.type", "only the user's messages hold a tool_result")
         return self._prompt_parts(block, field)
 
-    def _call_state(self, call: wire.Call) -> tuple[ContinuationState, ...]:
+    def _call_state(self, call: wire.ToolUse) -> tuple[ContinuationState, ...]:
         states: tuple[ContinuationState, ...] = ()
         if call.caller and call.caller != {"type": "direct"}:
             states += self._conversation.state("caller", call.caller)

@@ -76,7 +76,7 @@ class Result(Markable, tag="tool_result"):
     toolset_name: Any = None  # which its call has too
 
 
-class Call(Markable, tag="tool_use"):
+class ToolUse(Markable, tag="tool_use"):
     id: str
     name: str
     input: Json
@@ -93,12 +93,14 @@ class Redacted(Markable, tag="redacted_thinking"):
     data: str
 
 
-Block = Text | Image | Document | SearchResult | Result | Call | Thinking | Redacted | Other
+ContentBlock = (
+    Text | Image | Document | SearchResult | Result | ToolUse | Thinking | Redacted | Other
+)
 
 
 class Message(Shape):
     role: Literal["user", "assistant", "system"]
-    content: str | list[Block]
+    content: str | list[ContentBlock]
 
 
 class Tool(Markable, tag="custom"):

@@ -29,7 +29,7 @@ class Media(Camel):
     file_data: FileData | None = None
 
 
-class Call(Camel):
+class FunctionCall(Camel):
     name: str
     args: Json | None = None
     id: str | None = None
@@ -46,7 +46,7 @@ class Part(Media):
     text: str | None = None
     thought: bool | None = None
     thought_signature: str | None = None
-    function_call: Call | None = None
+    function_call: FunctionCall | None = None
     function_response: Result | None = None
     executable_code: Json | None = None
     code_execution_result: Json | None = None

@@ -53,8 +53,8 @@ class Attachment(Markable, tag="file"):
     file: File
 
 
-Block = Text | Refusal | Thinking | Image | Video | Document | Audio | Attachment | Other
-Content = str | list[Block]
+ContentPart = Text | Refusal | Thinking | Image | Video | Document | Audio | Attachment | Other
+Content = str | list[ContentPart]
 
 
 class Called(Shape):

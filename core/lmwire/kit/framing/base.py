@@ -3,8 +3,8 @@
 from lmwire.errors import LMWireError
 from lmwire.limits import Limits
 
-# A frame is a name (an SSE event's, else empty) and a payload.
 Frame = tuple[bytes, bytes]
+"""A name and a payload. The name is an SSE event's, or else empty."""
 
 # No event's name can hold a line end, so these cannot be forged.
 BODY = b"\nbody"  # a whole JSON document in place of a stream

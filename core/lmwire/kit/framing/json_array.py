@@ -11,6 +11,8 @@ _NEXT = re.compile(rb"[^\s,]")
 
 
 class JsonArrayFramer(Framer):
+    """Gives each object of one JSON array as a frame, as soon as the object is whole."""
+
     def __init__(self, limits: Limits) -> None:
         super().__init__(limits)
         self._scanner = BraceScanner()

@@ -5,6 +5,8 @@ from lmwire.limits import Limits
 
 
 class NdjsonFramer(Framer):
+    """Gives each line as a frame. A JSON document that spans lines is read as a whole body."""
+
     def __init__(self, limits: Limits) -> None:
         super().__init__(limits)
         self._pending = bytearray()
