@@ -1,8 +1,14 @@
+import re
 import runpy
+import shutil
+import sys
+import tomllib
+from pathlib import Path
 
 import httpx
 import pytest
 
+from lmwire_adapters.cli import main
 from lmwire_adapters.httpx import HttpxSource
 from tests.adapters.fakes import http_server
 from tests.servers import serving
@@ -14,6 +20,41 @@ EXAMPLES = ROOT / "docs" / "examples"
 def endpoint(upstream, **options):
     make_app = runpy.run_path(str(EXAMPLES / "guarded_endpoint.py"))["make_app"]
     return serving(make_app(HttpxSource("llama_cpp", base_url=upstream.url), **options))
+
+
+@pytest.fixture
+def empty_folder(tmp_path, monkeypatch):
+    """A folder outside the clone, with the examples installed where the build says they go."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
+    included = project["tool"]["hatch"]["build"]["targets"]["wheel"]["force-include"]
+    package = included["docs/examples"]
+    installed = shutil.copytree(EXAMPLES, tmp_path / "site" / package)
+    (installed / "__pycache__").mkdir(exist_ok=True)  # as pip leaves it
+    monkeypatch.syspath_prepend(installed.parent)
+    (tmp_path / "empty").mkdir()
+    monkeypatch.chdir(tmp_path / "empty")
+    yield
+    sys.modules.pop(package, None)
+
+
+def test_the_command_copies_every_file_that_the_manual_names(empty_folder, capsys):
+    manual = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/*.md"))
+    named = set(re.findall(r"docs/examples/[\w/.-]*\w", manual))
+    assert main(["examples"]) == 0
+    assert len(named) > 3
+    assert [name for name in named if not Path(name).exists()] == []
+    assert not Path("docs/examples/__pycache__").exists()
+    assert main(["replay", "docs/examples/answer.sse"]) == 0
+    assert "The capital of France is Paris." in capsys.readouterr().out
+
+
+def test_the_command_leaves_edited_examples_alone(empty_folder, capsys):
+    main(["examples"])
+    edited = Path("docs/examples/tool_loop.py")
+    edited.write_text("mine")
+    assert main(["examples"]) == 1
+    assert "is here already" in capsys.readouterr().err
+    assert edited.read_text() == "mine"
 
 
 def test_one_hook_for_parallel_streams(capsys):
