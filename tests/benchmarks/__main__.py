@@ -3,7 +3,17 @@
 import argparse
 from pathlib import Path
 
-from tests.benchmarks import chart, driving, guards, others, pace, peers, reading, translating
+from tests.benchmarks import (
+    chart,
+    driving,
+    gateway,
+    guards,
+    others,
+    pace,
+    peers,
+    reading,
+    translating,
+)
 from tests.benchmarks.measure import measure
 
 TABLES = (
@@ -13,6 +23,7 @@ TABLES = (
     | others.TABLES
     | translating.TABLES
     | guards.TABLES
+    | gateway.TABLES
 )
 
 

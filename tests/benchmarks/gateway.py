@@ -90,22 +90,19 @@ def cpu_seconds(process):
     return sum(int(task.read_text().split()[0]) for task in tasks) / 1e9
 
 
-async def ask(session, port, frames, leaves=False):
-    """The answer's text, or None from a client that leaves after its first bytes."""
+async def ask(session, port, frames):
+    """The answer's text."""
     body = {"model": "m", "messages": MESSAGES, "stream": True, "max_tokens": frames}
     async with session.post(f"http://127.0.0.1:{port}/v1/chat/completions", json=body) as response:
-        if leaves:
-            await response.content.readany()
-            return response.close()
         lines = (await response.read()).splitlines()
     chunks = [json.loads(line[5:]) for line in lines if line.startswith(b"data: {")]
     choices = [choice for chunk in chunks for choice in chunk["choices"]]
     return "".join(choice["delta"].get("content") or "" for choice in choices)
 
 
-async def ask_together(port, streams, frames, leaving=0):
+async def ask_together(port, streams, frames):
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
-        asks = (ask(session, port, frames, number < leaving) for number in range(streams))
+        asks = (ask(session, port, frames) for _ in range(streams))
         return set(await asyncio.gather(*asks))
 
 

@@ -16,7 +16,9 @@ class OriginSource(HttpxSource):
     """Sends to the URL of the SDK's `request`, with its headers, its key and its timeouts."""
 
     def __init__(self, dialect: str, request: Any, client: Any) -> None:
-        super().__init__(dialect, base_url=str(request.url), api_key="", client=client)
+        # On Vertex, an Anthropic body names a version in place of its model.
+        provider = "vertex_anthropic" if request.url.path.endswith("awPredict") else dialect
+        super().__init__(provider, base_url=str(request.url), api_key="", client=client)
         self.error: Exception | None = None  # the last that httpx raised
         self._original = request
 

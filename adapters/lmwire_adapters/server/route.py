@@ -63,7 +63,7 @@ class Relayed:
         self.has_hooks = bool(options["hooks"])
         new_relay = partial(Relay, client, created=int(time.time()))
         first = Fallback(route.source, route.model)
-        self._parts = set_up("a relay", new_relay, first, backend, options)
+        self._parts = set_up("Relay", new_relay, first, backend, options)
         self.driver = self._parts[0]
         assert isinstance(self.driver.supervisor, Relay)
         self.relay = self.driver.supervisor

@@ -9,16 +9,18 @@ from pathlib import Path
 import pytest
 
 from lmwire import (
+    Config,
     ContinuationState,
+    Message,
+    Request,
     ThinkingPart,
     ToolCallPart,
     ToolResultPart,
     read_request,
 )
-from lmwire_adapters import Gateway
+from lmwire_adapters import Gateway, stream_sync
 from lmwire_adapters.httpx import HttpxSource
 from tests.adapters.gateway.parties import TEXT, WIRES, Upstream, answer
-from tests.core.writing.sdks import ask, client_for
 from tests.servers import serving
 
 SIGNATURE = "c2lnbmVk"
@@ -126,11 +128,16 @@ def test_the_vercel_ai_sdk_runs_a_tool_loop_on_every_wire(provider, options):
 
 
 @pytest.mark.parametrize("wire", WIRES)
-def test_a_real_server_behind_the_gateway(wire):
+def test_a_conversation_with_a_real_server(wire):
     if not (address := os.environ.get("LMWIRE_LOCAL_MODEL")):
         pytest.skip("LMWIRE_LOCAL_MODEL names no local server")
-    source = HttpxSource("llama_cpp", base_url=f"{address}/v1")
-    with serving(Gateway(source)) as url, client_for(wire, url) as client:
-        for streamed in (True, False):
-            text, _ = ask(wire, client, streamed)
-            assert text.strip()
+    upstream = HttpxSource("llama_cpp", base_url=f"{address}/v1")
+    messages, config = [], Config(max_tokens=10, temperature=0)
+    with serving(Gateway(upstream)) as url:
+        base_url = f"{url}/v1" if wire.startswith("openai") else url
+        with HttpxSource(wire, base_url=base_url) as gateway:
+            for country, capital in [("France", "Paris"), ("Italy", "Rome")]:
+                messages.append(Message.user(f"What is the capital of {country}?"))
+                with stream_sync(Request("m", messages, config=config), gateway) as stream:
+                    messages.append(stream.finish().message)
+                assert capital in stream.response.text

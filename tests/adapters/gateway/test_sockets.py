@@ -1,12 +1,16 @@
 """What only shows on real connections."""
 
 import asyncio
+import json
 import os
 import subprocess
 import sys
 import time
+from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
+import aiohttp
 import httpx
 import pytest
 
@@ -15,10 +19,10 @@ from lmwire_adapters.aiohttp import AiohttpSource
 from lmwire_adapters.httpx import HttpxSource
 from tests import inputs
 from tests.adapters.fakes import http_server
-from tests.adapters.gateway.parties import answer, frames, question, read
-from tests.benchmarks.gateway import answer_at_pace, ask_together
-from tests.benchmarks.server import serving as serving_apart
+from tests.adapters.gateway.parties import TEXT, answer, frames, question, read
+from tests.benchmarks.server import HEAD, chunked, read_request
 from tests.servers import serving
+from tests.support import run
 
 
 def command(*args, **variables):
@@ -75,36 +79,64 @@ def test_the_command():
     assert len(log.splitlines()) == 2
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it counts sockets in /proc")
-def test_many_streams_leave_nothing_open():
-    """LMWIRE_TEST_STREAMS=1000 runs it at full size."""
-    streams = int(os.environ.get("LMWIRE_TEST_STREAMS", 100))
-    frames = 20 + streams // 4  # so that all are open at once
+async def streams_together(streams, leaving):
+    """Returns the texts and the gateway's log, once it has no more files open than at first.
+
+    The upstream ends no answer until all are open, and never ends those whose clients leave.
+    """
+    *start, end = chunked(frames("anthropic", answer()))[:-1]
+    all_open, opened = asyncio.Event(), []
+
+    async def upstream(reader, writer):
+        body = json.loads((await read_request(reader))[1])
+        writer.write(HEAD.replace(b"OK\r\n", b"OK\r\nconnection: close\r\n") + b"".join(start))
+        opened.append(writer)
+        if len(opened) == streams:
+            all_open.set()
+        await all_open.wait()
+        if body["model"] != "leaves":
+            writer.write(end + b"0\r\n\r\n")
+        with suppress(ConnectionError):
+            await reader.read()
+        writer.close()
+
+    async def client(session, model):
+        path, body = question("openai_chat", model=model)
+        async with session.post(url + path, json=body) as reply:
+            await all_open.wait()
+            if model == "leaves":
+                return reply.close()
+            return run("openai_chat", await reply.read())[0].response.text
 
     def open_files():
         return len(list(Path(f"/proc/{gateway.pid}/fd").iterdir()))
 
-    async def load():
-        log = asyncio.to_thread(lambda: [gateway.stderr.readline() for _ in range(streams)])
-        return await asyncio.gather(ask_together(port, streams, frames, streams // 10), log)
+    async with await asyncio.start_server(upstream, "127.0.0.1", 0, backlog=streams) as server:
+        address = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        with command("anthropic", "--base-url", address) as gateway:
+            log = asyncio.create_task(asyncio.to_thread(gateway.stderr.readlines))
+            try:
+                url = gateway.stdout.readline().split()[-1]
+                async with asyncio.timeout(60):
+                    async with aiohttp.ClientSession(
+                        connector=aiohttp.TCPConnector(limit=0)
+                    ) as session:
+                        await (await session.get(url)).read()
+                        before = open_files() - 1  # that request's connection
+                        models = ["leaves"] * leaving + ["m"] * (streams - leaving)
+                        texts = await asyncio.gather(*(client(session, each) for each in models))
+                    while open_files() > before:
+                        await asyncio.sleep(0.05)
+            finally:
+                gateway.terminate()
+            return texts, (await log)[1:]
 
-    with (
-        serving_apart(answer_at_pace) as upstream,
-        command("anthropic", "--base-url", upstream) as gateway,
-    ):
-        try:
-            port = int(gateway.stdout.readline().rpartition(":")[2])
-            asyncio.run(ask_together(port, 1, 1))
-            gateway.stderr.readline()
-            before = open_files()
-            texts, log = asyncio.run(load())
-            # Only the connections of answers that were read to their end may stay, in the pool.
-            allowed, give_up = before + streams - streams // 10, time.monotonic() + 10
-            while open_files() > allowed and time.monotonic() < give_up:
-                time.sleep(0.05)
-            assert open_files() <= allowed
-        finally:
-            gateway.terminate()
-        assert gateway.stderr.read() == ""
-    assert texts == {None, "".join(inputs.tokens(frames))}
-    assert sum("error=aborted" in line for line in log) == streams // 10
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it counts open files in /proc")
+def test_many_streams_leave_nothing_open():
+    """LMWIRE_TEST_STREAMS=1000 runs it at full size."""
+    streams = int(os.environ.get("LMWIRE_TEST_STREAMS", 100))
+    leaving = streams // 10
+    texts, log = asyncio.run(streams_together(streams, leaving))
+    assert Counter(texts) == {None: leaving, TEXT: streams - leaving}
+    assert (len(log), sum("error=aborted" in line for line in log)) == (streams, leaving)

@@ -110,6 +110,19 @@ def test_the_request_goes_where_it_was_sent_as_it_was(library):
     assert sent.extensions["timeout"]["read"] == 42
 
 
+def test_claude_on_vertex_keeps_its_body():
+    seen, body = (
+        [],
+        {"anthropic_version": "vertex-2023-10-16", "messages": MESSAGES, "max_tokens": 9},
+    )
+    guarded = GuardedTransport(
+        transport=provider(httpx, "anthropic", SECRET, seen), requirements=[Redact(DIGITS)]
+    )
+    url = "http://127.0.0.1/v1/projects/p/locations/l/publishers/anthropic/models/m@1:rawPredict"
+    reply = httpx.Client(transport=guarded).post(url, json=body)
+    assert (json.loads(seen[0].content), "[redacted]" in reply.text) == (body, True)
+
+
 @each_library
 @pytest.mark.parametrize("is_async", [False, True])
 def test_closing_a_response_closes_the_connection(library, is_async):
