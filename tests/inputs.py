@@ -64,9 +64,13 @@ def chat_thinking(texts):
     return chat_deltas([{"content": None, "reasoning_content": text} for text in texts])
 
 
-def chat_tool_call(fragments):
+def argument_pieces(fragments):
     arguments = json.dumps({"text": "".join(tokens(fragments * 2))})
-    pieces = [arguments[at : at + 8] for at in range(0, len(arguments), 8)]
+    return [arguments[at : at + 8] for at in range(0, len(arguments), 8)]
+
+
+def chat_tool_call(fragments):
+    pieces = argument_pieces(fragments)
     opening = {"index": 0, "id": "call_1", "type": "function", "function": {"name": "save"}}
     entries = [opening, *({"index": 0, "function": {"arguments": piece}} for piece in pieces)]
     return chat_deltas([{"tool_calls": [entry]} for entry in entries], "tool_calls")
@@ -98,31 +102,78 @@ def openai_responses(texts):
     return _named(*({**event, "sequence_number": n} for n, event in enumerate(events)))
 
 
-def anthropic(texts):
+def responses_item(opening, kind, pieces, final):
+    """A response of one item, whose pieces come in events of that kind."""
+    place = {"item_id": opening["id"], "output_index": 0}
+    done = {**opening, **final}
+    body = {"id": "resp_1", "object": "response", "created_at": 1, "model": "gpt-5", "output": []}
+    events = [
+        {"type": "response.created", "response": {**body, "status": "in_progress"}},
+        {"type": "response.output_item.added", "output_index": 0, "item": opening},
+        *({"type": kind, **place, "delta": piece} for piece in pieces),
+        {"type": "response.output_item.done", "output_index": 0, "item": done},
+        {
+            "type": "response.completed",
+            "response": {**body, "status": "completed", "output": [done]},
+        },
+    ]
+    return _named(*({**event, "sequence_number": n} for n, event in enumerate(events)))
+
+
+def responses_thinking(texts):
+    item = {"id": "rs_68c42de022c881948db7ed1cc2529f2e0202c9ad", "type": "reasoning"}
+    final = {"summary": [{"type": "summary_text", "text": "".join(texts)}]}
+    return responses_item(item, "response.reasoning_summary_text.delta", texts, final)
+
+
+def responses_tool_call(fragments):
+    pieces = argument_pieces(fragments)
+    item = {"id": "fc_68c42de022c881948db7ed1cc2529f2e0202c9ad", "type": "function_call"}
+    item |= {"call_id": "call_1", "name": "save", "arguments": ""}
+    final = {"arguments": "".join(pieces), "status": "completed"}
+    return responses_item(item, "response.function_call_arguments.delta", pieces, final)
+
+
+def anthropic_block(block, deltas, stop_reason="end_turn"):
     usage = {"input_tokens": 9, "output_tokens": 1}
     message = {"id": "msg_1", "type": "message", "role": "assistant", "model": "claude"}
     return _named(
         {"type": "message_start", "message": {**message, "content": [], "usage": usage}},
-        {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
-        *(
-            {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": t}}
-            for t in texts
-        ),
+        {"type": "content_block_start", "index": 0, "content_block": block},
+        *({"type": "content_block_delta", "index": 0, "delta": delta} for delta in deltas),
         {"type": "content_block_stop", "index": 0},
         {
             "type": "message_delta",
-            "delta": {"stop_reason": "end_turn"},
-            "usage": {"output_tokens": len(texts)},
+            "delta": {"stop_reason": stop_reason},
+            "usage": {"output_tokens": len(deltas)},
         },
         {"type": "message_stop"},
     )
 
 
-def gemini(texts):
+def anthropic(texts):
+    deltas = [{"type": "text_delta", "text": text} for text in texts]
+    return anthropic_block({"type": "text", "text": ""}, deltas)
+
+
+def anthropic_thinking(texts):
+    deltas = [{"type": "thinking_delta", "thinking": text} for text in texts]
+    return anthropic_block({"type": "thinking", "thinking": ""}, deltas)
+
+
+def anthropic_tool_call(fragments):
+    deltas = [{"type": "input_json_delta", "partial_json": p} for p in argument_pieces(fragments)]
+    block = {"type": "tool_use", "id": "toolu_1", "name": "save", "input": {}}
+    return anthropic_block(block, deltas, "tool_use")
+
+
+def gemini(texts, **more):
     def chunk(n, text):
         ending = {"finishReason": "STOP"} if n == len(texts) else {}
         return {
-            "candidates": [{"content": {"parts": [{"text": text}], "role": "model"}, **ending}],
+            "candidates": [
+                {"content": {"parts": [{"text": text, **more}], "role": "model"}, **ending}
+            ],
             "usageMetadata": {
                 "promptTokenCount": 9,
                 "candidatesTokenCount": n,

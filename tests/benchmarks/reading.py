@@ -67,13 +67,19 @@ def frame_a_read():
         if dialect in peers.LM15_DIALECTS:
             others["decode alone"] = bare_decode(dialect, reads)
         yield Row(dialect, len(reads), partial(read, dialect, reads), others)
+    thoughts = inputs.tokens(LONG)
     kinds = {
-        "thinking": inputs.chat_thinking(inputs.tokens(LONG)),
-        "tool call": inputs.chat_tool_call(100),
+        ("openai_chat", "thinking"): inputs.chat_thinking(thoughts),
+        ("openai_responses", "thinking"): inputs.responses_thinking(thoughts),
+        ("anthropic", "thinking"): inputs.anthropic_thinking(thoughts),
+        ("gemini", "thinking"): inputs.gemini(thoughts, thought=True),
+        ("openai_chat", "tool call"): inputs.chat_tool_call(100),
+        ("openai_responses", "tool call"): inputs.responses_tool_call(100),
+        ("anthropic", "tool call"): inputs.anthropic_tool_call(100),
     }
-    for kind, reads in kinds.items():
-        ours, others = partial(read, "openai_chat", reads), usual_peer("openai_chat", reads)
-        yield Row(f"openai_chat, {kind}", len(reads), ours, others)
+    for (dialect, kind), reads in kinds.items():
+        ours, others = partial(read, dialect, reads), usual_peer(dialect, reads)
+        yield Row(f"{dialect}, {kind}", len(reads), ours, others)
 
 
 def large_reads():

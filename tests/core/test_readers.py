@@ -5,9 +5,19 @@ from typing import get_args
 
 import pytest
 
-from lmwire import AudioPart, CitationPart, ImagePart, RefusalPart, TextPart, Unmapped, Usage
+from lmwire import (
+    AudioPart,
+    CitationPart,
+    ImagePart,
+    RefusalPart,
+    StreamStartEvent,
+    TextPart,
+    Unmapped,
+    Usage,
+    kit,
+)
 from tests.inputs import STREAMS, aws_event
-from tests.support import chunk, run, sse, text_of
+from tests.support import chunk, of_type, run, sse, text_of
 
 ARGUMENTS = '{"amount":12500}'
 
@@ -290,6 +300,23 @@ def test_new_events_are_skipped_and_new_content_is_listed():
     body = novel + anthropic([{"type": "hologram"}], [{"type": "text", "text": "Hi"}]) + novel
     response = run("anthropic", body)[0].response
     assert (response.text, response.unmapped) == ("Hi", (Unmapped("content[0]", "hologram"),))
+
+
+@pytest.mark.parametrize("text_first", [False, True])
+def test_only_a_readers_first_start_counts(text_first):
+    class Restarting(kit.Reader[dict]):
+        frame_type = dict
+
+        def read(self, frame):
+            if text_first:
+                self.text(0, "a")
+            self.start(frame["id"])
+            self.finish("stop")
+
+    frames = [sse({"id": id}) for id in "xyz"]
+    machine, outputs = run(kit.Dialect("restarting", Restarting), frames)
+    assert len(of_type(outputs, StreamStartEvent)) == 1
+    assert machine.response.id == (None if text_first else "x")
 
 
 def test_an_event_named_only_in_its_sse_field():

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from lmwire.errors import Failure, LimitError
+from lmwire.jsontext.text import joined
 from lmwire.limits import DEFAULT_LIMITS, Limits
 from lmwire.pipeline.coalescer import merge_ends
 from lmwire.pipeline.slot import Slot
@@ -68,6 +69,9 @@ class Accumulator(Stage):
         unfolded += events
         if len(unfolded) > _BATCH:
             self._fold()
+            if self._index is not None:  # one string takes a tenth of the memory of its tokens
+                joined(self._slot.text)
+                joined(self._slot.thinking)
 
     def conclude(self, end: StreamEndEvent) -> Ending:
         """Set `response`, and return the end event that agrees with it; or else the fault."""

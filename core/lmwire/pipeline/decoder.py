@@ -71,11 +71,11 @@ class Decoder:
         self._opening = b""  # the body's first bytes, to show if no answer comes
         self._whole_body = False
         self._body: dict[str, Any] | None = None
-        self._steady = False  # started, not terminated, and no half character waits
+        self._steady = False  # started, and no half character waits
 
     @property
     def started(self) -> bool:
-        return self._coalescer.started
+        return self.reader.started
 
     def feed(self, data: bytes) -> Step:
         reader, decode = self.reader, self._decode
@@ -124,7 +124,7 @@ class Decoder:
         events = reader.events = []
         try:
             self._read_frames(self._framer.flush(), last=True)
-            if not self._coalescer.started:
+            if not reader.started:
                 raise self._no_answer()
             if not reader.terminated and reader.finish_reason is None:
                 raise stream_cut("the stream ended early, with no finish reason and no terminator")
@@ -174,7 +174,7 @@ class Decoder:
             return self._framer.feed(data)
         if self._room < 0:
             data = data[: self._room]
-        if len(self._opening) < _OPENING_BYTES:
+        if len(self._opening) < _OPENING_BYTES and not self.reader.started:
             self._opening += data[: _OPENING_BYTES - len(self._opening)]
         framer = self._framer
         frames = framer.feed(data)
@@ -254,7 +254,7 @@ class Decoder:
                 raise ProviderError("a data line has other text before it", rule="LW-10")
             if b"{" in text:
                 self.reader.skip("frame", "unknown SSE field")
-        elif not self._coalescer.started and (name == BODY or not _has_json(text)):
+        elif not self.reader.started and (name == BODY or not _has_json(text)):
             if name == BODY:
                 message = f"the body is not whole JSON: {_why(error)}"
                 raise ProviderError(message, rule="LW-3", retryable=not text.endswith(b"}"))
@@ -265,19 +265,20 @@ class Decoder:
 
     def _read_watched(self, read: Callable[[Any], None], frame: Any) -> None:
         """Read a frame at the stream's edges, where MAP-3 and MAP-4 need enforcing."""
-        reader, coalescer = self.reader, self._coalescer
-        events, before, late = reader.events, len(reader.events), reader.terminated
+        reader, events = self.reader, self.reader.events
+        before, late = len(events), reader.terminated
         try:
             read(frame)
         finally:
-            fresh = events[before:]
-            del events[before:]
-            if not late:
-                for event in fresh:
-                    events += coalescer.push(event)
-        if late and any(isinstance(event, StreamDeltaEvent) for event in fresh):
+            if late:
+                dropped = events[before:]
+                del events[before:]
+            elif events and not reader.started:
+                events[:1] = self._coalescer.push(events[0])
+                reader.started, self._opening = True, b""
+        if late and any(isinstance(event, StreamDeltaEvent) for event in dropped):
             raise StreamAssemblyError("content arrived after the stream's end", rule="MAP-3")
-        self._steady = coalescer.started and not self._lenient.high_surrogates
+        self._steady = reader.started and not self._lenient.high_surrogates
 
     def _no_answer(self) -> LMWireError:
         opening = self._opening.strip()

@@ -57,7 +57,7 @@ class Retry(Struct, frozen=True):
 
 def require_amount(name: str, value: object) -> None:
     """Raise unless the option `name` is a number that is not negative."""
-    if not isinstance(value, int | float):
+    if not isinstance(value, (int, float)):
         raise TypeError(f"{name} is a number, not {value!r}")
     if not value >= 0:
         raise ValueError(f"{name} must be 0 or more, not {value}")

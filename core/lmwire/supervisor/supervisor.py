@@ -60,7 +60,7 @@ if TYPE_CHECKING:
 _DRAIN_SECONDS = {Phase.DRAINING: 0.25, Phase.READING_ERROR_BODY: 5.0}
 _GRACE_SECONDS = 0.05
 _CALLERS_OWN = ("rejected", "check_error", "aborted")  # another provider would not mend these
-_READING = Phase.READING
+_READING, _ATTEMPT_DONE, _ATTEMPT_FAILED = Phase.READING, Phase.DONE, Phase.FAILED
 
 
 class MachineOptions(TypedDict, total=False):
@@ -200,7 +200,10 @@ class StreamSupervisor(BaseStream):
 
     def receive_frame(self, frame: object) -> list[Output]:
         """In place of bytes: a frame that is already decoded."""
-        return self._follow(self.machine.receive_frame(frame))
+        outputs = self.machine.receive_frame(frame)
+        if self.phase is COMMITTED and self.machine.phase is _READING:  # as in `receive`
+            return outputs
+        return self._follow(outputs)
 
     def receive_eof(self) -> list[Output]:
         """Its body has ended."""
@@ -258,10 +261,10 @@ class StreamSupervisor(BaseStream):
             self._cancel("drain")
         elif "drain" not in self._timers:
             self._set(SetTimer("drain", _DRAIN_SECONDS[machine.phase], _GRACE_SECONDS))
-        if machine.phase is Phase.DONE:
+        if machine.phase is _ATTEMPT_DONE:
             self.response, self.end, self.warning = machine.response, machine.end, machine.warning
             self._move("succeed")
-        elif machine.phase is Phase.FAILED:
+        elif machine.phase is _ATTEMPT_FAILED:
             recovered = failing_trigger is None and any(map(self._try_move, RECOVERIES))
             if not recovered:
                 self.error, self.cause = machine.error, machine.cause

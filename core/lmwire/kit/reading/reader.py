@@ -35,6 +35,27 @@ class Reader(Generic[F]):
     body_type: ClassVar[type | None] = None  # of a non-streamed body, if that is not a frame
     label: ClassVar[str] = ""  # the `provider` of continuation state
 
+    # CPython reads attributes more slowly once an instance has 30. Those in slots do not count.
+    __slots__ = (
+        "_extras",
+        "_slot",
+        "_unfinished_word",
+        "counts",
+        "events",
+        "final_model",
+        "final_payload",
+        "finish_reason",
+        "frames",
+        "kept_state",
+        "limits",
+        "payload",
+        "slots",
+        "started",
+        "stop_sequence",
+        "terminated",
+        "unmapped",
+    )
+
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
         self.events: list[StreamEvent] = []
@@ -44,6 +65,7 @@ class Reader(Generic[F]):
         self.finish_reason: FinishReason | None = None
         self.stop_sequence: str | None = None  # that ended the answer, if the wire names it
         self.final_model: str | None = None  # if another took over from the one that started
+        self.started = False  # the start event has been given, or content has implied it
         self.terminated = False
         self.counts: Any = None  # the wire's usage, as last given to `count`
         self.unmapped: dict[Unmapped, None] = {}
@@ -88,7 +110,8 @@ class Reader(Generic[F]):
         self, id: str | None = None, model: str | None = None, usage: Usage | None = None
     ) -> None:
         """The response has begun. Only the first call counts, and content implies one."""
-        self.events.append(StreamStartEvent(id or None, model or None, usage=usage))
+        if not self.started and not self.events:
+            self.events.append(StreamStartEvent(id or None, model or None, (), usage))
 
     def text(self, slot: int, text: str, logprobs: tuple[TokenLogprob, ...] = ()) -> None:
         """The next fragment of visible text."""
