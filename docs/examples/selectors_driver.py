@@ -180,4 +180,6 @@ def main(base_url: str, model: str, prompt: str) -> None:
 
 
 if __name__ == "__main__":
+    if len(sys.argv) != 4:
+        sys.exit("usage: selectors_driver.py BASE_URL MODEL PROMPT")
     main(*sys.argv[1:])

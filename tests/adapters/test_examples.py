@@ -66,13 +66,21 @@ def test_one_hook_for_parallel_streams(capsys):
     ]
 
 
-def test_the_tool_loop(capsys, monkeypatch):
-    call = {"id": "c", "function": {"name": "weather", "arguments": '{"city": "Paris"}'}}
+@pytest.mark.parametrize(
+    ("name", "arguments", "result"),
+    [
+        ("weather", '{"city": "Paris"}', "It is sunny in Paris."),
+        ("weather", '{"town": "Paris"}', "[error] "),
+        ("tides", "{}", "[error] there is no tool named tides"),
+    ],
+)
+def test_the_tool_loop(capsys, monkeypatch, name, arguments, result):
+    call = {"id": "c", "function": {"name": name, "arguments": arguments}}
     with http_server([sse(chunk("tool_calls", tool_calls=[call]))], chat_reads("Sunny.")) as server:
         monkeypatch.setattr("sys.argv", ["tool_loop.py", "vllm", "m", server.url])
         runpy.run_path(str(EXAMPLES / "tool_loop.py"), run_name="__main__")
     assert capsys.readouterr().out == "Sunny.\n"
-    assert server.requests[1][2]["messages"][-1]["content"] == "It is sunny in Paris."
+    assert server.requests[1][2]["messages"][-1]["content"].startswith(result)
 
 
 @pytest.mark.parametrize(

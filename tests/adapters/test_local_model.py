@@ -1,17 +1,14 @@
 """Against a real llama.cpp server, whose address is in LMWIRE_LOCAL_MODEL (CONTRIBUTING.md)."""
 
-import asyncio
 import os
-import runpy
 
 import pytest
 
-from lmwire import Config, ContextLengthError, Message, Request
+from lmwire import Config, ContextLengthError, FunctionTool, Message, Request
 from lmwire_adapters import Record, Replay
 from lmwire_adapters.aiohttp import AiohttpSource
 from lmwire_adapters.httpx import HttpxSource
 from tests.adapters.fakes import consume
-from tests.support import ROOT
 
 URL = os.environ.get("LMWIRE_LOCAL_MODEL")
 pytestmark = pytest.mark.skipif(not URL, reason="LMWIRE_LOCAL_MODEL names no local server")
@@ -41,10 +38,25 @@ def test_text_and_its_replay(source, tmp_path):
     assert consume("sync", Replay(file), request=request)[0].response == live.response
 
 
-def test_a_tool_loop(source):
+def worked_example(city):
+    """So small a model calls a tool only once it has been shown how."""
+    call = f'<tool_call>{{"name": "weather", "arguments": {{"city": "{city}"}}}}</tool_call>'
+    return [Message.user(f"What is the weather in {city}?"), Message.assistant(call)]
 
-    example = runpy.run_path(str(ROOT / "docs" / "examples" / "tool_loop.py"))
-    asked, results, answered = asyncio.run(example["converse"](source, "smol"))[5:8]
+
+def test_a_tool_loop(source):
+    city = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+    tools = [FunctionTool("weather", "Today's weather in a city.", city)]
+    messages = [*worked_example("Rome"), *worked_example("Oslo")]
+    messages.append(Message.user("What is the weather in Paris?"))
+    for choice in ("required", "none"):
+        config = Config(temperature=0, max_tokens=60, tool_choice=choice)
+        request = Request("smol", messages, tools=tools, config=config)
+        response = consume("asyncio", source, request=request)[0].response
+        messages.append(response.message)
+        if calls := response.tool_calls:
+            messages.append(Message.tool({call.id: "It is sunny in Paris." for call in calls}))
+    asked, results, answered = messages[5:8]
     assert [(call.name, call.input) for call in asked.parts[-1:]] == [
         ("weather", {"city": "Paris"})
     ]

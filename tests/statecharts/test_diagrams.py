@@ -19,7 +19,7 @@ from tests.support import ROOT, sse
 
 needs_dot = pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz's dot is not installed")
 SCXML = "{http://www.w3.org/2005/07/scxml}"
-STALE = "stale: docs/statechart.md has the command that draws it again"
+STALE = "stale: CONTRIBUTING.md has the command that draws it again"
 
 
 def rows_of(source, dest, lines, thick):
