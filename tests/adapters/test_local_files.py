@@ -7,6 +7,7 @@ import msgspec
 import pytest
 
 from lmwire import (
+    DocumentPart,
     ImagePart,
     Message,
     Request,
@@ -54,3 +55,18 @@ def test_a_loaded_part_or_message_stays_unread_in_the_callers_own_request(image)
     for message in messages:
         with pytest.raises(UnsupportedFeatureError, match="read_files=True"):
             body(Request("m", [Message.user(image), message]))
+
+
+@pytest.mark.parametrize(
+    "kind, given, name, sent",
+    [
+        (ImagePart, (), "a.JPG", b"image/jpeg"),
+        (ImagePart, (), "a", b"image/png"),
+        (ImagePart, ("image/webp",), "a.jpg", b"image/webp"),
+        (DocumentPart, (), "a.txt", b"text/plain"),
+        (DocumentPart, (), "a.bin", b"application/pdf"),
+    ],
+)
+def test_a_files_name_gives_its_media_type_unless_the_part_does(tmp_path, kind, given, name, sent):
+    (tmp_path / name).write_bytes(b"abc")
+    assert sent in body(Request("m", [Message.user(kind(*given, path=str(tmp_path / name)))]))

@@ -12,6 +12,7 @@ Beside `provider` and one way to open, a source may have:
 """
 
 import base64
+import mimetypes
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from typing import NamedTuple, Protocol
@@ -94,4 +95,15 @@ def _read_file(part: MediaPart, path: str) -> MediaPart:
             "If you trust its author with your files, load it with read_files=True"
         ) from None
     with open(path, "rb") as file:
-        return replace(part, path=None, data=base64.b64encode(file.read()).decode())
+        data = base64.b64encode(file.read()).decode()
+    return replace(part, path=None, data=data, media_type=_media_type(part, path))
+
+
+def _media_type(part: MediaPart, path: str) -> str:
+    """The file's name decides if the part has only its class's default type."""
+    guessed = mimetypes.guess_type(path)[0]
+    is_default = part.media_type == type(part)(path=path).media_type
+    # Providers know WAV only as audio/wav, which is the default.
+    if is_default and guessed and guessed not in ("application/octet-stream", "audio/x-wav"):
+        return guessed
+    return part.media_type

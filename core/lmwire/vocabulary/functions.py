@@ -1,17 +1,26 @@
 """A Python function as a tool: its schema on the way out, and its arguments on the way back."""
 
 import inspect
+import re
 from collections.abc import Callable
 from enum import Enum
 from functools import partial
-from typing import Annotated, Any, get_args, get_origin, get_type_hints
+from types import SimpleNamespace
+from typing import Annotated, Any, get_type_hints
 
 import msgspec
 
 from lmwire.vocabulary.schema import Schema, describe_types, inline_references
+from lmwire.vocabulary.schema_hints import annotated_description
 from lmwire.vocabulary.typed import convert
 
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+# The list of parameters in a docstring, in Google, NumPy and Sphinx style.
+_PARAMETER_LIST = (
+    r"(?m)^(?:Args|Arguments|Parameters|Params):[ ]*\n(?:[ ].*\n|\n)*"
+    r"|^Parameters\n-+\n(?:(?!.+\n-+\n)(?:[ ].*|[*\w, ]+(?::.*)?|)\n)*"
+    r"|^:(?:param|parameter|arg|argument|type) .*\n(?:[ ].*\n)*"
+)
 
 
 class _Parameter(msgspec.Struct):
@@ -26,9 +35,11 @@ def convert_arguments(given: dict[str, Any], function: Callable[..., Any]) -> di
     parameters = _parameters(function)
     if unknown := given.keys() - parameters.keys():
         raise ValueError(f"there is no parameter `{min(unknown)}`")
-    arguments = {}
+    arguments: dict[str, Any] = {}
     for name, parameter in parameters.items():
-        if name in given:
+        if name in given and given[name] is None and parameter.default is None:
+            arguments[name] = None  # as in `limit: int = None`
+        elif name in given:
             try:
                 arguments[name] = convert(given[name], parameter.hint)
             except ValueError as error:
@@ -47,15 +58,27 @@ def _parameters(function: Callable[..., Any]) -> dict[str, _Parameter]:
     while isinstance(function, partial):  # what a partial has bound is not the model's to choose
         bound.update(function.keywords)
         function = function.func
-    annotated = function if inspect.isroutine(function) else type(function).__call__
-    hints = get_type_hints(annotated, include_extras=True)
     found = {}
     for name, parameter in signature.parameters.items():
         if parameter.kind is parameter.POSITIONAL_ONLY:
             raise TypeError(f"a model names its arguments, so {name!r} cannot be positional-only")
         if parameter.kind not in _VARIADIC and name not in bound:
-            found[name] = _parameter(hints.get(name, Any), parameter.default)
+            found[name] = _parameter(_hint(function, parameter), parameter.default)
     return found
+
+
+def _hint(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
+    """One annotation at a time, since others may name what only a type checker imports."""
+    if parameter.annotation is parameter.empty:
+        return Any
+    function = inspect.unwrap(function)
+    module = inspect.getmodule(function)
+    names = getattr(function, "__globals__", None) or getattr(module, "__dict__", {})
+    holder = SimpleNamespace(__annotations__={"hint": parameter.annotation})
+    try:
+        return get_type_hints(holder, names, include_extras=True)["hint"]
+    except NameError as error:
+        raise TypeError(f"the type of {parameter.name!r} is unknown at run time: {error}") from None
 
 
 def _parameter(hint: Any, default: Any) -> _Parameter:
@@ -71,12 +94,15 @@ def describe_function(function: Callable[..., Any]) -> tuple[str, str | None, Sc
     parameters = _parameters(function)
     while isinstance(function, partial):
         function = function.func
-    docstring = docstring_parser.parse(inspect.getdoc(function) or "")
-    documented = {each.arg_name: each.description for each in docstring.params}
+    docstring = _docstring(function)
+    parsed = docstring_parser.parse(docstring)
+    documented = {each.arg_name: each.description for each in parsed.params}
+    if documented:  # they go in the schema, and all else that the docstring says is kept
+        docstring = re.sub(_PARAMETER_LIST, "", docstring + "\n")
     schemas, definitions = describe_types([each.hint for each in parameters.values()])
     properties, required = {}, []
     for (name, parameter), schema in zip(parameters.items(), schemas, strict=True):
-        if description := _annotated_description(parameter.hint) or documented.get(name):
+        if description := annotated_description(parameter.hint) or documented.get(name):
             schema["description"] = description
         if parameter.required:
             required.append(name)
@@ -85,18 +111,12 @@ def describe_function(function: Callable[..., Any]) -> tuple[str, str | None, Sc
         properties[name] = schema
     whole = {"type": "object", "properties": properties, "required": required}
     name = getattr(function, "__name__", type(function).__name__)
-    return (
-        name,
-        (docstring.description or "").strip() or None,
-        inline_references(whole, definitions),
-    )
+    return name, docstring.strip() or None, inline_references(whole, definitions)
 
 
-def _annotated_description(hint: Any) -> str | None:
-    """From `Annotated[str, "The city"]`, or from metadata that has a description."""
-    if get_origin(hint) is Annotated:
-        for extra in get_args(hint)[1:]:
-            description = extra if isinstance(extra, str) else getattr(extra, "description", None)
-            if description:
-                return str(description)
-    return None
+def _docstring(function: Callable[..., Any]) -> str:
+    """An object that can be called may have its docstring on `__call__` or on its class."""
+    call = type(function).__call__
+    if inspect.isfunction(call) and call.__doc__ and not hasattr(function, "__name__"):
+        function = call
+    return inspect.getdoc(function) or ""

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any, Literal, TypeVar
 
 from msgspec import UNSET, Struct
-from msgspec.structs import force_setattr
+from msgspec.structs import force_setattr, replace
 
 from lmwire.vocabulary.parts import (
     ContinuationState,
@@ -79,18 +79,23 @@ class Message(Struct, frozen=True):
     ) -> "Message":
         """Tool results: `tool(call_id, output)`, `tool({call_id: output})`, or ready parts.
 
-        An output is text, parts, or any value that JSON can hold, such as a dict or a dataclass.
+        An output is text, parts, or any value that JSON can hold, such as a list or a dataclass.
         """
         if isinstance(results, str):
             if output is UNSET:
                 raise TypeError("Message.tool(call_id, output) needs the output")
             results = {results: output}
+        elif output is not UNSET and output is not None:
+            raise TypeError("Message.tool takes an output only after a call's id, such as call.id")
         if isinstance(results, Mapping):
             results = [
-                ToolResultPart(call_id, result_parts(content), is_error=is_error)
+                ToolResultPart(call_id, result_parts(content))
                 for call_id, content in results.items()
             ]
-        return cls("tool", as_parts(results))
+        parts = as_parts(results)
+        if is_error:
+            parts = tuple([replace(part, is_error=True) for part in parts])
+        return cls("tool", parts)
 
     def parts_of(self, kind: type[P]) -> list[P]:
         """The parts of one class, in order."""

@@ -177,10 +177,10 @@ class ToolResultPart(Struct, frozen=True, tag="tool_result"):
     continuation: tuple[ContinuationState, ...] = ()
 
     def __post_init__(self) -> None:
-        content = self.content
-        if type(content) is not tuple:
+        content: Any = self.content
+        if not isinstance(content, list | tuple):
             force_setattr(self, "content", result_parts(content))
-        elif len(content) != 1 or type(content[0]) is not TextPart:  # most results are one text
+        elif type(content) is list or len(content) != 1 or type(content[0]) is not TextPart:
             force_setattr(self, "content", as_parts(content))
 
 
@@ -198,17 +198,18 @@ def as_parts(content: Any) -> tuple[Any, ...]:
 
 
 def result_parts(output: Any) -> tuple[Any, ...]:
-    """A tool's output as parts. What is not strings and parts becomes one DataPart."""
+    """A tool's output as parts. What is not a string and has no part becomes one DataPart."""
     items = output if isinstance(output, list | tuple) else (output,)
-    all_text = items and all(isinstance(item, str) for item in items)
-    if all_text or any(isinstance(item, Part) for item in items):
+    if isinstance(output, str) or any(isinstance(item, Part) for item in items):
         return as_parts(output)
     if isinstance(output, bytes | bytearray):
         raise TypeError("a tool's output cannot be bare bytes: put them in a media part")
-    return (DataPart(msgspec.json.decode(msgspec.json.encode(output, enc_hook=_dump_model))),)
+    return (DataPart(msgspec.json.decode(msgspec.json.encode(output, enc_hook=_plain_value))),)
 
 
-def _dump_model(value: Any) -> Any:
+def _plain_value(value: Any) -> Any:
+    if hasattr(value, "__fspath__"):
+        return value.__fspath__()
     if not hasattr(value, "model_dump"):
         raise TypeError(f"a tool's output is text, parts or JSON, not {type(value).__name__}")
     return value.model_dump(mode="json")

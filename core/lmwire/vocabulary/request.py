@@ -266,8 +266,8 @@ class Config(Struct, frozen=True):
         if self.response_format is not None:
             kind = self.response_format.get("type")
             check_choice("response_format's type", kind, "json_object", "json_schema")
-            if kind == "json_schema" and "schema" not in self.response_format:
-                raise ValueError("a json_schema response_format needs its 'schema'")
+            if kind == "json_schema" and not isinstance(self.response_format.get("schema"), dict):
+                raise ValueError("a json_schema response_format needs its 'schema', as a dict")
 
 
 def _system_parts(given: Any) -> tuple[PromptPart, ...]:

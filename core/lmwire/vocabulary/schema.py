@@ -9,7 +9,8 @@ from typing import Any, get_origin
 
 import msgspec
 
-from lmwire.vocabulary.typed import is_pydantic, pydantic_adapter
+from lmwire.vocabulary.schema_hints import add_hints
+from lmwire.vocabulary.typed import is_path, is_pydantic, pydantic_adapter
 
 Schema = dict[str, Any]
 
@@ -90,6 +91,8 @@ def describe_types(kinds: list[Any]) -> tuple[list[Schema], Schema]:
     from_models: Schema = {}
 
     def describe_model(kind: Any) -> Schema:
+        if is_path(kind):
+            return {"type": "string"}
         if not is_pydantic(kind):
             raise TypeError(f"{getattr(kind, '__name__', kind)} has no JSON form to describe")
         schema: Schema = pydantic_adapter(kind).json_schema()
@@ -98,6 +101,8 @@ def describe_types(kinds: list[Any]) -> tuple[list[Schema], Schema]:
 
     plain = [kind for kind in kinds if not is_pydantic(kind)]
     described, definitions = msgspec.json.schema_components(plain, schema_hook=describe_model)
+    for kind, schema in zip(plain, described, strict=True):
+        add_hints(kind, schema, definitions)
     in_order = iter(described)
     schemas = [describe_model(kind) if is_pydantic(kind) else next(in_order) for kind in kinds]
     return schemas, from_models | definitions

@@ -52,6 +52,11 @@ def is_pydantic(type: Any) -> bool:
     return any(is_pydantic(argument) for argument in get_args(type))
 
 
+def is_path(type: Any) -> bool:
+    """Whether `type` is a class such as `Path`, whose JSON form is a string."""
+    return hasattr(type, "__fspath__")
+
+
 @lru_cache(maxsize=256)
 def pydantic_adapter(type: Any) -> Any:
     """pydantic's `TypeAdapter` for a type that `is_pydantic`. It is slow to build."""
@@ -62,6 +67,8 @@ def pydantic_adapter(type: Any) -> Any:
 
 def _decode_field(type: Any, data: Any) -> Any:
     """msgspec calls this for a class that it does not know, such as a model in a dataclass."""
+    if is_path(type) and isinstance(data, str):
+        return type(data)
     return convert(data, type) if is_pydantic(type) else data
 
 

@@ -4,6 +4,7 @@ import datetime
 import enum
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 import msgspec
@@ -221,3 +222,74 @@ def test_new_fields_are_in_the_json_form_only_when_used():
     document = lm.DocumentPart(url="u", filename="a.pdf", title="A", citations=True)
     for value in (document, FunctionTool("f", strict=False)):
         assert from_dict(to_dict(value)) == value
+
+
+@pytest.mark.parametrize(
+    "listed",
+    [
+        "Args:\n    query (str): What to\n        look for.\n",
+        "Parameters\n----------\nquery : str\n    What to\n    look for.\n",
+        ":param query: What to\n    look for.\n:type query: str\n",
+    ],
+)
+def test_a_docstring_loses_only_its_list_of_parameters(listed):
+    def search(query: str): ...
+
+    rest = "Warning\n-------\nIt costs money.\n\nNever call it twice."
+    search.__doc__ = f"Search.\n\n{listed}\n{rest}"
+    tool = FunctionTool.from_function(search)
+    assert tool.description.split() == f"Search. {rest}".split()
+    assert tool.parameters["properties"]["query"]["description"] == "What to\nlook for."
+
+
+@dataclass
+class Meeting:
+    room: Annotated[str, "Its number."]
+    starts: list[datetime.datetime | None]
+    follows: "Meeting | None" = None
+
+
+def test_descriptions_and_time_formats_reach_the_schema_at_any_depth():
+    def book(meeting: Meeting, at: datetime.time, note: Annotated[str, "Why."] | None = None): ...
+
+    schema = FunctionTool.from_function(book).parameters
+    assert schema["properties"]["at"]["format"] == "time"
+    assert schema["properties"]["note"]["description"] == "Why."
+    for meeting in (schema["properties"]["meeting"], schema["$defs"]["Meeting"]):
+        assert meeting["properties"]["room"]["description"] == "Its number."
+        assert meeting["properties"]["starts"]["items"]["anyOf"][0]["format"] == "date-time"
+
+
+def test_only_the_models_own_parameters_need_types_that_exist():
+    def read(user: "Unimported", file: "Path", limit: int = None) -> "Unimported": ...  # noqa: F821, RUF013
+
+    bound = partial(read, "me")
+    assert FunctionTool.from_function(bound).parameters["properties"]["file"] == {"type": "string"}
+    call = ToolCallPart("1", "read", {"file": "a.txt", "limit": None})
+    assert call.arguments_for(bound) == {"file": Path("a.txt"), "limit": None}
+    with pytest.raises(TypeError, match="'user'"):
+        FunctionTool.from_function(read)
+
+
+def test_a_class_gets_typed_arguments_and_a_callable_object_its_docstring():
+    class Clock:
+        def __call__(self, zone: str):
+            """Tell the time."""
+
+    assert FunctionTool.from_function(Clock()).description == "Tell the time."
+    call = ToolCallPart("1", "Meeting", {"room": "1", "starts": ["2026-05-01T09:00:00"]})
+    assert call.arguments_for(Meeting)["starts"] == [datetime.datetime(2026, 5, 1, 9)]
+
+
+def test_a_list_is_a_json_array_whatever_it_holds():
+    for value in ([], ["a"], ["a\nb", "c"], ["a", 1]):
+        assert Message.tool("1", value).parts[0].content == (lm.DataPart(value),)
+    assert Message.tool("1", [Path("a")]).parts[0].content == (lm.DataPart(["a"]),)
+    assert len(Message.tool("1", ["a", lm.TextPart("b")]).parts[0].content) == 2
+
+
+def test_no_argument_of_a_tool_message_is_ignored():
+    result = lm.ToolResultPart("1", "failed")
+    assert Message.tool(result, is_error=True).parts[0].is_error
+    with pytest.raises(TypeError, match=r"call\.id"):
+        Message.tool(result, "other")
