@@ -6,6 +6,7 @@ from lmwire.dialects.models import Model
 from lmwire.dialects.reasoning import take_model_effort
 from lmwire.jsontext.text import json_text
 from lmwire.kit.requests.draft import Draft, Json
+from lmwire.kit.requests.history import drop_thinking
 from lmwire.kit.requests.settings import drop_settings, take_summary
 from lmwire.kit.requests.turns import Turn
 from lmwire.vocabulary.parts import TextPart, ThinkingPart
@@ -53,20 +54,27 @@ def _take_effort(draft: Draft, model: Model, turns: list[Turn]) -> str | None:
     choice = draft.request.config.tool_choice
     if choice is not None and choice.mode == "required":
         reason = "the model cannot think when it is made to call a tool"
-    elif _began_without_thinking(turns):
-        reason = "the model cannot start to think in the middle of a tool loop"
+    elif (answers := _answers_in_progress(turns)) and type(answers[0].parts[0]) is not ThinkingPart:
+        reason = "the model cannot start to think in the middle of an answer or a tool loop"
+        _remove_thinking(draft, answers, reason)
     else:
         return effort
     draft.adapt("config.reasoning.effort", "dropped", reason, effort)
     return None
 
 
-def _began_without_thinking(turns: list[Turn]) -> bool:
-    """Whether the request continues a tool loop in which no answer has thinking."""
-    if turns[-1].role != "tool":
-        return False
-    loop = takewhile(lambda turn: turn.role != "user", reversed(turns))
-    return not any(type(part) is ThinkingPart for turn in loop for part in turn.parts)
+def _answers_in_progress(turns: list[Turn]) -> list[Turn]:
+    """The answers since the user last spoke. Claude counts them as one turn, and continues it."""
+    latest = takewhile(lambda turn: turn.role != "user", reversed(turns))
+    return [turn for turn in latest if turn.role == "assistant"][::-1]
+
+
+def _remove_thinking(draft: Draft, answers: list[Turn], reason: str) -> None:
+    """With thinking off, the turn in progress may hold none. A guard may have left some of it."""
+    for answer in answers:
+        if ThinkingPart in map(type, answer.parts):
+            answer.parts = [part for part in answer.parts if type(part) is not ThinkingPart]
+            drop_thinking(draft, reason)
 
 
 def _drop_rejected_sampling(draft: Draft, model: Model, thinks: bool) -> None:
@@ -126,6 +134,8 @@ def _fit_schema(schema: Json) -> Json:
     fitted = map_children(schema, _fit_schema)
     if "properties" in fitted:
         fitted.setdefault("additionalProperties", False)
+    if "oneOf" in fitted and "anyOf" not in fitted:
+        fitted["anyOf"] = fitted.pop("oneOf")
     bounds = {key: fitted[key] for key in _UNENFORCED if key in fitted}
     if bounds.get("minItems") in (0, 1):
         del bounds["minItems"]

@@ -53,7 +53,7 @@ def _rule(family: str, since: Version = (0, 0), pattern: str = "", **traits: Any
     return _Rule(family, since, pattern, traits)
 
 
-# The first pattern that is found in a name gives its family. A version may follow the match.
+# The pattern that is found earliest in a name gives its family. A version may follow the match.
 _FAMILIES = {
     "claude": r"claude(?:-[a-z]+)?",
     "gemini": "gemini",
@@ -123,8 +123,8 @@ _RULES = (
     _rule("gpt", (5, 2), "codex", efforts=_LOW_TO_XHIGH),
     _rule("gpt", (5, 0), "-pro(-|$)", efforts=("high",), sampling="fixed"),
     _rule("gpt", (5, 2), "-pro(-|$)", efforts=("medium", "high", "xhigh")),
-    _rule("gpt", pattern="gpt-5-chat|gpt-35", can_think=False, sampling="free", takes_stop=True),
-    _rule("gpt", pattern="gpt-35", cache_marks=False),  # Azure's name for GPT-3.5
+    _rule("gpt", (5, 1), r"gpt-5\.\d-chat", efforts=("medium",), sampling="fixed"),
+    _rule("gpt", pattern="gpt-5-chat", can_think=False, sampling="free", takes_stop=True),
     _rule("gpt", pattern="-search", searches=True),
     _rule("gpt-oss", efforts=_LOW_TO_HIGH),
     _rule("grok", efforts=_LOW_TO_XHIGH),
@@ -149,10 +149,8 @@ _RULES = (
 def get_model(name: str) -> Model:
     """What is known of the model with this name, which may have a host's prefix and suffix."""
     name = name.lower()
-    for family, pattern in _FAMILIES.items():
-        if re.search(pattern, name):
-            return _apply_rules(name, family, _version(name, family))
-    return Model()
+    family = _family(name.rpartition("/")[2]) or _family(name)
+    return _apply_rules(name, family, _version(name, family)) if family else Model()
 
 
 def model_of(draft: Draft) -> Model:
@@ -172,9 +170,22 @@ def guest_family(label: str, name: str) -> str | None:
     return family if _WIRE_MAKERS.get(label, family) != family else None
 
 
+def _family(name: str) -> str | None:
+    """A distilled model names its teacher after itself, as "qwen3-14b-claude-4.5-distill" does."""
+    starts = {
+        family: found.start()
+        for family, pattern in _FAMILIES.items()
+        if (found := re.search(pattern, name))
+    }
+    return min(starts, key=starts.__getitem__, default=None)
+
+
 def _version(name: str, family: str) -> Version:
     if found := re.search(f"(?:{_FAMILIES[family]}){_VERSION}", name):
-        return int(found[1]), int(found[2] or 0)
+        major = int(found[1])
+        if major >= 15:  # a deployment's name may leave out the dot, as "gpt-41-mini" does
+            return divmod(major, 10)
+        return major, int(found[2] or 0)
     return _NEWEST if family == "claude" else (0, 0)
 
 

@@ -59,11 +59,12 @@ def test_reading_is_the_inverse_of_prepare(wire, stream):
         Message.assistant(["Looking.", call]),
         Message.tool("a", "Six."),
     ]
+    closed = SCHEMA | {"additionalProperties": False}
     config = Config(
         max_tokens=100,
         temperature=0.5,
         tool_choice=ToolChoice("required", ["tide"]),
-        response_format={"type": "json_schema", "schema": SCHEMA},
+        response_format={"type": "json_schema", "schema": closed},
     )
     request = Request("m", messages, "Be brief.", [FunctionTool("tide", "Tides", SCHEMA)], config)
     sent = prepare(wire, request, stream=stream)
@@ -305,5 +306,6 @@ print(*sorted(name for name in sys.modules if "incoming" in name))
     assert loaded == [
         "lmwire.dialects.incoming",
         "lmwire.kit.incoming",
+        "lmwire.kit.incoming.problems",
         "lmwire.kit.incoming.results",
     ]

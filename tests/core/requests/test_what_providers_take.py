@@ -303,3 +303,56 @@ def test_a_name_that_is_not_known_claims_nothing():
     assert get_model("eu.anthropic.claude-sonnet-4-20250514-v1:0").output_limit == 64_000
     assert get_model("Qwen/Qwen3-32B").late_system is None  # 32 is its size, not its version
     assert not get_model("gpt-35-turbo").can_think
+
+
+@pytest.mark.parametrize(
+    "target", ["openai", "openai_chat", "anthropic", CLAUDE, "gemini", "ollama"]
+)
+def test_a_formats_description_reaches_the_model(target):
+    format = {"type": "json_schema", "description": "Tide times.", "schema": BOUNDED}
+    assert b"Tide times." in ask(target, response_format=format).body
+
+
+@pytest.mark.parametrize("target", ["anthropic claude-sonnet-4-5", CLAUDE])
+def test_a_format_for_claude_is_closed_though_it_is_not_called_strict(target):
+    schema = {"type": "array", "items": {"oneOf": [BOUNDED, {"type": "null"}]}}
+    body = ask(target, response_format={"type": "json_schema", "schema": schema}).body
+    assert b"additionalProperties" in body and b"anyOf" in body and b"oneOf" not in body
+
+
+@pytest.mark.parametrize(
+    "name, same_as",
+    [
+        ("gpt-41-mini", "gpt-4.1-mini"),
+        ("gpt-35-turbo", "gpt-3.5-turbo"),
+        ("prod-gpt-52", "gpt-5.2"),
+        ("claude-37-sonnet", "claude-3-7-sonnet"),
+        ("someone/Qwen3.5-27B-Claude-4.7-Opus-Distilled", "qwen3.5-27b"),
+        ("llama-swap/qwen3-14b-gpt-5.2-distill", "qwen3-14b"),
+    ],
+)
+def test_other_spellings_of_a_model(name, same_as):
+    assert get_model(name) == get_model(same_as)
+
+
+def test_a_chat_model_has_one_effort():
+    assert b'"medium"' in ask("openai gpt-5.2-chat-latest", reasoning="high").body
+
+
+@pytest.mark.parametrize("provider", ["anthropic", "bedrock"])
+def test_claude_continues_a_turn_with_thinking_only_if_it_began_so(provider):
+    signature = ContinuationState(provider, "thinking_signature", {"signature": "EqQB"})
+    signed, redacted = ThinkingPart("hm", (signature,)), ThinkingPart("[redacted]")
+    for ending, thinks in (
+        ([Message.assistant([signed, *CALL.parts]), DONE], True),
+        ([Message.assistant([redacted, *CALL.parts]), DONE], False),
+        ([Message.assistant([redacted, "Looking.", signed, *CALL.parts]), DONE], False),
+        ([SAID], False),
+    ):
+        body = ask(f"{provider} claude-sonnet-4-5", [HI, *ending], reasoning="low").body
+        assert (b"budget_tokens" in body) == (b"EqQB" in body) == thinks
+
+
+def test_variables_left_in_a_caches_name_are_recorded():
+    prepared = ask("vertex", tools=[], cache=CacheConfig(resource="123"))
+    assert [a.field for a in prepared.adaptations] == ["config.cache.resource"]

@@ -10,7 +10,7 @@ from lmwire.dialects.reasoning import take_model_effort
 from lmwire.kit.requests.builtins import builtin_options, builtin_type
 from lmwire.kit.requests.draft import Draft, Json
 from lmwire.kit.requests.history import read_turns, stand_in_for_blank, system_text
-from lmwire.kit.requests.settings import put_logprobs, take_service_tier, take_summary
+from lmwire.kit.requests.settings import put_logprobs, take_format, take_service_tier, take_summary
 from lmwire.kit.requests.tools import declare, is_strict, object_schema, offer_tools
 from lmwire.kit.requests.turns import ANY_SOURCE, Accepts, Result, Turn, in_call_order, state
 from lmwire.vocabulary.parts import MediaPart, TextPart, ThinkingPart, ToolCallPart
@@ -51,7 +51,7 @@ def write_request(draft: Draft) -> None:
     draft.put("serviceTier", take_service_tier(draft, _TIERS))
     put_logprobs(draft, "generationConfig.responseLogprobs", "generationConfig.logprobs")
     _put_thinking(draft, model)
-    if format := draft.take("response_format"):
+    if format := take_format(draft):
         draft.put("generationConfig.responseMimeType", "application/json")
         schema = format.get("schema")
         field = "responseSchema" if is_openapi(schema) else "responseJsonSchema"

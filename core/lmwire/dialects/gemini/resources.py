@@ -27,7 +27,11 @@ def cache_name(draft: Draft, resource: str) -> str:
         return resource
     if (location := _location(draft)) is None:
         draft.refuse("config.cache.resource", "give its whole name, from projects/ on")
-    return f"{location}/{resource}"
+    name = f"{location}/{resource}"
+    if "{" in location:  # the sources fill these in first, but `prepare` reads no variable
+        reason = "fill in its variables as you do the base URL's, or give its whole name"
+        draft.adapt("config.cache.resource", "client_side", reason, resource, name)
+    return name
 
 
 def _vertex_model(draft: Draft, name: str, publisher: str) -> str:

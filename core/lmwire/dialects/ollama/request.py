@@ -4,7 +4,7 @@ from lmwire.dialects.models import model_of
 from lmwire.dialects.reasoning import take_model_effort
 from lmwire.kit.requests.draft import Draft, Json
 from lmwire.kit.requests.history import read_turns, system_text
-from lmwire.kit.requests.settings import put_logprobs, take_summary
+from lmwire.kit.requests.settings import put_logprobs, take_format, take_summary
 from lmwire.kit.requests.tools import declare, offer_tools
 from lmwire.kit.requests.turns import Accepts, Turn, in_call_order
 from lmwire.vocabulary.parts import ImagePart, ThinkingPart, ToolCallPart
@@ -30,7 +30,7 @@ def write_request(draft: Draft) -> None:
     draft.copy(_PLACES)
     put_logprobs(draft, "logprobs", "top_logprobs")
     _put_thinking(draft)
-    if format := draft.take("response_format"):
+    if format := take_format(draft):
         draft.put("format", format.get("schema", "json"))
     draft.put("tools", [_tool(draft, t) for t in offer_tools(draft, "nothing").tools] or None)
     system = system_text(draft)

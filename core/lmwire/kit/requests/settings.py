@@ -67,9 +67,18 @@ def take_service_tier(draft: Draft, tiers: Mapping[str, str | None]) -> str | No
     return tiers[asked]
 
 
-def take_schema_format(draft: Draft) -> Json | None:
-    """The response format, on a wire that has no JSON mode but a schema."""
+def take_format(draft: Draft) -> Json | None:
+    """The response format, with its description in its schema, for a wire with no field for one."""
     format: Json | None = draft.take("response_format")
+    if not format or "schema" not in format or not format.get("description"):
+        return format
+    texts = dict.fromkeys((format["description"], format["schema"].get("description")))
+    return format | {"schema": format["schema"] | {"description": "\n".join(filter(None, texts))}}
+
+
+def take_schema_format(draft: Draft) -> Json | None:
+    """As `take_format`, on a wire that has no JSON mode but a schema."""
+    format = take_format(draft)
     if format and format["type"] != "json_schema":
         draft.refuse("config.response_format", "it has no free JSON mode; give a json_schema")
     return format
