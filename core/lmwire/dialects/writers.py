@@ -22,6 +22,7 @@ class _Options(TypedDict, total=False):
     carry_state: bool
     call_items: Mapping[str, dict[str, Any]] | None
     config: Config | None
+    one_call: bool
     limits: Limits
 
 
@@ -35,7 +36,8 @@ def stream_writer(
 
     The other options are for a server that reads its clients' requests with `read_request`.
     `carry_state` sends another dialect's reasoning state to the client, to come back next turn.
-    `call_items` and `config` are those of the request that was read.
+    `call_items` and `config` are those of the request that was read. `one_call` leaves out every
+    tool call but the first, for an upstream that cannot be told to make only one.
     """
     dialect = _dialect(target)
     if dialect.writer is None:

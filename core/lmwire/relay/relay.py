@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from lmwire.dialects.prepare import PreparedRequest, prepare
 from lmwire.dialects.providers import get_provider
 from lmwire.dialects.writers import stream_writer
-from lmwire.errors import Failure
+from lmwire.errors import Failure, UnsupportedFeatureError
 from lmwire.kit.incoming.problems import invalid
 from lmwire.kit.loss import Loss
 from lmwire.kit.provider import Provider
@@ -28,7 +28,7 @@ from lmwire.relay.replies import JsonArray, WholeReply, error_reply, is_plain, j
 from lmwire.supervisor.policy import Upstream
 from lmwire.supervisor.supervisor import StreamSupervisor
 from lmwire.vocabulary.events import StreamEvent, StreamStartEvent
-from lmwire.vocabulary.request import Request
+from lmwire.vocabulary.request import Request, ToolChoice
 
 _PASSED_BACK = re.compile(r"(x-)?request-id|(x|anthropic)-ratelimit-[a-z0-9-]+")
 
@@ -129,14 +129,20 @@ class Relay(StreamSupervisor):
     def _prepare_for(self, upstream: Upstream, request: Request, stream: bool) -> PreparedRequest:
         client = self.client
         self._serving: Provider = get_provider(upstream.provider)
-        self._is_translated = False
+        self._is_translated = self._one_call = False
         write_request = upstream.prepare or self._prepare_plainly
         is_repair = len(request.messages) != len(self.request.messages)
         if client.goes_unchanged_to(self._serving) and not is_repair:
             return client.unchanged(write_request, request.model)
         client.read()  # which raises if `request` only stands in for the body
         self._is_translated = True
-        prepared = write_request(request, stream)
+        try:
+            prepared = write_request(request, stream)
+        except UnsupportedFeatureError as error:
+            if error.feature != "config.tool_choice.parallel":
+                raise
+            self._one_call = True  # the upstream has no such setting, so the writer keeps to it
+            prepared = write_request(_allowing_parallel_calls(request), stream)
         if self._serving.dialect == client.dialect:
             return client.with_body_headers(prepared)
         return prepared
@@ -156,6 +162,7 @@ class Relay(StreamSupervisor):
             carry_state=True,
             call_items=self.client.read().call_items if self._is_translated else None,
             config=self.request.config,
+            one_call=self._one_call,
             limits=self._options.get("limits", DEFAULT_LIMITS),
         )
 
@@ -187,3 +194,8 @@ class Relay(StreamSupervisor):
         self.reply_status = reply.status
         self.reply_headers = self._upstream_headers | reply.headers
         return reply.body
+
+
+def _allowing_parallel_calls(request: Request) -> Request:
+    choice = replace(request.config.tool_choice or ToolChoice(), parallel=None)
+    return replace(request, config=replace(request.config, tool_choice=choice))

@@ -7,11 +7,17 @@ import pytest
 
 from lmwire import (
     AuthError,
+    Config,
     ContinuationState,
     Forbid,
+    FunctionTool,
+    Message,
+    Request,
     ThinkingPart,
     ToolCallPart,
+    ToolChoice,
     UnsupportedModelError,
+    prepare,
 )
 from lmwire_adapters import Fallback, Gateway, Route
 from tests.adapters.gateway.parties import (
@@ -262,3 +268,16 @@ def test_wrong_arguments_are_refused_at_once():
         Gateway("anthropic")
     with pytest.raises(TypeError, match="forbid"):
         Gateway(Upstream("anthropic"), forbid="x")
+
+
+@pytest.mark.parametrize("streamed", [True, False])
+@pytest.mark.parametrize("wire", ["openai_chat", "openai_responses", "anthropic"])
+def test_one_call_at_a_time_from_an_upstream_that_has_no_such_setting(wire, streamed):
+    calls = [ToolCallPart(id, "f", {"n": id}) for id in "ab"]
+    upstream = Upstream("gemini", answer(*calls, finish="tool_call"))
+    for parallel, expected in ((False, ["a"]), (True, ["a", "b"])):
+        config = Config(tool_choice=ToolChoice(parallel=parallel))
+        request = Request("m", [Message.user("hi")], tools=[FunctionTool("f")], config=config)
+        body = json.loads(prepare(wire, request, stream=streamed).body)
+        reply = call(Gateway(upstream), question(wire)[0], body)
+        assert [each.input["n"] for each in read(wire, reply).response.tool_calls] == expected

@@ -82,6 +82,19 @@ def test_every_pair_of_wires(upstream, target):
 
 
 @pytest.mark.parametrize("target", TARGETS)
+def test_a_signature_in_chat_content_comes_back(target):
+    for kind, data in (
+        ("thinking_signature", {"signature": "c2ln"}),
+        ("redacted_thinking", {"data": "c2ln"}),
+    ):
+        thinking = ThinkingPart("Hm.", (State("openai_chat", kind, data),))
+        answer = Message.assistant([thinking, ToolCallPart("id_a", "f", {"x": 1})])
+        assert "c2ln" in json.dumps(sent_upstream("openai_chat", answer))
+        events = lw.response_to_events(lw.Response("r", "m", answer, "tool_call"))
+        check_loop("openai_chat", target, events, answer)
+
+
+@pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("upstream", TARGETS)
 def test_what_a_guard_removed_is_not_packed(upstream, target):
     parts, state = next(answers(upstream))

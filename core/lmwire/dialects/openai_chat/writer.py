@@ -31,6 +31,7 @@ class ChatFormat(StreamFormat):
     has_refusals = True
     part_state: ClassVar[PartState] = {"extra_content": ("call",), "call_item": ("call",)}
     message_state = frozenset({"extra_content", "reasoning_details"})
+    packed_kinds = frozenset({"thinking_signature", "redacted_thinking"})  # from Databricks
     finish_words: ClassVar[FinishWords] = {
         "stop": "stop",
         "length": "length",

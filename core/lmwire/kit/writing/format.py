@@ -30,6 +30,7 @@ class StreamFormat:
     needs_call_ids: ClassVar[bool] = True
     part_state: ClassVar[PartState] = {}
     message_state: ClassVar[frozenset[str]] = frozenset()
+    packed_kinds: ClassVar[frozenset[str]] = frozenset()  # own state that its clients cannot hold
     state_carrier: ClassVar[StateCarrier | None] = None
     finish_words: ClassVar[FinishWords]
     missing_counters: ClassVar[tuple[str, ...]] = ()

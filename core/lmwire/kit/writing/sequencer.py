@@ -228,20 +228,23 @@ class BlockSequencer:
         if state.kind == "origin":  # the decoder's note on the model, which no wire carried
             return
         call = None if state.part_index is None else self.queue.calls.get(state.part_index)
-        if state.provider == self._format.label:
+        if self._has_field_for(state):
             if call is not None and "call" in self._format.part_state.get(state.kind, ()):
                 self._attach(call, state)
             else:
                 self.queue.waiting.append(state)
         elif self._packer is None:
-            self._lose_state(state, "it belongs to another dialect")
+            self._lose_state(state, "the dialect has no field for it")
         elif call is not None:
             self._packer.add_state(state, call)
         else:
             self.queue.waiting.append(state)
 
+    def _has_field_for(self, state: ContinuationDelta) -> bool:
+        return state.provider == self._format.label and state.kind not in self._format.packed_kinds
+
     def _write_state(self, state: ContinuationDelta) -> None:
-        if self._packer and state.provider != self._format.label:
+        if self._packer and not self._has_field_for(state):
             self._packer.add_state(state)
         elif state.part_index is None:
             self._write_message_state(state)

@@ -54,6 +54,7 @@ class StreamWriter:
         carry_state: bool = False,
         call_items: Mapping[str, dict[str, Any]] | None = None,
         config: Config | None = None,
+        one_call: bool = False,
         limits: Limits = DEFAULT_LIMITS,
     ) -> None:
         format.id, format.model = id or "", model or ""
@@ -62,12 +63,15 @@ class StreamWriter:
         format.config = config or format.config
         format.expects_state = source_label in (None, format.label)
         packer = None
-        if carry_state and format.state_carrier and source_label != format.label:
+        may_need_packing = source_label != format.label or format.packed_kinds
+        if carry_state and format.state_carrier and may_need_packing:
             packer = StatePacker(format)
         self.format = format
         self.finished = False
         self.error: ErrorDetail | None = None
         self._given_model = model
+        self._one_call = one_call
+        self._extra_calls: set[int | None] = set()  # the slots of the calls that are left out
         self._sequencer = BlockSequencer(format, packer)
         self._tracker = ToolCallTracker(limits)
 
@@ -148,6 +152,8 @@ class StreamWriter:
     def _take(self, event: StreamStartEvent | StreamDeltaEvent | StreamEndEvent) -> None:
         if not self.format.started:
             self._start(event if isinstance(event, StreamStartEvent) else StreamStartEvent())
+        if self._one_call and isinstance(event, StreamDeltaEvent) and self._is_extra(event.delta):
+            return
         self._tracker.push(event)
         if isinstance(event, StreamDeltaEvent):
             self._add(event.delta)
@@ -157,6 +163,14 @@ class StreamWriter:
                 self._fail(error)
             else:
                 self._finish(event)
+
+    def _is_extra(self, delta: Delta) -> bool:
+        """Whether it belongs to a call after the first. The model asks again for what it needs."""
+        slot, calls = delta.part_index, self._sequencer.queue.calls
+        if delta.type == "tool_call" and calls and slot not in calls:
+            self._extra_calls.add(slot)
+            self.format.lose("a parallel tool call", "the client takes one at a time", slot=slot)
+        return slot in self._extra_calls
 
     def _add(self, delta: Delta) -> None:
         if delta.type == "tool_call":
