@@ -1,5 +1,8 @@
 """What a dialect's author needs beside `lmwire` itself (docs/writing-a-dialect.md)."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from lmwire.jsontext.text import json_text
 from lmwire.kit.dialect import Dialect
 from lmwire.kit.framing.base import Frame, Framer
@@ -16,6 +19,13 @@ from lmwire.kit.requests.turns import Accepts, Result, Turn
 from lmwire.kit.writing.blocks import Block
 from lmwire.kit.writing.format import StreamFormat
 
+if TYPE_CHECKING:
+    from lmwire.kit.incoming.reader import RequestReader
+    from lmwire.kit.incoming.shapes import Shape, check, parse
+
+# Only a server reads requests, so these are loaded when they are first asked for.
+_LAZY = {"RequestReader": "reader", "Shape": "shapes", "check": "shapes", "parse": "shapes"}
+
 StreamWriter = StreamFormat  # the name under which released dialects subclass it
 
 __all__ = [
@@ -29,15 +39,26 @@ __all__ = [
     "JsonArrayFramer",
     "NdjsonFramer",
     "Reader",
+    "RequestReader",
     "Result",
+    "Shape",
     "SseFramer",
     "StreamFormat",
     "StreamWriter",
     "Turn",
+    "check",
     "checked_usage",
     "declare",
     "json_text",
     "offer_tools",
+    "parse",
     "read_turns",
     "system_text",
 ]
+
+if not TYPE_CHECKING:  # or a type checker would accept any name
+
+    def __getattr__(name: str) -> Any:
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"lmwire.kit.incoming.{_LAZY[name]}"), name)

@@ -5,7 +5,7 @@ from typing import Any
 from lmwire.dialects.openai_incoming import read_file, read_marks
 from lmwire.dialects.openai_responses import incoming_wire as wire
 from lmwire.dialects.openai_responses.incoming_tools import Toolbox
-from lmwire.dialects.openai_responses.items import _is_providers
+from lmwire.dialects.openai_responses.items import is_providers_id
 from lmwire.kit.incoming.content import read_content, unreadable
 from lmwire.kit.incoming.media import url_source
 from lmwire.kit.incoming.problems import HELD_BY_ORIGIN, invalid, refusal
@@ -87,7 +87,7 @@ class Items:
         state = (
             self._conversation.state("message_phase", {"phase": item.phase}) if item.phase else ()
         )
-        if self._follows_reasoning and _is_providers(item.id):  # the two go back as a pair
+        if self._follows_reasoning and is_providers_id(item.id):  # the two go back as a pair
             state += self._conversation.state("message_id", {"id": item.id})
         if isinstance(item.content, str):
             return [TextPart(item.content, state)]
@@ -120,7 +120,7 @@ class Items:
     def _add_call(self, item: wire.Call, input: Json) -> None:
         name = self._toolbox.name(item.namespace, item.name)
         call = ToolCallPart(item.call_id, name, input)
-        if self._follows_reasoning and _is_providers(item.id) and type(item) is wire.FunctionCall:
+        if self._follows_reasoning and is_providers_id(item.id) and type(item) is wire.FunctionCall:
             paired = {"type": "function_call", "id": item.id}  # as for a message's id
             call = ToolCallPart(call.id, name, input, self._conversation.state("call_item", paired))
         self._conversation.answer().append(call)

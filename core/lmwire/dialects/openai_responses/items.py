@@ -48,7 +48,8 @@ def is_for_the_caller(raw: dict[str, Any]) -> bool:
     return kind in _FOR_THE_CALLER or raw.get("execution") == "client"
 
 
-def _is_providers(id: Any) -> bool:
+def is_providers_id(id: Any) -> bool:
+    """Whether a provider gave this item id. One that a stream writer made up must not go back."""
     return bool(id) and isinstance(id, str) and not _MADE_UP_ID.fullmatch(id)
 
 
@@ -85,14 +86,14 @@ class ItemState:
 
     def identify(self, id: Any) -> None:
         """OpenAI takes a reasoning item back only with the id of the message that followed it."""
-        if self._follows_reasoning and not self.text and _is_providers(id):
+        if self._follows_reasoning and not self.text and is_providers_id(id):
             self._follows_reasoning = False
             self._reader.keep("message_id", {"id": id}, self.slot)
 
     def keep_call_fields(self, raw: dict[str, Any]) -> None:
         """What a function call needs back besides its input. After reasoning, that is its id."""
         fields = {key: raw[key] for key in ("namespace", "caller") if raw.get(key)}
-        if (self._follows_reasoning or "caller" in fields) and _is_providers(raw.get("id")):
+        if (self._follows_reasoning or "caller" in fields) and is_providers_id(raw.get("id")):
             fields["id"] = raw["id"]
         if fields.keys() - self._call_fields:
             self._call_fields = set(fields)
