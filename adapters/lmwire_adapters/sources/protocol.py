@@ -12,7 +12,6 @@ Beside `provider` and one way to open, a source may have:
 """
 
 import base64
-import mimetypes
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from typing import NamedTuple, Protocol
@@ -20,6 +19,7 @@ from typing import NamedTuple, Protocol
 from msgspec.structs import replace
 
 from lmwire import PreparedRequest, Provider, Request, UnsupportedFeatureError, prepare
+from lmwire.kit.requests.media import with_named_type
 from lmwire.vocabulary.media_paths import LoadedPath, replace_paths
 from lmwire.vocabulary.parts import MediaPart
 
@@ -96,14 +96,4 @@ def _read_file(part: MediaPart, path: str) -> MediaPart:
         ) from None
     with open(path, "rb") as file:
         data = base64.b64encode(file.read()).decode()
-    return replace(part, path=None, data=data, media_type=_media_type(part, path))
-
-
-def _media_type(part: MediaPart, path: str) -> str:
-    """The file's name decides if the part has only its class's default type."""
-    guessed = mimetypes.guess_type(path)[0]
-    is_default = part.media_type == type(part)(path=path).media_type
-    # Providers know WAV only as audio/wav, which is the default.
-    if is_default and guessed and guessed not in ("application/octet-stream", "audio/x-wav"):
-        return guessed
-    return part.media_type
+    return replace(with_named_type(part, str(path)), path=None, data=data)

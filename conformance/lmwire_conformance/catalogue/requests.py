@@ -66,7 +66,8 @@ def choices_and_formats() -> Cases:
     formats = {
         RESPONSES: at("text.format", {"type": "json_schema", "name": "response", "schema": schema}),
         CHAT: at("response_format.json_schema.schema", schema),
-        ANTHROPIC: at("output_config.format.schema", schema),
+        # Anthropic rejects an open object, so a subject may close it.
+        ANTHROPIC: at("output_config.format.schema.properties", exactly(SCHEMA["properties"])),
         GEMINI: at("generationConfig.responseMimeType", "application/json"),
         OLLAMA: {"format": schema},
     }

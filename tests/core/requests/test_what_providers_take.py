@@ -356,3 +356,9 @@ def test_claude_continues_a_turn_with_thinking_only_if_it_began_so(provider):
 def test_variables_left_in_a_caches_name_are_recorded():
     prepared = ask("vertex", tools=[], cache=CacheConfig(resource="123"))
     assert [a.field for a in prepared.adaptations] == ["config.cache.resource"]
+
+
+def test_a_url_gives_its_media_type_unless_the_part_does():
+    url = "https://example.com/a.jpg?size=2"
+    assert b"image/jpeg" in ask("gemini", **user(ImagePart(url=url))).body
+    assert b"image/webp" in ask("gemini", **user(ImagePart("image/webp", url=url))).body

@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import unquote_to_bytes
 
 from lmwire.kit.incoming.problems import invalid, refusal
+from lmwire.kit.requests.media import named_type
 from lmwire.vocabulary.parts import (
     AudioPart,
     BinaryPart,
@@ -23,18 +24,6 @@ _BY_FAMILY: dict[str, type[MediaPart]] = {
     "text": DocumentPart,
     "application": DocumentPart,
 }
-# The standard library's table is read from the machine's own files, which the core may not do.
-_BY_EXTENSION = {
-    "jpg": "image/jpeg",
-    "jpeg": "image/jpeg",
-    "png": "image/png",
-    "gif": "image/gif",
-    "webp": "image/webp",
-    "pdf": "application/pdf",
-    "txt": "text/plain",
-    "md": "text/markdown",
-    "csv": "text/csv",
-}
 
 
 def part_class(media_type: str) -> type[MediaPart]:
@@ -42,12 +31,6 @@ def part_class(media_type: str) -> type[MediaPart]:
     if media_type == "application/octet-stream":
         return BinaryPart
     return _BY_FAMILY.get(media_type.partition("/")[0].lower(), BinaryPart)
-
-
-def named_type(name: str) -> dict[str, Any]:
-    """A part's `media_type`, if the extension of a file's name or URL tells it."""
-    extension = name.partition("?")[0].rpartition(".")[2].lower()
-    return {"media_type": _BY_EXTENSION[extension]} if extension in _BY_EXTENSION else {}
 
 
 def url_source(url: str, field: str) -> dict[str, Any]:

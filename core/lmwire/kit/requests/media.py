@@ -26,6 +26,29 @@ _EXTENSIONS = {
     "video/x-matroska": "mkv",
     "video/x-ms-wmv": "wmv",
 }
+# The standard library's table is read from the machine's own files, which the core may not do.
+_BY_EXTENSION = {
+    **{extension: media_type for media_type, extension in _EXTENSIONS.items()},
+    **{name: f"image/{name}" for name in ("jpeg", "png", "gif", "webp", "heic")},
+    **{name: f"audio/{name}" for name in ("wav", "flac", "ogg", "aac")},
+    **{name: f"video/{name}" for name in ("mp4", "webm")},
+    **{name: f"text/{name}" for name in ("csv", "html")},
+    **{name: f"application/{name}" for name in ("pdf", "json", "xml")},
+    "jpg": "image/jpeg",
+}
+
+
+def named_type(name: str) -> dict[str, Any]:
+    """A part's `media_type`, if the extension of a file's name or URL tells it."""
+    extension = name.partition("?")[0].rpartition(".")[2].lower()
+    return {"media_type": _BY_EXTENSION[extension]} if extension in _BY_EXTENSION else {}
+
+
+def with_named_type(part: MediaPart, name: str) -> MediaPart:
+    """A part that has only its class's default type gets the one that its path or URL tells."""
+    if part.media_type != type(part)(url=name).media_type:
+        return part
+    return replace(part, **named_type(name))
 
 
 def extension(part: MediaPart) -> str:
@@ -59,6 +82,8 @@ def fit_media(draft: Draft, accepts: Accepts, part: Any, role: str) -> Any:
     field = f"messages[*].{place}[{part.type}]"
     if part.url is not None and part.url[:5].lower() == "data:":
         part = _from_data_url(part)
+    elif part.url is not None:
+        part = with_named_type(part, part.url)
     sources = accepts.media.get(role, {}).get(part.type)
     if is_text_file(part) and not (sources and accepts.text_files):
         draft.adapt(field, "substituted", "a document of plain text goes as text")
