@@ -23,6 +23,7 @@ class Fault(Struct, frozen=True):
     cause: BaseException | None = None
     keeps_partial: bool = True  # False if what arrived cannot be trusted even in part
     draft: Response | None = None  # a rejected answer, to show to the model when asking again
+    text_is_whole: bool = False  # it is a call that was refused, so the text before it has ended
 
 
 class Milestone(Enum):

@@ -118,3 +118,15 @@ def test_a_replacement_that_cannot_be_used_fails_the_stream(kind, options, repla
     check = kind(lambda _: Verdict(True, replacement=replacement), **options)
     machine, outputs = through(*SHELL, requirements=[check])
     assert (machine.error.code, deltas(outputs, "tool_call")) == ("check_error", [])
+
+
+@pytest.mark.parametrize("others", [[], [Redact("secret")], [NO_SHELL]])
+@pytest.mark.parametrize("filler", ["and so on ", "\n" * 10])
+def test_arguments_that_run_away_are_stopped_while_they_arrive(others, filler):
+    requirements = [*others, MaxLength(50, on="tool_calls")]
+    machine = StreamMachine("openai_chat", REQUEST, requirements=requirements)
+    machine.start()
+    for data in [chat_reads("Wait.")[0], *call_frames('{"a": "', *[filler] * 5)]:
+        machine.receive(data)
+    assert machine.error.message.endswith("MaxLength: the output is longer than 50 characters")
+    assert (machine.error.partial.text, machine.error.partial.tool_calls) == ("Wait.", [])

@@ -159,3 +159,11 @@ def test_the_lists_of_what_may_leave_name_every_field(event):
     assert all(msgspec.structs.astuple(event))
     clean = getattr(fields, f"clean_{event.type}")
     assert clean(rules, event, *["m"] * (event.type == "start")) == event
+
+
+@pytest.mark.parametrize("kind", ["extra_content", "caller", "server_block"])
+@pytest.mark.parametrize("key", ["data", "value", "result", "bytes", "signature", "not_encrypted"])
+@pytest.mark.parametrize("secret", [SECRET, SECRET + "QZ" * 200])
+def test_a_keys_name_does_not_make_a_secret_opaque(kind, key, secret):
+    state = ContinuationDelta("p", kind, {"block": {"type": "tool_result", key: secret}})
+    assert "QZQZ" not in repr(through(state, requirements=[Forbid(PATTERN)])[1])

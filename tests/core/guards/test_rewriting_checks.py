@@ -11,6 +11,7 @@ from lmwire import (
     FinalCheck,
     Forbid,
     MaxLength,
+    Redact,
     RunCheck,
     StreamMachine,
     TextDelta,
@@ -132,3 +133,67 @@ def test_thinking_can_be_rewritten_and_its_last_chunk_holds_nothing_up():
     check = swap("Bob", "N", on={"text", "thinking"}, chunking="word")
     _, outputs = steps(ThinkingDelta("Ask Bob"), TextDelta("Bob is"), requirements=[check])
     assert (text_of(outputs[1], "thinking"), text_of(outputs[1])) == ("N", "N ")
+
+
+def sparing_swap(old, new, **options):
+    """It gives a replacement only when it changes something."""
+    return ChunkCheck(
+        lambda text: Verdict(True, replacement=text.replace(old, new) if old in text else None),
+        **options,
+    )
+
+
+@given(
+    st.text("ab- .", min_size=1, max_size=20),
+    st.tuples(CHUNKINGS, CHUNKINGS),
+    st.integers(1, 3),
+    st.randoms(use_true_random=False),
+)
+def test_a_match_that_a_replacement_makes_with_its_neighbours_is_found(
+    text, chunkings, concurrency, random
+):
+    check = swap("-", "", chunking=chunkings[0], concurrency=concurrency)
+    joined = text.replace("-", "")
+    if "a b" in text:
+        return
+    machine, outputs = read_ahead(text, [Redact("a b", "X"), check], random, chunking=chunkings[1])
+    assert machine.response.text == text_of(outputs) == joined.replace("a b", "X")
+    machine, outputs = read_ahead(text, [Forbid("a b"), check], random, chunking=chunkings[1])
+    assert joined.partition("a b")[0].startswith(text_of(outputs))
+    assert machine.state == ("failed" if "a b" in joined else "done")
+
+
+@pytest.mark.parametrize("kind", [TextDelta, ThinkingDelta])
+def test_so_is_one_that_began_before_the_first_replacement(kind):
+    check = sparing_swap("~", "", on={"text", "thinking"})
+    given = [kind("key 12"), kind("~3"), kind("4 end"), TextDelta("Bye", 1)]
+    machine, outputs = through(*given, requirements=[Forbid("1234"), check])
+    assert machine.error.requirement == "Forbid" and text_of(outputs, given[0].type) == "key 12"
+    response = through(*given, requirements=[Redact("1234", "X"), check])[0].response
+    assert (response.thinking or "") + response.text == "key 12X endBye"
+
+
+def test_a_chunks_edge_is_not_the_texts():
+    given = [TextDelta("Qon"), TextDelta("key"), TextDelta("s")]
+    checks = [Forbid(r"\bkey\b|on$"), swap("Q", "m")]
+    assert through(*given, requirements=checks)[0].response.text == "monkeys"
+
+
+def test_a_redaction_is_not_made_twice():
+    checks = [Redact(r"\d+", r"<\g<0>>"), swap("Ann", "N", chunking="sentence")]
+    machine, _ = run("openai_chat", chat_reads(*"Ann is 30. So 4."), requirements=checks)
+    assert machine.response.text == "N is <30>. So <4>."
+
+
+@given(CHUNKINGS, st.integers(1, 3), st.booleans(), st.randoms(use_true_random=False))
+def test_a_later_check_is_shown_the_rewritten_text_once(chunking, concurrency, declared, random):
+    if not declared:  # it need not be where a judge reads ahead over the same chunks
+        chunking, concurrency = "sentence", concurrency + 1
+    seen = []
+    checks = [
+        sparing_swap("Ann", "a person", chunking="sentence", rewrites=declared),
+        ChunkCheck(seen.append, chunking=chunking, concurrency=concurrency),
+    ]
+    machine, _ = read_ahead("Hi. Ask Ann now. Ann knows. Bye.", checks, random)
+    assert "".join(seen) == machine.response.text == "Hi. Ask a person now. a person knows. Bye."
+    assert all(seen)

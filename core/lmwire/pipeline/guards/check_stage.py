@@ -16,14 +16,20 @@ from lmwire.outputs import RunCheck
 from lmwire.pipeline.guards.call_checks import CallChecks
 from lmwire.pipeline.guards.chunk_checks import Chunk, ChunkQueue
 from lmwire.pipeline.guards.chunking import AlteredText, Chunker, ChunkingStrategy, resolve
+from lmwire.pipeline.guards.patterns.rewritten import RewrittenSearch
+from lmwire.pipeline.guards.patterns.rules import PatternError
+from lmwire.pipeline.guards.patterns.stage import PatternStage
 from lmwire.pipeline.guards.releaser import Channel, Releaser, is_plain
 from lmwire.pipeline.guards.requirements import Content, MaxLength, Requirement, Verdict, read_on
 from lmwire.pipeline.guards.verdicts import VerdictLog
 from lmwire.pipeline.stage import Ending, Fault, Stage, Step
-from lmwire.vocabulary.events import StreamDeltaEvent, StreamEndEvent, TextDelta, ThinkingDelta
-
-# Applies the stream's patterns to a check's replacement.
-SearchReplacement = Callable[[str, Content], str | Fault]
+from lmwire.vocabulary.events import (
+    Delta,
+    StreamDeltaEvent,
+    StreamEndEvent,
+    TextDelta,
+    ThinkingDelta,
+)
 
 
 class Splitter:
@@ -62,20 +68,28 @@ class CheckStage(Stage):
         chunking: ChunkingStrategy | None,
         requirements: Sequence[Requirement],
         log: VerdictLog,
-        search: SearchReplacement,
+        patterns: PatternStage | None,
         hold: bool,
         limits: Limits,
     ) -> None:
         self.releaser = releaser = Releaser(announce=True, in_chunks=chunking is not None)
         self.ending: Ending | None = None
         self._log = log
-        self._search = search
+        self._patterns = patterns
         self._hold = hold
         self._failed_at: tuple[float, float] = inf, inf
         self._queues: list[ChunkQueue] = []
         checks = [each for each in requirements if each.has("check")]
         self._text = self._splitters(releaser.text, _on("text", checks), chunking)
         self._thinking = self._splitters(releaser.thinking, _on("thinking", checks), chunking)
+        self._rewrites = any(queue.rewrites for queue in self._queues)
+        self._is_thinking = False  # whether the last delta was thinking
+        self._searches: dict[Any, RewrittenSearch] = {}
+        if patterns is not None:
+            channels = {"text": releaser.text, "thinking": releaser.thinking}
+            for content, rules in patterns.rules.items():
+                if (channel := channels.get(content)) and channel.guards:
+                    self._searches[content] = RewrittenSearch(rules, channel, limits.held_chars)
         self._calls: CallChecks | None = None
         of_arguments = _on("tool_calls", checks)
         of_calls = [each for each in requirements if each.has("check_call")]
@@ -116,7 +130,9 @@ class CheckStage(Stage):
     def interrupt(self, fault: Fault) -> Step:
         if self.ending is None:
             self.ending = fault
-            if fault.failure.code == "rejected":
+            if fault.text_is_whole:
+                self._split_rest(Splitter.flush)
+            elif fault.failure.code == "rejected":
                 # A chunk ends only when more text follows, and a match did. This stands in for it.
                 self._split_rest(lambda splitter: splitter.feed("X"))
             else:
@@ -182,6 +198,8 @@ class CheckStage(Stage):
     def _add(self, event: StreamDeltaEvent) -> bool:
         """False if nothing can have come due: it was only text inside an unfinished chunk."""
         delta = event.delta
+        if self._searches:
+            self._keep_for_search(delta)
         if self._thinking and type(delta) is not ThinkingDelta:
             for splitter in self._thinking:  # its last chunk must not hold up the answer
                 splitter.flush()
@@ -198,6 +216,26 @@ class CheckStage(Stage):
                 splitter.feed(delta.text)
         return True
 
+    def _keep_for_search(self, delta: Delta) -> None:
+        self._is_thinking = type(delta) is ThinkingDelta
+        if (search := self._searches.get(delta.type)) is not None:
+            assert isinstance(delta, TextDelta | ThinkingDelta)
+            if delta.text:
+                refusal = isinstance(delta, TextDelta) and delta.refusal
+                search.deltas.append(((delta.part_index, refusal), delta.text))
+
+    def _search_rewritten(self) -> None:
+        assert self._patterns is not None
+        has_ended = self.ending is not None and not self._must_wait()
+        for content, search in list(self._searches.items()):
+            # The thinking's last word must not hold up the answer.
+            paused = content == "thinking" and not self._is_thinking and search.is_up_to_date()
+            try:
+                search.advance(may_go_on=not (has_ended or paused))
+            except PatternError as error:
+                del self._searches[content]
+                self._fail(self._patterns.fault(error, content), search.channel, search.passed)
+
     def _split_rest(self, split: Callable[[Splitter], object]) -> None:
         try:
             for splitter in self._thinking + self._text:
@@ -206,18 +244,18 @@ class CheckStage(Stage):
             self._strategy_failed(error)
 
     def _judge_chunk(self, queue: ChunkQueue, chunk: Chunk, verdict: Verdict | Fault) -> None:
-        content: Content = "text" if queue.channel is self.releaser.text else "thinking"
-        verdict = self._searched(verdict, content)
         if isinstance(verdict, Fault):
             self._fail(verdict, queue.channel, chunk.start)
         elif verdict.passed is not False:
             chunk.verdict = verdict
+            if verdict.replacement is not None:
+                self._rewrites = queue.rewrites = True
         elif not queue.ask_again_if_stale(chunk):
             self._fail(self._log.reject(queue.name, verdict, chunk.end), queue.channel, chunk.start)
 
     def _judge_call(self, check: RunCheck, verdict: Verdict | Fault) -> None:
         assert self._calls is not None
-        verdict = self._searched(verdict, "tool_calls")
+        verdict = self._searched(verdict, check)
         fault = verdict if isinstance(verdict, Fault) else self._calls.answer(check, verdict)
         if fault is None:
             return
@@ -225,10 +263,13 @@ class CheckStage(Stage):
             self._split_rest(Splitter.flush)  # the text that led up to the call is whole
         self._fail(fault, None, 0)
 
-    def _searched(self, verdict: Verdict | Fault, content: Content) -> Verdict | Fault:
-        if isinstance(verdict, Fault) or verdict.replacement is None or verdict.passed is False:
+    def _searched(self, verdict: Verdict | Fault, check: RunCheck) -> Verdict | Fault:
+        """A verdict on a call, with the patterns applied to its replacement."""
+        if isinstance(verdict, Fault) or verdict.passed is False or self._patterns is None:
             return verdict
-        searched = self._search(verdict.replacement, content)
+        if verdict.replacement is None or verdict.replacement == check.chunk:
+            return verdict
+        searched = self._patterns.search_arguments(verdict.replacement)
         return searched if isinstance(searched, Fault) else replace(verdict, replacement=searched)
 
     def _step(self) -> Step:
@@ -237,12 +278,14 @@ class CheckStage(Stage):
             queue.advance()
         if self._calls is not None and self._matters(None, 0):
             self._calls.advance(answer_is_whole=isinstance(self.ending, StreamEndEvent))
+        if self._rewrites and self._searches:
+            self._ask()  # so that it is known whether any verdict is still to come
+            self._search_rewritten()
         released = self.releaser.release()
         if self.releaser.text.rewritten:
             released = [_without_quotation(output) for output in released]
         self._log.outputs += released
-        for queue in self._queues:
-            queue.ask(self._matters)
+        self._ask()
         outputs = self._log.take_outputs()
         if self.ending is None or self._must_wait():
             return outputs, None
@@ -252,6 +295,10 @@ class CheckStage(Stage):
         if self.releaser.rewritten_slots:  # the provider's last frame may repeat the original
             return outputs, replace(self.ending, provider_data=None)
         return outputs, self.ending
+
+    def _ask(self) -> None:
+        for queue in self._queues:
+            queue.ask(self._matters)
 
     def _must_wait(self) -> bool:
         if self._hold and isinstance(self.ending, Fault) and self.ending.failure.requirement:

@@ -21,14 +21,16 @@ class Chunk(Struct):
     text: str
     check: RunCheck | None = None
     seen_edits: list[Edit] = []  # other checks' rewriting that this check was shown
+    in_part: bool = False  # the first of those was left out, having come with an earlier chunk
     verdict: Verdict | None = None
 
 
 class ChunkQueue:
     """Asks about up to `concurrency` chunks at once, and passes them in order.
 
-    Checks run side by side, so two may rewrite the same text. The one listed first goes first,
-    and the other is then asked again about the result.
+    Checks run side by side until one is known to rewrite, and then those after it wait for its
+    result. Should two rewrite the same text before that, the one listed first goes first, and the
+    other is asked again about the result.
     """
 
     def __init__(
@@ -43,7 +45,9 @@ class ChunkQueue:
         self.requirement = requirement
         self.name = log.name(requirement)
         self.outstanding: dict[int, Chunk] = {}
+        self.rewrites = requirement.rewrites
         self._earlier = earlier
+        self._last_seen: Edit | None = None
         self._log = log
         self._threaded = requirement.concurrency > 1 and not requirement.is_async()
         self._chunks: deque[Chunk] = deque()
@@ -58,45 +62,76 @@ class ChunkQueue:
     def ask(self, matters: Callable[[Channel, int], bool]) -> None:
         """Ask about the chunks that there is room for, if their verdict still `matters`."""
         for chunk in islice(self._chunks, self.requirement.concurrency):
-            if chunk.check is None and matters(self.channel, chunk.start):
-                text = self.text_to_show(chunk)
-                chunk.check = self._log.ask(self.requirement, chunk=text, threaded=self._threaded)
-                self.outstanding[chunk.check.id] = chunk
+            if chunk.check is not None:
+                continue
+            if self._is_gone(chunk) or self._must_wait(chunk):
+                return
+            if not matters(self.channel, chunk.start):
+                return
+            text = self.text_to_show(chunk)
+            chunk.check = self._log.ask(self.requirement, chunk=text, threaded=self._threaded)
+            self.outstanding[chunk.check.id] = chunk
 
     def text_to_show(self, chunk: Chunk) -> str:
-        """The chunk as the checks before this one have rewritten it so far."""
+        """The chunk as the checks before this one have rewritten it so far.
+
+        An edit may reach over several chunks. Its replacement comes with the first of them.
+        """
         edits = self._edits(chunk)
         if not edits:
             return chunk.text
-        # An edit may reach past the chunk. Showing all of it would show some text twice, so
-        # that is done only when asking again.
-        if chunk.seen_edits or (chunk.start <= edits[0].start and edits[-1].end <= chunk.end):
-            chunk.seen_edits = edits
-            start = min(chunk.start, edits[0].start)
-            return apply_edits(chunk.text.rjust(chunk.end - start), start, edits)
-        return chunk.text
+        if edits != chunk.seen_edits:
+            chunk.in_part = edits[0].start < chunk.start and edits[0] is self._last_seen
+            chunk.seen_edits, self._last_seen = edits, edits[-1]
+        start = chunk.start if chunk.in_part else min(chunk.start, edits[0].start)
+        return apply_edits(chunk.text.rjust(chunk.end - start), start, edits)
 
     def ask_again_if_stale(self, chunk: Chunk) -> bool:
-        """Forget the verdict if the chunk has been rewritten since, and say whether it has."""
+        """Forget the verdict unless it is on all of the present text, and say whether it was."""
         edits = self._edits(chunk)
-        if edits == chunk.seen_edits:
+        if edits == chunk.seen_edits and not chunk.in_part:
             return False
-        chunk.seen_edits, chunk.check, chunk.verdict = edits, None, None
+        chunk.seen_edits, chunk.in_part, chunk.check, chunk.verdict = edits, False, None, None
         return True
 
     def advance(self) -> None:
-        """Pass the chunks at the front whose verdicts are in."""
-        while self._chunks and (verdict := self._chunks[0].verdict) is not None:
+        """Pass the chunks at the front whose verdicts are in, or of which nothing is left."""
+        while self._chunks:
             chunk = self._chunks[0]
-            if verdict.replacement is not None:
+            verdict = chunk.verdict
+            if verdict is None:
+                if chunk.check is not None or not self._is_gone(chunk):
+                    return
+            elif verdict.replacement is not None:
                 if any(queue.passed < chunk.end for queue in self._earlier):
                     return
                 if self.ask_again_if_stale(chunk):
-                    return
+                    continue
                 self._replace(chunk, verdict.replacement)
             self._chunks.popleft()
             self.passed = chunk.end
-            self._log.passed(self.name, verdict, chunk.end)
+            if verdict is not None:
+                self._log.passed(self.name, verdict, chunk.end)
+
+    def _must_wait(self, chunk: Chunk) -> bool:
+        """Whether an earlier check may be about to rewrite the chunk."""
+        for queue in self._earlier:
+            if queue.passed >= chunk.end:
+                continue
+            if queue.rewrites:
+                return True
+            # Reading ahead would show many chunks before the first rewriting could come.
+            reads_ahead = max(self.requirement.concurrency, queue.requirement.concurrency) > 1
+            if reads_ahead and queue._chunks and queue._chunks[-1].end >= chunk.end:
+                return True
+        return False
+
+    def _is_gone(self, chunk: Chunk) -> bool:
+        """Whether the chunk lies inside an edit that this check has seen whole."""
+        edit = self._last_seen
+        if edit is None or not (edit.start < chunk.start and chunk.end <= edit.end):
+            return False
+        return self._edits(chunk) in ([], [edit])
 
     def _edits(self, chunk: Chunk) -> list[Edit]:
         edits = self.channel.edits
@@ -109,4 +144,5 @@ class ChunkQueue:
         elif replacement == chunk.text:
             return
         edits = self.channel.edits
-        edits[overlapping(edits, start, end)] = [Edit(start, end, replacement)]
+        self._last_seen = Edit(start, end, replacement)
+        edits[overlapping(edits, start, end)] = [self._last_seen]

@@ -39,10 +39,10 @@ class Channel:
         self.edits: list[Edit] = []  # to text that has not been released
         self.rewritten = False
 
-    def passed(self) -> int:
-        """The offset that every guard has passed, moved back out of any edit that it is in."""
+    def passed(self, guards: list[Progress] | None = None) -> int:
+        """How far these guards, or all, have passed, moved back out of any edit that it is in."""
         passed = self.length
-        for guard in self.guards:
+        for guard in guards or self.guards:
             if guard.passed < passed:
                 passed = guard.passed
         if self.edits:

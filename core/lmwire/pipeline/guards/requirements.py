@@ -51,6 +51,7 @@ class Requirement:
     chunking: Chunking | None = None  # by default the stream's, and failing that each delta
     on: Content | Iterable[Content] = "text"  # what `check` is shown
     concurrency: int = 1  # how many chunks `check` may be judging at once
+    rewrites: bool = False  # later checks wait for its verdict, as they do once it has rewritten
 
     @property
     def name(self) -> str:
@@ -123,7 +124,7 @@ class ChunkCheck(_FromFunction):
     """A per-chunk check from a function of the chunk. A bare function means the same.
 
     With a `concurrency` above 1 the stream reads ahead and judges that many chunks at once. They
-    are still released in order.
+    are still released in order. With `rewrites`, checks that are listed later see only its result.
     """
 
     def __init__(
@@ -133,12 +134,14 @@ class ChunkCheck(_FromFunction):
         chunking: Chunking | None = None,
         on: Content | Iterable[Content] = "text",
         concurrency: int = 1,
+        rewrites: bool = False,
         name: str | None = None,
     ) -> None:
         super().__init__(function, name)
         self.chunking = None if chunking is None else resolve(chunking)
         self.on = read_on(on)
         self.concurrency = concurrency
+        self.rewrites = rewrites
         _check_concurrency(self)
 
     def check(self, chunk: str) -> Result:
@@ -184,8 +187,10 @@ class MaxLength(Requirement):
 
     def check(self, chunk: str) -> Result:
         self._seen += len(chunk)
-        if self._seen <= self.characters:
-            return True
+        return self._seen <= self.characters or self.too_long()
+
+    def too_long(self) -> Verdict:
+        """The verdict on an answer that has passed the limit."""
         kinds = sorted(read_on(self.on))
         what = kinds[0] if kinds in (["text"], ["thinking"]) else "output"
         return Verdict(False, f"the {what} is longer than {self.characters} characters")

@@ -1,9 +1,9 @@
 """The guards, as one stage of the pipeline: nothing leaves before it has passed.
 
-    patterns → checks of chunks and calls → final checks
+    the limit on arguments → patterns → checks of chunks and calls → final checks
 
 Each of these is a stage in its own right, and is left out when no requirement needs it. Patterns
-come first, so that no check is shown text that is forbidden or that should have been redacted.
+come before checks, so that no check is shown text that is forbidden or should have been redacted.
 """
 
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from lmwire.limits import Limits
 from lmwire.outputs import RunCheck, Validation
+from lmwire.pipeline.guards.argument_limit import ArgumentLimitStage
 from lmwire.pipeline.guards.check_stage import CheckStage
 from lmwire.pipeline.guards.chunking import Chunking, resolve
 from lmwire.pipeline.guards.final_stage import FinalStage
@@ -22,11 +23,12 @@ from lmwire.pipeline.guards.patterns.rules import Rules
 from lmwire.pipeline.guards.patterns.stage import PatternStage
 from lmwire.pipeline.guards.patterns.strings import mask
 from lmwire.pipeline.guards.requirements import (
-    Content,
+    MaxLength,
     Requirement,
     RequirementLike,
     Result,
     as_requirement,
+    read_on,
 )
 from lmwire.pipeline.guards.verdicts import VerdictLog
 from lmwire.pipeline.stage import Ending, Fault, Stage, Step, run_stage
@@ -54,15 +56,19 @@ class GuardStage(Stage):
         self._rules = Rules(patterns) if patterns else None
         self._log = log = VerdictLog(own, self.clean)
 
-        self._checks: CheckStage | None = None
         has_checks = any(each.has("check") or each.has("check_call") for each in others)
-        if has_checks or chunking is not None or not patterns:
+        needs_check_stage = has_checks or chunking is not None or not patterns
+        self._patterns = self._pattern_stages(model, limits, is_last=not needs_check_stage)
+        self._checks: CheckStage | None = None
+        if needs_check_stage:
             strategy = None if chunking is None else resolve(chunking)
-            self._checks = CheckStage(strategy, others, log, self._search, hold, limits)
-        self._patterns = self._pattern_stages(model, limits)
+            first = self._patterns[0] if patterns else None
+            self._checks = CheckStage(strategy, others, log, first, hold, limits)
         finals = [each for each in others if each.has("check_final")]
         self._final = FinalStage(model, finals, log, limits, hold=hold, reports=bool(own))
         self._stages: list[Stage] = [*self._patterns, *filter(None, [self._checks]), self._final]
+        if lengths := _argument_limits(others):
+            self._stages.insert(0, ArgumentLimitStage(lengths, log))
         self._fed = self._stages if self._final.needs_events else self._stages[:-1]
         if self._fed == self._patterns[:1]:
             # The fast path: with one stage that asks for no check, `feed` would only call it.
@@ -125,10 +131,9 @@ class GuardStage(Stage):
         """The same for the end event of a response that is not whole."""
         return end if self._rules is None else clean_end(self._rules, end)
 
-    def _pattern_stages(self, model: str, limits: Limits) -> list[PatternStage]:
+    def _pattern_stages(self, model: str, limits: Limits, is_last: bool) -> list[PatternStage]:
         if self._rules is None:
             return []
-        is_last = self._checks is None
         if not self._rules.is_mixed:
             return [PatternStage(self._rules, model, self._log, limits, is_last)]
         # A redaction can make a forbidden match, as when it removes what was splitting one.
@@ -137,11 +142,6 @@ class GuardStage(Stage):
             PatternStage(self._rules, model, self._log, limits, announce=False),
             PatternStage(Rules(forbids), model, self._log, limits, is_last),
         ]
-
-    def _search(self, replacement: str, content: Content) -> str | Fault:
-        if not self._patterns:
-            return replacement
-        return self._patterns[0].search_replacement(replacement, content)
 
     def _pass_on(self, events: list[Any], ending: Ending | None, after: Stage | None) -> Step:
         """Take a step through the stages that come `after` one, or through all of them."""
@@ -159,6 +159,11 @@ class GuardStage(Stage):
             self.wants_data = self._checks.wants_data
             if isinstance(self._checks.ending, Fault):
                 self.pending = self._checks.ending
+
+
+def _argument_limits(requirements: Sequence[Requirement]) -> list[MaxLength]:
+    lengths = [each for each in requirements if isinstance(each, MaxLength)]
+    return [each for each in lengths if "tool_calls" in read_on(each.on)]
 
 
 def _own_copies(requirements: Sequence[Any]) -> list[Requirement]:

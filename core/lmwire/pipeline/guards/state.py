@@ -2,14 +2,29 @@
 
 import re
 from collections.abc import Container
+from typing import Any
 
 from msgspec.structs import replace
 
 from lmwire.vocabulary.events import ContinuationDelta
 
 _BASE64 = re.compile(r"[A-Za-z0-9+/=_-]*")
-# The keys of signatures, encrypted reasoning and media bytes.
-_OPAQUE_KEY = re.compile(r"(?i).*(?:signature|encrypted|redacted).*|data|value|result|bytes")
+# Where readers keep a signature or encrypted reasoning, by the kind of state.
+_OPAQUE_KEY_OF = {
+    "thinking_signature": "signature",
+    "thought_signature": "value",
+    "redacted_thinking": "data",
+    "reasoning_item": "encrypted_content",
+}
+# Where providers' own objects have those, or media bytes: by the key, or by the type and the key.
+_OPAQUE_KEY = re.compile(r"thought_?[sS]ignature|encrypted_(?:content|index|stdout)")
+_OPAQUE_FIELDS = (
+    ("reasoning.text", "signature"),
+    ("reasoning.encrypted", "data"),
+    ("base64", "data"),
+    ("image_generation_call", "result"),
+)
+_MEDIA_TYPE = re.compile(r"(?:image|audio|video)/.*|application/pdf")
 # OpenAI looks its items up by these, and a run of their digits can look like a phone number.
 _ITEM_ID = re.compile(r"(?:rs|msg|ws|fs|ci|ig|mcp[lr]?|cntr)_[0-9a-f]{32,}")
 _DATA_URL = re.compile(r"data:(?:image|audio|video|application)/[\w.+-]{1,20};base64,[\w+/=]*")
@@ -20,18 +35,27 @@ def is_base64(text: str) -> bool:
     return _BASE64.fullmatch(text) is not None
 
 
-def is_opaque(key: str, value: str, from_tool: bool) -> bool:
+def is_opaque(kind: str, holder: dict[str, Any], key: str, value: str) -> bool:
     """Whether a string means nothing to a reader, so that there is no point in searching it.
 
-    A tool's input or output can use any key for anything, so there it must also be long.
+    `holder` is the object that has it, in state of that kind. Only known places count, since many
+    secrets look like base64. A tool can imitate those, so in its activity it must also be long.
     """
     if key.endswith("id"):
         return _ITEM_ID.fullmatch(value) is not None
-    if from_tool and len(value) < _SHORTEST_BLOB:
+    if kind == "server_block" and len(value) < _SHORTEST_BLOB:
         return False
     if _DATA_URL.fullmatch(value):
         return True
-    return _OPAQUE_KEY.fullmatch(key) is not None and is_base64(value)
+    return _is_opaque_place(kind, holder, key) and is_base64(value)
+
+
+def _is_opaque_place(kind: str, holder: dict[str, Any], key: str) -> bool:
+    if _OPAQUE_KEY_OF.get(kind) == key or _OPAQUE_KEY.fullmatch(key):
+        return True
+    if key == "data" and _MEDIA_TYPE.fullmatch(str(holder.get("mimeType"))):
+        return True
+    return (holder.get("type"), key) in _OPAQUE_FIELDS
 
 
 def repeats_thinking(state: ContinuationDelta) -> bool:

@@ -96,12 +96,11 @@ def clean_state(rules: Rules, delta: ContinuationDelta) -> ContinuationDelta | N
     A provider-run tool's activity is the exception. It is masked, since a provider refuses a
     turn that has such a call without its result.
     """
-    from_tool = delta.kind == "server_block"
     try:
-        data = mask_data(rules, delta.data, from_tool)
+        data = mask_data(rules, delta.data, delta.kind)
     except RecursionError:
         return None
-    if from_tool or data == delta.data:
+    if delta.kind == "server_block" or data == delta.data:
         return ContinuationDelta(delta.provider, delta.kind, data, delta.part_index)
     if state.repeats_thinking(delta) and (rest := state.without_thinking(delta)) not in (
         None,
@@ -141,7 +140,7 @@ def _is_clean_data(rules: Rules, data: dict[str, Any]) -> bool:
     # Most last frames are small, and one pass over the JSON is then quicker than one a string.
     if len(text) < 2000 and "\\" not in text and not rules.automaton.may_match(text):
         return True
-    return bool(mask_data(rules, data, from_tool=True) == data)
+    return bool(mask_data(rules, data, "server_block") == data)
 
 
 def _is_clean_token(rules: Rules, token: TokenLogprob | TopLogprob) -> bool:

@@ -22,7 +22,7 @@ _LEXEME = re.compile(
        | \\ | [^"\\]+""",
     re.VERBOSE,
 )
-_BEFORE_JSON = " \t\r\n\ufeff`json"  # white space, and the opening of a Markdown fence
+_BEFORE_JSON = " \t\r\n\ufeff`jsonJSON"  # white space, and the opening of a Markdown fence
 
 
 class JsonStrings:

@@ -46,7 +46,7 @@ class PatternStage(Stage):
         self, rules: Rules, model: str, log: VerdictLog, limits: Limits, announce: bool
     ) -> None:
         self._all_rules = rules
-        self._rules = _by_content(rules)
+        self.rules = _by_content(rules)
         self._model = model
         self._log = log
         self._limits = limits
@@ -93,7 +93,7 @@ class PatternStage(Stage):
         if fault is not None:
             return outputs, fault
         late = self._releaser.late_logprobs()
-        if late and "text" in self._rules and not fields.spell_nothing(self._rules["text"], late):
+        if late and "text" in self.rules and not fields.spell_nothing(self.rules["text"], late):
             late = without_logprobs(late)
         if self._releaser.rewritten_slots:  # the provider's last frame may repeat the original
             end = replace(end, provider_data=None)
@@ -104,17 +104,14 @@ class PatternStage(Stage):
         outputs, own_fault = self._step(self._catch_up, None)
         return outputs, own_fault or fault
 
-    def search_replacement(self, text: str, content: Content) -> str | Fault:
-        """Apply the patterns to the text that a check has put in the place of a chunk."""
-        if content not in self._rules:
+    def search_arguments(self, text: str) -> str | Fault:
+        """Apply the patterns to the arguments that a check has put in the place of a call's."""
+        if "tool_calls" not in self.rules:
             return text
-        self._content = content
         try:
-            if content == "tool_calls":
-                return rewrite_arguments(self._rules[content], text)
-            return rewrite(self._rules[content], text)
+            return rewrite_arguments(self.rules["tool_calls"], text)
         except PatternError as error:
-            return self._fault(error)
+            return self.fault(error, "tool_calls")
         except ValueError:
             return text  # it is not JSON, so it will be refused
 
@@ -130,7 +127,7 @@ class PatternStage(Stage):
         return self._log.take_outputs() + self._releaser.release(), None
 
     def _refuse(self, error: PatternError) -> Step:
-        fault = self._fault(error)
+        fault = self.fault(error, self._content)
         return self._log.take_outputs() + self._releaser.release(), fault
 
     def _update(self) -> None:
@@ -160,10 +157,10 @@ class PatternStage(Stage):
             if (cleaned := self._clean(delta)) is None:
                 return
             event = StreamDeltaEvent(cleaned)
-        elif delta.name and "tool_calls" in self._rules:
+        elif delta.name and "tool_calls" in self.rules:
             self._content = "tool_calls"
-            rewrite(self._rules["tool_calls"], delta.name)  # a forbidden name need not wait
-        if "tool_calls" not in self._rules or not self._calls.take(event):
+            rewrite(self.rules["tool_calls"], delta.name)  # a forbidden name need not wait
+        if "tool_calls" not in self.rules or not self._calls.take(event):
             self._releaser.add(event)
         self._pass_calls(answer_is_whole=False)
 
@@ -176,9 +173,9 @@ class PatternStage(Stage):
             self._thinking_slot, self._aside = delta.part_index, 0
         else:
             self._channel, refusal = self._releaser.text, delta.refusal
-            if delta.logprobs and content in self._rules:
-                event = StreamDeltaEvent(fields.clean_logprobs(self._rules[content], delta))
-        if content in self._rules and delta.text:
+            if delta.logprobs and content in self.rules:
+                event = StreamDeltaEvent(fields.clean_logprobs(self.rules[content], delta))
+        if content in self.rules and delta.text:
             search = self._searches.get(content) or self._begin_search(content)
             search.enter((delta.part_index, refusal))
             search.feed(delta.text)
@@ -187,7 +184,7 @@ class PatternStage(Stage):
         self._releaser.add(event)
 
     def _begin_search(self, content: Content) -> ChannelSearch:
-        search = ChannelSearch(self._rules[content], self._channel, self._limits.held_chars)
+        search = ChannelSearch(self.rules[content], self._channel, self._limits.held_chars)
         self._channel.guards.append(search)
         self._searches[content] = search
         return search
@@ -209,9 +206,9 @@ class PatternStage(Stage):
         """What may leave of a citation, of media or of state. Any other kind is withheld."""
         self._content = "text"
         if delta.type == "continuation":
-            rules = self._rules.get("thinking") if repeats_thinking(delta) else self._all_rules
+            rules = self.rules.get("thinking") if repeats_thinking(delta) else self._all_rules
             return fields.clean_state(rules, delta) if rules else delta
-        rules = self._rules.get("text")
+        rules = self.rules.get("text")
         if delta.type == "citation":
             return fields.clean_citation(rules, delta) if rules else delta
         if delta.type == "image" or delta.type == "audio":
@@ -226,7 +223,7 @@ class PatternStage(Stage):
 
     def _search_call(self, call: HeldCall) -> None:
         self._content = "tool_calls"
-        rules = self._rules["tool_calls"]
+        rules = self.rules["tool_calls"]
         sent = arguments = "".join(call.arguments.pieces)
         if call.arguments.is_object() is False:  # encoded twice: search it as the tool gets it
             sent, arguments = "", to_json(call.input())
@@ -251,10 +248,11 @@ class PatternStage(Stage):
         for search in self._searches.values():
             search.catch_up()
 
-    def _fault(self, error: PatternError) -> Fault:
+    def fault(self, error: PatternError, content: Content) -> Fault:
+        """Record that a pattern has ended the stream, in that kind of content."""
         name = self._log.name(error.requirement)
         if isinstance(error, Forbidden):
-            verdict = Verdict(False, f"{_SUBJECTS[self._content]} matches a forbidden pattern")
+            verdict = Verdict(False, f"{_SUBJECTS[content]} matches a forbidden pattern")
             return self._log.reject(name, verdict, self._releaser.text.length)
         if isinstance(error, HoldsTooMuch):
             failure = self._limits.exceeded(

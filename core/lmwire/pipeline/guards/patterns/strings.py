@@ -96,28 +96,35 @@ def is_clean(rules: Rules, text: str) -> bool:
         return False
 
 
-def mask_data(rules: Rules, value: Any, from_tool: bool, key: str = "") -> Any:
-    """Plain data with `mask` applied to all in it that is not opaque. `key` is the value's."""
+def mask_data(rules: Rules, value: Any, kind: str) -> Any:
+    """The data of that kind of state, with `mask` applied to all in it that is not opaque."""
     if isinstance(value, str):
-        if is_opaque(key, value, from_tool):
-            return value
-        masked = mask(rules, value)
-        # An id must keep to the characters that its provider allows.
-        if masked != value and key.endswith("id"):
-            return re.sub(r"[^\w-]", "_", masked)
-        return masked
+        return mask(rules, value)
     if isinstance(value, dict):
         return {
-            name if name in _OWN_KEYS else mask(rules, name): mask_data(
-                rules, item, from_tool, name
-            )
-            for name, item in value.items()
+            key if key in _OWN_KEYS else mask(rules, key): _mask_field(rules, value, key, kind)
+            for key in value
         }
     if isinstance(value, list | tuple):
-        return [mask_data(rules, item, from_tool) for item in value]
-    if type(value) in (int, float) and key not in ("before", "index"):
+        return [mask_data(rules, item, kind) for item in value]
+    if type(value) in (int, float):
         return value if is_clean(rules, str(value)) else WITHHELD
     return value
+
+
+def _mask_field(rules: Rules, holder: dict[str, Any], key: str, kind: str) -> Any:
+    value = holder[key]
+    if type(value) is int and key in ("before", "index"):
+        return value
+    if not isinstance(value, str):
+        return mask_data(rules, value, kind)
+    if is_opaque(kind, holder, key, value):
+        return value
+    masked = mask(rules, value)
+    # An id must keep to the characters that its provider allows.
+    if masked != value and key.endswith("id"):
+        return re.sub(r"[^\w-]", "_", masked)
+    return masked
 
 
 def _decode_string(literal: str) -> str:
