@@ -59,8 +59,8 @@ def _run(server: Server, dialect: str, args: argparse.Namespace) -> list[Result]
         for result in Prober(server, streamed).run():
             if not results:
                 _insist_on_contact(result)
+            _show(result, results, args.verbose)
             results.append(result)
-            _show(result, args.verbose)
             if args.save:
                 _save(Path(args.save) / dialect, result, server)
     verdicts = Counter(result.verdict for result in results)
@@ -79,11 +79,16 @@ def _insist_on_contact(first: Result) -> None:
         raise ValueError(f"{first.not_shown.rstrip('.')}. {_HINTS.get(status or 0, '')}")
 
 
-def _show(result: Result, verbose: bool) -> None:
+def _show(result: Result, earlier: list[Result], verbose: bool) -> None:
+    """A fault of the wire is in every reply, so only its first showing is in full."""
     verdict = "FAIL" if result.verdict == "fail" else result.verdict
     reason = f": {result.not_shown}" if result.verdict == "not shown" else ""
     say(one_line(f"{verdict:10}{result.id}{reason}"))
-    show_findings(result.findings, " " * 4, verbose)
+    shown = {(each.rule, each.what) for before in earlier for each in before.findings}
+    new = [each for each in result.findings if verbose or (each.rule, each.what) not in shown]
+    show_findings(new, " " * 4, verbose)
+    if again := [each for each in result.findings if each not in new]:
+        say(f"    as above: {tally(again)}")
 
 
 def _save(folder: Path, result: Result, server: Server) -> None:

@@ -19,6 +19,7 @@ from lmwire import (
     PreparedRequest,
     Request,
     Response,
+    ToolCallPart,
     UnsupportedFeatureError,
 )
 from lmwire_conformance.servers.findings import Finding, finding, has_error, quoted
@@ -28,10 +29,10 @@ Verdict = Literal["pass", "fail", "not shown"]
 
 _SAY = "Repeat this sentence, and nothing else: The quick brown fox jumps over the lazy dog."
 _GO_ON = "Write a long story about a lighthouse keeper, of at least five hundred words."
-_CALL = "What is the weather in Paris? Use the weather tool."
+_CALL = "What is the weather in {}?"
 _CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 _WEATHER = FunctionTool("weather", "Gets the weather in a city.", _CITY)
-_ROOM = 512  # tokens for an ordinary answer
+_ROOM = 256  # tokens for an ordinary answer
 _LIMITS = (16, 24)  # OpenAI takes no less than 16
 _LONGEST_TOKEN = 16  # characters, on average, for a server that counts nothing
 _CONVERSATION_KEYS = ("messages", "input", "contents")
@@ -99,9 +100,12 @@ class Prober:
                 self._add("no-usage", f"the text probe's count of {name} tokens is {quoted(count)}")
 
     def _tool_loop(self) -> None:
-        request = self._request(_CALL, Config(tool_choice="required"))
+        request = self._request(_CALL.format("Paris"), Config(tool_choice="required"))
         request = replace(request, tools=[_WEATHER])
         first = self._ask(request)
+        if not first.tool_calls:  # a small model may need to be shown how
+            request = replace(request, messages=[*_example_calls(), *request.messages])
+            first = self._ask(request)
         if not first.tool_calls:
             raise _NotShown("the model chose not to call the tool")
         results = [Message.tool(call.id, "Sunny, 21 C") for call in first.tool_calls]
@@ -194,13 +198,23 @@ class Prober:
         self._result.findings.append(finding(rule, what))
 
 
+def _example_calls() -> Iterator[Message]:
+    for number, city in enumerate(("Rome", "Oslo")):
+        call = ToolCallPart(f"example0{number}", _WEATHER.name, {"city": city})
+        yield Message.user(_CALL.format(city))
+        yield Message.assistant(call)
+        yield Message.tool(call.id, "Cloudy, 12 C")
+        yield Message.assistant("Cloudy.")
+
+
 def _is_servers_fault(answer: Answer, must_serve: bool) -> bool:
-    """A server may lack a feature or be out of quota, and a model may write a call badly."""
+    """A server may lack a feature, be out of quota or be slow, and a limit may cut a call."""
     if answer.status in (402, 429) or any(each.rule == "cut-call" for each in answer.findings):
         return False
-    if answer.status is None or answer.status >= 500 or must_serve:
+    code = answer.failure.code if answer.failure else None
+    if answer.status is not None and answer.status >= 500:
         return True
-    return answer.failure is not None and answer.failure.code in ("transport", "timeout")
+    return must_serve or code == "transport"
 
 
 def _why(answer: Answer) -> str:

@@ -63,7 +63,9 @@ class Server:
         report = lint(reply)
         machine = report.machine or self._read_error(head, body)
         if broken is not None:
-            return Answer(reply, report.findings, None, broken)
+            # After a timeout it was lmwire that hung up, so the cut is not the server's.
+            ours = ("cut", "no-answer", "not-json") if broken.code == "timeout" else ()
+            return Answer(reply, [f for f in report.findings if f.rule not in ours], None, broken)
         stop_sequence = machine.end.stop_sequence if machine.end else None
         return Answer(reply, report.findings, machine.response, machine.error, stop_sequence)
 
