@@ -84,6 +84,9 @@ class Server:
                 raise ValueError(str(error)) from None
             failure = Failure.from_exception(self._source.explain(error))
             return head, bytes(body), replace(failure, message=self.masker.text(failure.message))
+        finally:
+            # A server may close an idle connection just as it is used again, which is no fault.
+            self._source.close()
         return head, bytes(body), None
 
     def _read_error(self, head: Head, body: bytes) -> StreamMachine:

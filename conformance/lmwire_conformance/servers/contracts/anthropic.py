@@ -84,7 +84,7 @@ class AnthropicContract(Contract):
         self._stop_reason: str | None = None
         self._blocks: dict[int, Json] = {}  # as each began
         self._open: set[int] = set()
-        self._signed: set[int] = set()
+        self._signatures: dict[int, str] = {}
         self._with_input: set[int] = set()
 
     def is_error(self, frame: Json) -> bool:
@@ -162,10 +162,10 @@ class AnthropicContract(Contract):
         elif kind == "input_json_delta" and delta.get("partial_json"):
             self._with_input.add(index)
         elif kind == "signature_delta":
-            if index in self._signed:
+            signature = delta.get("signature", "")
+            if self._signatures.get(index, "") not in ("", signature):
                 self.add("order", "a second signature_delta replaces the first in the SDK")
-            if delta.get("signature"):
-                self._signed.add(index)
+            self._signatures[index] = signature
 
     def _stop_block(self, index: int) -> None:
         self._open.remove(index)

@@ -52,6 +52,7 @@ _BODY = {
 
 class _Choice(Struct):
     has_role: bool = False
+    numbers_calls: bool = True  # or else they cannot be followed, which has been reported
     finish_reason: str | None = None
     call_ids: dict[int, str | None] = {}  # by index
     has_arguments: set[int] = set()
@@ -105,7 +106,7 @@ class ChatContract(Contract):
                 self.add("missing-field", f"no delta of choice {index} has a role")
             if choice.finish_reason is None:
                 self.add("cut", f"the stream ends, and choice {index} has had no finish_reason")
-            elif choice.finish_reason != "length":
+            elif choice.numbers_calls and choice.finish_reason != "length":
                 self._check_arguments(choice.has_arguments >= choice.call_ids.keys())
             self.check_call_ids(choice.call_ids.values())
             self.check_finish(choice.finish_reason, bool(choice.call_ids), "stop")
@@ -121,7 +122,8 @@ class ChatContract(Contract):
         if state.finish_reason and (delta.get("content") or delta.get("tool_calls")):
             self.add("early-finish", "more content follows a finish reason")
         for fragment in delta.get("tool_calls", ()):
-            if "index" in fragment:
+            state.numbers_calls &= "index" in fragment
+            if state.numbers_calls:
                 self._read_fragment(state, fragment)
         if reason := choice.get("finish_reason"):
             self._check_reason(reason)

@@ -11,7 +11,7 @@ _PART = {
     "functionCall": {"id": str, "name": str, "args": dict},
     "inlineData": {"mimeType": Needed(str), "data": Needed(str)},
 }
-_CANDIDATE = {"index": int, "content": {"role": {"model"}, "parts": [_PART]}, "finishReason": str}
+_CANDIDATE = {"content": {"role": {"model"}, "parts": [_PART]}, "finishReason": str}
 _COUNTS = ("promptTokenCount", "candidatesTokenCount", "thoughtsTokenCount", "totalTokenCount")
 _CHUNK = {
     "candidates": [_CANDIDATE],

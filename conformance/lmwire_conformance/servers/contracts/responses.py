@@ -110,7 +110,7 @@ class ResponsesContract(Contract):
             self.add("hidden-cut" if is_hidden else "odd-value", what)
         if kind == "response.completed" and self._follows_items:
             self._check_all_done(response.get("output", []))
-            if "output" in response:
+            if "output" in response and not self.findings.has(["order"]):
                 self._compare_output(response["output"])
 
     def _check_all_done(self, output: list[Json]) -> None:
@@ -184,8 +184,17 @@ class ResponsesContract(Contract):
         if _identity(done) != _identity(item.added):
             rule = "call-identity" if done.get("type") == "function_call" else "index"
             self.add(rule, "an item is done with another type, id or name than it was added with")
-        elif done.get("type") == "message" and _content(done) != "".join(item.deltas):
-            self.add("contradiction", "a message's final text is not the sum of its deltas")
+        elif done.get("type") in _ANSWERS:
+            self._compare_deltas("".join(item.deltas), done)
+
+    def _compare_deltas(self, streamed: str, done: Json) -> None:
+        if done["type"] == "message":
+            if streamed != _content(done):
+                self.add("contradiction", "a message's final text is not the sum of its deltas")
+        elif not streamed:
+            self.add("odd-order", "a call's arguments come in no delta")
+        elif not _same_content({**done, "arguments": streamed}, done):
+            self.add("contradiction", "a call's final arguments are not the sum of its deltas")
 
 
 def _identity(item: Json) -> list[object]:
