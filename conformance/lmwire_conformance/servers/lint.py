@@ -55,7 +55,11 @@ def lint(reply: Reply) -> Report:
     findings, dialect = Findings(), get_dialect(reply.dialect)
     contract = CONTRACTS[dialect.name](findings) if dialect.name in CONTRACTS else None
     masker = Masker(reply.secrets)
-    if reply.head and not 200 <= reply.head.status < 300:
+    if reply.head is None and contract and error_dialect(reply.body):
+        findings.add(
+            "reported-error", "the body is an error, and the file does not have its status"
+        )
+    if findings.has(["reported-error"]) or (reply.head and not 200 <= reply.head.status < 300):
         if contract:
             text = masker.text(reply.body.decode(errors="replace"))
             _check_error_body(text.encode(), contract)
@@ -77,8 +81,8 @@ def lint(reply: Reply) -> Report:
 def error_dialect(body: bytes) -> str | None:
     """The built-in dialect whose errors look most like this body. None if it is no error."""
     value = _json_or_none(body)
-    if isinstance(value, dict) and "output" in value:
-        return None  # a Responses body that tells of its own failure
+    if isinstance(value, dict) and value.keys() & {"output", "choices"}:
+        return None  # an answer, even if it tells of its own failure
     misfit = {}
     for name, kind in CONTRACTS.items():
         findings = Findings()
@@ -116,7 +120,9 @@ class _Walk:
         content_type = reply.head.headers.get("content-type", "") if reply.head else ""
         if is_array and isinstance(contract, GeminiContract) and reply.streamed is None:
             return  # as it streams without `alt=sse`
-        if reply.reframed or (is_array and reply.head is None):
+        if reply.reframed and reply.head and reply.lines:  # curl saved the lines as they came
+            self._add("framing", f"the body is JSON lines, not {contract.stream_type}")
+        elif reply.reframed or (is_array and reply.head is None):
             self._add("not-checked", "the file has only the frames' JSON, and not their framing")
         elif not isinstance(framer, usual | BodyFramer):
             self._add("framing", f"the body is not framed as {contract.stream_type}")

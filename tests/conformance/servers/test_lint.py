@@ -96,6 +96,15 @@ def test_a_finding_names_the_frame_the_line_the_rule_and_what_it_breaks(command)
     assert "breaks: Clients that need the field" in out and '"name":"tide"' in out
 
 
+def test_empty_arguments_that_are_sent_twice_are_an_error():
+    values = frames("openai_chat")
+    values[3]["choices"][0]["delta"]["tool_calls"][0]["function"]["arguments"] = "{}"
+    assert not rules("openai_chat", framed("openai_chat", values))
+    assert rules("openai_chat", framed("openai_chat", values[:4] + values[3:])) == {
+        "call-arguments"
+    }
+
+
 def test_a_warning_alone_exits_with_0(command):
     status, out = command(CHAT.replace(b"data: [DONE]\n\n", b""), "--json")
     assert (status, [f["rule"] for f in json.loads(out)["findings"]]) == (0, ["no-terminator"])
@@ -118,8 +127,10 @@ def test_saving_a_stream_changes_nothing(command, dialect):
 
 
 def test_a_log_of_chunks_is_not_blamed_for_its_framing(command):
-    status, out = command("\n".join(map(json.dumps, frames("anthropic"))).encode())
+    log = "\n".join(map(json.dumps, frames("anthropic"))).encode()
+    status, out = command(log)
     assert status == 0 and "not-checked" in out
+    assert command(b"HTTP/1.1 200 OK\r\nServer: x\r\n\r\n" + log)[0] == 1
 
 
 def test_a_recording_is_linted(command):
@@ -137,6 +148,7 @@ def test_error_bodies(command):
     error = b'{"type": "error", "error": {"type": "overloaded_error", "message": "Busy"}}'
     status, out = command(error)
     assert status == 0 and "anthropic" in out
+    assert command(b'{"message": "Too many requests"}', "--dialect", "bedrock")[0] == 0
     assert command(b"HTTP/1.1 529 Busy\r\n\r\n" + error)[1].endswith("0 errors, 0 warnings\n")
     assert command(b"HTTP/1.1 200 OK\r\nServer: x\r\n\r\n" + error)[0] == 1
     status, out = command(b'HTTP/1.1 400 Bad\r\n\r\n{"detail": "No"}', "--dialect", "openai_chat")

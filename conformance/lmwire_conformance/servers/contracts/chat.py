@@ -1,5 +1,7 @@
 """OpenAI's Chat Completions."""
 
+import json
+
 from msgspec import Struct
 
 from lmwire_conformance.servers.contracts.base import Contract
@@ -32,7 +34,9 @@ _DELTA = {"role": {"assistant"}, "content": str, "refusal": str, "tool_calls": [
 _CHUNK = {
     **_ENVELOPE,
     "object": Needed({"chat.completion.chunk"}),
-    "choices": Needed([{"index": Needed(int), "delta": Needed(_DELTA), "finish_reason": str}]),
+    "choices": Needed(
+        [{"index": Needed(int), "delta": Needed(_DELTA), "finish_reason": str, "logprobs": dict}]
+    ),
 }
 _FUNCTION = {"name": Needed(str), "arguments": Needed(str)}
 _CALL = ByType(
@@ -55,7 +59,7 @@ class _Choice(Struct):
     numbers_calls: bool = True  # or else they cannot be followed, which has been reported
     finish_reason: str | None = None
     call_ids: dict[int, str | None] = {}  # by index
-    has_arguments: set[int] = set()
+    arguments: dict[int, list[str]] = {}  # the fragments of each function's call
 
 
 class ChatContract(Contract):
@@ -95,7 +99,7 @@ class ChatContract(Contract):
                 if call.get("type", "function") not in _CALL.shapes:
                     self.add("wrong-value", f"a call's type is {quoted(call['type'])}")
                 elif "function" in call and choice.get("finish_reason") != "length":
-                    self._check_arguments(call["function"].get("arguments") != "")
+                    self._check_arguments(call["function"].get("arguments", "{}"))
             if "finish_reason" in choice:
                 self._check_reason(choice["finish_reason"])
             self.check_finish(choice.get("finish_reason"), bool(calls), "stop")
@@ -107,7 +111,8 @@ class ChatContract(Contract):
             if choice.finish_reason is None:
                 self.add("cut", f"the stream ends, and choice {index} has had no finish_reason")
             elif choice.numbers_calls and choice.finish_reason != "length":
-                self._check_arguments(choice.has_arguments >= choice.call_ids.keys())
+                for fragments in choice.arguments.values():
+                    self._check_arguments("".join(fragments))
             self.check_call_ids(choice.call_ids.values())
             self.check_finish(choice.finish_reason, bool(choice.call_ids), "stop")
         if self._had_usage and not self._ends_with_usage:
@@ -137,8 +142,8 @@ class ChatContract(Contract):
         if tool is None:
             self.add("missing-field", "a fragment of a call has no function")
             tool = {}
-        if tool.get("arguments") or "custom" in fragment:
-            state.has_arguments.add(index)
+        if "function" in fragment:
+            state.arguments.setdefault(index, []).append(tool.get("arguments", ""))
         if index not in state.call_ids:
             if index != len(state.call_ids):
                 self.add("index", f"call {index} begins where {len(state.call_ids)} is next")
@@ -158,9 +163,11 @@ class ChatContract(Contract):
             allowed = ", ".join(_FINISH_REASONS)
             self.add("wrong-value", f"finish_reason is {quoted(reason)}, not one of {allowed}")
 
-    def _check_arguments(self, all_have_some: bool) -> None:
-        if not all_have_some:
-            self.add("call-arguments", "a call's arguments are empty, which is not JSON: send {}")
+    def _check_arguments(self, text: str) -> None:
+        try:
+            json.loads(text)
+        except (ValueError, RecursionError):
+            self.add("call-arguments", f"a call's arguments are {quoted(text)}, which is not JSON")
 
 
 def _is_filter_result(chunk: Json) -> bool:
