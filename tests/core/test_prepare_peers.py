@@ -136,7 +136,7 @@ ADDED_KEYS = ("display", "thoughtSignature", "detail")
 
 
 def comparable(value, responses):
-    """A body without the differences in spelling that docs/providers.md lists."""
+    """A body without the differences in spelling that docs/migrating.md lists."""
     if isinstance(value, list):
         return [
             comparable(each, responses) for each in value if each != "reasoning.encrypted_content"
