@@ -1,6 +1,8 @@
 """Every Python block in the manual runs, and every link leads somewhere."""
 
 import re
+from collections import Counter
+from functools import cache
 
 import httpx
 import pytest
@@ -34,9 +36,12 @@ def test_the_samples_run(page, offline):
         exec(compile(block, f"<{page.name}>", "exec"), namespace)
 
 
+@cache
 def anchors(page):
     titles = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.M)
-    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+    counts = Counter(re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles)
+    repeats = {f"{anchor}-{n}" for anchor, count in counts.items() for n in range(1, count)}
+    return {*counts, *repeats}
 
 
 @each_page

@@ -84,6 +84,18 @@ def consume(backend, source, *, request=REQUEST, events=False, take=None, **opti
     return handle, items
 
 
+def time_limits(server):
+    """Longer and longer limits, until the server has had a request within one.
+
+    On a busy machine a short limit can pass before the client has even connected.
+    """
+    for seconds in (0.2, 1, 5, 25):
+        yield seconds
+        if server.requests:
+            return
+    raise AssertionError("no request reached the server")
+
+
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True

@@ -2,6 +2,7 @@
 
 import asyncio
 import multiprocessing
+import select
 import socket
 import sys
 import threading
@@ -88,7 +89,11 @@ def test_a_timeout_before_the_head_hangs_up(client, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"http://127.0.0.1:{silent.getsockname()[1]}"
         source = Record(HttpxSource("vllm", base_url=url, client=client()), tmp_path / "a")
-        assert consume("sync", source, deadline=0.2)[0].error.code == "timeout"
+        for seconds in (0.2, 1, 5):  # on a busy machine, the shortest may pass before it connects
+            assert consume("sync", source, deadline=seconds)[0].error.code == "timeout"
+            if select.select([silent], [], [], 0)[0]:
+                break
+        silent.settimeout(5)
         with silent.accept()[0] as connection, connection.makefile("rb") as reader:
             connection.settimeout(5)
             assert reader.read().startswith(b"POST")  # which returns once the client has closed
@@ -135,13 +140,13 @@ def test_a_task_cancelled_as_it_connects_leaves_no_socket_open():
 def test_a_slow_consumer_or_a_blocked_loop_is_not_an_idle_server():
     async def read_slowly(server):
         async with (
-            AiohttpSource("vllm", base_url=server.url, idle_timeout=0.3) as source,
+            AiohttpSource("vllm", base_url=server.url, idle_timeout=0.6) as source,
             source.aopen(PreparedRequest("POST", "", {}, b"{}")) as (_, reads),
         ):
             first = await anext(reads)
-            await asyncio.sleep(0.5)
-            asyncio.get_running_loop().call_later(0.02, time.sleep, 0.5)
+            await asyncio.sleep(1)
+            asyncio.get_running_loop().call_later(0.04, time.sleep, 1)
             return first + b"".join([data async for data in reads])
 
-    with http_server([b"a", 0.05, b"b", 0.6, b"c", 0.45, b"d"]) as server:
+    with http_server([b"a", 0.1, b"b", 1.2, b"c", 0.9, b"d"]) as server:
         assert asyncio.run(read_slowly(server)) == b"abcd"

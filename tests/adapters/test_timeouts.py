@@ -12,7 +12,7 @@ import lmwire
 from lmwire import FinalCheck, ToolCheck
 from lmwire_adapters import Fallback, Head, complete_sync, stream, stream_sync
 from lmwire_adapters.httpx import HttpxSource
-from tests.adapters.fakes import Scripted, consume, http_server
+from tests.adapters.fakes import Scripted, consume, http_server, time_limits
 from tests.support import REQUEST, chat_reads, chunk, sse
 
 GOOD = chat_reads("Good ", "day.")
@@ -104,7 +104,8 @@ def test_a_timeout_hangs_up_and_leaves_no_thread(backend):
     with http_server([GOOD[0], "stall"]) as server:
         before = set(threading.enumerate())
         with HttpxSource("openai_chat", base_url=server.url) as source:
-            assert consume(backend, source, deadline=0.4)[0].error.code == "timeout"
+            for seconds in time_limits(server):
+                assert consume(backend, source, deadline=seconds)[0].error.code == "timeout"
             assert server.client_left.wait(10)
         for thread in set(threading.enumerate()) - before:
             if thread.name == "lmwire":

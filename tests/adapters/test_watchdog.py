@@ -8,7 +8,7 @@ from lmwire_adapters import stream
 from lmwire_adapters.aiohttp import AiohttpSource
 from lmwire_adapters.httpx import HttpxSource
 from lmwire_adapters.sources.watchdog import Watchdog
-from tests.adapters.fakes import http_server
+from tests.adapters.fakes import http_server, time_limits
 from tests.support import REQUEST, chat_reads
 
 FIRST = chat_reads("Low")[0]
@@ -35,9 +35,10 @@ def test_only_the_wait_that_is_under_way_can_time_out():
 def test_a_deadline_leaves_the_task_uncancelled_and_the_connection_closed(make):
     async def main(server):
         async with make("vllm", base_url=server.url) as source:
-            with pytest.raises(TimeoutError):
-                async with stream(REQUEST, source, deadline=0.5) as handle:
-                    await handle.finish()
+            for seconds in time_limits(server):
+                with pytest.raises(TimeoutError):
+                    async with stream(REQUEST, source, deadline=seconds) as handle:
+                        await handle.finish()
             assert asyncio.current_task().cancelling() == 0
             assert await asyncio.to_thread(server.client_left.wait, 5)
 

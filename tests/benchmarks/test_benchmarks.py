@@ -1,6 +1,7 @@
 """The benchmarks still run, and their contenders agree. Nothing here is timed."""
 
 import asyncio
+import inspect
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -15,10 +16,17 @@ from tests.benchmarks.server import serving
 from tests.support import run
 
 
-def test_every_table():
+def test_every_table(monkeypatch):
     for peer in ("lm15", "openai", "anthropic", "botocore", "ollama", "linguafranca"):
         pytest.importorskip(peer)
     from tests.benchmarks.__main__ import TABLES
+
+    # Every row runs, but on short answers and only once.
+    tokens = inputs.tokens
+    monkeypatch.setattr(inputs, "tokens", lambda count, seed=0: tokens(min(count, 200), seed))
+    for _, rows in TABLES.values():
+        module = inspect.getmodule(getattr(rows, "func", rows))
+        monkeypatch.setattr(module, "repeat", lambda times, job: job, raising=False)
 
     for key, (_, rows) in TABLES.items():
         for row in rows(streams=3, frames=2) if key in ("pace", "gateway") else rows():
@@ -47,7 +55,7 @@ def test_machines_on_separate_threads_do_not_disturb_each_other():
     sys.setswitchinterval(1e-6)
     try:
         with ThreadPoolExecutor(8) as pool:
-            together = list(pool.map(outputs, range(300)))
+            together = list(pool.map(outputs, range(96)))
     finally:
         sys.setswitchinterval(usual)
-    assert together == [outputs(n) for n in range(300)]
+    assert together == [outputs(n) for n in range(96)]

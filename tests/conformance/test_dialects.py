@@ -134,6 +134,7 @@ def test_a_bad_index_is_named(folder, index, message):
 def run_pytest(tmp_path, source):
     (tmp_path / "test_mine.py").write_text(source)
     command = [sys.executable, "-m", "pytest", "-qra", "-p", "no:cacheprovider", "--strict-markers"]
+    command += ["--assert=plain", "-p", "no:hypothesispytest", "-p", "no:anyio"]  # to start quickly
     env = {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path])}
     return subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
 

@@ -37,6 +37,7 @@ class Route:
 
 
 Router = Callable[[ClientRequest], Route | Awaitable[Route]]
+"""A function, plain or async, that chooses the route for each client's request."""
 
 
 def checked_options(function: str, given: Any) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from lmwire_adapters import Gateway
 from lmwire_adapters.aiohttp import AiohttpSource
 from lmwire_adapters.httpx import HttpxSource
 from tests import inputs
-from tests.adapters.fakes import http_server
+from tests.adapters.fakes import http_server, time_limits
 from tests.adapters.gateway.parties import TEXT, answer, frames, question, read
 from tests.benchmarks.server import HEAD, chunked, read_request
 from tests.servers import serving
@@ -39,8 +39,9 @@ def test_the_upstream_is_closed_when_the_client_leaves(make, sent, streamed):
         http_server([*frames("anthropic", answer())[:sent], "stall"]) as upstream,
         serving(Gateway(make("anthropic", base_url=upstream.url))) as url,
     ):
-        with pytest.raises(httpx.ReadTimeout):
-            httpx.post(url + path, json=body, timeout=httpx.Timeout(30, read=0.3))
+        for seconds in time_limits(upstream):
+            with pytest.raises(httpx.ReadTimeout):
+                httpx.post(url + path, json=body, timeout=httpx.Timeout(30, read=seconds))
         assert upstream.client_left.wait(10)
 
 

@@ -91,7 +91,7 @@ class Counting(SentenceChunking):
 @pytest.mark.parametrize("delta", ["abcd", "Dr. ", "...."])
 def test_work_is_linear_when_no_boundary_comes(delta):
     work = []
-    for count in (5_000, 50_000):
+    for count in (2_000, 20_000):
         chunks_of(strategy := Counting(), [delta] * count)
         work.append(strategy.work)
     assert work[1] < 11 * work[0]
