@@ -51,3 +51,9 @@ def test_the_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    rows = re.findall(r"^\|.*", (ROOT / "README.md").read_text("utf-8"), re.M)
+    listed = set(re.findall(r"\(docs/([\w-]+\.md)\)", "".join(rows)))
+    assert listed == {page.name for page in ROOT.glob("docs/*.md")}
