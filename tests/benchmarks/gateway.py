@@ -7,7 +7,6 @@ gateway, if LMWIRE_TEST_ROSETTA names the virtual environment where it is instal
 import asyncio
 import json
 import os
-import random
 import socket
 import subprocess
 import sys
@@ -22,7 +21,7 @@ import aiohttp
 
 from tests import inputs
 from tests.benchmarks.measure import Row
-from tests.benchmarks.server import HEAD, chunked, read_request, serving
+from tests.benchmarks.server import chunked, read_request, send_at_pace, serving
 
 STREAMS, FRAMES, GAP = 50, 200, 0.02
 MESSAGES = [{"role": "user", "content": "hi"}]
@@ -35,16 +34,9 @@ def reply(count):
 
 async def answer_at_pace(reader, writer):
     """A request gets as many frames as its `max_tokens`, one every GAP."""
-    clock = asyncio.get_running_loop().time
     while True:
         count = json.loads((await read_request(reader))[1])["max_tokens"]
-        writer.write(HEAD)
-        due = clock() + random.random() * GAP
-        for piece in reply(count):
-            await asyncio.sleep(due - clock())
-            writer.write(piece)
-            await writer.drain()
-            due += GAP
+        await send_at_pace(writer, reply(count), GAP)
 
 
 @contextmanager

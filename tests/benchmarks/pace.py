@@ -6,7 +6,6 @@ with them: they are the floor for a source on that library.
 """
 
 import asyncio
-import random
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from importlib.util import find_spec
@@ -21,7 +20,7 @@ from lmwire_adapters.httpx import HttpxSource
 from tests import inputs
 from tests.benchmarks.driving import lm15_async, lm15_sync, read_async, read_sync
 from tests.benchmarks.measure import Row
-from tests.benchmarks.server import HEAD, chunked, read_request, serving
+from tests.benchmarks.server import chunked, read_request, send_at_pace, serving
 
 STREAMS, FRAMES, GAP = 100, 120, 0.02
 LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=STREAMS)
@@ -33,17 +32,10 @@ def reply(count):
 
 
 async def answer_at_pace(reader, writer):
-    """/<frames>/... gets that many Chat frames, one every GAP, out of step with other streams."""
-    clock = asyncio.get_running_loop().time
+    """/<frames>/... gets that many Chat frames."""
     while True:
         count = int((await read_request(reader))[0].split("/")[1])
-        writer.write(HEAD)
-        due = clock() + random.random() * GAP
-        for piece in reply(count):
-            await asyncio.sleep(due - clock())
-            writer.write(piece)
-            await writer.drain()
-            due += GAP
+        await send_at_pace(writer, reply(count), GAP)
 
 
 async def bare_aiohttp(session, url):

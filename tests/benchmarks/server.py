@@ -2,6 +2,7 @@
 
 import asyncio
 import multiprocessing
+import random
 import socket
 import time
 from contextlib import contextmanager, suppress
@@ -34,6 +35,18 @@ async def answer_frames(reader, writer):
             writer.write(piece)
             time.sleep(gap / 1e6)  # the event loop's own timers are too coarse
         await writer.drain()
+
+
+async def send_at_pace(writer, pieces, gap):
+    """A reply with one piece every `gap` seconds, out of step with other streams."""
+    clock = asyncio.get_running_loop().time
+    writer.write(HEAD)
+    due = clock() + random.random() * gap
+    for piece in pieces:
+        await asyncio.sleep(due - clock())
+        writer.write(piece)
+        await writer.drain()
+        due += gap
 
 
 def _serve(listener, answer):

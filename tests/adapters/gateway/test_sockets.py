@@ -19,8 +19,9 @@ from lmwire_adapters.aiohttp import AiohttpSource
 from lmwire_adapters.httpx import HttpxSource
 from tests import inputs
 from tests.adapters.fakes import http_server, time_limits
-from tests.adapters.gateway.parties import TEXT, answer, frames, question, read
+from tests.adapters.gateway.parties import TEXT, WIRES, Upstream, answer, frames, question, read
 from tests.benchmarks.server import HEAD, chunked, read_request
+from tests.core.writing.sdks import ask, client_for, sdk_error
 from tests.servers import serving
 from tests.support import run
 
@@ -43,6 +44,17 @@ def test_the_upstream_is_closed_when_the_client_leaves(make, sent, streamed):
             with pytest.raises(httpx.ReadTimeout):
                 httpx.post(url + path, json=body, timeout=httpx.Timeout(30, read=seconds))
         assert upstream.client_left.wait(10)
+
+
+@pytest.mark.parametrize("wire", WIRES)
+def test_the_sdks_read_an_answer_or_an_error_that_follows_keep_alives(wire):
+    late_answer = 200, {}, [0.05, *frames("anthropic", answer())]
+    late_error = 500, {}, [0.05, b'{"error": {"message": "it broke"}}']
+    gateway = Gateway(Upstream("anthropic", late_answer, late_error), keep_alive=0.01)
+    with serving(gateway) as url, client_for(wire, url) as client:
+        assert ask(wire, client) == (TEXT, [])
+        with pytest.raises(sdk_error(wire), match="it broke"):
+            ask(wire, client)
 
 
 def test_a_slow_client_gets_a_large_answer_whole():
