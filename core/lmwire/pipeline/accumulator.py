@@ -76,7 +76,7 @@ class Accumulator(Stage):
     def conclude(self, end: StreamEndEvent) -> Ending:
         """Set `response`, and return the end event that agrees with it; or else the fault."""
         answer = self.assemble(end)
-        if isinstance(answer, Fault):
+        if type(answer) is Fault:
             return answer
         self.response = answer
         if end.usage == _NO_USAGE:
@@ -101,7 +101,7 @@ class Accumulator(Stage):
                 return _fault("the audio is not base64", "MAP-9", index)
             if slot.arguments is not None:
                 call = self._call(index, slot, may_be_cut=index == last)
-                if isinstance(call, Fault):
+                if type(call) is Fault:
                     return call
                 parts.append(call)
                 has_call = True

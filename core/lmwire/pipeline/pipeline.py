@@ -235,12 +235,12 @@ class Pipeline:
         return self._release(*self._guards.feed(events))
 
     def _end_input(self, events: list[Any], ending: Ending) -> list[Any]:
-        if not isinstance(ending, Fault):
+        if type(ending) is not Fault:
             ending = self._as_read.conclude(ending)
         guards = self._guards
         if guards is None:
             self._input_ending = ending
-            if isinstance(ending, Fault):
+            if type(ending) is Fault:
                 return [*events, ending]
             return [*events, END_OF_INPUT, CHUNKS_PASSED, ending]
         outputs, refusal = guards.feed(events)

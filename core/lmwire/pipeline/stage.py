@@ -7,7 +7,7 @@ value that travels behind the text that came before it, and no stage needs to kn
 """
 
 from enum import Enum
-from typing import Any
+from typing import Any, final
 
 from msgspec import Struct
 
@@ -16,6 +16,7 @@ from lmwire.vocabulary.events import StreamEndEvent
 from lmwire.vocabulary.response import Response
 
 
+@final
 class Fault(Struct, frozen=True):
     """A failure on its way through the stages, with what must not be shown beside it."""
 

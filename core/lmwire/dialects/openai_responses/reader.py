@@ -49,7 +49,7 @@ class ResponsesReader(Reader[wire.Event]):
             self.text(item.slot, text, read_logprobs(event.logprobs) if event.logprobs else ())
         elif handler := _HANDLERS.get(event.type):
             handler(self, event)
-        else:
+        elif event.error:
             self.raise_if(event.error)
 
     def read_body(self, body: wire.Body) -> None:
@@ -235,7 +235,9 @@ class ResponsesReader(Reader[wire.Event]):
 
     def _on_arguments_done(self, event: wire.Event) -> None:
         said = event.arguments
-        self._item(event).done_copy = said if isinstance(said, str | None) else json_text(said)
+        if said is not None and not isinstance(said, str):
+            said = json_text(said)
+        self._item(event).done_copy = said
 
     def _on_text_done(self, event: wire.Event) -> None:
         self._item(event).done_copy = event.text
@@ -280,7 +282,8 @@ class ResponsesReader(Reader[wire.Event]):
 
 
 def _check_type(raw: dict[str, Any]) -> dict[str, Any]:
-    if not isinstance(raw.get("type"), str | None):
+    kind = raw.get("type")
+    if kind is not None and not isinstance(kind, str):
         raise ProviderError("an output item's type is not a string", rule="LW-10")
     return raw
 

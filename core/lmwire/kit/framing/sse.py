@@ -9,7 +9,7 @@ from lmwire.kit.framing.base import ERROR, STRAY, Frame, Framer
 from lmwire.limits import Limits
 
 _FIELDS = (b"data", b"event", b"id", b"retry", ERROR)
-_LONGEST_USUAL_NAME = 200  # layouts outlive their streams, so they must be small
+_LONGEST_USUAL_LINE = 200  # layouts outlive their streams, so they must be small
 
 
 class _Layout(Struct, frozen=True):
@@ -21,11 +21,20 @@ class _Layout(Struct, frozen=True):
     size: int  # of the opening and the closing together
 
 
-@lru_cache(maxsize=256)
-def _layout(name: bytes, crlf: bool) -> _Layout:
-    eol = b"\r\n" if crlf else b"\n"
+def _layout(name: bytes, eol: bytes) -> _Layout:
     opening = b"event: %s%sdata: " % (name, eol) if name else b"data: "
     return _Layout(name, opening, eol * 2, len(opening) + len(eol) * 2)
+
+
+_UNNAMED, _UNNAMED_CRLF = _layout(b"", b"\n"), _layout(b"", b"\r\n")
+
+
+@lru_cache(maxsize=256)
+def _named_layout(event_line: bytes) -> _Layout:
+    eol = b"\r\n" if event_line.endswith(b"\r\n") else b"\n"
+    name = event_line.removeprefix(b"event: ").removesuffix(eol)
+    # An error must never take the shortcut, and a lone CR ends a line too.
+    return _UNNAMED if name == ERROR or 13 in name else _layout(name, eol)
 
 
 class SseFramer(Framer):
@@ -46,7 +55,7 @@ class SseFramer(Framer):
         self._stray: list[bytes] = []
         self._size = 0  # of the event so far, without line ends
         self._shortcut_size = limits.frame_bytes  # 0 in the middle of an event
-        self._usual = _layout(b"", False)
+        self._usual = _UNNAMED
 
     def sole_payload(self, data: bytes) -> bytes | None:
         size, usual = len(data), self._usual
@@ -74,19 +83,14 @@ class SseFramer(Framer):
         self._dispatch(frames)
         return frames
 
-    def _learn(self, name: bytes, crlf: bool) -> bool:
-        """Expect this layout from now on. True if it is a new one."""
-        if name == ERROR or len(name) > _LONGEST_USUAL_NAME:
-            return False
-        old, self._usual = self._usual, _layout(name, crlf)
-        return self._usual is not old
-
     def _learn_from(self, data: bytes) -> bool:
-        """Take the layout from the event that opens `data`."""
-        end = data.find(10)
-        crlf = end > 0 and data[end - 1] == 13
-        name = data[7 : end - crlf] if data[:7] == b"event: " else b""
-        return end >= 0 and 13 not in name and self._learn(name, crlf)
+        """Take the layout from the event that opens `data`. True if it is a new one."""
+        old, line = self._usual, data[: data.find(10) + 1]
+        if line[:7] == b"event: " and len(line) <= _LONGEST_USUAL_LINE:
+            self._usual = _named_layout(line)
+        elif line:
+            self._usual = _UNNAMED_CRLF if 13 in line else _UNNAMED
+        return self._usual is not old
 
     def _read_run(self, data: bytes) -> list[Frame]:
         """Many events at once: split where one ends and a usual one opens."""
@@ -132,7 +136,8 @@ class SseFramer(Framer):
         else:
             self._shortcut_size = limit
         if len(frames) > 2 and frames[-1][0] != STRAY:
-            self._learn(frames[-1][0], 13 in data)
+            eol = b"\r\n" if 13 in data else b"\n"
+            self._learn_from(b"event: " + frames[-1][0] + eol)
         return frames
 
     def _whole_lines(self, data: bytes) -> list[bytes]:
