@@ -1,4 +1,5 @@
 import json
+from importlib.metadata import entry_points
 
 import pytest
 
@@ -12,8 +13,10 @@ from lmwire.kit.provider import Provider, Quirks
 from lmwire.vocabulary.request import Config
 from tests.support import REQUEST, ROOT
 
+PLUGINS = entry_points(group="lmwire.dialects").names  # such as the manual's example, if installed
 
-@pytest.mark.parametrize("name", provider_names())
+
+@pytest.mark.parametrize("name", [name for name in provider_names() if name not in PLUGINS])
 def test_every_row_prepares_reads_and_is_documented(name):
     row = get_provider(name)
     assert prepare(name, REQUEST).path.startswith("/")

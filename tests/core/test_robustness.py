@@ -156,6 +156,7 @@ def test_nesting_of_arguments(depth, state):
 
 
 def test_nesting_of_a_frame():
-    deep = sse(b'{"x":' + b"[" * 100_000 + b"]" * 100_000 + b"}")
+    depth = 2_000_000  # from Python 3.14, only the size of the C stack bounds a decoder's depth
+    deep = sse(b'{"x":' + b"[" * depth + b"]" * depth + b"}")
     error = run("openai_chat", [chat_reads("a")[0], deep])[0].error
     assert (error.code, error.frame, error.partial.text) == ("limit", 2, "a")

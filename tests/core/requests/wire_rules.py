@@ -59,9 +59,8 @@ def _anthropic(row, model, body):
 
 
 def _bedrock(row, model, body):
-    from botocore.validate import validate_parameters
-
-    validate_parameters({"modelId": model, **body}, _converse_shape())
+    validate = pytest.importorskip("botocore.validate")
+    validate.validate_parameters({"modelId": model, **body}, _converse_shape())
     messages, open_calls = body["messages"], []
     assert messages[0]["role"] == "user"
     assert all(a["role"] != b["role"] for a, b in pairwise(messages))
