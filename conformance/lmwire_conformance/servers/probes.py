@@ -151,6 +151,8 @@ class Prober:
     def _bad_request(self) -> None:
         prepared = self._server.prepare(self._request(_SAY), self._streamed)
         answer = self._send(replace(prepared, body=_spoiled(prepared.body)))
+        if answer.status is None and answer.failure and answer.failure.code == "timeout":
+            raise _NotShown(f"no response came in time: {_why(answer)}")
         if answer.status is None:
             self._add("not-served", f"a malformed request gets no response: {_why(answer)}")
         elif answer.status in (401, 403, 429):

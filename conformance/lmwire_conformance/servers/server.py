@@ -22,6 +22,7 @@ from lmwire_conformance.servers.findings import Finding
 from lmwire_conformance.servers.lint import Reply, lint
 
 _LONGEST_REPLY = 16 << 20  # bytes; the probes ask for a few hundred tokens
+_OF_A_CUT = ("cut", "no-answer", "not-json", "no-terminator")  # the rules that a cut body breaks
 
 
 class Answer(Struct):
@@ -64,7 +65,7 @@ class Server:
         machine = report.machine or self._read_error(head, body)
         if broken is not None:
             # After a timeout it was lmwire that hung up, so the cut is not the server's.
-            ours = ("cut", "no-answer", "not-json") if broken.code == "timeout" else ()
+            ours = _OF_A_CUT if broken.code == "timeout" else ()
             return Answer(reply, [f for f in report.findings if f.rule not in ours], None, broken)
         stop_sequence = machine.end.stop_sequence if machine.end else None
         return Answer(reply, report.findings, machine.response, machine.error, stop_sequence)
