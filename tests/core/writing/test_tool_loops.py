@@ -83,15 +83,18 @@ def test_every_pair_of_wires(upstream, target):
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_a_signature_in_chat_content_comes_back(target):
-    for kind, data in (
-        ("thinking_signature", {"signature": "c2ln"}),
-        ("redacted_thinking", {"data": "c2ln"}),
-    ):
-        thinking = ThinkingPart("Hm.", (State("openai_chat", kind, data),))
-        answer = Message.assistant([thinking, ToolCallPart("id_a", "f", {"x": 1})])
-        assert "c2ln" in json.dumps(sent_upstream("openai_chat", answer))
-        events = lw.response_to_events(lw.Response("r", "m", answer, "tool_call"))
-        check_loop("openai_chat", target, events, answer)
+    summary = {"type": "summary_text", "text": "Hm.", "signature": "c2ln"}
+    call = {"index": 0, "id": "id_a", "function": {"name": "f", "arguments": "{}"}}
+    deltas = [
+        {"content": [{"type": "reasoning", "summary": [summary]}]},
+        {"content": "Looking."},
+        {"tool_calls": [call]},
+    ]
+    choices = [{"delta": delta} for delta in deltas] + [{"finish_reason": "tool_calls"}]
+    stream = "".join(f"data: {json.dumps({'choices': [each]})}\n\n" for each in choices)
+    machine, outputs = run("openai_chat", f"{stream}data: [DONE]\n\n".encode())
+    assert "c2ln" in json.dumps(sent_upstream("openai_chat", machine.response.message))
+    check_loop("openai_chat", target, outputs, machine.response.message)
 
 
 @pytest.mark.parametrize("target", TARGETS)

@@ -314,6 +314,7 @@ class ChatReader(Reader[wire.Chunk]):
                 self.skip("choices[0].content", part.type)
 
     def _read_call(self, entry: wire.ToolCall) -> None:
+        self._reasoning.keep_signature()
         id = str(entry.id) if entry.id else None
         function = entry.function or _NO_FUNCTION
         slot: int | None

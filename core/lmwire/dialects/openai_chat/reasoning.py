@@ -45,10 +45,15 @@ class Reasoning:
                 if not self.has_plain_field:
                     self._reader.thinking(0, text)
 
-    def close(self) -> None:
-        """Keep the signatures, now that they are whole."""
+    def keep_signature(self) -> None:
+        """The thinking is over. A writer needs its signature before a call's id is sent."""
         if self._signature:
             self._reader.keep("thinking_signature", {"signature": "".join(self._signature)}, 0)
+            self._signature.clear()
+
+    def close(self) -> None:
+        """Keep the signatures, now that they are whole."""
+        self.keep_signature()
         if not self._details or not any(_is_signed(fields) for fields, _ in self._details):
             return
         for fields, fragments in self._details:

@@ -8,6 +8,9 @@ from lmwire.kit.writing.format import StreamFormat
 from lmwire.vocabulary.events import ContinuationDelta
 from lmwire.vocabulary.parts import ContinuationState
 
+# On Chat, thinking shares its slot with the text after it, and these may come after that text.
+_OF_THINKING = ("thinking_signature", "redacted_thinking")
+
 
 class StatePacker:
     """Follows an answer's blocks. Each `pack` describes those that changed since the last one."""
@@ -16,6 +19,7 @@ class StatePacker:
         self._format = format
         self._blocks: list[Block] = []
         self._latest: dict[int | None, int] = {}  # by slot, the position of its last block
+        self._thinking: dict[int | None, int] = {}  # by slot, the position of its first thinking
         self._changed: set[int] = set()  # positions in `_blocks`
         self._is_due = False  # whether something changed that the upstream needs back
 
@@ -28,6 +32,8 @@ class StatePacker:
         else:
             position = self._latest[block.slot] = len(self._blocks)
             self._blocks.append(block)
+        if block.kind == "thinking":
+            self._thinking.setdefault(block.slot, position)
         self._changed.add(position)
         self._is_due |= bool(block.foreign_state)
 
@@ -43,10 +49,12 @@ class StatePacker:
         slot = delta.part_index
         if call is None and (slot is None or slot not in self._latest):
             self.add_block(_placeholder(slot))
-        block = call or self._blocks[self._latest[slot]]
+        is_of_thinking = delta.kind in _OF_THINKING and slot in self._thinking
+        positions = self._thinking if is_of_thinking else self._latest
+        block = call or self._blocks[positions[slot]]
         block.foreign_state.append(ContinuationState(delta.provider, delta.kind, delta.data))
-        if slot in self._latest:
-            self._changed.add(self._latest[slot])
+        if slot in positions:
+            self._changed.add(positions[slot])
             self._is_due = True
 
     def withdraw(self, slot: int) -> None:
