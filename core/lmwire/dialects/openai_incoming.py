@@ -83,11 +83,9 @@ def schema_format(
     schema: Json, name: str | None, description: str | None, strict: bool | None
 ) -> Json:
     """A `response_format`. The name "response" is the one that `prepare` gives when it has none."""
-    if description and "description" not in schema:  # where every wire lets the model read it
-        schema, description = {"description": description, **schema}, None
-    if description and description != schema["description"]:
-        schema = {**schema, "description": f"{description}\n{schema['description']}"}
     format: Json = {"type": "json_schema", "schema": schema}
+    if description:
+        format["description"] = description
     if name and name != "response":
         format["name"] = name
     if strict is not None:

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from lmwire.dialects.incoming import read_request
 from lmwire.vocabulary.message import Message
-from lmwire.vocabulary.request import Request
+from lmwire.vocabulary.request import Config, Request
+from lmwire.vocabulary.schema import is_type
 
 _STAND_IN = {"role": "user", "content": ""}
 
@@ -20,6 +21,11 @@ def request_from_openai_chat(body: Mapping[str, Any] | None = None, /, **fields:
     raises as `read_request` does, and gives a UserWarning that lists any losses.
     """
     fields = {**(body or {}), **fields}
+    fields |= fields.pop("extra_body", None) or {}
+    if is_type(kind := fields.get("response_format")):  # as the SDK's `parse` takes it
+        schema = Config(response_format=kind).response_format or {}
+        spec = {key: value for key, value in schema.items() if key != "type"}
+        fields["response_format"] = {"type": "json_schema", "json_schema": spec}
     given = fields.get("messages")
     given = list(given) if isinstance(given, list | tuple) else []
     if given:

@@ -1,9 +1,12 @@
 """What is particular to reading each wire's requests."""
 
+from dataclasses import dataclass
+
 import pytest
 
 from lmwire import (
     BuiltinTool,
+    Config,
     ContinuationState,
     DataPart,
     DocumentPart,
@@ -208,3 +211,13 @@ def test_the_short_way_warns_of_losses():
     with pytest.warns(UserWarning, match="logit_bias") as caught:
         request_from_openai_chat(SMALLEST["openai_chat"], logit_bias={"7": 1})
     assert caught[0].filename == __file__
+
+
+def test_the_short_way_takes_the_sdks_own_arguments():
+    @dataclass
+    class Tide:
+        hour: int
+
+    body = SMALLEST["openai_chat"]
+    request = request_from_openai_chat(body, response_format=Tide, extra_body={"top_k": 3})
+    assert request.config == Config(response_format=Tide, top_k=3)
