@@ -35,6 +35,7 @@ from tests.support import (
     of_type,
     run,
     run_case,
+    sliced,
     sse,
     text_of,
 )
@@ -284,3 +285,22 @@ def test_a_subclass_keeps_no_state_between_streams():
     shared = Counting()
     assert [redacted([shared], "a").state for _ in range(2)] == ["done", "done"]
     assert redacted([shared], "secret").error.requirement == "Counting"
+
+
+@given(
+    st.lists(st.text('ab "\n', max_size=6), min_size=1, max_size=5),
+    st.sampled_from([r"^a", r"b$", r"\Aab\Z"]),
+    st.integers(1, 7),
+)
+def test_each_json_string_is_searched_whatever_strings_came_before(strings, pattern, size):
+    given = map(TextDelta, sliced(json.dumps(strings), size))
+    response = through(*given, requirements=[Redact(pattern, "X")])[0].response
+    assert response.json == [regex.sub(pattern, "X", string) for string in strings]
+
+
+@pytest.mark.parametrize("pattern", ["key-1", "(?i)KEY-1", "ke(?i:Y)-1", "keys?-1", "no|key-1"])
+@pytest.mark.parametrize("spelling", ["key-1", r"k\u0065y\u002d1"])
+def test_a_whole_value_is_searched_however_it_and_the_pattern_are_spelled(pattern, spelling):
+    call = ToolCallDelta(f'{{"a": "{spelling}"}}', 0, "c", "f")
+    response = through(call, requirements=[Redact(pattern, "X")])[0].response
+    assert response.tool_calls[0].input == {"a": "X"}

@@ -165,12 +165,12 @@ def test_a_match_that_a_replacement_makes_with_its_neighbours_is_found(
 
 @pytest.mark.parametrize("kind", [TextDelta, ThinkingDelta])
 def test_so_is_one_that_began_before_the_first_replacement(kind):
-    check = sparing_swap("~", "", on={"text", "thinking"})
-    given = [kind("key 12"), kind("~3"), kind("4 end"), TextDelta("Bye", 1)]
-    machine, outputs = through(*given, requirements=[Forbid("1234"), check])
-    assert machine.error.requirement == "Forbid" and text_of(outputs, given[0].type) == "key 12"
-    response = through(*given, requirements=[Redact("1234", "X"), check])[0].response
-    assert (response.thinking or "") + response.text == "key 12X endBye"
+    check = sparing_swap("~", "", on={"text", "thinking"}, chunking="word")
+    given = [kind("key 12 ~"), kind("34 end"), TextDelta("Bye", 1)]
+    machine, outputs = through(*given, requirements=[Forbid("12 34"), check])
+    assert machine.error.requirement == "Forbid" and text_of(outputs, given[0].type) == "key 12 "
+    response = through(*given, requirements=[Redact("12 34", "X"), check])[0].response
+    assert (response.thinking or "") + response.text == "key 12 X endBye"
 
 
 def test_a_chunks_edge_is_not_the_texts():

@@ -107,6 +107,8 @@ class Releaser:
                 if end > passed:
                     break
                 self.text.limit = end
+            if not (self._events or self._chunk or self.text.edits):
+                return self._release_chunks_of_tail()
         return self._release_to_limits()
 
     def release_unchecked(self) -> list[Any]:
@@ -166,6 +168,23 @@ class Releaser:
         self._events.clear()
         self._used = 0
         return True
+
+    def _release_chunks_of_tail(self) -> list[Any]:
+        """The fast path, for when all that waits is plain text that nothing has edited."""
+        out: list[Any] = []
+        start, limit = self.text.released, self.text.limit
+        if start >= limit:
+            return out
+        text, at = "".join(self._tail), 0
+        while start + at < limit:
+            chunk = text[at : self.chunk_ends.popleft() - start]
+            at += len(chunk)
+            out.append(StreamDeltaEvent(TextDelta(chunk, self._tail_slot)))
+            self._chunk.append(chunk)
+            self._end_chunk(out)
+        self._tail = [text[at:]] if at < len(text) else []
+        self.text.released = limit
+        return out
 
     def _release_to_limits(self) -> list[Any]:
         out: list[Any] = []

@@ -15,6 +15,7 @@ from lmwire.pipeline.guards.patterns.nfa import Node
 from lmwire.pipeline.guards.patterns.pattern import Pattern, compile_regex
 
 _UNBOUNDED = (1 << 30) - 1
+_MAX_LITERALS = 16  # past this, looking for each in turn is slower than the automaton
 _MAX_EDGES = 50_000  # past this the states are forgotten, and made again as needed
 
 # The matches in progress that began at one offset, as the nodes that took their last character.
@@ -53,6 +54,8 @@ class Automaton:
         self.context = max(pattern.context for pattern in patterns)
         self.looks_around = any(pattern.looks_around for pattern in patterns)
         self._firsts = [first for first in firsts if first.rule not in self.blind]
+        literals = {pattern.literal for pattern in patterns}
+        self._literals = None if "" in literals or len(literals) > _MAX_LITERALS else literals
         self._is_word = compile_regex(r"\w").match
         self._states: dict[tuple[tuple[Group, ...], bool], State] = {}
         self._steps: dict[tuple[Group, str, bool], tuple[Group, frozenset[int]]] = {}
@@ -61,8 +64,18 @@ class Automaton:
         self._edges = 0
         self.start = State((), after_word=False)
 
-    def may_match(self, text: str) -> bool:
-        """False if no pattern matches anywhere in a whole text."""
+    def lacks_literals(self, text: str) -> bool:
+        """Whether a text lacks something that each pattern needs, even with escapes decoded."""
+        if self._literals is None or "\\u" in text:
+            return False
+        return not any(map(text.__contains__, self._literals))
+
+    def rules_out(self, text: str) -> bool:
+        """True if no pattern can match in a whole text, read as it stands or as JSON."""
+        if self.lacks_literals(text):
+            return True
+        if "\\" in text or self.blind:
+            return False
         state = self.start
         for character in text:
             try:
@@ -70,8 +83,8 @@ class Automaton:
             except KeyError:
                 state, _, hits = self.add_edge(state, character)
             if hits:
-                return True
-        return bool(self.blind)
+                return False
+        return True
 
     def add_edge(self, state: State, character: str) -> Edge:
         """Where `character` leads. A rule that is hit starts afresh, as `regex` takes over."""

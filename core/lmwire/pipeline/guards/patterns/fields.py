@@ -4,16 +4,14 @@ What leaves is listed here, not what is searched: each event is built anew from 
 are named below. A field that is added to an event is therefore withheld until it is named here.
 """
 
-from typing import Any
-
 from msgspec.structs import astuple, replace
 
 from lmwire.pipeline.guards import state
-from lmwire.pipeline.guards.edits import to_json
 from lmwire.pipeline.guards.patterns.rules import Rules
 from lmwire.pipeline.guards.patterns.strings import (
     WITHHELD,
     is_clean,
+    is_clean_data,
     mask,
     mask_data,
     rewrite,
@@ -52,7 +50,7 @@ def clean_end(rules: Rules, end: StreamEndEvent) -> StreamEndEvent:
     """The provider's last frame can echo the prompt, so it leaves only if all of it is clean."""
     data = end.provider_data
     try:
-        if data is not None and not _is_clean_data(rules, data):
+        if data is not None and not is_clean_data(rules, data):
             data = None
     except RecursionError:
         data = None
@@ -133,14 +131,6 @@ def _clean_unmapped(rules: Rules, entry: Unmapped) -> Unmapped:
     """Readers shorten a long name, and what is left of a match would not be found."""
     path, type = (mask(rules, name) if len(name) < _LONG else WITHHELD for name in astuple(entry))
     return Unmapped(path, type)
-
-
-def _is_clean_data(rules: Rules, data: dict[str, Any]) -> bool:
-    text = to_json(data)
-    # Most last frames are small, and one pass over the JSON is then quicker than one a string.
-    if len(text) < 2000 and "\\" not in text and not rules.automaton.may_match(text):
-        return True
-    return bool(mask_data(rules, data, "server_block") == data)
 
 
 def _is_clean_token(rules: Rules, token: TokenLogprob | TopLogprob) -> bool:

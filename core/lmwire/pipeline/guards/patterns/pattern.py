@@ -54,6 +54,9 @@ class Pattern:
         self._tokens = tokens = syntax.tokenize(source, self._verbose)
         self.outline = syntax.outline(tokens, self._verbose)
         self.inner_flags = syntax.inner_flags(tokens)
+        # A string that every match has in it, or "" if none is known.
+        ignores_case = self.flags & regex.IGNORECASE or "i" in self.inner_flags
+        self.literal = "" if ignores_case else syntax.literal(self.outline)
         # How many characters before a match it may look at.
         self.context = 1 + syntax.lookbehind_reach(tokens)
         # Whether a match depends on the text around it, and so on where that text begins and ends.

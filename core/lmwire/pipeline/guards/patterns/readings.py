@@ -68,6 +68,19 @@ class JsonStrings:
         self._collect()
         return text[: len(text) - len(self._unfinished)]
 
+    @property
+    def is_between_strings(self) -> bool:
+        return self._string is None and not self._unfinished
+
+    def skip(self, text: str) -> None:
+        """From between strings, take text that has no escape, and in which no match ends."""
+        before, quote, rest = text.rpartition('"')
+        if quote and before.count('"') % 2 == 0:  # the last quote opens a string
+            self._length += len(before)
+            self.feed(quote + rest)
+        else:
+            self._length += len(text)
+
     def catch_up(self) -> None:
         if self._string is not None:
             self._string.catch_up()
@@ -121,7 +134,11 @@ class JsonStrings:
 
 
 class TextSearch:
-    """One text, which counts as JSON if it opens as JSON does or if `is_json` says so."""
+    """One text, which counts as JSON if it opens as JSON does or if `is_json` says so.
+
+    A string with no escape is part of the raw text, so where a pattern matches in it, its outline
+    matches in the raw text. JSON is therefore skipped until an escape or such a match comes.
+    """
 
     def __init__(self, rules: Rules, offset: int, eager: int, is_json: bool = False) -> None:
         self.raw = Scanner(rules, offset, eager)
@@ -129,10 +146,14 @@ class TextSearch:
         self._json = JsonStrings(rules, offset, eager) if is_json else None
         self._rules = rules
         self._eager = eager
+        self._skipped: list[str] = []
+        self._skipped_to = offset  # how far the raw search had passed when skipping stopped
 
     @property
     def passed(self) -> int:
-        return min(self.raw.passed, self._json.passed) if self._json else self.raw.passed
+        if self._json is None or self._skipped:
+            return self.raw.passed
+        return min(self.raw.passed, max(self._json.passed, self._skipped_to))
 
     @property
     def has_matches(self) -> bool:
@@ -144,7 +165,20 @@ class TextSearch:
                 self._json = JsonStrings(self._rules, self.raw.length, self._eager)
             else:
                 self.is_prose = True
-        self.raw.feed(self._json.feed(text) if self._json else text)
+        raw, strings = self.raw, self._json
+        if strings is None:
+            raw.feed(text)
+        elif "\\" not in text and (self._skipped or self._may_skip(strings)):
+            hits, passed = raw.hits, raw.passed
+            raw.feed(text)
+            if raw.hits == hits:
+                self._skipped.append(text)
+            else:
+                self._stop_skipping(strings, passed)
+                strings.feed(text)
+        else:
+            self._stop_skipping(strings, raw.passed)
+            raw.feed(strings.feed(text))
 
     def catch_up(self) -> None:
         self.raw.catch_up()
@@ -163,14 +197,23 @@ class TextSearch:
         """`take_matches`, and those that there would be if the text ended here."""
         if self._json is None:
             return self.take_matches() + self.raw.matches_if_ended()
+        self._stop_skipping(self._json, self.raw.passed)
         self.raw.feed(self._json.feed("", flush=True))
         last = self._json.whole_escapes(self.raw.matches_if_ended())
         return self.take_matches() + self._json.matches_if_ended() + last
 
+    def _may_skip(self, strings: JsonStrings) -> bool:
+        return strings.is_between_strings and not self._rules.automaton.blind
+
+    def _stop_skipping(self, strings: JsonStrings, passed: int) -> None:
+        if self._skipped:
+            strings.skip("".join(self._skipped))
+            self._skipped, self._skipped_to = [], passed
+
 
 def find_all(rules: Rules, text: str, is_json: bool = False) -> list[Match]:
     """The matches in a whole text, in any of its readings."""
-    if "\\" not in text and not rules.automaton.may_match(text):
+    if rules.automaton.rules_out(text):
         return []
     search = TextSearch(rules, 0, eager=0, is_json=is_json)
     search.feed(text)

@@ -44,6 +44,7 @@ class Scanner:
         self.pieces: list[str] = []  # all of the text
         self.length = offset
         self.passed = offset  # every match that begins before this has been reported
+        self.hits = 0  # how often an outline has matched
         self._rules = rules
         self._eager = eager
         self._state = rules.automaton.start
@@ -112,6 +113,7 @@ class Scanner:
         return -max((node.depth, -node.rule) for node in nodes)[1] if nodes else 0
 
     def _activate(self, hits: tuple[Hit, ...], starts: tuple[int, ...]) -> None:
+        self.hits += 1
         for rule, group in hits:
             search = self._searches.setdefault(rule, _Search(0, 0))
             if rule not in self._active:

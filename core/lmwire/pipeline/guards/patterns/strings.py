@@ -56,7 +56,7 @@ def rewrite_arguments(rules: Rules, text: str) -> str:
 
     The text is edited rather than parsed, as a key that comes twice would hide its first value.
     """
-    if "\\" not in text and not rules.automaton.may_match(text):
+    if rules.automaton.rules_out(text):
         return text
     edits = []
     new_keys: dict[str, str] = {}
@@ -94,6 +94,26 @@ def is_clean(rules: Rules, text: str) -> bool:
         return not find_all(rules, text, is_json="\\" in text)
     except PatternError:
         return False
+
+
+def is_clean_data(rules: Rules, data: dict[str, Any]) -> bool:
+    """Whether `mask_data` would leave a provider's own object as it is."""
+    if rules.automaton.lacks_literals(to_json(data)):
+        return True
+    keys: set[str] = set()
+    texts: set[str] = set()
+    values: list[Any] = [data]
+    for value in values:  # the list grows as it is read
+        if isinstance(value, dict):
+            keys.update(value)
+            for key, item in value.items():
+                if not (isinstance(item, str) and is_opaque("server_block", value, key, item)):
+                    values.append(item)
+        elif isinstance(value, list | tuple):
+            values += value
+        elif isinstance(value, str) or type(value) in (int, float):
+            texts.add(str(value))
+    return all(is_clean(rules, text) for text in texts | (keys - _OWN_KEYS))
 
 
 def mask_data(rules: Rules, value: Any, kind: str) -> Any:

@@ -6,6 +6,7 @@ matches from the same place. It may also match where the pattern does not.
 
 import re
 from math import inf, prod
+from string import ascii_letters, digits
 
 from msgspec import Struct
 
@@ -31,6 +32,8 @@ _FLAGS = re.compile(r"\(\?([a-zA-Z01-]+)[:)]")
 _LOOKBEHINDS = ("(?<=", "(?<!")
 LOOKAROUNDS = ("(?=", "(?!", *_LOOKBEHINDS)
 ASSERTIONS = ("^", "$", r"\A", r"\Z", r"\z", r"\b", r"\B", r"\m", r"\M")
+# These stand for themselves in a pattern, and JSON has no short escape for them.
+_PLAIN = frozenset(ascii_letters + digits + "-_@=")
 _MAX_LOOKBEHIND = 10_000
 
 
@@ -128,6 +131,19 @@ def longest(node: Outline) -> float:
         case Repeat(body, _, most) if most and (each := longest(body)):
             return each * most
     return 0
+
+
+def literal(node: Outline) -> str:
+    """The longest run of plain characters that every match has, outside any group."""
+    if not isinstance(node, Choice) or len(node.options) > 1:
+        return ""
+    runs = [""]
+    for item in node.options[0].items if isinstance(node.options[0], Sequence) else ():
+        if isinstance(item, Character) and item.source in _PLAIN:
+            runs[-1] += item.source
+        else:
+            runs.append("")
+    return max(runs, key=len)
 
 
 def may_be_empty(node: Outline) -> bool:
