@@ -8,6 +8,7 @@ import ast
 import inspect
 import sys
 import textwrap
+import typing
 from collections import Counter
 from copy import deepcopy
 from functools import cache
@@ -55,9 +56,17 @@ INTERNAL = {
     "AsyncStream.__init__",
     "SyncStream.__init__",
     "StreamWriter.__init__",
+    "Block.__init__",
+    "Block.add_arguments",
+    "Block.take_arguments",
+    "Draft.__init__",
+    "Trace.__init__",
+    "Losses.__init__",
+    "StreamSupervisor.machines",
+    "StreamSupervisor.phase",
     "Requirement.has",
-    "Requirement.checks_anything",
-    "Requirement.is_async",
+    "checks_anything",
+    "is_async",
     "Exchange.request",
     "Exchange.reading_request",
     "Exchange.lines",
@@ -139,19 +148,30 @@ def is_public(kind):
 
 def own_classes(kind):
     """A class and those of its bases that are the project's, nearest first."""
-    bases = [base for base in kind.__mro__ if base.__module__.startswith("lmwire")]
-    for base in getattr(kind, "__orig_bases__", ()):  # a TypedDict's are not in its MRO
-        if getattr(base, "__module__", "").startswith("lmwire") and base not in bases:
-            bases += own_classes(base) if isinstance(base, type) else []
-    return bases
+    if typing.is_typeddict(kind):  # its bases are not in its MRO
+        module = import_module(kind.__module__)
+        names = map(ast.unparse, definition(kind.__module__, kind.__name__).node.bases)
+        return [kind, *(getattr(module, name) for name in names if name != "TypedDict")]
+    return [base for base in kind.__mro__ if base.__module__.startswith("lmwire")]
+
+
+def attributes(kind):
+    """What a class defines, led by the attributes that its constructor sets with an annotation."""
+    module = kind.__module__
+    defined = definitions(module, definition(module, kind.__name__).node.body)
+    found = {}
+    for node in defined["__init__"].node.body if "__init__" in defined else ():
+        if isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Attribute):
+            bare = ast.AnnAssign(node.target, node.annotation, None, simple=0)
+            found[node.target.attr] = Definition(module, bare, None)
+    return found | defined
 
 
 def members(kind):
     """A class's public fields and methods, less those that a public base already describes."""
     found, inherited = {}, set()
     for base in reversed(own_classes(kind)):
-        body = definition(base.__module__, base.__name__).node.body
-        for name, member in definitions(base.__module__, body).items():
+        for name, member in attributes(base).items():
             if base is not kind and is_public(base):
                 found.pop(name, None)
                 inherited.add(name)
@@ -195,6 +215,8 @@ class Readable(ast.NodeTransformer):
         name = ast.unparse(node.value)
         if name == "Or":  # a field that also takes a shorthand
             stored, short = (ast.unparse(self.visit(each)) for each in node.slice.elts)
+            if stored.endswith(" | None"):
+                return ast.Name(f"{stored.removesuffix(' | None')} | {short} | None")
             return ast.Name(f"{stored} | {short}")
         return node if name == "Literal" else self.generic_visit(node)
 
@@ -231,15 +253,23 @@ def parameters(module, arguments):
         yield declaration(module, f"**{arguments.kwarg.arg}", arguments.kwarg.annotation)
 
 
+def result_type(module, node):
+    """What a call returns, which some decorators change."""
+    written = ast.unparse(readable(module, node.returns))
+    if "st.composite" in decorators(node):
+        return f"st.SearchStrategy[{written}]"
+    if {"contextmanager", "asynccontextmanager"} & set(decorators(node)):
+        return "Abstract" + written.replace("Iterator", "ContextManager", 1)
+    return written
+
+
 def signature(name, function, width=WIDTH):
     """A function's signature, with a parameter on each line if it is wider than `width`."""
     module, node, _ = function
     if {"property", "cached_property"} & set(decorators(node)):
         return declaration(module, name, node.returns)
-    returns = ""
-    if node.returns and node.name != "__init__":
-        returns = f" -> {ast.unparse(readable(module, node.returns))}"
-    if isinstance(node, ast.AsyncFunctionDef):
+    returns = "" if node.name == "__init__" else f" -> {result_type(module, node)}"
+    if isinstance(node, ast.AsyncFunctionDef) and "asynccontextmanager" not in decorators(node):
         name = f"async {name}"
     listed = list(parameters(module, node.args))
     line = f"{name}({', '.join(listed)}){returns}"
@@ -252,7 +282,9 @@ def class_parts(name, found):
     """A class's outline, and the paragraphs that follow its docstring."""
     kind = getattr(import_module(found.module), name)
     bases = [base.__name__ for base in own_classes(kind)[1:] if is_public(base)]
-    outline = [f"class {name}({bases[0]})" if bases else f"class {name}"]
+    bases = bases[:1] + [base.__name__ for base in kind.__bases__ if base.__module__ == "builtins"]
+    bases = [base for base in bases if base not in ("object", "dict", "tuple")]
+    outline = [f"class {name}({', '.join(bases)})" if bases else f"class {name}"]
     outline += [f"    {member.name} = {member.value!r}" for member in enum_members(kind)]
     paragraphs, items = [], []
     for key, member in members(kind).items():

@@ -5,7 +5,7 @@ from lmwire.dialects.openai_messages import request_from_openai_chat
 from lmwire.dialects.prepare import PreparedRequest, prepare
 from lmwire.dialects.providers import get_provider, provider_names, register_provider
 from lmwire.dialects.registry import dialect_names, get_dialect
-from lmwire.dialects.writers import stream_writer
+from lmwire.dialects.writers import WriterOptions, stream_writer
 from lmwire.errors import (
     Aborted,
     AuthError,
@@ -90,6 +90,7 @@ from lmwire.pipeline.guards.requirements import (
     Verdict,
 )
 from lmwire.pipeline.stop import apply_client_side_stop
+from lmwire.pipeline.think_tags import ThinkTags
 from lmwire.relay.client import ClientRequest
 from lmwire.relay.relay import Relay
 from lmwire.relay.replies import WholeReply, error_reply
@@ -264,6 +265,7 @@ __all__ = [
     "StreamingDoneEvent",
     "TextDelta",
     "TextPart",
+    "ThinkTags",
     "ThinkingDelta",
     "ThinkingPart",
     "TimeoutError",
@@ -289,6 +291,7 @@ __all__ = [
     "VideoPart",
     "WholeReply",
     "WordChunking",
+    "WriterOptions",
     "apply_client_side_stop",
     "coalesce_stream",
     "dialect_names",

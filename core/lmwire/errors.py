@@ -27,6 +27,8 @@ class Failure(Struct, frozen=True):
     feature: str | None = None
     partial: Response | None = None
     requirement: str | None = None  # the name of the one that ended the stream
+    reported: bool = False
+    """Whether the provider said that it failed, rather than lmwire finding a fault."""
 
     @classmethod
     def of(cls, code: str, message: str, **fields: Any) -> "Failure":
@@ -94,6 +96,7 @@ class LMWireError(Exception):
     feature: str | None
     partial: Response | None
     requirement: str | None
+    reported: bool
 
     def __init_subclass__(cls, code: str | None = None) -> None:
         if code is not None:

@@ -152,3 +152,12 @@ def test_an_error_under_200_stands_whatever_follows(frame):
 def test_a_conflict_is_retried_unless_the_server_says_not_to():
     assert failure(409, error("Lock timed out")).retryable
     assert not failure(409, error("Exists"), {"x-should-retry": "false"}).retryable
+
+
+@pytest.mark.parametrize(
+    ("body", "reported"),
+    [(b'data: {"error": "boom"}\n\n', True), (b"data: {]\n\n", False), (b"", False)],
+)
+def test_a_failure_says_whether_the_provider_reported_it(body, reported):
+    machine, _ = run("openai_chat", [body])
+    assert machine.error.reported is machine.error.exception().reported is reported

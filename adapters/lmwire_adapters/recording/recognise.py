@@ -24,7 +24,7 @@ def recognise_opening(data: bytes, ended: bool = False, errors_count: bool = Tru
             machine = StreamMachine(name, _REQUEST)
             if _starts(machine, data, ended):
                 return name
-            if errors_count and machine.error is not None and machine.error.rule == "LW-4":
+            if errors_count and machine.error is not None and machine.error.reported:
                 reports_error = reports_error or name
     return reports_error  # errors are read alike in every dialect
 

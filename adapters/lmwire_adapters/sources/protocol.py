@@ -32,11 +32,13 @@ class Head(NamedTuple):
 
 
 Opening = AbstractContextManager[tuple[Head, Iterator[bytes]]]
+"""What a sync source's `open` returns. Entering it gives the head, and the body in pieces."""
 
 
 class _Source(Protocol):
     @property
-    def provider(self) -> str | Provider: ...
+    def provider(self) -> str | Provider:
+        """The provider that the source speaks to, which decides the dialect."""
 
 
 class SyncSource(_Source, Protocol):

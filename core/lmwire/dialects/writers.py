@@ -14,7 +14,9 @@ from lmwire.vocabulary.request import Config
 Target = str | Provider | Dialect
 
 
-class _Options(TypedDict, total=False):
+class WriterOptions(TypedDict, total=False):
+    """The keyword arguments of `stream_writer`, which describes them."""
+
     id: str | None
     model: str | None
     created: int
@@ -27,7 +29,7 @@ class _Options(TypedDict, total=False):
 
 
 def stream_writer(
-    target: Target, *, source: Target | None = None, **options: Unpack[_Options]
+    target: Target, *, source: Target | None = None, **options: Unpack[WriterOptions]
 ) -> StreamWriter:
     """A writer of one stream, in the dialect of `target`. `source` is the upstream's.
 

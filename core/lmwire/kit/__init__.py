@@ -10,11 +10,12 @@ from lmwire.kit.framing.eventstream import EventStreamFramer
 from lmwire.kit.framing.json_array import JsonArrayFramer
 from lmwire.kit.framing.ndjson import NdjsonFramer
 from lmwire.kit.framing.sse import SseFramer
+from lmwire.kit.incoming.problems import Losses
 from lmwire.kit.reading.reader import Reader
 from lmwire.kit.reading.usage import checked_usage
 from lmwire.kit.requests.draft import Draft
 from lmwire.kit.requests.history import read_turns, system_text
-from lmwire.kit.requests.tools import declare, offer_tools
+from lmwire.kit.requests.tools import Offer, declare, offer_tools
 from lmwire.kit.requests.turns import Accepts, Result, Turn
 from lmwire.kit.writing.blocks import Block
 from lmwire.kit.writing.format import StreamFormat
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 _LAZY = {"RequestReader": "reader", "Shape": "shapes", "check": "shapes", "parse": "shapes"}
 
 StreamWriter = StreamFormat  # the name under which released dialects subclass it
+"""Another name for `StreamFormat`. It is not `lmwire.StreamWriter`."""
 
 __all__ = [
     "Accepts",
@@ -37,7 +39,9 @@ __all__ = [
     "Frame",
     "Framer",
     "JsonArrayFramer",
+    "Losses",
     "NdjsonFramer",
+    "Offer",
     "Reader",
     "RequestReader",
     "Result",
@@ -62,3 +66,6 @@ if not TYPE_CHECKING:  # or a type checker would accept any name
         if name not in _LAZY:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(f"lmwire.kit.incoming.{_LAZY[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return [*globals(), *_LAZY]

@@ -14,6 +14,8 @@ from lmwire.pipeline.stage import Fault, Stage, Step
 from lmwire.vocabulary.events import StreamDeltaEvent, StreamEndEvent, TextDelta, ThinkingDelta
 
 ThinkTags = bool | Literal["open"]
+"""Whether to read `<think>` tags as thinking. "open" means that the prompt opened the tag."""
+
 _OPEN, _CLOSE = "<think>", "</think>"
 
 

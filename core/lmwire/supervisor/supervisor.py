@@ -8,7 +8,7 @@ table says whether another follows. A driver only has to obey the actions among 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
+from typing import Any, Literal, TypedDict, Unpack
 from zlib import crc32
 
 from msgspec.structs import replace
@@ -32,6 +32,9 @@ from lmwire.outputs import (
     TimerName,
     Validation,
 )
+from lmwire.pipeline.guards.chunking import Chunking
+from lmwire.pipeline.guards.requirements import RequirementLike
+from lmwire.pipeline.think_tags import ThinkTags
 from lmwire.statechart import Phase, State
 from lmwire.supervisor.attempt import Attempt, AttemptMachine
 from lmwire.supervisor.chart import (
@@ -51,10 +54,6 @@ from lmwire.vocabulary.events import StreamDeltaEvent, StreamStartEvent, is_cont
 from lmwire.vocabulary.request import Request
 from lmwire.vocabulary.response import Response, Usage
 
-if TYPE_CHECKING:
-    from lmwire.pipeline.guards.chunking import Chunking
-    from lmwire.pipeline.guards.requirements import RequirementLike
-
 # In these phases the outcome is known, and only the body's end is awaited, for so many seconds.
 # After a terminator, that lets the connection be reused. An error's body says what went wrong.
 _DRAIN_SECONDS = {Phase.DRAINING: 0.25, Phase.READING_ERROR_BODY: 5.0}
@@ -69,7 +68,7 @@ class MachineOptions(TypedDict, total=False):
     chunking: Chunking | None
     requirements: Sequence[RequirementLike]
     hold: bool
-    think_tags: bool | Literal["open"]
+    think_tags: ThinkTags
     limits: Limits
     record_content: bool
 

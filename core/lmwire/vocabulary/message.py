@@ -18,6 +18,8 @@ from lmwire.vocabulary.parts import (
 )
 
 Role = Literal["user", "assistant", "tool", "developer"]
+"""Who a message is from. A "developer" message gives instructions in mid-conversation."""
+
 Content = str | Part | Sequence[str | Part]
 P = TypeVar("P")
 

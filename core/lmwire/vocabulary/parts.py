@@ -164,6 +164,7 @@ class ToolCallPart(Struct, frozen=True, tag="tool_call"):
 
 
 PromptPart = TextPart | ImagePart | AudioPart | VideoPart | DocumentPart | BinaryPart | DataPart
+"""A part that a user's message or a tool's result can hold."""
 
 
 class ToolResultPart(Struct, frozen=True, tag="tool_result"):
@@ -185,6 +186,7 @@ class ToolResultPart(Struct, frozen=True, tag="tool_result"):
 
 
 Part = PromptPart | ThinkingPart | RefusalPart | CitationPart | ToolCallPart | ToolResultPart
+"""Anything that a message can hold. Its `type` tells which kind."""
 
 
 def as_parts(content: Any) -> tuple[Any, ...]:

@@ -20,6 +20,8 @@ from lmwire.vocabulary.schema import (
 from lmwire.vocabulary.shorthand import NONE, Or, check_choice, check_range, check_types
 
 Effort = Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"]
+"""How hard the model should think, from not at all to as hard as it can."""
+
 _Class = type[Any]  # inside the tools, `type` is their tag
 _NO_TOOLS: Any = ()
 
@@ -92,6 +94,7 @@ class BuiltinTool(Struct, frozen=True, tag="builtin"):
 
 
 Tool = FunctionTool | BuiltinTool
+"""A tool that you run, or one that the provider runs."""
 
 
 class ToolChoice(Struct, frozen=True):

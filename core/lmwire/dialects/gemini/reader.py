@@ -127,7 +127,7 @@ class GeminiReader(Reader[wire.Chunk]):
         if reason and not reason.endswith("_UNSPECIFIED"):
             detail = f": {feedback.block_reason_message}" if feedback.block_reason_message else ""
             message = f"the prompt was blocked ({reason}){detail}"
-            raise InvalidRequestError(message, provider_code=reason, rule="LW-4")
+            raise InvalidRequestError(message, provider_code=reason, rule="LW-4", reported=True)
 
     def _read_final_parts(self, parts: list[wire.Part]) -> None:
         if parts.count(_EMPTY_TEXT) == len(parts):

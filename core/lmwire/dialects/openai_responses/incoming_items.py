@@ -58,7 +58,7 @@ class Items:
     def _read_reference(self, id: str, following: Any, field: str) -> None:
         """The Vercel AI SDK sends these by default. A tool loop can go on without two kinds."""
         field += "[item_reference]"
-        before_call = id.startswith("msg_") and isinstance(following, wire.Call)
+        before_call = id.startswith("msg_") and isinstance(following, wire.CallItem)
         if not id.startswith("rs_") and not before_call:
             advice = "send the item itself, as clients do with store set to false"
             raise refusal(field, f"{HELD_BY_ORIGIN}; {advice}")
@@ -117,7 +117,7 @@ class Items:
         state = self._conversation.state("reasoning_item", kept) if kept else ()
         self._conversation.add("assistant", [ThinkingPart(text or summary, state)])
 
-    def _add_call(self, item: wire.Call, input: Json) -> None:
+    def _add_call(self, item: wire.CallItem, input: Json) -> None:
         name = self._toolbox.name(item.namespace, item.name)
         call = ToolCallPart(item.call_id, name, input)
         if self._follows_reasoning and is_providers_id(item.id) and type(item) is wire.FunctionCall:

@@ -69,18 +69,18 @@ class Message(Item, tag="message"):
     phase: str | None = None
 
 
-class Call(Item, kw_only=True):
+class CallItem(Item, kw_only=True):
     call_id: str
     name: str
     namespace: str | None = None
 
 
-class FunctionCall(Call, tag="function_call"):
+class FunctionCall(CallItem, tag="function_call"):
     arguments: str | Json = ""
     parsed_arguments: Any = None  # the SDK's copy of `arguments`
 
 
-class CustomCall(Call, tag="custom_tool_call"):
+class CustomCall(CallItem, tag="custom_tool_call"):
     input: str
 
 

@@ -38,11 +38,11 @@ def _named_layout(event_line: bytes) -> _Layout:
 
 
 class SseFramer(Framer):
-    """Nearly every event has the same name and line ends as the one before.
+    """Gives each server-sent event as a frame."""
 
-    So the framer remembers that layout, and takes such events apart with a few C calls.
-    Anything else goes line by line through `_read_lines`, which is the definition.
-    """
+    # Nearly every event has the same name and line ends as the one before. So the framer
+    # remembers that layout, and takes such events apart with a few C calls. Anything else goes
+    # line by line through `_read_lines`, which is the definition.
 
     def __init__(self, limits: Limits) -> None:
         super().__init__(limits)

@@ -17,7 +17,10 @@ _NOT_IN_A_NAME = re.compile(r"[^\w.\[\]*:/$ -]", re.ASCII)
 
 
 class Losses:
-    """Each field is listed once, with `[*]` for its indexes, however many messages have it."""
+    """Collects what a request loses as it is read.
+
+    Each field is listed once, with `[*]` for its indexes, however many messages have it.
+    """
 
     def __init__(self) -> None:
         self._by_field: dict[str, Loss] = {}

@@ -51,7 +51,7 @@ def finish_reason(word: str, detail: str | None = None) -> FinishReason:
     if (retryable := _SERVER_FAULT.search(lowered)) or _FAILURE.search(lowered):
         message = f"the provider ended the answer with {word!r}" + (f": {detail}" if detail else "")
         code = "server" if retryable else "provider"
-        raise Failure.of(code, message, provider_code=word, rule="LW-4").exception()
+        raise Failure.of(code, message, provider_code=word, rule="LW-4", reported=True).exception()
     if _CUT.search(lowered):
         return "length"
     return "content_filter" if _FILTERED.search(lowered) else "unknown"

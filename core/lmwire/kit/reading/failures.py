@@ -36,7 +36,9 @@ def http_failure(
         message = f"HTTP {status}" + (f": {preview(clean(body))}" if body.strip() else "")
         if 300 <= status < 400:
             message = f"HTTP {status}: a redirect, which is not followed"
-        failure = Failure.of(code, message, provider_code=failure.provider_code, status=status)
+        failure = Failure.of(
+            code, message, provider_code=failure.provider_code, status=status, reported=True
+        )
     if status == 409:  # a lock that timed out, which the vendors' SDKs retry
         return replace(failure, retryable=True)
     return failure
@@ -57,6 +59,7 @@ def provider_failure(body: Any, status: int | None = None, named: str | None = N
         retry_after=_stated_wait(details, message),
         status=status,
         rule=None if status else "LW-4",
+        reported=True,
     )
 
 

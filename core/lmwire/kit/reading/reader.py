@@ -8,10 +8,10 @@ from lmwire.kit.reading.endings import NULL_WORDS, UNFINISHED, finish_reason, st
 from lmwire.kit.reading.failures import is_error, provider_failure
 from lmwire.limits import Limits
 from lmwire.vocabulary.events import (
+    AudioDelta,
     CitationDelta,
     ContinuationDelta,
     ImageDelta,
-    MediaDelta,
     StreamDeltaEvent,
     StreamEvent,
     StreamStartEvent,
@@ -138,10 +138,10 @@ class Reader(Generic[F]):
             input = json_text(input)
         self.events.append(StreamDeltaEvent(ToolCallDelta(input, slot, id or None, name or None)))
 
-    def media(self, delta: MediaDelta) -> None:
-        """An ImageDelta or an AudioDelta."""
+    def media(self, delta: ImageDelta | AudioDelta) -> None:
+        """An image, or a run of audio."""
         self._enter(delta.part_index)
-        self.events.append(StreamDeltaEvent(delta))  # type: ignore[arg-type]
+        self.events.append(StreamDeltaEvent(delta))
 
     def image(self, slot: int, url: str) -> None:
         """An image by its address, which may be a data URL."""

@@ -36,11 +36,7 @@ _CALL_WITHDRAWN = ErrorDetail("server", "the provider withdrew a tool call: do n
 
 
 class StreamWriter:
-    """Writes one stream in one format. `stream_writer` makes one, and describes the options.
-
-    `source_label` is the label of the upstream's state, if known. Another dialect sends no state
-    that this one could use, so nothing is then held back to wait for any.
-    """
+    """Writes one stream in one format. `stream_writer` makes one, and describes the options."""
 
     def __init__(
         self,
@@ -57,6 +53,9 @@ class StreamWriter:
         one_call: bool = False,
         limits: Limits = DEFAULT_LIMITS,
     ) -> None:
+        """`source_label` is the label of the upstream's state, if known. Another dialect sends no
+        state that this one could use, so nothing is then held back to wait for any.
+        """
         format.id, format.model = id or "", model or ""
         format.created, format.nonce = created, nonce
         format.call_items = call_items or {}

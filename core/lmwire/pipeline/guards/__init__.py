@@ -1,1 +1,1 @@
-"""The gate: text leaves only after it has passed."""
+"""The guards: checks and redactions that content must pass before it is released."""

@@ -123,6 +123,8 @@ def _characters(character_class: str) -> frozenset[str]:
 
 
 Chunking = str | ChunkingStrategy
+"""How text is cut for checks: "word", "sentence", "paragraph", or a strategy of your own."""
+
 _ALIASES = {
     "sentence": SentenceChunking(),
     "word": WordChunking(),

@@ -92,6 +92,7 @@ class Requirement:
 
 
 RequirementLike = Requirement | Callable[[str], Result]
+"""An item of `requirements=`. A bare function is a check of each chunk."""
 
 
 def read_on(on: Content | Iterable[Content]) -> frozenset[Content]:
