@@ -68,9 +68,9 @@ def chat_call(**function):
 def chat_pairs():
     """Frames as the fast paths may take them, and as only the general path can."""
     deltas = [{"content": "Hi"}, {"reasoning_content": "Hm"}, {"reasoning": "Hm"}]
-    deltas += [chat_call(arguments=text) for text in ("1", '{"a":')]
+    deltas += [chat_call(arguments=text) for text in ("1", '{"a":1}')]
     deltas += [{"tool_calls": chat_call(arguments="1")["tool_calls"] * 2}]
-    openings = [{"role": "assistant"}, *(chat_call(name="f", arguments=a) for a in ('{"a":', "{}"))]
+    openings = [{"role": "assistant"}, *(chat_call(name="f", arguments=a) for a in ('{"a"', "{}"))]
     bases = [{"delta": delta} for delta in deltas]
     bases += [{"delta": {"content": "Hi"}, "message": {"content": "Hi there"}}]
     extras = [{}, *samples(inspect.type_info(chat.Choice))]
