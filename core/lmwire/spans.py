@@ -108,7 +108,11 @@ def _end(span: SpanName, attributes: dict[str, Any], failure: Failure | None) ->
     outcome = attributes["lmwire.outcome"] = outcome_of(failure)
     if failure is None or outcome == "cancelled":
         return SpanEnd(span, outcome, attributes)
-    return SpanEnd(span, outcome, {**attributes, "error.type": failure.code}, failure.message)
+    description = failure.message
+    if failure.rule == "LW-3":
+        # The rest quotes the body, which may be the model's answer in another dialect.
+        description = description.partition(": ")[0]
+    return SpanEnd(span, outcome, {**attributes, "error.type": failure.code}, description)
 
 
 def _add_settings(attributes: dict[str, Any], config: Config) -> None:

@@ -105,3 +105,11 @@ def test_attempts_share_a_parent_and_are_measured_once(backend, otel):
     }
     for name in ("operation.duration", "operation.time_to_first_chunk"):
         assert [(p.count, "error.type" in p.attributes) for p in points[name]] == [(1, False)]
+
+
+def test_an_answer_in_another_dialect_is_quoted_to_the_caller_and_not_in_spans(backend, otel):
+    body = b'{"content": [{"type": "text", "text": "Low tide"}], "type": "message"}'
+    _, (error,) = consume(backend, Scripted([body]), tracer=otel.tracer)
+    assert "Low tide" in str(error)
+    descriptions = [span.status.description for span in otel.ended()]
+    assert descriptions == ["no openai_chat answer arrived, but other data"] * 2
