@@ -99,7 +99,10 @@ class CheckStage(Stage):
 
     @property
     def wants_data(self) -> bool:
-        return not any(map(ChunkQueue.is_full, self._queues))
+        for queue in self._queues:  # noqa: SIM110 (a loop is quicker, and this runs on every step)
+            if queue.outstanding and queue.is_full():
+                return False
+        return True
 
     @property
     def holding(self) -> bool:
@@ -109,7 +112,10 @@ class CheckStage(Stage):
         if self._only_announces and len(events) == 1 and (outputs := self._forward(events[0])):
             return outputs, None
         eventful = False
+        # More text only brings new questions, unless it ends a chunk of text that has passed.
+        only_asks = not (self.releaser.in_chunks or self._thinking or self._rewrites)
         for event in events:
+            only_asks = only_asks and _is_text(event)
             if type(event) is not StreamDeltaEvent:
                 self._log.outputs.append(event)
                 eventful = True
@@ -119,6 +125,9 @@ class CheckStage(Stage):
                 except Exception as error:
                     self._strategy_failed(error)
                     eventful = True
+        if only_asks and self._text and self.ending is None:
+            self._ask()
+            return self._log.take_outputs(), None
         return self._step() if eventful else ([], None)
 
     def finish(self, end: StreamEndEvent) -> Step:
@@ -329,6 +338,12 @@ class CheckStage(Stage):
         why = error if isinstance(error, AlteredText) else f"it raised {type(error).__name__}"
         fault = Fault(Failure("check_error", f"the chunking strategy failed: {why}"), error)
         self._fail(fault, self.releaser.text, self.releaser.text.length)
+
+
+def _is_text(event: Any) -> bool:
+    if type(event) is not StreamDeltaEvent or type(event.delta) is not TextDelta:
+        return False
+    return bool(event.delta.text)
 
 
 def _without_quotation(output: Any) -> Any:

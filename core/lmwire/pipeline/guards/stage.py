@@ -121,7 +121,11 @@ class GuardStage(Stage):
         if check.response is not None:
             return self._final.verdict(check, result)
         assert self._checks is not None
-        return self._pass_on(*self._checks.verdict(check, result), after=self._checks)
+        events, ending = self._checks.verdict(check, result)
+        if ending is not None or self._final.needs_events:
+            return self._pass_on(events, ending, after=self._checks)
+        self._take_stock()
+        return events, None
 
     def clean(self, text: str) -> str:
         """A message, with no match of any pattern in it."""
