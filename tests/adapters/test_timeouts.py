@@ -143,3 +143,18 @@ def test_leaving_the_stream_ends_another_tasks_back_off():
             await asyncio.wait_for(reader, 10)
 
     asyncio.run(main())
+
+
+@pytest.mark.parametrize("options", [{}, {"deadline": 60}])
+def test_a_timed_read_that_is_in_time_leaves_the_connection_for_the_next_stream(options):
+    with http_server(GOOD) as server, HttpxSource("openai_chat", base_url=server.url) as source:
+        texts = [complete_sync(REQUEST, source, **options).text for _ in range(3)]
+    assert texts == ["Good day."] * 3
+    assert len({address for *_, address in server.requests}) < 3
+
+
+def test_a_sooner_timer_interrupts_a_read_that_a_later_one_was_watching():
+    with http_server([GOOD[0], 0.05, *GOOD[1:], "stall"]) as server:
+        with HttpxSource("openai_chat", base_url=server.url) as source:
+            assert complete_sync(REQUEST, source, deadline=600).text == "Good day."
+            assert server.client_left.wait(10)

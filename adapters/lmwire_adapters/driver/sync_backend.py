@@ -15,6 +15,7 @@ from threading import TIMEOUT_MAX
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from lmwire import PreparedRequest
+from lmwire_adapters.driver.alarm import Alarm
 from lmwire_adapters.driver.backend import Job, TimedOut, awaited_outcome_of, discard, outcome_of
 from lmwire_adapters.driver.workers import Workers
 from lmwire_adapters.sources.protocol import open_within
@@ -37,6 +38,7 @@ class SyncBackend:
         self._opened: Any = None
         self._blocking = True  # whether the open source ever waits
         self._workers: Workers | None = None
+        self._alarm: Alarm | None = None
         self._wakes: SimpleQueue[None] = SimpleQueue()  # one for each job that has finished
         self._loop: _PrivateLoop | None = None
 
@@ -63,6 +65,8 @@ class SyncBackend:
     async def read(self, timeout: float) -> bytes | None:
         if not self._blocking:
             return next(self.reads, None)
+        if interrupt := getattr(self.reads, "interrupt", None):
+            return self._read_here(timeout, interrupt)
         future = self.read_job = self._submit(partial(next, self.reads, None))
         try:
             data: bytes | None = _result_within(timeout, future)
@@ -114,12 +118,31 @@ class SyncBackend:
 
     async def shut_down(self) -> None:
         self._wakes.put(None)  # another thread may be waiting
+        if self._alarm is not None:
+            self._alarm.stop()
         try:
             if self._loop is not None:
                 self._loop.close()
         finally:
             if self._workers is not None:
                 self._workers.stop()
+
+    def _read_here(self, timeout: float, interrupt: Callable[[], None]) -> bytes | None:
+        """Handing each read to a worker costs more than the read, so avoid it where we can."""
+        if self._alarm is None:
+            self._alarm = Alarm()
+            self._submit(self._alarm.watch)
+        self._alarm.set(timeout, interrupt)
+        try:
+            outcome: Any = outcome_of(partial(next, self.reads, None))
+        finally:
+            interrupted = self._alarm.clear()
+        if interrupted:
+            raise TimedOut
+        if isinstance(outcome, Exception):
+            raise outcome
+        data: bytes | None = outcome
+        return data
 
     def _submit(self, function: Callable[[], object]) -> Future[Any]:
         self._workers = self._workers or Workers()

@@ -3,7 +3,9 @@
 import os
 import socket
 import threading
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, Self
 from weakref import WeakSet
 
@@ -26,6 +28,12 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_close_inherited_sockets)
 
 
+def _shut_down(connection: socket.socket) -> None:
+    """Closing would not wake a reader. SSLSocket's own `shutdown` would turn TLS off."""
+    with suppress(OSError):
+        socket.socket.shutdown(connection, socket.SHUT_RDWR)
+
+
 class SyncBody:
     """A response's raw reads, which one thread may release while another is blocked in a read."""
 
@@ -39,6 +47,11 @@ class SyncBody:
             self._socket = stream.get_extra_info("socket")
         if self._socket is not None:
             _used_sockets.add(self._socket)
+        # Ends a blocked read from another thread. That takes a connection of the response's own,
+        # and an HTTP/2 connection carries other responses too.
+        self.interrupt: Callable[[], None] | None = None
+        if self._socket is not None and response.http_version != "HTTP/2":
+            self.interrupt = partial(_shut_down, self._socket)
 
     def __iter__(self) -> Self:
         return self
@@ -53,11 +66,8 @@ class SyncBody:
     def release(self) -> None:
         """Return the connection to its pool if the body has been read, and close it if not."""
         self._released = True
-        # An HTTP/2 connection carries other responses too, so it has to stay up.
-        if self._reading.locked() and self._socket and self._response.http_version != "HTTP/2":
-            with suppress(OSError):
-                # Closing would not wake the reader. SSLSocket's own method would turn TLS off.
-                socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
+        if self._reading.locked() and self.interrupt is not None:
+            self.interrupt()
             # Wait for the reader, which could otherwise read the next socket to get this number.
             if self._reading.acquire(timeout=_READ_GRACE):
                 self._reading.release()
