@@ -58,6 +58,9 @@ INTERNAL = {
     "StreamWriter.__init__",
     "Block.__init__",
     "Block.add_arguments",
+    "Block.template",
+    "Reader.slots",
+    "Reader.unmapped",
     "Block.take_arguments",
     "Draft.__init__",
     "Trace.__init__",
@@ -169,14 +172,15 @@ def attributes(kind):
 
 def members(kind):
     """A class's public fields and methods, less those that a public base already describes."""
+    public_bases = filter(is_public, own_classes(kind)[1:])
+    described = {each for base in public_bases for each in own_classes(base)}
     found, inherited = {}, set()
     for base in reversed(own_classes(kind)):
         for name, member in attributes(base).items():
-            if base is not kind and is_public(base):
-                found.pop(name, None)
+            if base in described:
                 inherited.add(name)
             elif INTERNAL & {name, f"{base.__name__}.{name}"}:
-                continue
+                found.pop(name, None)
             elif member.docstring or name == "__init__":
                 found[name] = member
             elif name in found:
@@ -284,6 +288,7 @@ def class_parts(name, found):
     bases = [base.__name__ for base in own_classes(kind)[1:] if is_public(base)]
     bases = bases[:1] + [base.__name__ for base in kind.__bases__ if base.__module__ == "builtins"]
     bases = [base for base in bases if base not in ("object", "dict", "tuple")]
+    bases = [f"builtins.{base}" if base == name else base for base in bases]
     outline = [f"class {name}({', '.join(bases)})" if bases else f"class {name}"]
     outline += [f"    {member.name} = {member.value!r}" for member in enum_members(kind)]
     paragraphs, items = [], []

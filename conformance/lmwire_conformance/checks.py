@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from lmwire_conformance import judges
 from lmwire_conformance.case import Case
-from lmwire_conformance.judges import Finding, Judge
+from lmwire_conformance.findings import Finding, fault_finding
+from lmwire_conformance.judges import Judge
 from lmwire_conformance.outcome import SubjectFault, Unsupported
 from lmwire_conformance.rules import RULES
 from lmwire_conformance.subjects import Subject
@@ -61,7 +62,7 @@ def run(check: Check, subject: Subject) -> Result:
     except Unsupported as reason:
         return Result(check, "unsupported", reason=str(reason))
     except SubjectFault as fault:
-        findings = [judges.fault_finding(fault)]
+        findings = [fault_finding(fault)]
     return Result(check, "fail" if findings else "pass", findings)
 
 

@@ -11,7 +11,8 @@ from functools import partial
 from lmwire_conformance import next_turn
 from lmwire_conformance.case import Case
 from lmwire_conformance.checks import Check
-from lmwire_conformance.judges import READERS_OWN_CODES, Finding
+from lmwire_conformance.findings import Finding
+from lmwire_conformance.judges import READERS_OWN_CODES
 from lmwire_conformance.outcome import SubjectFault, Unsupported
 from lmwire_conformance.rules import CASES, COVERAGE, RULES, TOLERANCE
 from lmwire_conformance.subjects import Subject

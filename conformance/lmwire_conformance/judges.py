@@ -1,29 +1,32 @@
 """The ways of judging a case. Each returns what it found wrong."""
 
 import re
-from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import accumulate
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from lmwire_conformance.case import Case, Json
 from lmwire_conformance.compare import Difference, anything_but, differences, holding, spell
+from lmwire_conformance.findings import (
+    Finding,
+    cause_of,
+    clip,
+    difference_finding,
+    fault_finding,
+    located,
+    spelt,
+    symptom_of,
+    trace_finding,
+    wire_text,
+)
 from lmwire_conformance.frames import damaged, split_frames, spread
 from lmwire_conformance.outcome import SubjectFault, Unsupported
-from lmwire_conformance.rules import CASES
 from lmwire_conformance.subjects import Subject
-from lmwire_conformance.trace import Violation, assembled, check_trace
+from lmwire_conformance.trace import assembled, check_trace
 
 _CONTENT = ("text", "thinking", "tool_calls", "finish_reason")
-# Which rule a folder's case, being written for none, has most likely met.
-_RULE_OF_KEY = {
-    **dict.fromkeys(("text", "tool_calls", "finish_reason"), "MAP-9"),
-    **dict.fromkeys(("thinking", "response"), "MAP-7"),
-    "usage": "MAP-19",
-}
 _FINISH_REASON = re.compile(rb'finish_?reason"\s*:\s*"\w', re.I)
 # How wires mark an error: as an SSE event, as a frame's type, or as a member that is not blank.
 _ERROR_FRAME = re.compile(
@@ -33,18 +36,6 @@ _ERROR_FRAME = re.compile(
 _ERROR_WORDS = re.compile(rb'"(?:message|error)"\s*:\s*"(\w+(?: \w+){0,5})')
 # The codes of failures that the reading side finds by itself, with no word from the provider.
 READERS_OWN_CODES = ("stream_assembly", "limit", "transport")
-_SHOWN = 300  # characters of one value
-
-
-class Finding(Struct, frozen=True, omit_defaults=True):
-    """One thing that is wrong with a reply."""
-
-    what: str
-    expected: str
-    actual: str
-    frame: int | None = None  # the first by which the fault shows, counted from 1
-    wire: str | None = None  # that frame, as it was sent
-    sent: Case | None = None  # what the subject was given, if that is not the check's own case
 
 
 Judge = Callable[[Subject, Case], list[Finding]]
@@ -54,9 +45,12 @@ def as_expected(subject: Subject, case: Case) -> list[Finding]:
     facts = subject.read(case)
     found = _differences(case.expect, facts)
     if found and found[0].path == "outcome":
-        shows = _cause(facts) if facts["outcome"] == "failed" else None
-        return [_located(_finding(case, found[0], facts), subject, case, shows)]
-    return [_located(_finding(case, d, facts), subject, case, _symptom(d, facts)) for d in found]
+        shows = cause_of(facts) if facts["outcome"] == "failed" else None
+        return [located(difference_finding(case, found[0], facts), subject, case, shows)]
+    return [
+        located(difference_finding(case, d, facts), subject, case, symptom_of(d, facts))
+        for d in found
+    ]
 
 
 def passes(subject: Subject, case: Case) -> bool:
@@ -74,7 +68,7 @@ def keeps_trace_rule(rule: str, subject: Subject, case: Case) -> list[Finding]:
         found = differences(assembled(facts["events"]), facts)
         return [Finding(f"{d.path}, against the events", *spelt(d)) for d in found]
     broken = [violation for violation in violations if violation.rule == rule]
-    return [_trace_finding(subject, case, violation) for violation in broken[:3]]
+    return [trace_finding(subject, case, violation) for violation in broken[:3]]
 
 
 def same_as_complete(complete: Case, subject: Subject, case: Case) -> list[Finding]:
@@ -177,18 +171,6 @@ def _first_harm(
     return []
 
 
-def fault_finding(fault: SubjectFault) -> Finding:
-    return Finding("reply", "a result, or an error with a canonical code", clip(str(fault)))
-
-
-def wire_text(data: bytes, most: int = _SHOWN) -> str:
-    """Bytes as a report shows them. A long frame keeps its end, which is where a cut shows."""
-    text = data.decode(errors="backslashreplace").strip()
-    if len(text) <= most:
-        return text
-    return f"{text[: most * 2 // 3]} ... {text[-most // 3 :]}"
-
-
 def _sample(body: bytes) -> list[tuple[int, int, bytes]]:
     """Frames with their numbers and offsets: all of a short body's, some of a long one's."""
     frames = split_frames(body)
@@ -211,89 +193,3 @@ def _differences(expect: Json, facts: Json) -> list[Difference]:
     if "keeps" in expect:
         expect["response"] = holding(expect.pop("keeps"))
     return list(differences(expect, facts))
-
-
-def _finding(case: Case, difference: Difference, facts: Json) -> Finding:
-    what, (expected, actual) = difference.path, spelt(difference)
-    if what == "outcome" and facts["outcome"] == "failed":
-        actual += f" with {facts['error_code']}: {facts['message']}"
-    elif what == "outcome" and facts["response"]:
-        actual += f" with {spell(facts['finish_reason'])} and {spell(facts['parts'])}"
-    elif case.rule == CASES and (rule := _RULE_OF_KEY.get(_key(difference))):
-        what += f" ({rule})"
-    return Finding(what, expected, clip(actual))
-
-
-def _key(difference: Difference) -> str:
-    return re.split(r"[.\[]", difference.path)[0]
-
-
-def spelt(difference: Difference) -> tuple[str, str]:
-    """Long values are shown from shortly before the place where they part."""
-    expected, actual = spell(difference.expected), spell(difference.actual)
-    pairs = enumerate(zip(expected, actual, strict=False))
-    parting = next((at for at, (a, b) in pairs if a != b), min(len(expected), len(actual)))
-    if parting > _SHOWN // 2:
-        expected, actual = ("..." + text[parting - 40 :] for text in (expected, actual))
-    return clip(expected), clip(actual)
-
-
-def clip(text: str) -> str:
-    """A value, short enough for a report."""
-    return text if len(text) <= _SHOWN else text[:_SHOWN] + "..."
-
-
-# Finding the frame. The protocol has no frame numbers, so the subject is given ever shorter
-# starts of the body, until the fault no longer shows.
-
-_Shows = Callable[[Json], bool]
-
-
-def _so_far(key: str, facts: Json) -> object:
-    return (facts["partial"] or facts).get(key, facts[key])
-
-
-def _same(key: str, facts: Json) -> _Shows:
-    return lambda early: _so_far(key, early) == facts[key]
-
-
-def _cause(facts: Json) -> _Shows:
-    """A call with no name fails the stream at its end, but goes wrong where it begins."""
-
-    def has_nameless_call(early: Json) -> bool:
-        events = [*(early["events"] or ()), {"type": "end"}]
-        return any(violation.rule == "MAP-9" for violation in check_trace(events))
-
-    return has_nameless_call if has_nameless_call(facts) else _same("message", facts)
-
-
-def _symptom(difference: Difference, facts: Json) -> _Shows | None:
-    key, expected, actual = _key(difference), difference.expected, difference.actual
-    if key in ("text", "thinking") and isinstance(expected, str):
-        if not expected.startswith(actual):
-            return lambda early: not expected.startswith(str(_so_far(key, early)))
-        return None  # something is missing, and no frame shows that
-    return _same(key, facts) if actual and key in (*_RULE_OF_KEY, "parts", "error_code") else None
-
-
-def _trace_finding(subject: Subject, case: Case, violation: Violation) -> Finding:
-    finding = Finding(
-        f"event {violation.event}", f"a trace that keeps {violation.rule}", violation.message
-    )
-    return _located(
-        finding, subject, case, lambda early: violation in check_trace(early["events"] or ())
-    )
-
-
-def _located(finding: Finding, subject: Subject, case: Case, shows: _Shows | None) -> Finding:
-    if shows is None or case.kind != "stream":
-        return finding
-    frames = split_frames(case.body)
-
-    def shows_after(count: int) -> bool:
-        return shows(subject.read(replace(case, body=b"".join(frames[:count]))))
-
-    with suppress(SubjectFault):
-        if number := bisect_left(range(len(frames)), True, key=shows_after):
-            return replace(finding, frame=number, wire=wire_text(frames[number - 1]))
-    return finding

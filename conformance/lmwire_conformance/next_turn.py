@@ -13,8 +13,9 @@ from msgspec.structs import replace
 
 from lmwire_conformance.case import Case, Json, request
 from lmwire_conformance.compare import holding, spell
+from lmwire_conformance.findings import Finding, clip, wire_text
 from lmwire_conformance.frames import split_frames
-from lmwire_conformance.judges import Finding, answer_to, as_expected, clip, wire_text
+from lmwire_conformance.judges import answer_to, as_expected
 from lmwire_conformance.outcome import SubjectFault, Unsupported
 from lmwire_conformance.subjects import Subject
 

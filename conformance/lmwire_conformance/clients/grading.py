@@ -17,8 +17,8 @@ from lmwire_conformance.checks import Check, Result
 from lmwire_conformance.clients.cases import control
 from lmwire_conformance.clients.client import ANSWER_KEYS, Client, response_kind
 from lmwire_conformance.compare import Difference, differences, spell
+from lmwire_conformance.findings import Finding, clip, spelt, wire_text
 from lmwire_conformance.frames import split_frames
-from lmwire_conformance.judges import Finding, clip, spelt, wire_text
 from lmwire_conformance.outcome import SubjectFault, Unsupported
 
 # A turn with calls counts as finished like any other, since Gemini has one word for both.

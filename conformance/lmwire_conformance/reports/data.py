@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 from lmwire_conformance.case import Json
 from lmwire_conformance.checks import Result
-from lmwire_conformance.judges import Finding
+from lmwire_conformance.findings import Finding
 from lmwire_conformance.reports.runs import Run, evidence, explain, one_line
 from lmwire_conformance.rules import RULE_TEXTS, RULES, TOLERANCE
 from lmwire_conformance.wires.turn import given

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from html import escape
 
 from lmwire_conformance.checks import Result
+from lmwire_conformance.findings import wire_text
 from lmwire_conformance.frames import split_frames
-from lmwire_conformance.judges import wire_text
 from lmwire_conformance.reports.runs import Run, evidence, one_line, overall, reasons, summary
 from lmwire_conformance.rules import RULE_TEXTS, RULES
 

@@ -11,9 +11,9 @@ from lmwire.kit.incoming.reader import RequestReader
 from lmwire.kit.incoming.results import RequestOutline
 from lmwire.kit.incoming.shapes import Json, Other, check, parse
 from lmwire.kit.incoming.tools import ALL_OFFERED, NOT_PORTABLE
+from lmwire.kit.requests.builtins import PORTABLE_NAMES
 
 _REFUSED = {"container": HELD_BY_ORIGIN, "mcp_servers": "only Anthropic would call these servers"}
-_BUILTIN_TOOLS = ("web_search", "web_fetch", "code_execution")
 _VERSION = re.compile(r"_\d{8}$")
 _VERTEX_PATH = re.compile(r"/models/([^/:?]+):")
 
@@ -63,7 +63,7 @@ class AnthropicRequestReader(RequestReader):
         name = _VERSION.sub("", tool.kind)
         if name.startswith("tool_search_tool"):
             self.losses.add(f"tools[{tool.kind}]", ALL_OFFERED)
-        elif name in _BUILTIN_TOOLS:
+        elif name in PORTABLE_NAMES:
             envelope = ("type", "name", "cache_control")
             options = {key: value for key, value in tool.raw.items() if key not in envelope}
             self.tools.add_builtin(field, name, options)

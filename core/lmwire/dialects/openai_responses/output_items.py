@@ -1,12 +1,9 @@
 """A block as an item of a written response's `output`."""
 
-from typing import Any
-
+from lmwire.kit.requests.draft import Json
 from lmwire.kit.writing.blocks import Block
 from lmwire.kit.writing.frames import openai_logprobs
 from lmwire.vocabulary.events import CitationDelta
-
-Json = dict[str, Any]
 
 
 def output_item(block: Block, id: str, status: str) -> Json:

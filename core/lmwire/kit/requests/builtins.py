@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from lmwire.kit.requests.draft import Draft, Json
 from lmwire.vocabulary.request import BuiltinTool
 
-_PORTABLE_NAMES = ("web_search", "web_fetch", "code_execution")
+PORTABLE_NAMES = ("web_search", "web_fetch", "code_execution")
 # The portable options of the two web tools, and whether the caller relies on each being obeyed.
 _PORTABLE_OPTIONS = {
     "allowed_domains": True,
@@ -22,7 +22,7 @@ def builtin_type(draft: Draft, tool: BuiltinTool, types: Mapping[str, str], own:
         return known
     if tool.config and "type" in tool.config:
         return str(tool.config["type"])
-    if tool.name in _PORTABLE_NAMES or not re.fullmatch(own, tool.name):
+    if tool.name in PORTABLE_NAMES or not re.fullmatch(own, tool.name):
         draft.refuse(f"tools[{tool.name}]", "it has no such builtin tool")
     return tool.name
 
@@ -30,7 +30,7 @@ def builtin_type(draft: Draft, tool: BuiltinTool, types: Mapping[str, str], own:
 def builtin_options(draft: Draft, tool: BuiltinTool, places: Mapping[str, str]) -> Json:
     """The tool's config, with each portable option moved to its place on this wire."""
     options = dict(tool.config or {})
-    if tool.name not in _PORTABLE_NAMES:
+    if tool.name not in PORTABLE_NAMES:
         return options
     for name, relied_on in _PORTABLE_OPTIONS.items():
         if (value := options.pop(name, None)) is None:
