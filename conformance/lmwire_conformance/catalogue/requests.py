@@ -66,8 +66,7 @@ def choices_and_formats() -> Cases:
     formats = {
         RESPONSES: at("text.format", {"type": "json_schema", "name": "response", "schema": schema}),
         CHAT: at("response_format.json_schema.schema", schema),
-        # Anthropic rejects an open object, so a subject may close it.
-        ANTHROPIC: at("output_config.format.schema.properties", exactly(SCHEMA["properties"])),
+        ANTHROPIC: at("output_config.format.schema", schema),
         GEMINI: at("generationConfig.responseMimeType", "application/json"),
         OLLAMA: {"format": schema},
     }

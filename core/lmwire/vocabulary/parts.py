@@ -206,7 +206,17 @@ def result_parts(output: Any) -> tuple[Any, ...]:
         return as_parts(output)
     if isinstance(output, bytes | bytearray):
         raise TypeError("a tool's output cannot be bare bytes: put them in a media part")
+    if _holds_media(output):  # as JSON, the model would get its base64 as text
+        raise TypeError("media cannot be nested in a tool's output: give a list of text and parts")
     return (DataPart(msgspec.json.decode(msgspec.json.encode(output, enc_hook=_plain_value))),)
+
+
+def _holds_media(value: Any) -> bool:
+    if isinstance(value, dict):
+        return any(map(_holds_media, value.values()))
+    if isinstance(value, list | tuple):
+        return any(map(_holds_media, value))
+    return isinstance(value, MediaPart)
 
 
 def _plain_value(value: Any) -> Any:

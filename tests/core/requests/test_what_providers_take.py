@@ -314,9 +314,11 @@ def test_a_formats_description_reaches_the_model(target):
 
 
 @pytest.mark.parametrize("target", ["anthropic claude-sonnet-4-5", CLAUDE])
-def test_a_format_for_claude_is_closed_though_it_is_not_called_strict(target):
+def test_a_format_for_claude_is_rewritten_only_if_it_is_strict(target):
     schema = {"type": "array", "items": {"oneOf": [BOUNDED, {"type": "null"}]}}
-    body = ask(target, response_format={"type": "json_schema", "schema": schema}).body
+    format = {"type": "json_schema", "schema": schema}
+    assert b"oneOf" in ask(target, response_format=format).body
+    body = ask(target, response_format=format | {"strict": True}).body
     assert b"additionalProperties" in body and b"anyOf" in body and b"oneOf" not in body
 
 

@@ -293,3 +293,8 @@ def test_no_argument_of_a_tool_message_is_ignored():
     assert Message.tool(result, is_error=True).parts[0].is_error
     with pytest.raises(TypeError, match=r"call\.id"):
         Message.tool(result, "other")
+
+
+def test_media_nested_in_a_result_is_refused():
+    with pytest.raises(TypeError, match="nested"):
+        Message.tool("call_1", {"pages": [ImagePart(data="AAAA")]})

@@ -64,7 +64,7 @@ def write_request(draft: Draft) -> None:
     draft.put("service_tier", take_service_tier(draft, _TIERS))
     if format := take_schema_format(draft):
         schema = format["schema"]
-        if format.get("strict") or not model.open_weights:  # Claude's formats are always strict
+        if format.get("strict"):
             schema = enforceable(draft, "config.response_format", schema)
         draft.put("output_config.format", {"type": "json_schema", "schema": schema})
     _put_tools(draft)

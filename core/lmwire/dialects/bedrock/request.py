@@ -59,7 +59,9 @@ def _put_model_fields(draft: Draft, model: Model, turns: list[Turn]) -> None:
 
 
 def _put_format(draft: Draft, format: Json) -> None:
-    schema = enforceable(draft, "config.response_format", format["schema"])  # it is always strict
+    schema = format["schema"]
+    if format.get("strict"):
+        schema = enforceable(draft, "config.response_format", schema)
     named = {"name": format.get("name") or "response", "schema": json_text(schema)}
     draft.put(
         "outputConfig.textFormat", {"type": "json_schema", "structure": {"jsonSchema": named}}
