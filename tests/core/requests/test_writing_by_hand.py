@@ -11,7 +11,7 @@ import msgspec
 import pytest
 
 import lmwire as lm
-from lmwire import Config, FunctionTool, Message, ToolCallPart, from_dict, to_dict
+from lmwire import Config, FunctionTool, ImagePart, Message, ToolCallPart, from_dict, to_dict
 
 pydantic = pytest.importorskip("pydantic")
 HI = [Message.user("hi")]
