@@ -63,7 +63,7 @@ def test_ids_are_unique():
 
 def test_the_docs_state_every_rule():
     assert {check.rule for check in CHECKS} == set(FOR_SUBJECTS)
-    assert RULE_TEXTS["MAP-2"] == "It succeeds, and its message is never without parts."
+    assert RULE_TEXTS["MAP-2"].startswith("If the model says nothing, the response still")
     assert all(RULE_TEXTS.values())
 
 
