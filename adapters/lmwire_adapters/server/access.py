@@ -33,6 +33,9 @@ class Access:
         origin = headers.get("origin")
         if origin is not None and origin.lower() not in {f"http://{host}", *self._origins}:
             raise AuthError("the Origin is foreign: web pages may not use this gateway", status=403)
+        # A page's plain GET, as for an image, has no Origin.
+        if origin is None and headers.get("sec-fetch-site") in ("cross-site", "same-site"):
+            raise AuthError("web pages may not use this gateway", status=403)
         if self._keys:
             shown = _shown_keys(headers, path)
             if not any(compare_digest(each.encode(), key) for each in shown for key in self._keys):

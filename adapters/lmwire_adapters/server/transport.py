@@ -22,7 +22,7 @@ else:
 
 # Under guards, the only other calls that go through: none of these returns a model's words.
 _WITHOUT_ANSWERS = re.compile(
-    r"/(embeddings|moderations|files(/[^/]+)?)$|:(batchE|e)mbedContents?$"
+    r"/(embeddings|moderations|files(/[^/:]+)?)$|:(batchE|e)mbedContents?$"
 )
 _ASSISTANTS = "/threads/"  # whose paths end in /messages, as Anthropic's does
 
@@ -111,7 +111,9 @@ class GuardedTransport(_EitherTransport):  # type: ignore[misc]
             return False
         if self._source is not None:
             raise UnsupportedFeatureError(f"a GuardedTransport's source cannot answer {path}")
-        is_harmless = kind in ("count", "models") or _WITHOUT_ANSWERS.search(path)
+        # Many hosts take a POST under /models/ too, and give a model's answer for it.
+        is_lookup = kind == "count" or (kind == "models" and request.method == "GET")
+        is_harmless = is_lookup or _WITHOUT_ANSWERS.search(path)
         if self._options["requirements"] and not is_harmless:
             raise UnsupportedFeatureError(f"{path} cannot be guarded: call it with another client")
         return True

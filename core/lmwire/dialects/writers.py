@@ -24,6 +24,7 @@ class WriterOptions(TypedDict, total=False):
     carry_state: bool
     call_items: Mapping[str, dict[str, Any]] | None
     config: Config | None
+    request_body: Mapping[str, Any] | None
     one_call: bool
     limits: Limits
 
@@ -38,8 +39,9 @@ def stream_writer(
 
     The other options are for a server that reads its clients' requests with `read_request`.
     `carry_state` sends another dialect's reasoning state to the client, to come back next turn.
-    `call_items` and `config` are those of the request that was read. `one_call` leaves out every
-    tool call but the first, for an upstream that cannot be told to make only one.
+    `call_items` and `config` are those of the request that was read, and `request_body` is its
+    JSON. `one_call` leaves out every tool call but the first, for an upstream that cannot be told
+    to make only one.
     """
     dialect = _dialect(target)
     if dialect.writer is None:

@@ -161,6 +161,10 @@ class Pipeline:
     def released_text(self) -> str:
         return (self._released.response or self._released.snapshot()).message.text
 
+    def keep_item_ids(self) -> None:
+        """Have the reader give the provider's id for each message item, as continuation state."""
+        self._reader.keeps_item_ids = True
+
     def snapshot(self, refused: bool = False) -> Response:
         """What has been released, with the usage so far."""
         end = self._decoder.end_so_far()

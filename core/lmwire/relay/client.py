@@ -3,6 +3,7 @@
 import re
 from codecs import BOM_UTF8
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -24,7 +25,14 @@ Prepare = Callable[[Request, bool], PreparedRequest]
 _BODY_HEADERS = ("anthropic-beta", "anthropic-version", "openai-beta")
 # The fields of a body that depend on where it is sent.
 _ADDRESS_FIELDS = ("model", "anthropic_version")
-_MALFORMED = re.compile(r"\w+ is invalid: (it is required|it needs|expected `.*`, got)")
+# What no server takes: a bad top-level field, or a message without even the outline of one. A role
+# or a kind of content that lmwire does not know may be a server's own, so that goes on.
+_MESSAGE = r"(messages|input|contents)\[\d+\]"
+_MALFORMED = re.compile(
+    r"\w+ is invalid: (it is required|it needs|expected `.*`, got)"
+    r"|messages\[\d+\](\.role is invalid: it is required| is invalid: expected `object`)"
+    rf"|{_MESSAGE}(\.role|\.content|\.parts)? is invalid: expected `.*`, got `(int|float|bool)`"
+)
 # A reply is written from canonical events, which could not hold what these ask for.
 _UNANSWERABLE = {
     "background": "the answer would have to be fetched later",
@@ -84,7 +92,7 @@ class ClientRequest:
         """The canonical request. If the body goes on unchanged, it need not be translatable.
 
         The provider is then the judge of it, because wires grow, and servers differ in what they
-        take. Only a top-level field that is missing or of the wrong JSON type is refused here.
+        take. Only what no server could take is refused here.
         """
         if not self.goes_unchanged_to(provider):
             return self.read().request
@@ -114,6 +122,11 @@ class ClientRequest:
                 is_list = name.endswith("-beta") and name in headers
                 headers[name] = f"{headers[name]},{value}" if is_list else value
         return replace(prepared, headers=headers)
+
+    def fields_except(self, name: str) -> dict[str, Any]:
+        """The body's top-level fields, without the cost of decoding a long one."""
+        fields = self._fields()
+        return {key: msgspec.json.decode(fields[key]) for key in fields if key != name}
 
     def _fields(self) -> dict[str, msgspec.Raw]:
         return msgspec.json.decode(self.body, type=dict[str, msgspec.Raw])

@@ -25,6 +25,7 @@ from lmwire.machine import Headers, headers_by_name
 from lmwire.outputs import Output
 from lmwire.relay.client import ClientRequest
 from lmwire.relay.replies import JsonArray, WholeReply, error_reply, is_plain, json_reply
+from lmwire.supervisor.attempt import AttemptMachine
 from lmwire.supervisor.policy import Upstream
 from lmwire.supervisor.supervisor import StreamSupervisor
 from lmwire.vocabulary.events import StreamEvent, StreamStartEvent
@@ -147,6 +148,12 @@ class Relay(StreamSupervisor):
             return client.with_body_headers(prepared)
         return prepared
 
+    def _new_machine(self) -> AttemptMachine:
+        machine = super()._new_machine()
+        if not self._is_translated:
+            machine.keep_item_ids()  # the client may refer to them, and only the upstream's exist
+        return machine
+
     def _prepare_plainly(self, request: Request, stream: bool) -> PreparedRequest:
         return prepare(self._serving, request, stream=stream)
 
@@ -162,9 +169,19 @@ class Relay(StreamSupervisor):
             carry_state=True,
             call_items=self.client.read().call_items if self._is_translated else None,
             config=self.request.config,
+            request_body=self._body_to_echo(),
             one_call=self._one_call,
             limits=self._options.get("limits", DEFAULT_LIMITS),
         )
+
+    def _body_to_echo(self) -> dict[str, Any]:
+        """Only a Responses body repeats the request, so no other wire pays to decode it."""
+        if self.client.dialect != "openai_responses":
+            return {}
+        body = self.client.fields_except("input")
+        if self._serving.dialect != self.client.dialect:
+            body["store"] = False  # nobody holds this response, whatever the client asked
+        return body
 
     def _take_unsent(self) -> bytes:
         if not self.reply_status:

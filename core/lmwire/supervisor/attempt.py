@@ -36,6 +36,9 @@ class AttemptMachine(StreamMachine):
     def summary(self) -> Attempt:
         return Attempt(self._provider.name, self.request.model, self.error, self.snapshot().usage)
 
+    def keep_item_ids(self) -> None:
+        self._pipeline.keep_item_ids()
+
     def _fail(self, fault: Fault) -> None:
         self.draft = fault.draft
         if shows_secrets(fault.cause, self._upstream.secrets):

@@ -32,6 +32,14 @@ def test_what_a_web_page_could_send_is_refused():
     assert status(headers={"host": "example.com", "origin": "http://example.com"}) == 403
 
 
+def test_a_pages_request_without_an_origin_is_refused():
+    for site in ("cross-site", "same-site"):
+        assert status(headers={"sec-fetch-site": site}) == 403
+    assert status(headers={"sec-fetch-site": "none"}) == 200
+    listed = {"origin": "http://localhost:3000", "sec-fetch-site": "same-site"}
+    assert status(Access(origins=[listed["origin"]]), headers=listed) == 200
+
+
 def test_listed_hosts_and_origins_are_admitted():
     access = Access(hosts=["gateway.test"], origins=["http://localhost:3000"])
     assert (

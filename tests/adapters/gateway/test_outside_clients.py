@@ -2,7 +2,9 @@
 
 import json
 import os
+import shutil
 import subprocess
+import sysconfig
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -61,25 +63,39 @@ def folder_of(name):
     return Path(folder)
 
 
-@pytest.mark.parametrize("provider", WIRES)
-def test_llm_comply(provider):
-    program = folder_of("LLM_COMPLY") / "bin" / "llm-comply"
-    formats = {
-        "open-responses": "/v1",
-        "openai-chat": "/v1",
-        "anthropic": "/v1",
-        "google-genai": "",
-    }
-    failed, count = {}, 0
-    with serving(Gateway(Model(provider, {"get_weather": {"location": "Brest"}}))) as url:
-        for format, prefix in formats.items():
-            command = [program, "-u", url + prefix, "-k", "k", "-m", "gpt-5", "--format", format]
-            report = json.loads(subprocess.run([*command, "--json"], capture_output=True).stdout)
-            count += len(report["results"])
-            for result in report["results"]:
+def llm_comply(upstream, *formats):
+    """The errors of each check that fails. Compaction is not served."""
+    if not (program := shutil.which("llm-comply", path=sysconfig.get_path("scripts"))):
+        pytest.skip("llm-comply is not installed")
+    failed = {}
+    with serving(Gateway(upstream)) as url:
+        for format in formats:
+            base_url = url if format == "google-genai" else f"{url}/v1"
+            command = [program, "-u", base_url, "-k", "k", "-m", "gpt-5", "--format", format]
+            printed = subprocess.run([*command, "--json"], capture_output=True).stdout
+            results = json.loads(printed)["results"]
+            assert sum(result["status"] == "passed" for result in results) >= 5
+            for result in results:
                 if result["status"] == "failed" and "compact" not in result["id"]:
                     failed[format, result["id"]] = result["errors"]
-    assert (failed, count > 30) == ({}, True)
+    return failed
+
+
+@pytest.mark.parametrize("provider", WIRES)
+def test_llm_comply(provider):
+    model = Model(provider, {"get_weather": {"location": "Brest"}})
+    assert llm_comply(model, "open-responses", "openai-chat", "anthropic", "google-genai") == {}
+
+
+def test_llm_comply_finds_nothing_in_streamed_thinking_but_two_names_that_it_lacks():
+    """Its own schema requires these names, and its table of events has two others instead."""
+    call = ToolCallPart("call_1", "get_weather", {"location": "Brest"})
+    thinker = Upstream("openai_chat", answer(ThinkingPart("Hm."), TEXT, call, finish="tool_call"))
+    errors = {
+        error for errors in llm_comply(thinker, "open-responses").values() for error in errors
+    }
+    unknown = "unknown SSE event type: response.reasoning_summary_text"
+    assert errors <= {f"{unknown}.delta", f"{unknown}.done"}
 
 
 @pytest.mark.parametrize("provider", ["anthropic", "openai_chat", "gemini", "openai_responses"])

@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import anyio
@@ -185,6 +186,25 @@ def test_other_calls_go_through_unless_they_could_carry_an_unguarded_answer(libr
         assert statuses(source=Upstream("anthropic")) == [400, 400, 400]
 
 
+def test_only_lookups_go_through_under_the_paths_of_models_and_files():
+    origin = httpx.MockTransport(lambda request: httpx.Response(200))
+    transport = GuardedTransport(transport=origin, requirements=[Forbid("x")])
+    expected = {
+        ("GET", "/v1/models"): 200,
+        ("GET", "/v1/models/org/m"): 200,
+        ("POST", "/v1beta/models/m:countTokens"): 200,
+        ("POST", "/v1beta/models/m:embedContent"): 200,
+        ("GET", "/v1/files/f"): 200,
+        ("POST", "/v1/publishers/mistralai/models/m:rawPredict"): 400,
+        ("POST", "/v1beta/models/m:generateAnswer"): 400,
+        ("POST", "/models/completions"): 400,
+        ("GET", "/v1/files/f/content"): 400,
+        ("GET", "/download/v1beta/files/f:download"): 400,
+    }
+    with httpx.Client(transport=transport, base_url="http://127.0.0.1") as client:
+        assert {call: client.request(*call).status_code for call in expected} == expected
+
+
 AGENT = """
 import sys, httpx2
 from pydantic_ai import Agent
@@ -214,8 +234,9 @@ for model, provider in [
 
 
 def test_a_pydantic_ai_agent_is_guarded():
-    if not (folder := os.environ.get("LMWIRE_TEST_PYDANTIC_AI")):
-        pytest.skip("set LMWIRE_TEST_PYDANTIC_AI to the folder where it is installed")
+    folder = os.environ.get("LMWIRE_TEST_PYDANTIC_AI")
+    if not (folder or find_spec("pydantic_ai")):
+        pytest.skip("install pydantic-ai, or set LMWIRE_TEST_PYDANTIC_AI to its folder")
     turn = answer(ToolCallPart("c1", "tides", {"port": "Brest"}), finish="tool_call")
     replies = [
         frames(wire, response, streamed)
@@ -223,8 +244,8 @@ def test_a_pydantic_ai_agent_is_guarded():
         for streamed in (False, True)
         for response in (turn, SECRET)
     ]
-    (packages,) = Path(folder).glob("lib/*/site-packages")
-    variables = {"PYTHONPATH": os.pathsep.join([str(packages), *sys.path])}
+    packages = Path(folder).glob("lib/*/site-packages") if folder else ()
+    variables = {"PYTHONPATH": os.pathsep.join([*map(str, packages), *sys.path])}
     with http_server(*replies) as server:
         command = [sys.executable, "-c", AGENT, server.url]
         printed = subprocess.check_output(command, env=os.environ | variables, text=True)

@@ -3,7 +3,7 @@
 from typing import Any, ClassVar
 
 from lmwire.kit.writing.blocks import Block
-from lmwire.kit.writing.errors import error_message, names_of
+from lmwire.kit.writing.errors import error_message, name_for_status
 from lmwire.kit.writing.format import FinishWords, PartState, StreamFormat
 from lmwire.kit.writing.frames import PLACEHOLDER, encode, named_event, present, template
 from lmwire.vocabulary.events import CitationDelta, ContinuationDelta, ErrorDetail
@@ -90,7 +90,7 @@ class AnthropicFormat(StreamFormat):
 
     def error_body(self, error: ErrorDetail) -> dict[str, Any]:
         message = error_message(error, overflow="prompt is too long")
-        detail = {"type": names_of(error).anthropic, "message": message}
+        detail = {"type": name_for_status("anthropic", error, self.status), "message": message}
         request_id = error.http_response.get("request_id")
         return {"type": "error", "error": detail, "request_id": request_id}
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from lmwire.kit.reading.logprobs import finite
 from lmwire.kit.writing.blocks import Block
-from lmwire.kit.writing.errors import error_message, names_of
+from lmwire.kit.writing.errors import error_message, name_for_status
 from lmwire.kit.writing.format import FinishWords, PartState, StreamFormat
 from lmwire.kit.writing.frames import PLACEHOLDER, data_event, present, template
 from lmwire.vocabulary.events import AudioDelta, ErrorDetail, ImageDelta, MediaDelta
@@ -75,7 +75,8 @@ class GeminiFormat(StreamFormat):
         return self._last(parts, logprobsResult=scores)
 
     def error_body(self, error: ErrorDetail) -> dict[str, Any]:
-        word, message = names_of(error).gemini, error_message(error, _OVERFLOW)
+        word = name_for_status("gemini", error, self.status)
+        message = error_message(error, _OVERFLOW)
         return {"error": {"code": self.status, "message": message, "status": word}}
 
     def _empty_text(self) -> dict[str, Any]:

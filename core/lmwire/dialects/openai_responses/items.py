@@ -77,6 +77,7 @@ class ItemState:
         self.done_copy: str | None = None  # by the fragments' own closing event
         self.annotations = 0
         self._follows_reasoning = previous is not None and "reasoning" in previous.kinds()
+        self._is_identified = False
         self._call_fields: set[str] = set()  # those that have been kept
         self._reader = reader
 
@@ -86,8 +87,9 @@ class ItemState:
 
     def identify(self, id: Any) -> None:
         """OpenAI takes a reasoning item back only with the id of the message that followed it."""
-        if self._follows_reasoning and not self.text and is_providers_id(id):
-            self._follows_reasoning = False
+        is_wanted = self._follows_reasoning or self._reader.keeps_item_ids
+        if is_wanted and not (self._is_identified or self.text) and is_providers_id(id):
+            self._is_identified = True
             self._reader.keep("message_id", {"id": id}, self.slot)
 
     def keep_call_fields(self, raw: dict[str, Any]) -> None:

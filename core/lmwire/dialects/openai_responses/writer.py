@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar
 
+from lmwire.dialects.openai_responses.echo import echoed_settings
 from lmwire.dialects.openai_responses.output_items import content_part, is_streamed, output_item
 from lmwire.kit.writing.blocks import Block
 from lmwire.kit.writing.errors import names_of, openai_error
@@ -12,7 +13,6 @@ from lmwire.kit.writing.frames import (
     named_event,
     openai_counts,
     openai_logprobs,
-    present,
     template,
 )
 from lmwire.vocabulary.events import (
@@ -21,7 +21,6 @@ from lmwire.vocabulary.events import (
     ErrorDetail,
     ImageDelta,
 )
-from lmwire.vocabulary.request import Config
 from lmwire.vocabulary.response import TokenLogprob
 
 # By kind of block: the stem of its fragments' events, the field that has them joined, and its part.
@@ -33,25 +32,6 @@ _FRAGMENTS = {
 }
 _OVERFLOW = "Your input exceeds the context window of this model"
 _PREFIXES = {"thinking": "rs", "call": "fc", "image": "ig"}
-_EFFORTS = {"off": "none", "minimal": "low", "max": "xhigh"}  # the nearest that the schema has
-_DEFAULT_SETTINGS: dict[str, Any] = {
-    **dict.fromkeys(("previous_response_id", "instructions", "reasoning", "safety_identifier")),
-    **dict.fromkeys(("max_output_tokens", "max_tool_calls", "prompt_cache_key")),
-    "tools": [],
-    "tool_choice": "auto",
-    "parallel_tool_calls": True,
-    "text": {"format": {"type": "text"}},
-    "truncation": "disabled",
-    "temperature": 1,
-    "top_p": 1,
-    "presence_penalty": 0,
-    "frequency_penalty": 0,
-    "top_logprobs": 0,
-    "store": False,
-    "background": False,
-    "service_tier": "auto",
-    "metadata": {},
-}
 
 
 class ResponsesFormat(StreamFormat):
@@ -199,7 +179,7 @@ class ResponsesFormat(StreamFormat):
             "model": self.model,
             "output": self._done,
             **dict.fromkeys(("completed_at", "error", "incomplete_details", "usage")),
-            **_settings(self.config),
+            **echoed_settings(self.config, self.request_body),
             **fields,
         }
 
@@ -228,18 +208,3 @@ class ResponsesFormat(StreamFormat):
         frames.append(self._event(f"{stem}.done", **place, **joined))
         frames.append(self._event(f"{part}.done", **place, part=content))
         return frames
-
-
-def _settings(config: Config) -> dict[str, Any]:
-    """The request's settings, which a response must repeat. What is not known has its default."""
-    given = present(
-        temperature=config.temperature,
-        top_p=config.top_p,
-        presence_penalty=config.presence_penalty,
-        frequency_penalty=config.frequency_penalty,
-        max_output_tokens=config.max_tokens,
-    )
-    if reasoning := config.reasoning:
-        effort = _EFFORTS.get(reasoning.effort or "", reasoning.effort)
-        given["reasoning"] = {"effort": effort, "summary": reasoning.summary}
-    return _DEFAULT_SETTINGS | given

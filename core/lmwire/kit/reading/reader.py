@@ -46,6 +46,7 @@ class Reader(Generic[F]):
         "final_payload",
         "finish_reason",
         "frames",
+        "keeps_item_ids",
         "kept_state",
         "limits",
         "payload",
@@ -72,6 +73,7 @@ class Reader(Generic[F]):
         self.slots: set[int] = set()
         self._slot: int | None = None
         self.kept_state = False
+        self.keeps_item_ids = False  # even those that the next request could do without
         self._extras = 0
         self._unfinished_word: str | None = None
 

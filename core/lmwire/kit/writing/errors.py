@@ -1,7 +1,7 @@
 """A failure in the codes and the words that each wire's clients act on."""
 
 import re
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from lmwire.vocabulary.events import ErrorDetail
 
@@ -31,6 +31,12 @@ _NAMES = {
 _OTHER = ErrorNames(502, None, "api_error", "INTERNAL")
 # Agents wait longer, or change model, when a server is only busy.
 _OVERLOADED = ErrorNames(503, "server_error", "overloaded_error", "UNAVAILABLE")
+# These two wires also have names for some statuses that share a canonical code with another.
+_BY_STATUS = {
+    403: {"anthropic": "permission_error", "gemini": "PERMISSION_DENIED"},
+    404: {"anthropic": "not_found_error", "gemini": "NOT_FOUND"},
+    413: {"anthropic": "request_too_large"},
+}
 _BUSY = re.compile("overloaded|unavailable", re.IGNORECASE)
 
 
@@ -39,6 +45,14 @@ def names_of(error: ErrorDetail) -> ErrorNames:
     if error.code == "server" and _BUSY.search(error.provider_code or ""):
         return _OVERLOADED
     return _NAMES.get(error.code, _OTHER)
+
+
+def name_for_status(wire: Literal["anthropic", "gemini"], error: ErrorDetail, status: int) -> str:
+    """A failure's name in a body that is sent with that HTTP status."""
+    usual: str = getattr(names_of(error), wire)
+    if error.code in ("auth", "invalid_request"):
+        return _BY_STATUS.get(status, {}).get(wire, usual)
+    return usual
 
 
 def error_message(error: ErrorDetail, overflow: str) -> str:

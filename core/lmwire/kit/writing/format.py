@@ -39,6 +39,7 @@ class StreamFormat:
         self.id = self.model = self.nonce = ""
         self.created = 0
         self.config = Config()  # of the request
+        self.request_body: Mapping[str, Any] = {}  # as the client sent it
         self.call_items: Mapping[str, dict[str, Any]] = {}  # the client's special tools, by name
         self.expects_state = True  # whether state of the dialect's own may arrive
         self.started = False

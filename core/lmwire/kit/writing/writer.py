@@ -50,6 +50,7 @@ class StreamWriter:
         carry_state: bool = False,
         call_items: Mapping[str, dict[str, Any]] | None = None,
         config: Config | None = None,
+        request_body: Mapping[str, Any] | None = None,
         one_call: bool = False,
         limits: Limits = DEFAULT_LIMITS,
     ) -> None:
@@ -60,6 +61,7 @@ class StreamWriter:
         format.created, format.nonce = created, nonce
         format.call_items = call_items or {}
         format.config = config or format.config
+        format.request_body = request_body or {}
         format.expects_state = source_label in (None, format.label)
         packer = None
         may_need_packing = source_label != format.label or format.packed_kinds
