@@ -24,3 +24,8 @@ def short_collections():
     """
     gc.collect()
     gc.freeze()
+
+
+def pytest_collection_modifyitems(items):
+    """The mypy run is by far the longest test. It goes first, so that no core is left waiting."""
+    items.sort(key=lambda item: item.path.name != "test_typing.py")

@@ -162,7 +162,7 @@ def test_failures_come_first_with_the_rules_text(tmp_path, capfd):
     _, (run,) = conform(tmp_path, "--subject", command, *options)
     assert [check["verdict"] for check in run["checks"]] == ["fail", "fail", "pass", "pass"]
     for text in (capfd.readouterr().out, Page(html.read_text("utf-8")).text):
-        assert text.index("because the answer is unfinished") < text.index("MAP-2")
+        assert text.index("`pause_turn` becomes") < text.index("MAP-2")
 
 
 def test_a_run_names_the_rules_that_had_no_case(tmp_path, capfd):
