@@ -153,7 +153,7 @@ def test_a_timed_read_that_is_in_time_leaves_the_connection_for_the_next_stream(
     assert len({address for *_, address in server.requests}) < 3
 
 
-def test_a_sooner_timer_interrupts_a_read_that_a_later_one_was_watching():
+def test_the_wait_after_the_terminator_is_short_under_a_long_deadline():
     with http_server([GOOD[0], 0.05, *GOOD[1:], "stall"]) as server:
         with HttpxSource("openai_chat", base_url=server.url) as source:
             assert complete_sync(REQUEST, source, deadline=600).text == "Good day."

@@ -12,10 +12,10 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from queue import Empty, SimpleQueue
 from threading import TIMEOUT_MAX
+from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from lmwire import PreparedRequest
-from lmwire_adapters.driver.alarm import Alarm
 from lmwire_adapters.driver.backend import Job, TimedOut, awaited_outcome_of, discard, outcome_of
 from lmwire_adapters.driver.workers import Workers
 from lmwire_adapters.sources.protocol import open_within
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _HANG_UP_DELAY = 0.25
+_TIMER_SLACK = 0.02  # seconds; a socket's timer may be coarser than the clock
 _LONGEST_LIMIT = 1e6  # seconds; a socket takes no timeout that is much longer
 
 
@@ -38,7 +39,6 @@ class SyncBackend:
         self._opened: Any = None
         self._blocking = True  # whether the open source ever waits
         self._workers: Workers | None = None
-        self._alarm: Alarm | None = None
         self._wakes: SimpleQueue[None] = SimpleQueue()  # one for each job that has finished
         self._loop: _PrivateLoop | None = None
 
@@ -60,13 +60,15 @@ class SyncBackend:
                 future.add_done_callback(_exit_late)
                 raise
         self._opened, self.reads = opened, iter(reads)
+        if hasattr(self.reads, "__length_hint__"):  # a list's iterator, which cannot block
+            self._blocking = False
         return head
 
     async def read(self, timeout: float) -> bytes | None:
         if not self._blocking:
             return next(self.reads, None)
-        if interrupt := getattr(self.reads, "interrupt", None):
-            return self._read_here(timeout, interrupt)
+        if next_within := getattr(self.reads, "next_within", None):
+            return _timed_by_source(timeout, next_within)
         future = self.read_job = self._submit(partial(next, self.reads, None))
         try:
             data: bytes | None = _result_within(timeout, future)
@@ -118,31 +120,12 @@ class SyncBackend:
 
     async def shut_down(self) -> None:
         self._wakes.put(None)  # another thread may be waiting
-        if self._alarm is not None:
-            self._alarm.stop()
         try:
             if self._loop is not None:
                 self._loop.close()
         finally:
             if self._workers is not None:
                 self._workers.stop()
-
-    def _read_here(self, timeout: float, interrupt: Callable[[], None]) -> bytes | None:
-        """Handing each read to a worker costs more than the read, so avoid it where we can."""
-        if self._alarm is None:
-            self._alarm = Alarm()
-            self._submit(self._alarm.watch)
-        self._alarm.set(timeout, interrupt)
-        try:
-            outcome: Any = outcome_of(partial(next, self.reads, None))
-        finally:
-            interrupted = self._alarm.clear()
-        if interrupted:
-            raise TimedOut
-        if isinstance(outcome, Exception):
-            raise outcome
-        data: bytes | None = outcome
-        return data
 
     def _submit(self, function: Callable[[], object]) -> Future[Any]:
         self._workers = self._workers or Workers()
@@ -208,6 +191,17 @@ class _PrivateLoop:
 
     def close(self) -> None:
         self._runner.close()  # which cancels the tasks that are left, and waits for them
+
+
+def _timed_by_source(timeout: float, next_within: Callable[[float], bytes | None]) -> bytes | None:
+    """A thread costs more than the read does, so a source that can keep the time is left to."""
+    due = monotonic() + timeout
+    try:
+        return next_within(min(timeout + _TIMER_SLACK, _LONGEST_LIMIT))
+    except Exception:
+        if monotonic() >= due:
+            raise TimedOut from None
+        raise
 
 
 def _result_within(timeout: float, future: Future[T]) -> T:

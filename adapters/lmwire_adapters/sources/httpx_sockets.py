@@ -3,9 +3,9 @@
 import os
 import socket
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from typing import Any, Self
 from weakref import WeakSet
 
@@ -47,11 +47,15 @@ class SyncBody:
             self._socket = stream.get_extra_info("socket")
         if self._socket is not None:
             _used_sockets.add(self._socket)
-        # Ends a blocked read from another thread. That takes a connection of the response's own,
-        # and an HTTP/2 connection carries other responses too.
-        self.interrupt: Callable[[], None] | None = None
-        if self._socket is not None and response.http_version != "HTTP/2":
-            self.interrupt = partial(_shut_down, self._socket)
+        # An HTTP/2 connection carries other responses too, so only HTTP/1 is timed or shut down.
+        self._own_socket = self._socket if response.http_version != "HTTP/2" else None
+        self._stream = stream
+
+    @property
+    def next_within(self) -> Callable[[float], bytes | None] | None:
+        """Reads with a time limit, if the connection allows it."""
+        can_time = self._own_socket is not None and hasattr(self._stream, "__dict__")
+        return self._next_within if can_time else None
 
     def __iter__(self) -> Self:
         return self
@@ -63,11 +67,25 @@ class SyncBody:
             data: bytes = next(self._reads)
             return data
 
+    def _next_within(self, seconds: float) -> bytes | None:
+        """httpx fixes a response's read timeout at its start, so shorten it at the connection."""
+        stream, read, due = self._stream, self._stream.read, time.monotonic() + seconds
+
+        def read_in_time(max_bytes: int, timeout: float | None = None) -> Any:
+            left = max(due - time.monotonic(), 0.001)
+            return read(max_bytes, left if timeout is None else min(timeout, left))
+
+        stream.read = read_in_time
+        try:
+            return next(self, None)
+        finally:
+            del stream.read
+
     def release(self) -> None:
         """Return the connection to its pool if the body has been read, and close it if not."""
         self._released = True
-        if self._reading.locked() and self.interrupt is not None:
-            self.interrupt()
+        if self._reading.locked() and self._own_socket is not None:
+            _shut_down(self._own_socket)
             # Wait for the reader, which could otherwise read the next socket to get this number.
             if self._reading.acquire(timeout=_READ_GRACE):
                 self._reading.release()
