@@ -38,7 +38,12 @@ MODULES = {
 
 # The index of `lmwire` goes by topic, and a name's topic by the module that defines it.
 TOPICS = {
-    "requests": ("vocabulary.request", "dialects.prepare", "dialects.openai_messages"),
+    "requests": (
+        "vocabulary.request",
+        "vocabulary.config",
+        "dialects.prepare",
+        "dialects.openai_messages",
+    ),
     "messages and their parts": ("vocabulary.message", "vocabulary.parts"),
     "responses": ("vocabulary.response",),
     "events": ("vocabulary.events", "materialize", "to_events", "pipeline.stop"),

@@ -99,6 +99,7 @@ from lmwire.supervisor.attempt import Attempt
 from lmwire.supervisor.policy import Retry, Upstream
 from lmwire.supervisor.supervisor import MachineOptions, StreamSupervisor
 from lmwire.to_events import response_to_events
+from lmwire.vocabulary.config import CacheConfig, Config, Effort, Reasoning, ToolChoice
 from lmwire.vocabulary.events import (
     AudioDelta,
     CitationDelta,
@@ -134,17 +135,7 @@ from lmwire.vocabulary.parts import (
     ToolResultPart,
     VideoPart,
 )
-from lmwire.vocabulary.request import (
-    BuiltinTool,
-    CacheConfig,
-    Config,
-    Effort,
-    FunctionTool,
-    Reasoning,
-    Request,
-    Tool,
-    ToolChoice,
-)
+from lmwire.vocabulary.request import BuiltinTool, FunctionTool, Request, Tool
 from lmwire.vocabulary.response import (
     Adaptation,
     FinishReason,

@@ -7,9 +7,10 @@ from lmwire.errors import Failure
 from lmwire.jsontext.text import json_text
 from lmwire.kit.provider import Provider
 from lmwire.outputs import Outcome, SpanEnd, SpanEvent, SpanName, SpanStart, Validation
+from lmwire.vocabulary.config import Config
 from lmwire.vocabulary.message import Message
 from lmwire.vocabulary.parts import Part, as_parts
-from lmwire.vocabulary.request import Config, Request
+from lmwire.vocabulary.request import Request
 from lmwire.vocabulary.response import Response, Usage
 
 FIRST_CHUNK = SpanEvent("generation", "lmwire.first_chunk")

@@ -7,15 +7,9 @@ import pytest
 from lmwire import Message, Request
 from lmwire.dialects.prepare import prepare
 from lmwire.errors import UnsupportedFeatureError
+from lmwire.vocabulary.config import CacheConfig, Config, Reasoning, ToolChoice
 from lmwire.vocabulary.parts import AudioPart, DocumentPart, ImagePart, ToolCallPart
-from lmwire.vocabulary.request import (
-    BuiltinTool,
-    CacheConfig,
-    Config,
-    FunctionTool,
-    Reasoning,
-    ToolChoice,
-)
+from lmwire.vocabulary.request import BuiltinTool, FunctionTool
 
 HI = Message.user("hi")
 TOOLS = [FunctionTool("a"), FunctionTool("b")]

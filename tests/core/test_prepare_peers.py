@@ -12,6 +12,7 @@ from lmwire import Message, Request, to_dict
 from lmwire.dialects.prepare import prepare
 from lmwire.dialects.providers import provider_names
 from lmwire.errors import UnsupportedFeatureError
+from lmwire.vocabulary.config import THINKING_BUDGETS, CacheConfig, Config, Reasoning, ToolChoice
 from lmwire.vocabulary.parts import (
     DataPart,
     DocumentPart,
@@ -20,14 +21,7 @@ from lmwire.vocabulary.parts import (
     ToolCallPart,
     ToolResultPart,
 )
-from lmwire.vocabulary.request import (
-    THINKING_BUDGETS,
-    CacheConfig,
-    Config,
-    FunctionTool,
-    Reasoning,
-    ToolChoice,
-)
+from lmwire.vocabulary.request import FunctionTool
 from tests.support import RECORDINGS, each_case, exchanges, needs_recordings, run_case
 
 one = st.sampled_from

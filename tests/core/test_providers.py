@@ -10,7 +10,7 @@ from lmwire.dialects.providers import get_provider, provider_names, register_pro
 from lmwire.dialects.registry import BUILT_IN, Dialect, get_dialect
 from lmwire.errors import UnsupportedFeatureError
 from lmwire.kit.provider import Provider, Quirks
-from lmwire.vocabulary.request import Config
+from lmwire.vocabulary.config import Config
 from tests.support import REQUEST, ROOT
 
 PLUGINS = entry_points(group="lmwire.dialects").names  # such as the manual's example, if installed

@@ -4,13 +4,13 @@ from itertools import takewhile
 
 from lmwire.dialects.models import Model
 from lmwire.dialects.reasoning import take_model_effort
-from lmwire.jsontext.text import json_text
-from lmwire.kit.requests.draft import Draft, Json
+from lmwire.jsontext.text import Json, json_text
+from lmwire.kit.requests.draft import Draft
 from lmwire.kit.requests.history import drop_thinking
 from lmwire.kit.requests.settings import drop_settings, take_summary
 from lmwire.kit.requests.turns import Turn
+from lmwire.vocabulary.config import THINKING_BUDGETS
 from lmwire.vocabulary.parts import TextPart, ThinkingPart
-from lmwire.vocabulary.request import THINKING_BUDGETS
 from lmwire.vocabulary.schema import map_children
 
 _LEAST_BUDGET = THINKING_BUDGETS["minimal"]

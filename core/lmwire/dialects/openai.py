@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from lmwire.dialects.models import Model
-from lmwire.kit.requests.draft import Draft, Json
+from lmwire.jsontext.text import Json
+from lmwire.kit.requests.draft import Draft
 from lmwire.kit.requests.history import system_text
 from lmwire.kit.requests.media import extension
 from lmwire.kit.requests.settings import drop_settings

@@ -2,10 +2,11 @@
 
 from typing import Any, Literal
 
+from lmwire.jsontext.text import Json
 from lmwire.kit.incoming.media import part_class, url_source
 from lmwire.kit.incoming.problems import invalid
 from lmwire.kit.incoming.reader import RequestReader
-from lmwire.kit.incoming.shapes import Json, Shape
+from lmwire.kit.incoming.shapes import Shape
 from lmwire.kit.requests.media import named_type
 from lmwire.vocabulary.parts import DocumentPart, MediaPart
 

@@ -7,8 +7,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from lmwire.dialects.incoming import read_request
+from lmwire.vocabulary.config import Config
 from lmwire.vocabulary.message import Message
-from lmwire.vocabulary.request import Config, Request
+from lmwire.vocabulary.request import Request
 from lmwire.vocabulary.schema import is_type
 
 _STAND_IN = {"role": "user", "content": ""}

@@ -8,8 +8,9 @@ from msgspec import Struct
 
 from lmwire.dialects.providers import get_provider
 from lmwire.dialects.registry import get_dialect
+from lmwire.jsontext.text import Json
 from lmwire.kit.provider import Provider
-from lmwire.kit.requests.draft import Draft, Json
+from lmwire.kit.requests.draft import Draft
 from lmwire.vocabulary.request import Request
 from lmwire.vocabulary.response import Adaptation
 

@@ -9,7 +9,7 @@ from lmwire.kit.dialect import Dialect
 from lmwire.kit.provider import Provider
 from lmwire.kit.writing.writer import StreamWriter
 from lmwire.limits import Limits
-from lmwire.vocabulary.request import Config
+from lmwire.vocabulary.config import Config
 
 Target = str | Provider | Dialect
 

@@ -4,6 +4,8 @@ from typing import Any
 
 import msgspec
 
+Json = dict[str, Any]  # a JSON object
+
 
 def json_text(value: Any) -> str:
     """A value as compact JSON, with characters outside ASCII left as they are."""

@@ -6,6 +6,7 @@ from typing import Any, NotRequired, TypedDict
 import msgspec
 from msgspec.structs import replace
 
+from lmwire.jsontext.text import Json
 from lmwire.vocabulary.parts import ContinuationState
 
 
@@ -14,8 +15,7 @@ def _shape(required: dict[str, Any], **optional: Any) -> Any:
     return TypedDict("State", fields)  # type: ignore[operator]
 
 
-_OBJECT = dict[str, Any]
-_SERVER_BLOCK = _shape({"block": _OBJECT})
+_SERVER_BLOCK = _shape({"block": Json})
 _CLAUDE = {
     "thinking_signature": _shape({"signature": str}),
     "redacted_thinking": _shape({"data": str}),
@@ -25,7 +25,7 @@ _SHAPES: Mapping[str, Mapping[str, Any]] = {
     "anthropic": {
         **_CLAUDE,
         "server_block": _SERVER_BLOCK,
-        "caller": _OBJECT,
+        "caller": Json,
         "toolset": _shape({"toolset_name": str}),
         "container": _shape({"id": str}, expires_at=str),
     },
@@ -38,15 +38,15 @@ _SHAPES: Mapping[str, Mapping[str, Any]] = {
         "message_phase": _shape({"phase": str}),
         "call_item": _shape(
             {"type": str},
-            caller=_OBJECT | None,
+            caller=Json | None,
             **dict.fromkeys(("id", "call_id", "name", "namespace", "status", "execution"), Any),
         ),
         "server_block": _SERVER_BLOCK,
     },
     "openai_chat": {
         **_CLAUDE,
-        "reasoning_details": _shape({"details": list[_OBJECT]}),
-        "extra_content": _OBJECT,
+        "reasoning_details": _shape({"details": list[Json]}),
+        "extra_content": Json,
         "call_item": _shape({"type": str}),
     },
 }

@@ -16,8 +16,9 @@ from lmwire.kit.incoming.problems import ONE_ANSWER, invalid, refusal
 from lmwire.kit.incoming.results import IncomingRequest
 from lmwire.kit.packed_state import has_packed_state
 from lmwire.kit.provider import Provider
+from lmwire.vocabulary.config import Config
 from lmwire.vocabulary.message import Message
-from lmwire.vocabulary.request import Config, Request
+from lmwire.vocabulary.request import Request
 
 Prepare = Callable[[Request, bool], PreparedRequest]
 

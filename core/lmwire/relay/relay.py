@@ -28,8 +28,9 @@ from lmwire.relay.replies import JsonArray, WholeReply, error_reply, is_plain, j
 from lmwire.supervisor.attempt import AttemptMachine
 from lmwire.supervisor.policy import Upstream
 from lmwire.supervisor.supervisor import StreamSupervisor
+from lmwire.vocabulary.config import ToolChoice
 from lmwire.vocabulary.events import StreamEvent, StreamStartEvent
-from lmwire.vocabulary.request import Request, ToolChoice
+from lmwire.vocabulary.request import Request
 
 _PASSED_BACK = re.compile(r"(x-)?request-id|(x|anthropic)-ratelimit-[a-z0-9-]+")
 

@@ -7,11 +7,12 @@ from typing import Any, TypeVar, overload
 import msgspec
 from msgspec import Struct
 
+from lmwire.vocabulary.config import Config
 from lmwire.vocabulary.events import Delta, StreamDeltaEvent, StreamEvent, TextDelta, ToolCallDelta
 from lmwire.vocabulary.media_paths import LoadedPath, mark_loaded, replace_paths
 from lmwire.vocabulary.message import Message
 from lmwire.vocabulary.parts import CitationPart, ContinuationState, Part
-from lmwire.vocabulary.request import Config, Request, Tool
+from lmwire.vocabulary.request import Request, Tool
 from lmwire.vocabulary.response import Adaptation, Response, Usage
 
 T = TypeVar("T")

@@ -1,12 +1,12 @@
-"""What a caller asks a model for."""
+"""What a caller asks a model for: a conversation, and the tools that the model may use."""
 
-import re
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, ClassVar, Literal, cast, get_args
+from typing import Any, ClassVar, Literal
 
 from msgspec import Struct, field
 from msgspec.structs import force_setattr
 
+from lmwire.vocabulary.config import Config
 from lmwire.vocabulary.functions import describe_function
 from lmwire.vocabulary.message import Message
 from lmwire.vocabulary.parts import PromptPart, as_parts, freeze
@@ -17,10 +17,7 @@ from lmwire.vocabulary.schema import (
     strict_schema,
     type_schema,
 )
-from lmwire.vocabulary.shorthand import NONE, Or, check_choice, check_range, check_types
-
-Effort = Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"]
-"""How hard the model should think, from not at all to as hard as it can."""
+from lmwire.vocabulary.shorthand import Or, check_types
 
 _Class = type[Any]  # inside the tools, `type` is their tag
 _NO_TOOLS: Any = ()
@@ -95,182 +92,6 @@ class BuiltinTool(Struct, frozen=True, tag="builtin"):
 
 Tool = FunctionTool | BuiltinTool
 """A tool that you run, or one that the provider runs."""
-
-
-class ToolChoice(Struct, frozen=True):
-    """Whether the model must call a tool, which ones it may call, and whether several at once."""
-
-    mode: Literal["auto", "required", "none"] = "auto"
-    allowed: Sequence[str] = ()
-    parallel: bool | None = None
-
-    def __post_init__(self) -> None:
-        check_choice("tool_choice.mode", self.mode, "auto", "required", "none")
-        if isinstance(self.allowed, str):
-            force_setattr(self, "allowed", (self.allowed,))
-        freeze(self, "allowed")
-        check_types(self, parallel=bool)
-
-
-class Reasoning(Struct, frozen=True):
-    """How hard the model thinks. Give an effort, a budget in tokens, or both."""
-
-    effort: Effort | None = None
-    thinking_budget: int | None = None
-    summary: Literal["auto", "concise", "detailed"] | None = None
-
-    def __post_init__(self) -> None:
-        check_types(self, thinking_budget=int)
-        check_range("reasoning.thinking_budget", self.thinking_budget, 1)
-        check_choice("reasoning.summary", self.summary, None, "auto", "concise", "detailed")
-        if self.effort is None and self.thinking_budget is not None:
-            reached = [e for e, n in THINKING_BUDGETS.items() if n <= self.thinking_budget]
-            force_setattr(self, "effort", reached[-1] if reached else "minimal")
-        check_choice("reasoning.effort", self.effort, *get_args(Effort))
-        if self.effort == "off" and (self.thinking_budget or self.summary):
-            raise ValueError("reasoning that is off takes no budget and no summary")
-
-
-# MAP-7.3: what each effort means to a model that takes a budget.
-THINKING_BUDGETS: dict[str, int] = {
-    "minimal": 1024,
-    "low": 2048,
-    "medium": 8192,
-    "high": 16384,
-    "xhigh": 24576,
-    "max": 32768,
-}
-
-
-class CacheConfig(Struct, frozen=True):
-    """Prompt caching. By default the tools and the system prompt are cached.
-
-    `prefix="history"` caches the messages too, and `prefix_until_index` those up to an index.
-    `resource` names a cache that is already stored with Gemini.
-    """
-
-    mode: Literal["auto", "off"] = "auto"
-    retention: Literal["short", "long"] | None = None
-    key: str | None = None
-    prefix_until_index: int | None = None
-    prefix: Literal["stable", "history"] | None = None
-    resource: str | None = None
-
-    def __post_init__(self) -> None:
-        check_types(self, key=str, prefix_until_index=int, resource=str)
-        check_choice("cache.mode", self.mode, "auto", "off")
-        check_choice("cache.retention", self.retention, None, "short", "long")
-        check_choice("cache.prefix", self.prefix, None, "stable", "history")
-        check_range("cache.prefix_until_index", self.prefix_until_index, 0)
-
-
-def _stop_sequences(given: Any) -> tuple[str, ...]:
-    stop = (given,) if isinstance(given, str) else given or ()
-    if not isinstance(stop, list | tuple | set) or not all(isinstance(s, str) for s in stop):
-        raise TypeError(f"Config.stop takes a string or a list of strings, not {given!r}")
-    if "" in stop:
-        raise ValueError("a stop sequence cannot be empty")
-    return tuple(stop)
-
-
-def _expand_response_format(given: Any) -> Any:
-    if not is_type(given):
-        return given
-    schema = type_schema(given)
-    name = re.sub("[^a-zA-Z0-9_-]", "_", getattr(given, "__name__", "response"))[:64]
-    if not can_be_strict(schema):
-        return {"type": "json_schema", "name": name, "schema": schema}
-    return {"type": "json_schema", "name": name, "schema": strict_schema(schema), "strict": True}
-
-
-def _expand_tool_choice(given: Any) -> Any:
-    if given in ("auto", "required", "none"):
-        return ToolChoice(given)
-    return ToolChoice("required", given) if isinstance(given, str) else given
-
-
-def _expand_reasoning(given: Any) -> Any:
-    if isinstance(given, bool):
-        return Reasoning("medium" if given else "off")
-    if isinstance(given, int):
-        return Reasoning(thinking_budget=given)
-    return Reasoning(cast(Effort, given)) if isinstance(given, str) else given
-
-
-def _expand_cache(given: Any) -> Any:
-    if isinstance(given, bool):
-        return CacheConfig("auto" if given else "off")
-    if given in ("stable", "history"):
-        return CacheConfig(prefix=given)
-    if given in ("auto", "off"):
-        return CacheConfig(given)
-    if isinstance(given, str):
-        check_choice("cache", given, "auto", "off", "stable", "history")
-    return given
-
-
-_SHORTHANDS = {
-    "response_format": _expand_response_format,
-    "tool_choice": _expand_tool_choice,
-    "reasoning": _expand_reasoning,
-    "cache": _expand_cache,
-}
-_SETTING_TYPES: dict[str, type] = {
-    **dict.fromkeys(("max_tokens", "top_k", "seed", "logprobs"), int),
-    **dict.fromkeys(("temperature", "top_p", "frequency_penalty", "presence_penalty"), float),
-    **dict.fromkeys(("service_tier", "user_id"), str),
-    **dict.fromkeys(("response_format", "extensions"), dict),
-    "store": bool,
-    "tool_choice": ToolChoice,
-    "reasoning": Reasoning,
-    "cache": CacheConfig,
-}
-
-
-class Config(Struct, frozen=True):
-    """Settings. `extensions` goes into the provider's request body as it is.
-
-    Four of them take shorthands: `response_format=Person`, `tool_choice="required"` or a tool's
-    name, `reasoning="high"` or a budget in tokens, and `cache=True` or `"history"`.
-    """
-
-    max_tokens: int | None = None
-    temperature: float | None = None
-    top_p: float | None = None
-    top_k: int | None = None
-    stop: Sequence[str] = ()
-    response_format: Or[dict[str, Any] | None, _Class] = NONE
-    tool_choice: Or[ToolChoice | None, str] = NONE
-    reasoning: Or[Reasoning | None, Effort | int] = NONE
-    cache: Or[CacheConfig | None, bool | Literal["auto", "off", "stable", "history"]] = NONE
-    seed: int | None = None
-    frequency_penalty: float | None = None
-    presence_penalty: float | None = None
-    service_tier: str | None = None
-    user_id: str | None = None
-    store: bool | None = None
-    logprobs: int | None = None
-    probabilities: Literal["off", "if_available", "required"] | None = None
-    extensions: dict[str, Any] | None = None
-
-    def __post_init__(self) -> None:
-        force_setattr(self, "stop", _stop_sequences(self.stop))
-        for name, expand in _SHORTHANDS.items():
-            if (value := getattr(self, name)) is not None:
-                force_setattr(self, name, expand(value))
-        check_types(self, **_SETTING_TYPES)
-        check_choice("probabilities", self.probabilities, None, "off", "if_available", "required")
-        check_range("max_tokens", self.max_tokens, 1)
-        check_range("temperature", self.temperature, 0, 2)
-        check_range("top_p", self.top_p, 0, 1)
-        check_range("frequency_penalty", self.frequency_penalty, -2, 2)
-        check_range("presence_penalty", self.presence_penalty, -2, 2)
-        check_range("logprobs", self.logprobs, 0)
-        if self.response_format is not None:
-            kind = self.response_format.get("type")
-            check_choice("response_format's type", kind, "json_object", "json_schema")
-            if kind == "json_schema" and not isinstance(self.response_format.get("schema"), dict):
-                raise ValueError("a json_schema response_format needs its 'schema', as a dict")
 
 
 def _system_parts(given: Any) -> tuple[PromptPart, ...]:

@@ -5,11 +5,11 @@ from urllib.parse import unquote
 
 from lmwire.dialects.anthropic import incoming_wire as wire
 from lmwire.dialects.anthropic.incoming_messages import Messages
-from lmwire.jsontext.text import json_text
+from lmwire.jsontext.text import Json, json_text
 from lmwire.kit.incoming.problems import HELD_BY_ORIGIN, invalid, refusal, refuse_fields
 from lmwire.kit.incoming.reader import RequestReader
 from lmwire.kit.incoming.results import RequestOutline
-from lmwire.kit.incoming.shapes import Json, Other, check, parse
+from lmwire.kit.incoming.shapes import Other, check, parse
 from lmwire.kit.incoming.tools import ALL_OFFERED, NOT_PORTABLE
 from lmwire.kit.requests.builtins import PORTABLE_NAMES
 

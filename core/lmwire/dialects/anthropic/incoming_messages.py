@@ -3,11 +3,12 @@
 from typing import Any
 
 from lmwire.dialects.anthropic import incoming_wire as wire
+from lmwire.jsontext.text import Json
 from lmwire.kit.incoming.content import unreadable
 from lmwire.kit.incoming.media import text_source, url_source
 from lmwire.kit.incoming.problems import HELD_BY_ORIGIN, invalid, refusal
 from lmwire.kit.incoming.reader import RequestReader
-from lmwire.kit.incoming.shapes import Json, Other, check, parse
+from lmwire.kit.incoming.shapes import Other, check, parse
 from lmwire.vocabulary.message import Role
 from lmwire.vocabulary.parts import (
     CitationPart,

@@ -2,7 +2,8 @@
 
 from typing import Any, Literal
 
-from lmwire.kit.incoming.shapes import Json, Other, Shape
+from lmwire.jsontext.text import Json
+from lmwire.kit.incoming.shapes import Other, Shape
 
 
 class CacheMark(Shape):

@@ -5,8 +5,9 @@ from typing import Any
 
 from lmwire.dialects.claude import enforceable, put_thinking, trim_prefill
 from lmwire.dialects.models import Model, model_of
+from lmwire.jsontext.text import Json
 from lmwire.kit.requests.builtins import builtin_type
-from lmwire.kit.requests.draft import Draft, Json
+from lmwire.kit.requests.draft import Draft
 from lmwire.kit.requests.history import read_turns, stand_in_for_blank, system_text
 from lmwire.kit.requests.instructions import place_before_answers
 from lmwire.kit.requests.media import file_name, file_text, is_text_file

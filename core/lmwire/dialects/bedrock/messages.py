@@ -5,7 +5,8 @@ from typing import Any
 
 from lmwire.dialects.claude import trim_prefill
 from lmwire.dialects.models import Model
-from lmwire.kit.requests.draft import Draft, Json
+from lmwire.jsontext.text import Json
+from lmwire.kit.requests.draft import Draft
 from lmwire.kit.requests.history import read_turns, stand_in_for_blank, system_text
 from lmwire.kit.requests.instructions import place_before_answers
 from lmwire.kit.requests.media import extension, file_name, file_text, is_text_file

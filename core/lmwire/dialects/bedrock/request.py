@@ -4,9 +4,9 @@ from lmwire.dialects.bedrock.messages import Messages, read_conversation
 from lmwire.dialects.claude import enforceable, put_thinking
 from lmwire.dialects.models import Model, model_of
 from lmwire.dialects.reasoning import take_model_effort
-from lmwire.jsontext.text import json_text
+from lmwire.jsontext.text import Json, json_text
 from lmwire.kit.requests.builtins import builtin_options, builtin_type
-from lmwire.kit.requests.draft import Draft, Json
+from lmwire.kit.requests.draft import Draft
 from lmwire.kit.requests.settings import (
     path_segment,
     take_schema_format,

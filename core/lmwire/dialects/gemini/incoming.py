@@ -5,10 +5,11 @@ from urllib.parse import unquote
 from lmwire.dialects.gemini import incoming_wire as wire
 from lmwire.dialects.gemini.incoming_contents import Contents
 from lmwire.dialects.gemini.incoming_schema import json_schema
+from lmwire.jsontext.text import Json
 from lmwire.kit.incoming.problems import HELD_BY_ORIGIN, invalid, refusal
 from lmwire.kit.incoming.reader import RequestReader
 from lmwire.kit.incoming.results import RequestOutline
-from lmwire.kit.incoming.shapes import Json, check, parse
+from lmwire.kit.incoming.shapes import check, parse
 from lmwire.kit.incoming.tools import NOT_PORTABLE
 from lmwire.vocabulary.parts import TextPart
 

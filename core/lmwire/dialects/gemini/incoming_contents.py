@@ -6,11 +6,11 @@ import msgspec
 from msgspec.structs import replace
 
 from lmwire.dialects.gemini import incoming_wire as wire
+from lmwire.jsontext.text import Json
 from lmwire.kit.incoming.calls import CallIds
 from lmwire.kit.incoming.media import part_class, url_source
 from lmwire.kit.incoming.problems import HELD_BY_ORIGIN, invalid, refusal
 from lmwire.kit.incoming.reader import RequestReader
-from lmwire.kit.incoming.shapes import Json
 from lmwire.vocabulary.message import Role
 from lmwire.vocabulary.parts import DataPart, TextPart, ThinkingPart, ToolCallPart, ToolResultPart
 

@@ -5,7 +5,8 @@ Google's servers take snake_case names too, and one object where a list of them 
 
 from typing import Any
 
-from lmwire.kit.incoming.shapes import Json, Shape
+from lmwire.jsontext.text import Json
+from lmwire.kit.incoming.shapes import Shape
 
 
 class Camel(Shape, rename="camel"):

@@ -7,14 +7,16 @@ from lmwire.dialects.gemini.resources import cache_name, model_path
 from lmwire.dialects.gemini.schemas import is_openapi
 from lmwire.dialects.models import Model, get_model, model_of
 from lmwire.dialects.reasoning import take_model_effort
+from lmwire.jsontext.text import Json
 from lmwire.kit.requests.builtins import builtin_options, builtin_type
-from lmwire.kit.requests.draft import Draft, Json
+from lmwire.kit.requests.draft import Draft
 from lmwire.kit.requests.history import read_turns, stand_in_for_blank, system_text
 from lmwire.kit.requests.settings import put_logprobs, take_format, take_service_tier, take_summary
 from lmwire.kit.requests.tools import declare, is_strict, object_schema, offer_tools
 from lmwire.kit.requests.turns import ANY_SOURCE, Accepts, Result, Turn, in_call_order, state
+from lmwire.vocabulary.config import THINKING_BUDGETS
 from lmwire.vocabulary.parts import MediaPart, TextPart, ThinkingPart, ToolCallPart
-from lmwire.vocabulary.request import THINKING_BUDGETS, BuiltinTool, FunctionTool
+from lmwire.vocabulary.request import BuiltinTool, FunctionTool
 
 _MEDIA = dict.fromkeys(("image", "audio", "video", "document", "binary"), ANY_SOURCE)
 _RESULT_MEDIA = {"image": ANY_SOURCE, "document": ANY_SOURCE}

@@ -2,7 +2,8 @@
 
 from lmwire.dialects.models import model_of
 from lmwire.dialects.reasoning import take_model_effort
-from lmwire.kit.requests.draft import Draft, Json
+from lmwire.jsontext.text import Json
+from lmwire.kit.requests.draft import Draft
 from lmwire.kit.requests.history import read_turns, system_text
 from lmwire.kit.requests.settings import put_logprobs, take_format, take_summary
 from lmwire.kit.requests.tools import declare, offer_tools

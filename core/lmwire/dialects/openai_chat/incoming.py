@@ -3,10 +3,11 @@
 from lmwire.dialects.openai_chat import incoming_wire as wire
 from lmwire.dialects.openai_chat.incoming_messages import Messages
 from lmwire.dialects.openai_incoming import UNCHECKED, read_settings, schema_format
+from lmwire.jsontext.text import Json
 from lmwire.kit.incoming.problems import invalid, refusal, refuse_fields
 from lmwire.kit.incoming.reader import RequestReader
 from lmwire.kit.incoming.results import RequestOutline
-from lmwire.kit.incoming.shapes import Json, Other, check, parse
+from lmwire.kit.incoming.shapes import Other, check, parse
 from lmwire.kit.incoming.tools import NOT_PORTABLE
 
 _TEXT_ONLY = "a Request cannot ask for an answer in speech or pictures"

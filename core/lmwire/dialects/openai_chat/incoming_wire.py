@@ -3,7 +3,8 @@
 from typing import Any, Literal
 
 from lmwire.dialects.openai_incoming import CacheMark, Detail, File, Markable, Settings
-from lmwire.kit.incoming.shapes import Json, Other, Shape
+from lmwire.jsontext.text import Json
+from lmwire.kit.incoming.shapes import Other, Shape
 
 
 class Text(Markable, tag="text"):

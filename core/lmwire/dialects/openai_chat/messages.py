@@ -13,9 +13,9 @@ from lmwire.dialects.openai import (
     upload_name,
     with_system_turn,
 )
-from lmwire.jsontext.text import json_text
+from lmwire.jsontext.text import Json, json_text
 from lmwire.kit.provider import Quirks
-from lmwire.kit.requests.draft import Draft, Json
+from lmwire.kit.requests.draft import Draft
 from lmwire.kit.requests.history import drop_thinking, read_turns
 from lmwire.kit.requests.instructions import keep_first_only
 from lmwire.kit.requests.media import extension

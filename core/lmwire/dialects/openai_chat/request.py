@@ -4,8 +4,9 @@ from lmwire.dialects.models import Model, model_of
 from lmwire.dialects.openai import drop_rejected_sampling, fit_account_settings, named_schema
 from lmwire.dialects.openai_chat.messages import write_messages
 from lmwire.dialects.reasoning import take_model_effort
+from lmwire.jsontext.text import Json
 from lmwire.kit.requests.builtins import builtin_options, builtin_type
-from lmwire.kit.requests.draft import Draft, Json
+from lmwire.kit.requests.draft import Draft
 from lmwire.kit.requests.settings import EFFORTS, put_logprobs, take_summary
 from lmwire.kit.requests.tools import declare, offer_tools
 from lmwire.vocabulary.request import BuiltinTool, FunctionTool, Tool

@@ -7,8 +7,8 @@ at all, and rejects the request if it finds only one.
 from itertools import pairwise
 
 from lmwire.dialects.models import model_of
-from lmwire.jsontext.text import json_text
-from lmwire.kit.requests.draft import Draft, Json
+from lmwire.jsontext.text import Json, json_text
+from lmwire.kit.requests.draft import Draft
 from lmwire.kit.requests.history import drop_thinking
 from lmwire.kit.requests.turns import Turn, state
 from lmwire.vocabulary.parts import ImagePart, RefusalPart, TextPart, ThinkingPart, ToolCallPart

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lmwire.kit.writing.frames import present
-from lmwire.vocabulary.request import Config
+from lmwire.vocabulary.config import Config
 
 _EFFORTS = {"off": "none", "minimal": "low", "max": "xhigh"}  # the nearest that the schema has
 # Those that a Config has no place for, which come from the client's own body.

@@ -4,10 +4,11 @@ from lmwire.dialects.openai_incoming import UNCHECKED, read_settings, schema_for
 from lmwire.dialects.openai_responses import incoming_wire as wire
 from lmwire.dialects.openai_responses.incoming_items import Items
 from lmwire.dialects.openai_responses.incoming_tools import Toolbox, builtin_name
+from lmwire.jsontext.text import Json
 from lmwire.kit.incoming.problems import HELD_BY_ORIGIN, invalid, refusal, refuse_fields
 from lmwire.kit.incoming.reader import RequestReader
 from lmwire.kit.incoming.results import RequestOutline
-from lmwire.kit.incoming.shapes import Json, check, parse
+from lmwire.kit.incoming.shapes import check, parse
 from lmwire.vocabulary.parts import TextPart
 
 _REFUSED = {

@@ -6,11 +6,12 @@ from lmwire.dialects.openai_incoming import read_file, read_marks
 from lmwire.dialects.openai_responses import incoming_wire as wire
 from lmwire.dialects.openai_responses.incoming_tools import Toolbox
 from lmwire.dialects.openai_responses.items import is_providers_id
+from lmwire.jsontext.text import Json
 from lmwire.kit.incoming.content import read_content, unreadable
 from lmwire.kit.incoming.media import url_source
 from lmwire.kit.incoming.problems import HELD_BY_ORIGIN, invalid, refusal
 from lmwire.kit.incoming.reader import RequestReader
-from lmwire.kit.incoming.shapes import Json, Other, check
+from lmwire.kit.incoming.shapes import Other, check
 from lmwire.kit.incoming.tools import NOT_PORTABLE, read_arguments
 from lmwire.vocabulary.parts import (
     CitationPart,

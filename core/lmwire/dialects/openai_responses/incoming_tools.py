@@ -3,9 +3,10 @@
 from typing import Any
 
 from lmwire.dialects.openai_responses import incoming_wire as wire
+from lmwire.jsontext.text import Json
 from lmwire.kit.incoming.problems import refusal
 from lmwire.kit.incoming.reader import RequestReader
-from lmwire.kit.incoming.shapes import Json, Other, check
+from lmwire.kit.incoming.shapes import Other, check
 from lmwire.kit.incoming.tools import ALL_OFFERED, NOT_PORTABLE, one_parameter
 
 _MAX_NAME = 64  # of a function, on most wires

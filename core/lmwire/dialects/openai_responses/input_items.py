@@ -12,7 +12,8 @@ from lmwire.dialects.openai import (
     result_output,
 )
 from lmwire.dialects.openai_responses.answer_items import write_answer
-from lmwire.kit.requests.draft import Draft, Json
+from lmwire.jsontext.text import Json
+from lmwire.kit.requests.draft import Draft
 from lmwire.kit.requests.turns import ANY_SOURCE, Accepts, Result, Turn, state
 from lmwire.vocabulary.parts import ContinuationState, DataPart, TextPart
 

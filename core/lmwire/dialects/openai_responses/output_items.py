@@ -1,6 +1,6 @@
 """A block as an item of a written response's `output`."""
 
-from lmwire.kit.requests.draft import Json
+from lmwire.jsontext.text import Json
 from lmwire.kit.writing.blocks import Block
 from lmwire.kit.writing.frames import openai_logprobs
 from lmwire.vocabulary.events import CitationDelta

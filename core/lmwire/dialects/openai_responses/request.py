@@ -11,8 +11,9 @@ from lmwire.dialects.openai import (
 )
 from lmwire.dialects.openai_responses.input_items import accepts, write_items
 from lmwire.dialects.reasoning import take_model_effort
+from lmwire.jsontext.text import Json
 from lmwire.kit.requests.builtins import builtin_options, builtin_type
-from lmwire.kit.requests.draft import Draft, Json
+from lmwire.kit.requests.draft import Draft
 from lmwire.kit.requests.history import read_turns
 from lmwire.kit.requests.tools import declare, offer_tools
 from lmwire.vocabulary.parts import VideoPart

@@ -6,8 +6,8 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from lmwire.jsontext.text import Json
 from lmwire.kit.incoming.problems import invalid
-from lmwire.kit.incoming.shapes import Json
 from lmwire.vocabulary.message import Message, Role
 from lmwire.vocabulary.parts import ContinuationState, TextPart
 

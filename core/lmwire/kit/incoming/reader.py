@@ -2,14 +2,15 @@
 
 from typing import Any, ClassVar
 
+from lmwire.jsontext.text import Json
 from lmwire.kit.incoming.conversation import SYSTEM, Conversation
 from lmwire.kit.incoming.problems import ONE_ANSWER, Losses, invalid, refusal
 from lmwire.kit.incoming.results import IncomingRequest, RequestOutline
-from lmwire.kit.incoming.shapes import Json
 from lmwire.kit.incoming.tools import Tools
 from lmwire.kit.packed_state import unpack_state
 from lmwire.kit.requests.settings import EFFORTS
-from lmwire.vocabulary.request import CacheConfig, Config, Reasoning, Request, ToolChoice
+from lmwire.vocabulary.config import CacheConfig, Config, Reasoning, ToolChoice
+from lmwire.vocabulary.request import Request
 
 
 class RequestReader:

@@ -14,9 +14,9 @@ from typing import Any, ClassVar, TypeVar, Union, get_args, get_origin
 import msgspec
 from msgspec import Struct
 
+from lmwire.jsontext.text import Json
 from lmwire.kit.incoming.problems import Losses, invalid
 
-Json = dict[str, Any]
 S = TypeVar("S", bound="Shape")
 
 _SHORT_LIST = 16  # below this, msgspec takes longer to study an annotation than we take to loop

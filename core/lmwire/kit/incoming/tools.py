@@ -4,8 +4,8 @@ from typing import Any
 
 import msgspec
 
+from lmwire.jsontext.text import Json
 from lmwire.kit.incoming.problems import Losses, invalid
-from lmwire.kit.incoming.shapes import Json
 from lmwire.vocabulary.request import BuiltinTool, FunctionTool, Tool
 
 NOT_PORTABLE = "only its own provider defines this tool"

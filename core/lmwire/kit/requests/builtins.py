@@ -3,7 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from lmwire.kit.requests.draft import Draft, Json
+from lmwire.jsontext.text import Json
+from lmwire.kit.requests.draft import Draft
 from lmwire.vocabulary.request import BuiltinTool
 
 PORTABLE_NAMES = ("web_search", "web_fetch", "code_execution")

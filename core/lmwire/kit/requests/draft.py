@@ -6,11 +6,11 @@ from typing import Any, Literal, NoReturn
 from msgspec import Struct
 
 from lmwire.errors import UnsupportedFeatureError
+from lmwire.jsontext.text import Json
 from lmwire.kit.provider import Provider
 from lmwire.vocabulary.request import Request
 from lmwire.vocabulary.response import Adaptation
 
-Json = dict[str, Any]
 Action = Literal["dropped", "clamped", "substituted", "client_side", "satisfied", "defaulted"]
 
 

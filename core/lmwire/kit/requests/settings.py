@@ -4,9 +4,10 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import get_args
 
-from lmwire.kit.requests.draft import Action, Draft, Json
+from lmwire.jsontext.text import Json
+from lmwire.kit.requests.draft import Action, Draft
 from lmwire.kit.requests.turns import Turn
-from lmwire.vocabulary.request import Effort
+from lmwire.vocabulary.config import Effort
 
 EFFORTS: tuple[str, ...] = get_args(Effort)
 

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from lmwire.jsontext.text import Json
 from lmwire.kit.provider import ChoiceLevel
-from lmwire.kit.requests.draft import Draft, Json
+from lmwire.kit.requests.draft import Draft
 from lmwire.vocabulary.request import FunctionTool, Tool
 
 

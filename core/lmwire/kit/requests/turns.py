@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from lmwire.kit.requests.draft import Json
+from lmwire.jsontext.text import Json
 from lmwire.vocabulary.parts import ContinuationState, TextPart, ToolCallPart, ToolResultPart
 
 ANY_SOURCE = ("data", "url", "file_id")

@@ -6,8 +6,8 @@ from typing import Any, ClassVar, Literal
 from lmwire.kit.loss import Loss
 from lmwire.kit.writing.blocks import Block, Kind
 from lmwire.kit.writing.frames import encode
+from lmwire.vocabulary.config import Config
 from lmwire.vocabulary.events import AudioDelta, ContinuationDelta, ErrorDetail, ImageDelta
-from lmwire.vocabulary.request import Config
 from lmwire.vocabulary.response import FinishReason, TokenLogprob, Usage
 
 PartState = dict[str, tuple[Kind, ...]]  # the blocks that can carry each kind of state

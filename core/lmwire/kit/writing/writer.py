@@ -15,6 +15,7 @@ from lmwire.kit.writing.frames import encode
 from lmwire.kit.writing.packer import StatePacker
 from lmwire.kit.writing.sequencer import BlockSequencer
 from lmwire.limits import DEFAULT_LIMITS, Limits
+from lmwire.vocabulary.config import Config
 from lmwire.vocabulary.events import (
     WITHDRAWN,
     Delta,
@@ -27,7 +28,6 @@ from lmwire.vocabulary.events import (
     ThinkingDelta,
     ToolCallDelta,
 )
-from lmwire.vocabulary.request import Config
 from lmwire.vocabulary.response import FinishReason, Usage
 
 _EVENTS = (StreamDeltaEvent, StreamStartEvent, StreamEndEvent, StreamErrorEvent)
