@@ -4,13 +4,14 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager
 from contextvars import copy_context
+from time import monotonic
 from typing import Any, TypeVar
 
 import anyio
 import anyio.to_thread
 
 from lmwire import PreparedRequest
-from lmwire_adapters.driver.backend import Job, TimedOut, awaited_outcome_of, discard
+from lmwire_adapters.driver.backend import Job, Overdue, TimedOut, awaited_outcome_of, discard
 from lmwire_adapters.sources.watchdog import Watchdog
 
 T = TypeVar("T")
@@ -59,20 +60,38 @@ class _Task:
 
 
 class _TimedReads:
+    """A source's reads until the moment `due`, on any event loop."""
+
+    reads: Any
+    due: float
+
+    async def __anext__(self) -> bytes:
+        if (timeout := self.due - monotonic()) <= 0:
+            raise Overdue
+        data: bytes = await _within(timeout, self.reads.__anext__())
+        return data
+
+    def stop(self) -> None:
+        """Leave no timer behind."""
+
+
+class _AsyncioTimedReads(_TimedReads):
     """Does for each read what `asyncio.timeout` would, without a new timer each time."""
 
     def __init__(self) -> None:
-        self.watchdog = Watchdog(self._interrupt)
+        self._watchdog = Watchdog(self._interrupt)
         self._task: asyncio.Task[Any] | None = None
         self._interrupted = False
 
-    async def read(self, reads: Any, timeout: float) -> bytes | None:
+    async def __anext__(self) -> bytes:
+        if (timeout := self.due - monotonic()) <= 0:
+            raise Overdue
         task = self._task = asyncio.current_task()
         assert task is not None
         cancellations, self._interrupted = task.cancelling(), False
-        self.watchdog.start(timeout)
+        self._watchdog.start(timeout)
         try:
-            data: bytes | None = await anext(reads, None)
+            data: bytes = await self.reads.__anext__()
         except BaseException as error:
             # If someone else has cancelled the task as well, that must not be swallowed.
             is_ours = self._interrupted and task.uncancel() <= cancellations
@@ -80,10 +99,13 @@ class _TimedReads:
                 raise TimedOut from None
             raise
         finally:
-            self.watchdog.due = None
+            self._watchdog.due = None
         if self._interrupted:  # and the source has swallowed it
             task.uncancel()
         return data
+
+    def stop(self) -> None:
+        self._watchdog.stop()
 
     def _interrupt(self) -> None:
         self._interrupted = self._task is not None and self._task.cancel()
@@ -107,19 +129,17 @@ class AsyncBackend:
         self._opened, self.reads = opening, aiter(reads)
         return head
 
-    async def read(self, timeout: float) -> bytes | None:
-        if self._timed_reads is None and _is_asyncio():
-            self._timed_reads = _TimedReads()
-        if self._timed_reads is not None:
-            return await self._timed_reads.read(self.reads, timeout)
-        data: bytes | None = await _within(timeout, anext(self.reads, None))
-        return data
+    def reads_within(self, timeout: float) -> _TimedReads:
+        if self._timed_reads is None:
+            self._timed_reads = _AsyncioTimedReads() if _is_asyncio() else _TimedReads()
+        self._timed_reads.reads, self._timed_reads.due = self.reads, monotonic() + timeout
+        return self._timed_reads
 
     async def close(self) -> None:
         opened, reads, read_job = self._opened, self.reads, self.read_job
         self._opened = self.reads = self.read_job = None
         if self._timed_reads is not None:
-            self._timed_reads.watchdog.stop()
+            self._timed_reads.stop()
         with self.shield():
             try:
                 if isinstance(read_job, _Task):

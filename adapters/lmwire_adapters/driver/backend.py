@@ -17,6 +17,10 @@ class TimedOut(Exception):
     """A wait ran out of the time that the driver gave it. No source or check raises this."""
 
 
+class Overdue(Exception):
+    """The time was up before a read began, so the source is untouched and can still be read."""
+
+
 class Job(Protocol):
     """Work in the background. Its result is what it returned, or the exception that it raised."""
 
@@ -36,8 +40,11 @@ class Backend(Protocol):
     async def open(self, source: Any, prepared: PreparedRequest, timeout: float | None) -> Any:
         """Send the request, and return the head."""
 
-    async def read(self, timeout: float) -> bytes | None:
-        """The next bytes, or None at the end. After TimedOut the source can only be closed."""
+    def reads_within(self, timeout: float) -> Any:
+        """`reads`, for so long. Then one raises Overdue, or TimedOut if it was under way.
+
+        After TimedOut the source can only be closed.
+        """
 
     async def close(self) -> None:
         """Close the source, even in the middle of a read."""

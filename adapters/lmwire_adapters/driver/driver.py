@@ -20,7 +20,7 @@ from lmwire import (
     StreamCleanupWarning,
     StreamSupervisor,
 )
-from lmwire_adapters.driver.backend import Backend, TimedOut
+from lmwire_adapters.driver.backend import Backend, Overdue, TimedOut
 from lmwire_adapters.driver.checks import Checks
 from lmwire_adapters.driver.outbox import Outbox
 from lmwire_adapters.driver.timers import Timers
@@ -36,7 +36,7 @@ _ACTIONS = frozenset(
 
 
 class Driver:
-    """A handle takes from the outbox. When that gives nothing, it reads if `reading`, else steps.
+    """A handle takes from the outbox. When that gives nothing, it uses `reads`, or steps.
 
     So nothing is read and no check starts until the consumer has taken all that was released: a
     slow consumer slows the reading, and nothing queues.
@@ -52,9 +52,9 @@ class Driver:
     ) -> None:
         self.supervisor, self.backend, self.outbox = supervisor, backend, outbox
         self.source = sources[0]  # of the latest attempt
-        # True while all that there is to do is to read, with no time limit. The handle then does
-        # it, which saves each frame a trip through `step`.
-        self.reading = False
+        # The source's reads, while all that there is to do is to read. The handle then does it,
+        # which saves each frame a trip through `step`.
+        self.reads: Any = None
         self._sources, self._tracing = sources, tracing
         self._checks = Checks(supervisor, backend)
         self._timers = Timers()
@@ -68,7 +68,11 @@ class Driver:
 
     def failed(self, error: Exception) -> None:
         """Opening or reading raised."""
-        self._obey(self.supervisor.abort(explained(self.source, error)))
+        self.reads = None
+        if isinstance(error, TimedOut):
+            self._fire_timer()
+        elif not isinstance(error, Overdue):  # which the next step sees to
+            self._obey(self.supervisor.abort(explained(self.source, error)))
 
     async def begin(self) -> None:
         """Start the stream, and send the first request."""
@@ -92,8 +96,7 @@ class Driver:
             try:
                 await self._work(self._timers.seconds_left())
             except TimedOut:
-                if self._timers.due:  # or else another task has closed the stream meanwhile
-                    self._obey(self.supervisor.timer_fired(self._timers.pop()))
+                self._fire_timer()
         return True
 
     async def close(self) -> None:
@@ -121,7 +124,7 @@ class Driver:
         """Actions take effect at once, or at the next step. Events wait for the consumer."""
         for output in outputs:
             if type(output) in _ACTIONS:
-                self.reading = False
+                self.reads = None
                 self._act(output)
             else:
                 self.outbox.put(output)
@@ -168,29 +171,21 @@ class Driver:
         elif checks.running:
             backend.start_read()
         elif timeout is None:
-            self.reading = True
+            self.reads = backend.reads
         else:
-            await self._read(timeout)
+            self.reads = backend.reads_within(timeout)
 
     async def _send(self, request: SendRequest, timeout: float | None) -> None:
         self._unsent, self.source = None, self._sources[request.upstream]
         try:
             head = await self.backend.open(self.source, request.prepared, timeout)
             self._obey(self.supervisor.receive_head(*head))
-        except TimedOut:
-            raise
         except Exception as error:
             self.failed(error)
 
-    async def _read(self, timeout: float) -> None:
-        try:
-            data = await self.backend.read(timeout)
-        except TimedOut:
-            raise
-        except Exception as error:
-            self.failed(error)
-        else:
-            self.received(data)
+    def _fire_timer(self) -> None:
+        if self._timers.due:  # or else another task has closed the stream meanwhile
+            self._obey(self.supervisor.timer_fired(self._timers.pop()))
 
     async def _close_source(self) -> None:
         try:

@@ -159,9 +159,9 @@ class _AsyncItems:
         handle._suspended = True
         try:
             while not outbox.queue or (item := outbox.take()) is None:
-                if driver.reading and not outbox.jobs:
+                if driver.reads is not None and not outbox.jobs:
                     try:
-                        data = await driver.backend.reads.__anext__()
+                        data = await driver.reads.__anext__()
                     except StopAsyncIteration:
                         driver.received(None)
                     except Exception as error:
@@ -215,9 +215,9 @@ class SyncStream(_Handle):
             while outbox.queue and (item := outbox.take()) is not None:
                 yield item
             try:
-                if driver.reading and not outbox.jobs:
+                if driver.reads is not None and not outbox.jobs:
                     try:
-                        data = next(driver.backend.reads, None)
+                        data = next(driver.reads, None)
                     except Exception as error:
                         driver.failed(error)
                     else:

@@ -6,7 +6,7 @@ the caller's thread waits. Async checks and hooks get a private event loop, on t
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
@@ -16,7 +16,14 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from lmwire import PreparedRequest
-from lmwire_adapters.driver.backend import Job, TimedOut, awaited_outcome_of, discard, outcome_of
+from lmwire_adapters.driver.backend import (
+    Job,
+    Overdue,
+    TimedOut,
+    awaited_outcome_of,
+    discard,
+    outcome_of,
+)
 from lmwire_adapters.driver.workers import Workers
 from lmwire_adapters.sources.protocol import open_within
 
@@ -64,7 +71,15 @@ class SyncBackend:
             self._blocking = False
         return head
 
-    async def read(self, timeout: float) -> bytes | None:
+    def reads_within(self, timeout: float) -> Iterator[bytes]:
+        due = monotonic() + timeout
+        while (left := due - monotonic()) > 0:
+            if (data := self._read(left)) is None:
+                return
+            yield data
+        raise Overdue
+
+    def _read(self, timeout: float) -> bytes | None:
         if not self._blocking:
             return next(self.reads, None)
         if next_within := getattr(self.reads, "next_within", None):

@@ -45,10 +45,10 @@ class ReplySender:
     async def _forward_content(self) -> None:
         """Fast path for mid-stream, which skips the handle for as long as only content comes."""
         driver, relay, send = self._relayed.driver, self._relay, self._call.send
-        queue, jobs, reads = driver.outbox.queue, driver.outbox.jobs, driver.backend.reads
-        while driver.reading and not (queue or jobs or relay.reply_ended):
+        queue, jobs = driver.outbox.queue, driver.outbox.jobs
+        while driver.reads is not None and not (queue or jobs or relay.reply_ended):
             try:
-                read = await reads.__anext__()
+                read = await driver.reads.__anext__()
             except StopAsyncIteration:
                 read = None
             except Exception as error:
