@@ -14,8 +14,9 @@ def add_command(subparsers: Any) -> None:
         "--subject": ("COMMAND", "a program that speaks the vet protocol, or lmwire (the default)"),
         "--client": (
             "NAME_OR_COMMAND",
-            "a client to serve the cases to: a command, or one of openai, anthropic, litellm, "
-            "pydantic-ai, vercel and lmwire, with @FOLDER if it is installed elsewhere",
+            "a client to serve the cases to: a command, a shim FILE.py, or one of openai, "
+            "anthropic, litellm, pydantic-ai, vercel and lmwire, with @FOLDER if it is "
+            "installed elsewhere",
         ),
         "--cases": ("DIR", "add a folder of cases"),
         "--rule": ("ID", "only this rule, such as MAP-9"),

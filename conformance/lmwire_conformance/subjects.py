@@ -103,7 +103,8 @@ class Program(Process):
     def _exchange(self, message: Json, timeout: float) -> Json:
         self._sent += 1
         id = str(self._sent)
-        line = self.ask({"id": id, **message}, timeout)
+        self.send({"id": id, **message})
+        line = self.reply(timeout)
         with suppress(ValueError, RecursionError):
             if isinstance(reply := json.loads(line), dict) and reply.get("id") == id:
                 return reply

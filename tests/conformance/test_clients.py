@@ -20,11 +20,16 @@ from tests.support import ROOT, chunk, sse
 CHECKS = {check.id: check for check in collect()}
 TEXT = "Low tide at 6 — é🌊 in Brest."
 INPUT = {"port": "Brest", "days": [1, 2]}
+OPENAI_CALL = {"name": "tide", "arguments": json.dumps(INPUT)}
 RIGHT, LOUD, SILENT = "right", "loud failure", "silently wrong"
 
 
 def calling(input, **more):
     return {"text": None, "tool_calls": [{"name": "tide", "input": input}], **more}
+
+
+def counting(**usage):
+    return {"text": TEXT, "usage": usage}
 
 
 def test_ids_are_unique():
@@ -52,6 +57,15 @@ def test_ids_are_unique():
         ("one-call.stream", calling(json.dumps(INPUT), finish_reason="stop"), RIGHT),
         ("one-call.stream", calling({**INPUT, "more": None}), SILENT),
         ("one-call.stream", calling('{"port"'), LOUD),
+        ("one-call.stream", {"text": "", "tool_calls": [{"function": OPENAI_CALL}]}, RIGHT),
+        ("one-call.stream", {"text": "", "tool_calls": [OPENAI_CALL]}, RIGHT),
+        ("text.stream", counting(prompt_tokens=12, completion_tokens=7), RIGHT),
+        ("text.stream", counting(prompt_tokens=12), SILENT),
+        (
+            "text.stream",
+            counting(input_tokens=2, cache_read_input_tokens=10, output_tokens=7),
+            RIGHT,
+        ),
         ("ends-between-frames", {"error": "cut"}, RIGHT),
         ("ends-between-frames", {"text": "Low ", "finish_reason": None}, SILENT),
         ("damaged-frame", {"text": TEXT}, RIGHT),
@@ -82,7 +96,7 @@ def conform(tmp_path, command, *options):
 
 # A first attempt at a Chat client: it believes whatever arrives.
 NAIVE = """
-import json, sys, time, urllib.request
+import json, os, sys, time, urllib.request
 
 def ask(line):
     request = urllib.request.Request(json.loads(line)["base_url"] + "/chat/completions")
@@ -91,7 +105,7 @@ def ask(line):
     deltas = [choice["delta"] for frame in frames for choice in frame["choices"]]
     return json.dumps({"text": "".join(delta.get("content", "") for delta in deltas)})
 """
-LOOPS = "for line in sys.stdin: print('A notice.', ask(line), sep='\\n', flush=True)"
+LOOPS = "for line in sys.stdin: print('A notice.', ask(line), sep='\\n')"
 FEW = {
     "MAP-9/openai_chat/text.stream": RIGHT,
     "MAP-9/openai_chat/text.complete": "unsupported",
@@ -114,6 +128,7 @@ def only(*ids):
 
 @pytest.mark.parametrize("main_part", [LOOPS, "print(ask(input()))"], ids=["loops", "exits"])
 def test_any_program_is_graded_on_what_it_asks_for(tmp_path, monkeypatch, main_part):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)  # and the program never flushes
     monkeypatch.setenv("http_proxy", "http://127.0.0.1:1")
     status, run, verdicts = conform(tmp_path, program(tmp_path, main_part), *only(*FEW))
     assert (status, verdicts) == (1, FEW)
@@ -140,7 +155,7 @@ def test_a_program_that_always_fails_is_never_right(tmp_path):
     assert "out of cheese" in run["checks"][0]["findings"][0]["actual"]
 
 
-@pytest.mark.parametrize("act", ["time.sleep(600)", "sys.exit(0)"])
+@pytest.mark.parametrize("act", ["time.sleep(600)", "sys.exit(0)", "os.kill(os.getpid(), 9)"])
 def test_no_reply_is_not_right_even_where_the_case_must_fail(tmp_path, act):
     loop = f"for line in sys.stdin: r = ask(line); print(r, flush=True) if 'Brest' in r else {act}"
     ids = only("LW-2/openai_chat/ends-between-frames", "TOLERANCE/openai_chat/no-done")
@@ -163,6 +178,30 @@ def test_an_unfit_program_is_named(tmp_path, capfd, monkeypatch, main_part, mess
     options = ["--case", "MAP-9/openai_chat/text.stream", "--timeout", timeout]
     assert main(["conform", "--client", program(tmp_path, main_part), *options]) == 2
     assert message in capfd.readouterr().err
+
+
+def test_a_reply_that_is_not_json_is_quoted_and_not_waited_for_as_a_start(tmp_path, monkeypatch):
+    monkeypatch.setattr(client, "START_SECONDS", 86400)
+    command = program(tmp_path, "for line in sys.stdin: print(json.loads(ask(line)))")
+    _, run, _ = conform(tmp_path, command, *only("MAP-9/openai_chat/text.stream"), "--timeout", "1")
+    actual = run["checks"][0]["findings"][0]["actual"]
+    assert "it printed: {'text': 'Low" in actual and "must print one line of JSON" in actual
+
+
+def test_a_python_shim_may_return_only_text_and_import_its_neighbours(tmp_path):
+    (tmp_path / "naive.py").write_text(NAIVE)
+    (shim := tmp_path / "my shim.py").write_text(
+        "import json, naive\n"
+        "def ask(base_url):\n"
+        "    return json.loads(naive.ask(json.dumps({'base_url': base_url})))['text']\n"
+    )
+    assert conform(tmp_path, str(shim), *only(*FEW))[2] == FEW
+
+
+def test_a_python_shim_needs_ask(tmp_path, capfd):
+    (shim := tmp_path / "shim.py").write_text("")
+    assert main(["conform", "--client", str(shim)]) == 2
+    assert "has no function `ask`" in capfd.readouterr().err
 
 
 def test_a_misspelt_name_lists_the_shims(capfd):
@@ -196,8 +235,9 @@ def test_the_shim_in_the_manual(tmp_path):
     pytest.importorskip("openai")
     page = (ROOT / "docs" / "conformance.md").read_text("utf-8")
     (shim := tmp_path / "shim.py").write_text(page.split("```py\n")[1].partition("```")[0])
-    _, _, verdicts = conform(tmp_path, shlex.join([sys.executable, str(shim)]), *only(*FEW))
-    assert verdicts == FEW
+    expected = FEW | {"MAP-9/openai_chat/two-calls.stream": RIGHT}
+    _, run, verdicts = conform(tmp_path, str(shim), *only(*expected))
+    assert (verdicts, run["notes"]) == (expected, ["The client asked for openai_chat streams."])
 
 
 def test_a_users_own_driver_is_checked(tmp_path):

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -15,17 +16,15 @@ from lmwire_conformance.process import START_SECONDS, Ended, Hung, Process
 from lmwire_conformance.script_server import Received, Script, ScriptServer
 
 _SHIMS = Path(__file__).parent / "shims"
-# By name: the shim's file, and the command that installs its library.
+_RUNNER = Path(__file__).parent / "run_shim.py"
+# By name: the shim's file, and the packages that it needs.
 SHIMS = {
-    "openai": ("with_openai.py", "pip install openai"),
-    "anthropic": ("with_anthropic.py", "pip install anthropic"),
-    "litellm": ("with_litellm.py", "pip install litellm"),
-    "pydantic-ai": (
-        "with_pydantic_ai.py",
-        "pip install 'pydantic-ai-slim[openai,anthropic,google]'",
-    ),
-    "vercel": ("with_vercel.mjs", "npm install ai zod @ai-sdk/{openai,anthropic,google}"),
-    "lmwire": ("with_lmwire.py", "pip install lmwire"),
+    "openai": ("with_openai.py", "openai"),
+    "anthropic": ("with_anthropic.py", "anthropic"),
+    "litellm": ("with_litellm.py", "litellm"),
+    "pydantic-ai": ("with_pydantic_ai.py", "pydantic-ai-slim[openai,anthropic,google]"),
+    "vercel": ("with_vercel.mjs", "ai zod @ai-sdk/openai @ai-sdk/anthropic @ai-sdk/google"),
+    "lmwire": ("with_lmwire.py", "lmwire"),
 }
 ANSWER_KEYS = ("text", "tool_calls", "finish_reason", "usage")
 _REPLY_KEYS = (*ANSWER_KEYS, "error", "version")
@@ -43,21 +42,23 @@ _HOP_HEADERS = ("connection", "content-encoding", "content-length", "transfer-en
 
 
 class Client:
-    """A shipped shim (`NAME` or `NAME@FOLDER`) or any command, with a server of its own.
+    """A shim (`NAME` or `FILE.py`, perhaps with `@FOLDER`) or any command, and its server.
 
     One process answers case after case, since some libraries take seconds to import.
     """
 
     def __init__(self, name_or_command: str, timeout: float = 10.0) -> None:
-        self.name, self._process = _program(name_or_command)
+        self.name, self._command, self._folder = _program(name_or_command)
         self.version = ""
         self.keys_given: set[str] = set()
         self._timeout = timeout
 
     def __enter__(self) -> Self:
-        self._stack = ExitStack()
-        self._server = self._stack.enter_context(ScriptServer(Script(())))
-        self._stack.enter_context(self._process)
+        with ExitStack() as stack:
+            self._server = stack.enter_context(ScriptServer(Script(())))
+            process = Process(self._command, self._folder, _environment(self._server.url))
+            self._process = stack.enter_context(process)
+            self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -85,28 +86,36 @@ class Client:
 
     def _ask(self, case: Case) -> Json:
         is_fresh = not self._process.is_started
-        timeout = max(self._timeout, START_SECONDS) if is_fresh else self._timeout
         try:
-            return _parsed(self._process.ask(self._message(case), timeout, _is_reply))
+            self._process.send(self._message(case), _is_reply)
+            if is_fresh:  # its time to answer runs from its request, since starting can be slow
+                self._process.wait(START_SECONDS, lambda: bool(self._server.received))
+            return _parsed(self._process.reply(self._timeout))
         except Ended as fault:
             if not is_fresh and not self._server.received:
                 return self._ask(case)  # it answers one case and exits, which is allowed
-            if self.name in SHIMS and not self._server.received:
+            if not isinstance(self._command, str) and not self._server.received:
                 raise self._cannot_start(fault) from None
-            if fault.status != 0:
+            if fault.status > 0:  # as after an uncaught exception, and unlike a fatal signal
                 return {"error": str(fault)}
             raise SubjectFault(f"{fault}; {_ADVICE}") from None
         except Hung as fault:
             if is_fresh and not self._server.received:  # every other case would wait as long
                 raise ValueError(f"{self.name} sent no request: {fault}; {_ADVICE}") from None
-            raise
+            if self.keys_given:
+                raise
+            raise SubjectFault(f"{fault}; {_ADVICE}") from None
         except SubjectFault as fault:
             raise self._cannot_start(fault) from None
 
     def _cannot_start(self, fault: SubjectFault) -> ValueError:
-        if self.name not in SHIMS:
+        if isinstance(self._command, str):
             return ValueError(f"{self.name}: {fault}; the shims are: {', '.join(SHIMS)}")
-        _, install = SHIMS[self.name]
+        if self.name not in SHIMS:
+            return ValueError(f"{self.name} did not start: {fault}")
+        file, packages = SHIMS[self.name]
+        tool = "pip" if file.endswith(".py") else "npm"
+        install = shlex.join([tool, "install", *packages.split()])
         advice = f"run `{install}`, or say where it is installed with {self.name}@FOLDER"
         return ValueError(f"the shim for {self.name} did not start: {advice} ({fault})")
 
@@ -122,6 +131,7 @@ class Client:
             "base_url": self._server.url,
             "dialect": case.dialect,
             "model": case.request["model"],
+            "messages": [{"role": "user", "content": "Hello"}],
             "stream": case.kind != "complete",
             "tools": list(dict.fromkeys(["tide", *names])),  # some clients drop undeclared calls
         }
@@ -132,20 +142,47 @@ def response_kind(case: Case) -> str:
     return f"{case.dialect} {'whole bodies' if case.kind == 'complete' else 'streams'}"
 
 
-def _program(name_or_command: str) -> tuple[str, Process]:
-    """FOLDER is where the library is installed: a virtual environment, or a Node project."""
+def _program(name_or_command: str) -> tuple[str, str | list[str], str | None]:
+    """The client's name, its command, and the folder to run it in.
+
+    FOLDER is where the library is installed: a virtual environment, or a Node project.
+    """
     name, _, folder = name_or_command.partition("@")
-    if name not in SHIMS:
-        return name_or_command, Process(name_or_command)
-    shim, folder = _SHIMS / SHIMS[name][0], os.path.expanduser(folder)
-    if shim.suffix == ".mjs":
-        # Given as text, so that Node looks for packages from the folder and not from lmwire's.
-        command = ["node", "--input-type=module", "--eval", shim.read_text("utf-8")]
-        return name, Process(command, folder or None)
-    python = sys.executable
+    folder, python = os.path.expanduser(folder), sys.executable
     if folder:
         python = os.path.join(folder, "Scripts" if os.name == "nt" else "bin", "python")
-    return name, Process([python, str(shim)])
+    if name in SHIMS:
+        file, packages = SHIMS[name]
+        if file.endswith(".py"):
+            return name, [python, str(_RUNNER), str(_SHIMS / file), packages.split("[")[0]], None
+        # Given as text, so that Node looks for packages from the folder and not from lmwire's.
+        source = (_SHIMS / file).read_text("utf-8")
+        return name, ["node", "--input-type=module", "--eval", source], folder or None
+    if _is_python_shim(Path(name)):
+        return name, [python, str(_RUNNER), name], None
+    return name_or_command, name_or_command, None
+
+
+def _is_python_shim(file: Path) -> bool:
+    """A script with a `#!` line is a command like any other, and reads its own input."""
+    if file.suffix != ".py" or not os.path.isfile(file):
+        return False
+    return not file.read_bytes().startswith(b"#!")
+
+
+def _environment(url: str) -> dict[str, str]:
+    """Points the openai and anthropic SDKs at the server, and away from the user's real keys."""
+    return {
+        "OPENAI_BASE_URL": url,
+        "OPENAI_API_KEY": "no-key",
+        "ANTHROPIC_BASE_URL": url,
+        "ANTHROPIC_API_KEY": "no-key",
+        # Without these, litellm fetches tables from the internet.
+        "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+        "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+        # The server must be reached directly, whatever proxy the user has.
+        "no_proxy": ",".join(filter(None, ["127.0.0.1", os.environ.get("no_proxy")])),
+    }
 
 
 def _parsed(data: bytes) -> Json:

@@ -91,7 +91,9 @@ def grade(check: Check, reply: Json) -> Result:
 
 def _missed_failure(case: Case, reply: Json) -> Finding:
     """Shows the frame that the case names, or else the last, which is where a cut is."""
-    answer = {key: reply[key] for key in ("finish_reason", *ANSWER_KEYS) if key in reply}
+    answer = {key: reply[key] for key in ("finish_reason", "text") if key in reply}
+    if calls := _calls(reply):
+        answer["tool_calls"] = calls
     finding = Finding("outcome", "an error", clip(f"an answer: {spell(answer)}"))
     if not (frames := split_frames(case.body)):
         return finding
@@ -138,7 +140,25 @@ def _calls(reply: Json) -> list[Json]:
     calls = reply.get("tool_calls") or []
     if not isinstance(calls, list) or not all(isinstance(call, dict) for call in calls):
         raise ValueError(f"tool_calls must be a list of objects, not {clip(spell(calls))}")
-    return [{**call, "input": _arguments(call.get("input"))} for call in calls]
+    return [_call(call) for call in calls]
+
+
+def _call(call: Json) -> Json:
+    """A call may come as OpenAI's wires spell it, so that a shim need not convert it."""
+    if isinstance(call.get("function"), dict):
+        call = call["function"]
+    return {"name": call.get("name"), "input": _arguments(call.get("input", call.get("arguments")))}
+
+
+def _counts(usage: object) -> object:
+    """The usage may come as Chat spells it, or as Anthropic does, with cached input apart."""
+    if not isinstance(usage, dict):
+        return usage or {}
+    if (prompt := usage.get("prompt_tokens")) is not None:
+        return {"input_tokens": prompt, "output_tokens": usage.get("completion_tokens")}
+    names = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+    inputs = [usage[name] for name in names if isinstance(usage.get(name), int)]
+    return {**usage, "input_tokens": sum(inputs)} if inputs else usage
 
 
 def _arguments(input: Any) -> Any:
@@ -161,7 +181,7 @@ def _differences(expect: Json, reply: Json) -> Iterator[Difference]:
     if "usage" in reply:
         counts = expect.get("usage", {})
         wanted_counts = {k: counts[k] for k in ("input_tokens", "output_tokens") if counts.get(k)}
-        yield from differences(wanted_counts, reply["usage"] or {}, "usage")
+        yield from differences(wanted_counts, _counts(reply["usage"]), "usage")
 
 
 def _misleads(expected: object, actual: object) -> bool:

@@ -2,8 +2,6 @@
 
 from functools import cache
 
-from loop import Json, answer, serve
-
 from lmwire import Message, Request
 from lmwire_adapters import complete_sync, stream_sync
 from lmwire_adapters.httpx import HttpxSource
@@ -11,7 +9,7 @@ from lmwire_adapters.httpx import HttpxSource
 connect = cache(HttpxSource)  # making a client takes longer than a case does
 
 
-def ask(base_url: str, dialect: str, model: str, stream: bool, **_: object) -> Json:
+def ask(base_url: str, dialect: str, model: str, stream: bool) -> tuple:
     source = connect(dialect, base_url=base_url, api_key="no-key")
     request = Request(model, [Message.user("Hello")])
     if stream:
@@ -19,9 +17,4 @@ def ask(base_url: str, dialect: str, model: str, stream: bool, **_: object) -> J
             done = events.finish()
     else:
         done = complete_sync(request, source, retries=0)
-    calls = [(call.name, call.input) for call in done.tool_calls]
-    counts = done.usage.input_tokens, done.usage.output_tokens
-    return answer(done.text, calls, done.finish_reason, *counts)
-
-
-serve(ask, "lmwire")
+    return done.text, done.tool_calls, done.finish_reason, done.usage

@@ -2,7 +2,6 @@
 
 from functools import cache
 
-from loop import Json, answer, serve
 from pydantic_ai import ModelRequest, direct, models, providers
 
 PREFIXES = {
@@ -19,7 +18,7 @@ def connect(base_url: str, name: str) -> models.Model:
     return models.infer_model(name, lambda kind: providers.infer_provider_class(kind)(**options))
 
 
-def ask(base_url: str, dialect: str, model: str, stream: bool, **_: object) -> Json:
+def ask(base_url: str, dialect: str, model: str, stream: bool) -> tuple:
     target = connect(base_url, f"{PREFIXES[dialect]}:{model}")
     messages = [ModelRequest.user_text_prompt("Hello")]
     if stream:
@@ -28,12 +27,8 @@ def ask(base_url: str, dialect: str, model: str, stream: bool, **_: object) -> J
             done = events.response
     else:  # with no small limit, it would ask Anthropic for a stream here too
         done = direct.model_request_sync(target, messages, model_settings={"max_tokens": 99})
-    details = done.provider_details or {}
     text = "".join(part.content for part in done.parts if part.part_kind == "text")
-    calls = [(call.tool_name, call.args) for call in done.tool_calls]
+    refusal = (done.provider_details or {}).get("refusal")
+    calls = [{"name": call.tool_name, "input": call.args} for call in done.tool_calls]
     reason = done.finish_reason if done.state == "complete" else done.state
-    counts = done.usage.input_tokens, done.usage.output_tokens
-    return answer(text or details.get("refusal"), calls, reason, *counts)
-
-
-serve(ask, "pydantic-ai-slim")
+    return text or refusal, calls, reason, done.usage

@@ -14,10 +14,10 @@ const providers = {
   gemini: createGoogleGenerativeAI,
 };
 
-async function ask({ base_url, dialect, model, stream, tools }) {
+async function ask({ base_url, dialect, model, messages, stream, tools }) {
   const declared = tools.map((name) => [name, { inputSchema: jsonSchema({ type: "object" }) }]);
   const provider = providers[dialect]({ baseURL: base_url, apiKey: "no-key" });
-  const options = { model: provider(model), prompt: "Hello", maxRetries: 0 };
+  const options = { model: provider(model), messages, maxRetries: 0 };
   options.tools = Object.fromEntries(declared);
   const result = stream ? streamText({ ...options, onError() {} }) : await generateText(options);
   // This SDK does not throw from a stream. Errors arrive as parts, and bad calls are marked.
