@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
+from lmwire import LMWireError
 from lmwire_adapters.cli.show import complain
 from lmwire_conformance.checks import Check, Result, run, select
 from lmwire_conformance.clients import cases as client_cases
@@ -36,7 +37,7 @@ def conform(args: argparse.Namespace) -> int:
         return _check_trace(args.trace) if args.trace else _check_all(args)
     except BrokenPipeError:
         raise
-    except (ValueError, OSError) as error:
+    except (ValueError, OSError, LMWireError) as error:
         complain(f"lmwire: {error}")
         return 2
 

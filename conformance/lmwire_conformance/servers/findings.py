@@ -20,7 +20,7 @@ class Finding(Struct):
     breaks: str
     frame: int | None = None  # the first that has it; None if it is about the whole response
     count: int = 1  # of the frames that have it
-    line: int | None = None  # of that first frame, in the file
+    line: int | None = None  # in the file: of that first frame, or of a fault between frames
     excerpt: str = ""  # of that first frame
 
 
@@ -33,8 +33,8 @@ class Findings:
         self._seen: set[tuple[int | None, str, str]] = set()
         self._rules: dict[int | None, set[str]] = {}  # by frame
 
-    def add(self, rule: str, what: str) -> None:
-        """Note that the current frame breaks `rule`."""
+    def add(self, rule: str, what: str, line: int | None = None) -> None:
+        """Note that the current frame breaks `rule`, or that this line of the file does."""
         if (self.frame, rule, what) in self._seen:
             return
         self._seen.add((self.frame, rule, what))
@@ -43,6 +43,7 @@ class Findings:
             known.count += 1
         else:
             self._found[rule, what] = finding(rule, what, self.frame)
+            self._found[rule, what].line = line
 
     def has(self, rules: Iterable[str]) -> bool:
         """Whether the current frame is already known to break one of these rules."""

@@ -23,7 +23,7 @@ from lmwire_conformance.servers.contracts.base import Contract
 from lmwire_conformance.servers.contracts.chat import ChatContract
 from lmwire_conformance.servers.contracts.gemini import GeminiContract
 from lmwire_conformance.servers.findings import Finding, Findings, quoted
-from lmwire_conformance.servers.framing import Frame, check_sse_lines, split
+from lmwire_conformance.servers.framing import Frame, split, sse_faults
 from lmwire_conformance.servers.reading import read
 from lmwire_conformance.servers.shapes import Json, check
 
@@ -59,7 +59,10 @@ def lint(reply: Reply) -> Report:
         findings.add(
             "reported-error", "the body is an error, and the file does not have its status"
         )
-    if findings.has(["reported-error"]) or (reply.head and not 200 <= reply.head.status < 300):
+    is_refused = reply.head is not None and not 200 <= reply.head.status < 300
+    if reply.head and is_refused and reply.streamed is None:  # a probe judges the status itself
+        findings.add("reported-error", f"the status is {reply.head.status}, so there is no answer")
+    if is_refused or findings.has(["reported-error"]):
         if contract:
             text = masker.text(reply.body.decode(errors="replace"))
             _check_error_body(text.encode(), contract)
@@ -67,7 +70,7 @@ def lint(reply: Reply) -> Report:
     frames, framer = split(reply.body, dialect)
     for frame in frames:  # before anything is cut short, which would hide a key from the search
         frame.payload = masker.content(frame.payload)
-    if contract and frames:
+    if contract and any(frame.name != STRAY for frame in frames):  # or it is no stream at all
         _Walk(reply, contract).check(frames, framer, dialect.framer)
     machine = read(dialect, reply.body, findings, reply.secrets)
     found = findings.in_order()
@@ -130,7 +133,8 @@ class _Walk:
             self._add("framing", "a stream was asked for or announced, but the body is not one")
         elif isinstance(framer, SseFramer):
             self._has_event_names = True
-            check_sse_lines(reply.body, contract)
+            for line, rule, what in sse_faults(reply.body, contract):
+                self._add(rule, what, _line_in_file(line, reply.lines))
             if reply.streamed is False:
                 self._add("framing", "the body is a stream, but none was asked for")
         expected = "json" if whole or is_array or "json" in contract.stream_type else None
@@ -242,5 +246,9 @@ def _lenient_json_or_none(data: bytes) -> Any:
 def _locate(finding: Finding, frame: Frame, lines: Sequence[int]) -> None:
     text = " ".join(frame.payload[: 4 * _LONGEST_EXCERPT].decode(errors="replace").split())
     finding.excerpt = text if len(text) <= _LONGEST_EXCERPT else f"{text[:_LONGEST_EXCERPT]}..."
-    if lines and frame.line is not None and frame.name != BODY:
-        finding.line = lines[min(frame.line, len(lines) - 1)]
+    if frame.line is not None and frame.name != BODY:
+        finding.line = _line_in_file(frame.line, lines)
+
+
+def _line_in_file(line: int, lines: Sequence[int]) -> int | None:
+    return lines[min(line, len(lines) - 1)] if lines else None

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -18,6 +19,15 @@ from lmwire_conformance.servers.lint import Reply, Report, error_dialect, lint
 from lmwire_conformance.servers.show import counted, show_findings, tally
 
 _NO_HEAD = Head(200, {})  # what a file that has only a body is loaded with
+# What gives a wire away in a body that is too broken for any reader. The first match counts.
+_SIGNS = {
+    "openai_responses": rb'"(object|type)": ?"response[."]',
+    "openai_chat": rb'"choices"|"chat\.completion',
+    "anthropic": rb'"type": ?"(message|content_block)',
+    "gemini": rb'"(candidates|usageMetadata)"',
+    "bedrock": rb'"stopReason"|:event-type',
+    "ollama": rb'"done": ?(true|false)',
+}
 
 
 def lint_file(args: argparse.Namespace) -> int:
@@ -44,9 +54,10 @@ def _lint_all(data: bytes, dialect: str | None) -> list[tuple[str | None, Report
     try:
         exchanges = load(data, dialect)
     except ValueError as error:
-        # This raises again if the file is damaged. If it does not, no wire has such a body.
-        load(data, dialect or "openai_chat")
-        return [(None, Report([finding("no-answer", str(error))]))]
+        dialect = dialect or next((name for name in _SIGNS if re.search(_SIGNS[name], data)), None)
+        exchanges = load(data, dialect or "openai_chat")  # raises again if the file is damaged
+        if dialect is None:
+            return [(None, Report([finding("no-answer", str(error))]))]
     attempts = [each for last in exchanges for each in (*last.retried, last) if each.head]
     if not attempts:
         raise ValueError("the recording holds no response, since every connection failed")

@@ -17,8 +17,12 @@ from lmwire_conformance.servers.server import Server
 from lmwire_conformance.servers.show import show_findings, tally
 
 _TIMEOUT = 120.0  # seconds for one reply
-_OTHER_OPTIONS = ("subject", "client", "cases", "rule", "case", "skip", "junit", "html", "list")
+_OTHER_OPTIONS = (
+    *("subject", "client", "trace", "cases", "rule", "case", "skip"),
+    *("junit", "html", "list"),
+)
 _HINTS = {
+    None: "Check the URL, or allow more time with --timeout.",
     401: "Name the variable that holds its key with --key-from.",
     403: "Name the variable that holds its key with --key-from.",
     404: "Check the model, and the URL: OpenAI's dialects take it with /v1, and the rest without.",
@@ -76,7 +80,7 @@ def _insist_on_contact(first: Result) -> None:
         raise ValueError(first.not_shown)
     status = first.answers[-1].status
     if status is None or 300 <= status < 500:
-        raise ValueError(f"{first.not_shown.rstrip('.')}. {_HINTS.get(status or 0, '')}")
+        raise ValueError(f"{first.not_shown.rstrip('.')}. {_HINTS.get(status, '')}")
 
 
 def _show(result: Result, earlier: list[Result], verbose: bool) -> None:

@@ -74,5 +74,7 @@ def _report_failure(failure: Failure, findings: Findings) -> None:
         rule = "cut-call"
     findings.frame = failure.frame
     # The contract names a frame's fault more exactly than the reader does.
+    if rule == "call-arguments" and any(found.rule == rule for found in findings.in_order()):
+        return
     if not findings.has(ERRORS if rule == "unreadable" else [rule]):
         findings.add(rule, failure.message)

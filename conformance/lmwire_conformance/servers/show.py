@@ -40,7 +40,7 @@ def counted(number: int, noun: str) -> str:
 
 def _place(finding: Finding) -> str:
     if finding.frame is None:
-        return "whole response"
+        return "whole response" if finding.line is None else f"line {finding.line}"
     place = f"frame {finding.frame}"
     if finding.line is not None:
         place += f" (line {finding.line})"

@@ -126,6 +126,23 @@ def test_saving_a_stream_changes_nothing(command, dialect):
     assert command(body)[0] == 0
 
 
+@pytest.mark.parametrize("dialect", TARGETS)
+def test_a_body_that_no_reader_can_begin_is_still_diagnosed(command, dialect):
+    body = written(dialect, answer(dialect))
+    status, out = command(body.replace(b"\n\n", b"\n").replace(b"\r\n\r\n", b"\n"))
+    assert status == 1 and f": {dialect}, " in out and "no blank line stands between" in out
+    status, out = command(written(dialect, answer(dialect), False).replace(b'"m"', b"5"))
+    assert status == 1 and f": {dialect}, " in out and "is an integer, not a string" in out
+
+
+def test_a_web_page_is_not_taken_for_a_stream():
+    assert rules("openai_chat", b"<html></html>", streamed=False) == {"no-answer"}
+
+
+def test_a_fault_between_frames_names_its_line(command):
+    assert "error framing, line 3: " in command(CHAT.replace(b"\n\n", b"\n\nretry: 9\n\n", 1))[1]
+
+
 def test_a_log_of_chunks_is_not_blamed_for_its_framing(command):
     log = "\n".join(map(json.dumps, frames("anthropic"))).encode()
     status, out = command(log)
@@ -149,7 +166,8 @@ def test_error_bodies(command):
     status, out = command(error)
     assert status == 0 and "anthropic" in out
     assert command(b'{"message": "Too many requests"}', "--dialect", "bedrock")[0] == 0
-    assert command(b"HTTP/1.1 529 Busy\r\n\r\n" + error)[1].endswith("0 errors, 0 warnings\n")
+    out = command(b"HTTP/1.1 529 Busy\r\n\r\n" + error)[1]
+    assert "the status is 529" in out and out.endswith("0 errors, 1 warning\n")
     assert command(b"HTTP/1.1 200 OK\r\nServer: x\r\n\r\n" + error)[0] == 1
     status, out = command(b'HTTP/1.1 400 Bad\r\n\r\n{"detail": "No"}', "--dialect", "openai_chat")
     assert status == 0 and "error-shape" in out

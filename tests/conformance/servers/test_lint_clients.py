@@ -253,6 +253,34 @@ def test_each_error_has_bytes_that_trip_a_vendors_sdk():
         assert tried(dialect, body, streamed) != sound, rule
 
 
+@pytest.mark.parametrize("dialect", [CHAT, RESPONSES, ANTHROPIC])
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda body: b"retry: 3000\n\n" + body,
+        lambda body: b"id: 1\n\n" + body,
+        lambda body: b"id: 1\n" + body,
+        lambda body: b"id: 1\n" + body.replace(b"\n\n", b"\n\n: ping\n\n", 1),
+        lambda body: b": ping\n\n" + body,
+        lambda body: b"\xef\xbb\xbf" + body,
+        lambda body: body.replace(b"\n\n", b"\n"),
+        lambda body: body.replace(b"Kiel", rb"Ki\nel"),
+    ],
+    ids=["retry", "id", "id and data", "id, comment", "comment", "BOM", "no gaps", "raw newline"],
+)
+def test_a_stream_has_an_error_if_and_only_if_it_trips_the_sdk(dialect, spoil):
+    body = spoil(_stream(dialect))
+    trips = tried(dialect, body) != tried(dialect, _stream(dialect))
+    assert bool(rules(dialect, body, head=Head(200, {}))) == trips
+
+
+@pytest.mark.parametrize("entry", [{"url": "u"}, {"url": "u", "index": 0}, "u"])
+@pytest.mark.parametrize("times", [1, 2])
+def test_a_list_in_several_deltas_needs_indexes(entry, times):
+    _, body = _chat_with(*[{"delta": {"sources": [entry]}}] * times, at=1)
+    assert bool(rules(CHAT, body)) == (tried(CHAT, body) is None)
+
+
 def test_what_googles_sdk_cannot_frame_is_an_error():
     for extra in (b": keep-alive\n\n", b"data: [DONE]\n\n"):
         body = _stream(GEMINI) + extra

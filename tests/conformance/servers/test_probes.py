@@ -155,3 +155,5 @@ def test_nothing_is_checked_without_a_server_or_a_model():
         options = ["conform", "--server", f"http://127.0.0.1:{closed.getsockname()[1]}"]
         assert main([*options, "--dialect", "anthropic", "--model", "m"]) == 2
         assert main(options) == 2
+        options[-1] = options[-1].removeprefix("http://")
+        assert main([*options, "--dialect", "anthropic", "--model", "m"]) == 2

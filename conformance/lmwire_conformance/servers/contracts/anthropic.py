@@ -85,7 +85,7 @@ class AnthropicContract(Contract):
         self._blocks: dict[int, Json] = {}  # as each began
         self._open: set[int] = set()
         self._signatures: dict[int, str] = {}
-        self._with_input: set[int] = set()
+        self._inputs: dict[int, list[str]] = {}  # the fragments of each call
 
     def is_error(self, frame: Json) -> bool:
         return frame.get("type") == "error" or ("type" not in frame and super().is_error(frame))
@@ -125,6 +125,9 @@ class AnthropicContract(Contract):
         elif self._open:
             rule = "odd-order" if self._stop_reason in _CUT_SHORT else "order"
             self.add(rule, f"block {min(self._open)} has no content_block_stop")
+        if self._stop_reason not in (None, *_CUT_SHORT):
+            for fragments in self._inputs.values():
+                self.check_arguments("".join(fragments))
         self._check_calls()
 
     def _read_reason(self, reason: str | None) -> None:
@@ -160,7 +163,7 @@ class AnthropicContract(Contract):
         elif not block_type.endswith(_BLOCK_OF.get(kind, "")):
             self.add("order", f"a {kind} comes for a block of the type {quoted(block_type)}")
         elif kind == "input_json_delta" and delta.get("partial_json"):
-            self._with_input.add(index)
+            self._inputs.setdefault(index, []).append(delta["partial_json"])
         elif kind == "signature_delta":
             signature = delta.get("signature", "")
             if self._signatures.get(index, "") not in ("", signature):
@@ -170,7 +173,7 @@ class AnthropicContract(Contract):
     def _stop_block(self, index: int) -> None:
         self._open.remove(index)
         block = self._blocks[index]
-        if block.get("type") == "tool_use" and not ("input" in block or index in self._with_input):
+        if block.get("type") == "tool_use" and not ("input" in block or index in self._inputs):
             self.add("call-arguments", "a call has no input, at its start or in a delta")
 
     def _check_calls(self) -> None:

@@ -1,5 +1,6 @@
 """What the contracts have in common."""
 
+import json
 from collections.abc import Iterable
 from typing import ClassVar
 
@@ -51,6 +52,13 @@ class Contract:
             elif id is not None and id in seen:
                 self.add("call-identity", f"two calls have the id {quoted(id)}")
             seen.add(id)
+
+    def check_arguments(self, text: str) -> None:
+        """A call's whole arguments. lmwire's readers forgive more than the SDKs do."""
+        try:
+            json.loads(text)
+        except (ValueError, RecursionError):
+            self.add("call-arguments", f"a call's arguments are {quoted(text)}, which is not JSON")
 
     def check_finish(self, reason: str | None, has_calls: bool, plain: str) -> None:
         """`plain` is the wire's finish reason for an answer that needs nothing more."""

@@ -1,7 +1,5 @@
 """OpenAI's Chat Completions."""
 
-import json
-
 from msgspec import Struct
 
 from lmwire_conformance.servers.contracts.base import Contract
@@ -60,6 +58,7 @@ class _Choice(Struct):
     finish_reason: str | None = None
     call_ids: dict[int, str | None] = {}  # by index
     arguments: dict[int, list[str]] = {}  # the fragments of each function's call
+    lists: set[str] = set()  # the other fields that have had a list of objects
 
 
 class ChatContract(Contract):
@@ -99,7 +98,7 @@ class ChatContract(Contract):
                 if call.get("type", "function") not in _CALL.shapes:
                     self.add("wrong-value", f"a call's type is {quoted(call['type'])}")
                 elif "function" in call and choice.get("finish_reason") != "length":
-                    self._check_arguments(call["function"].get("arguments", "{}"))
+                    self.check_arguments(call["function"].get("arguments", "{}"))
             if "finish_reason" in choice:
                 self._check_reason(choice["finish_reason"])
             self.check_finish(choice.get("finish_reason"), bool(calls), "stop")
@@ -112,7 +111,7 @@ class ChatContract(Contract):
                 self.add("cut", f"the stream ends, and choice {index} has had no finish_reason")
             elif choice.numbers_calls and choice.finish_reason != "length":
                 for fragments in choice.arguments.values():
-                    self._check_arguments("".join(fragments))
+                    self.check_arguments("".join(fragments))
             self.check_call_ids(choice.call_ids.values())
             self.check_finish(choice.finish_reason, bool(choice.call_ids), "stop")
         if self._had_usage and not self._ends_with_usage:
@@ -126,6 +125,9 @@ class ChatContract(Contract):
             state.has_role = True
         if state.finish_reason and (delta.get("content") or delta.get("tool_calls")):
             self.add("early-finish", "more content follows a finish reason")
+        for name, value in delta.items():
+            if name != "tool_calls" and isinstance(value, list):
+                self._read_list(state, name, value)
         for fragment in delta.get("tool_calls", ()):
             state.numbers_calls &= "index" in fragment
             if state.numbers_calls:
@@ -135,6 +137,14 @@ class ChatContract(Contract):
             state.finish_reason = reason
         elif reason == "":
             self.add("odd-value", "finish_reason is an empty string, not null")
+
+    def _read_list(self, state: _Choice, name: str, entries: list[object]) -> None:
+        """The openai SDK merges any list of objects into the earlier one, by their indexes."""
+        objects = [entry for entry in entries if isinstance(entry, dict)]
+        if name in state.lists and any("index" not in entry for entry in objects):
+            self.add("missing-field", f"{quoted(name)} is in a second delta, with no index")
+        if objects:
+            state.lists.add(name)
 
     def _read_fragment(self, state: _Choice, fragment: Json) -> None:
         index, id = fragment["index"], fragment.get("id")
@@ -162,12 +172,6 @@ class ChatContract(Contract):
         if reason not in _FINISH_REASONS:
             allowed = ", ".join(_FINISH_REASONS)
             self.add("wrong-value", f"finish_reason is {quoted(reason)}, not one of {allowed}")
-
-    def _check_arguments(self, text: str) -> None:
-        try:
-            json.loads(text)
-        except (ValueError, RecursionError):
-            self.add("call-arguments", f"a call's arguments are {quoted(text)}, which is not JSON")
 
 
 def _is_filter_result(chunk: Json) -> bool:

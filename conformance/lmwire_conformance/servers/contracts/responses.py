@@ -72,8 +72,8 @@ class ResponsesContract(Contract):
         if body.get("status") == "completed":
             if "usage" not in body:
                 self.add("usage", "the response has no usage")
-            if any(call.get("arguments") == "" for call in calls):
-                self.add("call-arguments", "a call's arguments are empty, which is not JSON")
+            for call in calls:
+                self.check_arguments(call.get("arguments", "{}"))
         elif body.get("status") == "incomplete" and "incomplete_details" not in body:
             self.add("optional-field", "an incomplete response has no incomplete_details")
         elif body.get("status", "completed") not in _STATUSES:
