@@ -80,6 +80,12 @@ def test_a_reply_is_graded_by_what_its_user_would_notice(name, reply, verdict):
     assert (result.verdict, result.failed) == (verdict, verdict != RIGHT)
 
 
+@pytest.mark.parametrize(("word", "verdict"), [("length", RIGHT), ("stop", SILENT)])
+def test_a_paused_turn_must_only_not_pass_for_finished(word, verdict):
+    reply = {"text": TEXT, "finish_reason": word}
+    assert grade(CHECKS["LW-7/anthropic/pause.stream"], reply).verdict == verdict
+
+
 @pytest.mark.parametrize("id", ["LW-2/gemini/ends-inside-a-frame", "LW-10/gemini/damaged-frame"])
 def test_a_missed_failure_shows_the_frame_as_it_was_sent(id):
     (finding,) = grade(CHECKS[id], {"text": "Low "}).findings

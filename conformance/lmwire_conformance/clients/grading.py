@@ -91,7 +91,7 @@ def grade(check: Check, reply: Json) -> Result:
 
 def _missed_failure(case: Case, reply: Json) -> Finding:
     """Shows the frame that the case names, or else the last, which is where a cut is."""
-    answer = {key: reply[key] for key in ("finish_reason", "text") if key in reply}
+    answer: Json = {key: reply[key] for key in ("finish_reason", "text") if key in reply}
     if calls := _calls(reply):
         answer["tool_calls"] = calls
     finding = Finding("outcome", "an error", clip(f"an answer: {spell(answer)}"))
@@ -188,4 +188,6 @@ def _misleads(expected: object, actual: object) -> bool:
     wanted, said = _ending(expected), _ending(actual)
     if wanted in (None, "other") or said == "other":
         return False
+    if (wanted, said) == ("pause", "length"):
+        return False  # a library with Chat's words has no nearer one for an unfinished turn
     return wanted != (said or "finished")  # with no reason given, an answer passes for whole
