@@ -64,9 +64,13 @@ def need_a_writer(subject: Subject, dialect: str) -> None:
 
 
 def sends_the_request(subject: Subject, case: Case) -> list[Finding]:
-    """A case with no expected outcome may be refused. No content may be dropped."""
+    """A case with no expected outcome may be refused, or have its setting adapted."""
     need_a_writer(subject, case.dialect)
-    if not case.is_done and subject.read(case)["error_code"] == "unsupported_feature":
+    facts = subject.read(case)
+    is_adapted = any(
+        f"config.{name}" in facts["adaptations"] for name in case.request.get("config", ())
+    )
+    if not case.is_done and (is_adapted or facts["error_code"] == "unsupported_feature"):
         return []
     return as_expected(subject, replace(case, expect={"outcome": "done", **case.expect}))
 

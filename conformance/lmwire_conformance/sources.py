@@ -19,10 +19,10 @@ from lmwire_adapters import stream, stream_sync
 from lmwire_adapters.sources.protocol import prepare_for
 from lmwire_conformance.catalogue.errors import envelope
 from lmwire_conformance.catalogue.making import CHAT, PLAIN, TEXT
-from lmwire_conformance.frames import split_frames
+from lmwire_conformance.frames import slices, split_frames
 from lmwire_conformance.script_server import PATIENCE, Script, ScriptServer
 from lmwire_conformance.wires import WIRES
-from lmwire_conformance.wires.turn import dumps
+from lmwire_conformance.wires.turn import Turn, TurnPart, dumps
 
 MakeSource = Callable[[str], Any]  # from a base URL, a source for the dialect openai_chat
 
@@ -102,9 +102,9 @@ async def _can_be_reused(trial: _Trial) -> None:
     _expect("two answers", [(TEXT.whole, None)] * 2, [await trial.read(), await trial.read()])
 
 
-async def _reads_the_answer(trial: _Trial) -> None:
+async def _reads_the_answer(trial: _Trial, whole: str = TEXT.whole) -> None:
     text, failure = await trial.read()
-    _expect("the text and the failure", (TEXT.whole, None), (text, failure and failure.message))
+    _expect("the text and the failure", (whole, None), (text, failure and failure.message))
 
 
 async def _streams(trial: _Trial) -> None:
@@ -172,6 +172,9 @@ def _gzipped(frames: tuple[bytes, ...]) -> tuple[bytes, ...]:
     return (*reads, packer.flush())
 
 
+# Each byte comes alone. Decoding a read, or splitting it into lines, would change this text.
+_FRAGILE = TurnPart("text", ("é🌊\u2028\x85.",))
+_BYTES = tuple(slices(WIRES[CHAT].stream(Turn((_FRAGILE,))), [1]))
 _GZIP = {"content-encoding": "gzip"}
 _LENGTH = {"content-length": str(sum(map(len, _FRAMES)))}
 _Scenario = tuple[Script, Callable[[_Trial], Awaitable[None]]]
@@ -183,6 +186,7 @@ _SCENARIOS: dict[str, _Scenario] = {
     "streams-without-chunking": (Script(_FRAMES[:2], "wait", chunked=False), _streams),
     "streams-with-a-length": (Script(_FRAMES[:2], "wait", 200, _LENGTH, chunked=False), _streams),
     "reads-without-chunking": (Script(_FRAMES, chunked=False), _reads_the_answer),
+    "keeps-the-bytes": (Script(_BYTES), partial(_reads_the_answer, whole=_FRAGILE.whole)),
     "decompresses": (Script(_gzipped(_FRAMES), headers=_GZIP), _reads_the_answer),
     "streams-compressed": (Script(_gzipped(_FRAMES)[:2], "wait", headers=_GZIP), _streams),
     "error-status": (
@@ -228,7 +232,10 @@ async def _run(make: MakeSource, scenario: _Scenario, is_async: bool) -> None:
     script, check = scenario
     with ScriptServer(script) as server:
         async with _made(make, server.url) as source:
-            await check(_Trial(source, server, is_async))
+            try:
+                await check(_Trial(source, server, is_async))
+            except LMWireError as error:
+                _expect("the stream's failure", None, str(error))
 
 
 @asynccontextmanager

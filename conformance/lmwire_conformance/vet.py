@@ -176,6 +176,8 @@ def _prepare_unregistered(dialect: Dialect, draft: kit.Draft) -> lmwire.Prepared
     if dialect.write_request is None:
         draft.refuse("request", "the dialect only reads")
     dialect.write_request(draft)
+    for setting, value in draft.untaken.items():
+        draft.adapt(f"config.{setting}", "dropped", "the wire has no such setting", value)
     body, adaptations = msgspec.json.encode(draft.body), tuple(draft.adaptations.values())
     return lmwire.PreparedRequest("POST", draft.path, draft.headers, body, adaptations)
 

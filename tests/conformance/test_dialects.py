@@ -65,6 +65,7 @@ def test_a_planted_fault_is_named_with_its_frame(folder, reader, id, what, frame
             "missing",
         ),
         (toy.ToyReader, toy.forgets_the_system_prompt, "MAP-10/toy/system", "low tide"),
+        (toy.ToyReader, toy.forgets_a_setting_that_it_took, "MAP-10/toy/setting", "low tide"),
         (toy.ToyReader, toy.refuses_conversations, "MAP-7/toy/cases/tide.sse:next-turn", "takes"),
     ],
 )

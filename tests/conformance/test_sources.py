@@ -83,6 +83,16 @@ class NeverDecompresses(Plain):
         return response.iter_raw()
 
 
+class DecodesEachRead(Plain):
+    def reads(self, response):
+        return (data.decode(errors="replace").encode() for data in response.iter_bytes())
+
+
+class SplitsLines(Plain):
+    def reads(self, response):
+        return (f"{line}\n".encode() for line in response.iter_lines())
+
+
 class BuffersUnlessChunked(Plain):
     """As `iter_content(None)` does in requests."""
 
@@ -146,6 +156,8 @@ def test_a_minimal_source(lmwire_check):
         (Buffers, "open/streams"),
         (BuffersUnlessChunked, "open/streams-without-chunking"),
         (BuffersUnlessChunked, "open/streams-with-a-length"),
+        (DecodesEachRead, "open/keeps-the-bytes"),
+        (SplitsLines, "open/keeps-the-bytes"),
         (NeverDecompresses, "open/decompresses"),
         (NeverDecompresses, "open/streams-compressed"),
         (SwallowsErrors, "open/dropped-in-the-body"),

@@ -76,6 +76,11 @@ def forgets_the_system_prompt(draft):
     del draft.body["system"]
 
 
+def forgets_a_setting_that_it_took(draft):
+    write_request(draft)
+    draft.take("max_tokens")
+
+
 def refuses_conversations(draft):
     if len(draft.request.messages) > 1:
         draft.refuse("messages", "it takes one")

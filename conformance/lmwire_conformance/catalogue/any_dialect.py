@@ -25,6 +25,7 @@ def requests(dialect: str) -> Cases:
     showing = [{"role": "user", "parts": [SIX, image]}]
     yield sends("question", "When is low tide?", request(), outcome="done")
     yield sends("system", "Be brief.", request(system="Be brief."))
+    yield sends("setting", "4321", request(config={"max_tokens": 4321}))
     yield sends("image", image["data"], request(messages=showing))
     yield sends("tool", "almanac", request(tools=[{**TOOL, "name": "almanac"}]))
     yield sends("tool-result", SIX["text"], request(messages=history([CALL_PART]), tools=[TOOL]))
