@@ -1,4 +1,8 @@
-"""`prepare`: a Request as the HTTP request that a provider takes."""
+"""`prepare`: a Request as the HTTP request that a provider takes.
+
+A dialect writes the request into a `Draft`, and takes from it each setting that it can send. The
+settings that it leaves are recorded or refused here, so that rule is the same on every wire.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -44,26 +48,27 @@ def prepare(provider: str | Provider, request: Request, *, stream: bool = True) 
     write_request = get_dialect(row.dialect).write_request
     if write_request is None:
         draft.refuse("request", f"the {row.dialect} dialect only reads; build the body yourself")
-    extensions = _take_extensions(draft)
+    if extensions := draft.take("extensions"):
+        _refuse_several_answers(draft, extensions)
     try:
         write_request(draft)
-        body = msgspec.json.encode(_extended(draft.body, extensions))
+        body = msgspec.json.encode(_extended(draft.body, extensions) if extensions else draft.body)
     except UnicodeEncodeError:
         draft.refuse("request", "its text has a lone surrogate, which UTF-8 cannot carry")
     except RecursionError:
         draft.refuse("request", "a schema or a value in it is nested too deeply")
     for setting, value in draft.untaken.items():
         _settle(draft, setting, value)
-    headers = draft.headers | {name.lower(): value for name, value in row.headers.items()}
-    return PreparedRequest("POST", draft.path, headers, body, (*draft.adaptations.values(),))
+    for name, value in row.headers.items():
+        draft.headers[name.lower()] = value
+    adaptations = tuple(draft.adaptations.values())
+    return PreparedRequest("POST", draft.path, draft.headers, body, adaptations)
 
 
-def _take_extensions(draft: Draft) -> Json:
-    extensions: Json = draft.take("extensions") or {}
+def _refuse_several_answers(draft: Draft, extensions: Json) -> None:
     generation = extensions.get("generationConfig") or {}
     if {extensions.get("n"), generation.get("candidateCount")} - {None, 1}:
         draft.refuse("config.extensions", "a Response holds one answer; send several requests")
-    return extensions
 
 
 def _extended(body: Json, extensions: Mapping[str, Any]) -> Json:

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 
 from lmwire.dialects.models import Model
-from lmwire.kit.requests.draft import Action, Draft
+from lmwire.kit.requests.draft import Draft
 from lmwire.kit.requests.settings import EFFORTS, take_effort
+from lmwire.vocabulary.response import Action
 
 
 def take_model_effort(draft: Draft, model: Model, efforts: Sequence[str] = EFFORTS) -> str | None:
     """The nearest effort among `efforts` that the model has. None if it is to be sent none."""
+    if "reasoning.effort" not in draft.untaken:
+        return None
     if model.can_think:
         shared = [effort for effort in model.efforts or efforts if effort in efforts]
         return take_effort(draft, shared)

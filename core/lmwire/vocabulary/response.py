@@ -19,6 +19,7 @@ FinishReason = Literal["stop", "length", "tool_call", "content_filter", "pause",
 
 CUT_SHORT = ("length", "content_filter")  # the model was stopped, perhaps in the middle of a call
 MAYBE_CUT = (*CUT_SHORT, "unknown", None)  # or nothing shows that it was not
+Action = Literal["dropped", "clamped", "substituted", "client_side", "satisfied", "defaulted"]
 T = TypeVar("T")
 
 
@@ -96,7 +97,7 @@ class Adaptation(Struct, frozen=True):
     """A setting that the wire could not take as it was asked for (MAP-13)."""
 
     field: str
-    action: Literal["dropped", "clamped", "substituted", "client_side", "satisfied", "defaulted"]
+    action: Action
     reason: str = ""
     asked: Any = None
     applied: Any = None

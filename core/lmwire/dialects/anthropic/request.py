@@ -1,6 +1,7 @@
 """Writes requests for Anthropic's Messages API."""
 
 import re
+from functools import cache
 from typing import Any
 
 from lmwire.dialects.claude import enforceable, put_thinking, trim_prefill
@@ -27,7 +28,7 @@ from lmwire.vocabulary.parts import (
     ThinkingPart,
     ToolCallPart,
 )
-from lmwire.vocabulary.request import BuiltinTool, FunctionTool
+from lmwire.vocabulary.request import BuiltinTool, FunctionTool, Tool
 
 _MEDIA = {"image": ANY_SOURCE, "document": ANY_SOURCE}
 _ROLES = {"user": "user", "tool": "user", "assistant": "assistant", "developer": "system"}
@@ -90,6 +91,7 @@ def _put_address(draft: Draft) -> None:
     draft.body["stream"] = draft.stream
 
 
+@cache
 def _accepts(model: Model) -> Accepts:
     return Accepts(
         "anthropic",
@@ -113,13 +115,9 @@ def _may_be_claudes(kept: ContinuationState) -> bool:
 
 def _put_tools(draft: Draft) -> None:
     offer = offer_tools(draft, "one", strict=True)
-    written = {
-        tool.name: _function(draft, tool) if type(tool) is FunctionTool else _builtin(draft, tool)
-        for tool in offer.tools
-    }
-    draft.put("tools", list(written.values()) or None)
-    if offer.forced:
-        name = written[offer.forced.name].get("name", offer.forced.name)
+    draft.put("tools", [_tool(draft, tool) for tool in offer.tools] or None)
+    if forced := offer.forced:
+        name = _tool(draft, forced).get("name", forced.name)
         draft.put("tool_choice", {"type": "tool", "name": name})
     else:
         draft.put("tool_choice.type", "any" if offer.mode == "required" else offer.mode)
@@ -127,14 +125,16 @@ def _put_tools(draft: Draft) -> None:
         draft.put("tool_choice.disable_parallel_tool_use", True)
 
 
-def _function(draft: Draft, tool: FunctionTool) -> Json:
+def _tool(draft: Draft, tool: Tool) -> Json:
+    if not isinstance(tool, FunctionTool):
+        return _builtin(draft, tool)
     if not tool.strict:
         return declare(tool, "input_schema")
     schema = enforceable(draft, f"tools[{tool.name}].parameters", object_schema(tool))
     return declare(tool, "input_schema", schema) | {"strict": True}
 
 
-def _builtin(draft: Draft, tool: Any) -> Json:
+def _builtin(draft: Draft, tool: BuiltinTool) -> Json:
     written = {"type": builtin_type(draft, tool, _BUILTIN_TOOLS, _OWN_TOOL), **(tool.config or {})}
     if "toolset" not in str(written["type"]):  # the tools in a set have names, and the set has none
         written.setdefault("name", _builtin_name(tool))
@@ -177,7 +177,8 @@ class _Messages:
             if turn is marked:
                 blocks[-1].update(mark)
             messages.append({"role": _ROLES[turn.role], "content": blocks})
-        self._cite_all_or_none()
+        if self._documents:
+            self._cite_all_or_none()
 
     def _cite_all_or_none(self) -> None:
         uncited = [block for block in self._documents if "citations" not in block]

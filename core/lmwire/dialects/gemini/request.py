@@ -1,6 +1,7 @@
 """Writes requests for generateContent, on Gemini and Vertex."""
 
 import re
+from functools import cache
 from typing import Any
 
 from lmwire.dialects.gemini.resources import cache_name, model_path
@@ -70,6 +71,7 @@ def write_request(draft: Draft) -> None:
     draft.put("contents", _Contents(draft, model).write(turns))
 
 
+@cache
 def _accepts(model: Model) -> Accepts:
     in_results = {} if model.result_media is False else _RESULT_MEDIA
     media = {"user": _MEDIA, "assistant": _MEDIA, "tool": in_results}
@@ -77,6 +79,8 @@ def _accepts(model: Model) -> Accepts:
 
 
 def _put_thinking(draft: Draft, model: Model) -> None:
+    if draft.request.config.reasoning is None:
+        return
     place = "generationConfig.thinkingConfig."
     efforts = model.efforts or get_model("gemini").efforts or ()
     if model.can_think and (budget := _take_budget(draft, model)):
@@ -118,8 +122,12 @@ def _use_cache(draft: Draft, resource: str, turns: list[Turn]) -> list[Turn]:
 
 def _put_tools(draft: Draft, model: Model) -> None:
     offer = offer_tools(draft, "nothing" if _chooses_builtins(draft) else "subset", strict=True)
-    functions = [_function(tool) for tool in offer.tools if isinstance(tool, FunctionTool)]
-    builtins = [_builtin(draft, tool) for tool in offer.tools if isinstance(tool, BuiltinTool)]
+    functions, builtins = [], []
+    for tool in offer.tools:
+        if isinstance(tool, FunctionTool):
+            functions.append(_function(tool))
+        else:
+            builtins.append(_builtin(draft, tool))
     declared: list[Json] = [{"functionDeclarations": functions}] if functions else []
     draft.put("tools", declared + builtins or None)
     if functions and builtins and model.takes_effort and not draft.quirks.publisher:
@@ -136,8 +144,10 @@ def _put_tools(draft: Draft, model: Model) -> None:
 def _chooses_builtins(draft: Draft) -> bool:
     """Whether the choice bears on builtin tools, which the wire's own choice cannot reach."""
     choice, tools = draft.request.config.tool_choice, draft.request.tools
+    if choice is None:
+        return False
     builtins = {tool.name for tool in tools if isinstance(tool, BuiltinTool)}
-    if not choice or not builtins:
+    if not builtins:
         return False
     if choice.mode == "required":
         return len(builtins) == len(tools) or not builtins.isdisjoint(choice.allowed)
@@ -145,16 +155,14 @@ def _chooses_builtins(draft: Draft) -> bool:
 
 
 def _function(tool: FunctionTool) -> Json:
-    return declare(
-        tool, "parameters" if is_openapi(object_schema(tool)) else "parametersJsonSchema"
-    )
+    schema = object_schema(tool)
+    return declare(tool, "parameters" if is_openapi(schema) else "parametersJsonSchema", schema)
 
 
 def _builtin(draft: Draft, tool: BuiltinTool) -> Json:
     on_vertex = draft.quirks.publisher and tool.name == "web_search"
-    options = builtin_options(
-        draft, tool, {"blocked_domains": "excludeDomains"} if on_vertex else {}
-    )
+    places = {"blocked_domains": "excludeDomains"} if on_vertex else {}
+    options = builtin_options(draft, tool, places)
     return {builtin_type(draft, tool, _BUILTIN_TOOLS, _OWN_TOOL): options}
 
 
@@ -219,9 +227,11 @@ class _Contents:
 
     def _result(self, result: Result) -> Json:
         text, media = result.text(), result.media()
-        response = (
-            {"error": text} if result.is_error else {"result": text} if text or not media else {}
-        )
+        response = {}
+        if result.is_error:
+            response["error"] = text
+        elif text or not media:
+            response["result"] = text
         written: Json = {"name": result.name, "response": response}
         if result.id in self._ids:
             written["id"] = result.id

@@ -13,10 +13,10 @@ def model_path(draft: Draft) -> str:
     """The model's path under the base URL."""
     name = draft.request.model.removeprefix("models/")
     if publisher := draft.quirks.publisher:
-        name = _vertex_model(draft, name, publisher)
-    else:
-        name = f"v1beta/{name}" if "/" in name else f"v1beta/models/{name}"  # as in tunedModels/x
-    return "".join([f"/{path_segment(draft, segment)}" for segment in name.split("/")])
+        return _path(draft, _vertex_model(draft, name, publisher))
+    if "/" in name:  # it names its own collection, as "tunedModels/x" does
+        return "/v1beta" + _path(draft, name)
+    return f"/v1beta/models/{path_segment(draft, name)}"
 
 
 def cache_name(draft: Draft, resource: str) -> str:
@@ -32,6 +32,10 @@ def cache_name(draft: Draft, resource: str) -> str:
         reason = "fill in its variables as you do the base URL's, or give its whole name"
         draft.adapt("config.cache.resource", "client_side", reason, resource, name)
     return name
+
+
+def _path(draft: Draft, name: str) -> str:
+    return "".join([f"/{path_segment(draft, segment)}" for segment in name.split("/")])
 
 
 def _vertex_model(draft: Draft, name: str, publisher: str) -> str:

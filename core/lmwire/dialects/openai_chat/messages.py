@@ -1,5 +1,6 @@
 """A conversation as the messages of a Chat Completions request."""
 
+from functools import cache
 from typing import Any
 
 from lmwire.dialects.models import Model
@@ -14,7 +15,6 @@ from lmwire.dialects.openai import (
     with_system_turn,
 )
 from lmwire.jsontext.text import Json, json_text
-from lmwire.kit.provider import Quirks
 from lmwire.kit.requests.draft import Draft
 from lmwire.kit.requests.history import drop_thinking, read_turns
 from lmwire.kit.requests.instructions import keep_first_only
@@ -29,6 +29,7 @@ _SOURCES = {
     "video": ("data", "url"),
     "document": ("data", "file_id"),
 }
+_MISTRAL_SOURCES = _SOURCES | {"document": ("data", "url")}
 # How OpenRouter's `format` of a reasoning detail starts: the families that may have written it.
 _DETAIL_FAMILIES = {
     "anthropic": ("claude",),
@@ -41,7 +42,9 @@ _DETAIL_FAMILIES = {
 
 def write_messages(draft: Draft, model: Model) -> list[Json]:
     """The request's `messages`. The cache settings are taken here, since they mark messages."""
-    turns = with_system_turn(draft, read_turns(draft, _accepts(draft.quirks)))
+    quirks = draft.quirks
+    accepts = _accepts(tuple(quirks.media), tuple(quirks.result_media), quirks.style)
+    turns = with_system_turn(draft, read_turns(draft, accepts))
     if model.late_system is False:
         turns = keep_first_only(draft, turns)
     marked, mark = _take_caching(draft, model, turns)
@@ -53,14 +56,15 @@ def write_messages(draft: Draft, model: Model) -> list[Json]:
             _mark_last_text(messages, mark)
     if not messages:
         draft.refuse("messages", "they are all empty")
-    if draft.quirks.style == "mistral" and messages[-1]["role"] == "assistant":
+    if quirks.style == "mistral" and messages[-1]["role"] == "assistant":
         messages[-1]["prefix"] = True  # an answer to continue, which is rejected without this
     return messages
 
 
-def _accepts(quirks: Quirks) -> Accepts:
-    sources = _SOURCES | {"document": ("data", "url")} if quirks.style == "mistral" else _SOURCES
-    kinds = {"user": quirks.media, "tool": quirks.result_media}
+@cache
+def _accepts(in_prompts: tuple[str, ...], in_results: tuple[str, ...], style: str) -> Accepts:
+    sources = _MISTRAL_SOURCES if style == "mistral" else _SOURCES
+    kinds = {"user": in_prompts, "tool": in_results}
     media = {role: {kind: sources.get(kind, ()) for kind in kinds[role]} for role in kinds}
     return Accepts(
         "openai_chat",

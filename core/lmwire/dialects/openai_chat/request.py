@@ -8,7 +8,7 @@ from lmwire.jsontext.text import Json
 from lmwire.kit.requests.builtins import builtin_options, builtin_type
 from lmwire.kit.requests.draft import Draft
 from lmwire.kit.requests.settings import EFFORTS, put_logprobs, take_summary
-from lmwire.kit.requests.tools import declare, offer_tools
+from lmwire.kit.requests.tools import Offer, declare, offer_tools
 from lmwire.vocabulary.request import BuiltinTool, FunctionTool, Tool
 
 _SAME = ("max_tokens", "temperature", "top_p", "stop", "seed", "store", "service_tier")
@@ -17,6 +17,8 @@ _PLACES = {
     "user_id": "user",
     "tool_choice.parallel": "parallel_tool_calls",
 }
+# A stop sequence that is left untaken is applied on the client.
+_PLACES_BUT_STOP = {setting: place for setting, place in _PLACES.items() if setting != "stop"}
 
 
 def write_request(draft: Draft) -> None:
@@ -31,8 +33,7 @@ def write_request(draft: Draft) -> None:
     effort = _take_effort(draft, model)
     drop_rejected_sampling(draft, model, effort)
     fit_account_settings(draft, model)
-    # A stop sequence that is left untaken is applied on the client.
-    draft.copy({key: place for key, place in _PLACES.items() if key != "stop" or model.takes_stop})
+    draft.copy(_PLACES if model.takes_stop else _PLACES_BUT_STOP)
     put_logprobs(draft, "logprobs", "top_logprobs")
     if effort is not None:
         _put_reasoning(draft, effort)
@@ -96,14 +97,18 @@ def _put_tools(draft: Draft, model: Model) -> None:
         draft.untaken.pop("tool_choice.parallel", None)
         return
     draft.put("tools", tools)
+    draft.put("tool_choice", _tool_choice(draft, offer))
+
+
+def _tool_choice(draft: Draft, offer: Offer) -> Json | str | None:
+    if not offer.allowed:
+        return offer.mode
     if not all(isinstance(tool, FunctionTool) for tool in offer.allowed):
         draft.refuse("config.tool_choice.allowed", "only functions can be chosen")
     named = [{"type": "function", "function": {"name": tool.name}} for tool in offer.allowed]
-    if named and not offer.forced:
-        subset = {"mode": offer.mode, "tools": named}
-        draft.put("tool_choice", {"type": "allowed_tools", "allowed_tools": subset})
-    else:
-        draft.put("tool_choice", named[0] if named else offer.mode)
+    if offer.forced:
+        return named[0]
+    return {"type": "allowed_tools", "allowed_tools": {"mode": offer.mode, "tools": named}}
 
 
 def _tool(draft: Draft, tool: Tool) -> Json:

@@ -89,14 +89,19 @@ def _put_video_tool(draft: Draft) -> None:
 def _put_tools(draft: Draft) -> None:
     offer = offer_tools(draft, "subset", strict=True)
     draft.put("tools", [_tool(draft, tool) for tool in offer.tools] or None)
-    written = [_tool(draft, tool) for tool in offer.allowed]
-    named = [
-        {k: tool[k] for k in ("type", "name", "server_label") if k in tool} for tool in written
-    ]
-    if named and not offer.forced:
+    if offer.forced:
+        draft.put("tool_choice", _reference(draft, offer.forced))
+    elif offer.allowed:
+        named = [_reference(draft, tool) for tool in offer.allowed]
         draft.put("tool_choice", {"type": "allowed_tools", "mode": offer.mode, "tools": named})
     else:
-        draft.put("tool_choice", named[0] if named else offer.mode)
+        draft.put("tool_choice", offer.mode)
+
+
+def _reference(draft: Draft, tool: Tool) -> Json:
+    """The fields by which a tool choice names a tool."""
+    written = _tool(draft, tool)
+    return {key: written[key] for key in ("type", "name", "server_label") if key in written}
 
 
 def _tool(draft: Draft, tool: Tool) -> Json:

@@ -1,17 +1,15 @@
 """The HTTP request that a dialect is writing."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, NoReturn
+from typing import Any, NoReturn
 
 from msgspec import Struct
 
 from lmwire.errors import UnsupportedFeatureError
 from lmwire.jsontext.text import Json
-from lmwire.kit.provider import Provider
+from lmwire.kit.provider import Provider, Quirks
 from lmwire.vocabulary.request import Request
-from lmwire.vocabulary.response import Adaptation
-
-Action = Literal["dropped", "clamped", "substituted", "client_side", "satisfied", "defaulted"]
+from lmwire.vocabulary.response import Action, Adaptation
 
 
 class Draft:
@@ -23,9 +21,7 @@ class Draft:
 
     def __init__(self, provider: Provider, request: Request, stream: bool) -> None:
         self.provider, self.request, self.stream = provider, request, stream
-        by_model = provider.model_quirks.items()
-        matching = (quirks for start, quirks in by_model if request.model.startswith(start))
-        self.quirks = next(matching, provider.quirks)
+        self.quirks = _quirks(provider, request.model)
         self.path = ""
         self.headers = {"content-type": "application/json"}
         self.body: Json = {}
@@ -34,23 +30,26 @@ class Draft:
 
     def take(self, setting: str) -> Any:
         """A setting's value, now the dialect's to send. None if unset or the server lacks it."""
-        if self.quirks.fields.get(setting, setting) is None:
+        if setting not in self.untaken or self.quirks.fields.get(setting, setting) is None:
             return None
-        return self.untaken.pop(setting, None)
+        return self.untaken.pop(setting)
 
     def put(self, place: str, value: Any) -> None:
         """Set a place in the body, such as "options.seed", unless `value` is None."""
-        if value is not None:
-            *outer, key = place.split(".")
-            holder = self.body
-            for name in outer:
-                holder = holder.setdefault(name, {})
-            holder[key] = value
+        if value is None:
+            return
+        holder = self.body
+        while "." in place:
+            name, _, place = place.partition(".")
+            holder = holder.setdefault(name, {})
+        holder[place] = value
 
     def copy(self, places: Mapping[str, str]) -> None:
         """Take settings and put each, as it is, in its place or in the one that the row gives."""
+        if not self.untaken:
+            return
         for setting, place in {**places, **self.quirks.fields}.items():
-            if place is not None and setting in self.untaken:
+            if setting in self.untaken and place is not None:
                 self.put(place, self.take(setting))
 
     def adapt(
@@ -66,12 +65,22 @@ class Draft:
         raise UnsupportedFeatureError(message, feature=field)
 
 
+def _quirks(provider: Provider, model: str) -> Quirks:
+    for start in provider.model_quirks:
+        if model.startswith(start):
+            return provider.model_quirks[start]
+    return provider.quirks
+
+
 def _settings(config: Struct, prefix: str = "") -> Json:
+    """The settings that were given, by their dotted names."""
     found: Json = {}
     for name in config.__struct_fields__:
         value = getattr(config, name)
+        if value is None or value == ():
+            continue
         if isinstance(value, Struct):
             found |= _settings(value, f"{name}.")
-        elif value is not None and value != ():
+        else:
             found[prefix + name] = list(value) if type(value) is tuple else value
     return found

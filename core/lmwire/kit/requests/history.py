@@ -1,4 +1,9 @@
-"""A conversation, reduced to what one wire can take back (MAP-7.8, MAP-10)."""
+"""A conversation, reduced to what one wire can take back (MAP-7.8, MAP-10).
+
+Earlier answers may come from any provider, and each wire rejects something that another sends. A
+dialect says what its wire takes in an `Accepts`, and gets back Turns that hold nothing else. So
+what is dropped, moved or refused is decided once, here, and a dialect only has to spell the rest.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -108,9 +113,8 @@ class _History:
 
     def _own(self, states: States) -> States:
         """The states that this wire and this model can read."""
-        trusts = self._accepts.trusts
         own = [each for each in states if each.provider == self._label and not self._other_family]
-        if trusts:
+        if trusts := self._accepts.trusts:
             own = [each for each in own if trusts(each)]
         if len(own) == len(states):
             return states
@@ -127,10 +131,9 @@ class _History:
     def _prompt(self, parts: Sequence[Any], role: str) -> list[Any]:
         if len(parts) == 1 and _is_plain_text(parts[0]):
             return [parts[0]]
-        content = self._content(parts, role)
-        return content or [
-            TextPart("") if self._accepts.blank_text else stand_in_for_blank(self._draft)
-        ]
+        if content := self._content(parts, role):
+            return content
+        return [TextPart("") if self._accepts.blank_text else stand_in_for_blank(self._draft)]
 
     def _content(self, parts: Sequence[Any], role: str) -> list[Any]:
         """Text and media, less the texts that the wire would reject for being blank."""
@@ -224,7 +227,7 @@ class _History:
 
     def _answer(self, index: int, message: Message, results: Turn) -> tuple[Turn, list[Any]]:
         """The answer's turn, and the images that cannot be in it."""
-        own = message.continuation and self._answer_state(message)
+        own = self._answer_state(message)
         parts: list[Any] = []  # None holds the place of a part that is not sent
         images: list[Any] = []
         for part in message.parts:
@@ -266,7 +269,8 @@ class _History:
         if part.continuation:
             return part
         if type(part) is ThinkingPart and part.text and not self._accepts.unsigned_thinking:
-            return drop_thinking(self._draft, "the model takes back only thinking that it signed")
+            drop_thinking(self._draft, "the model takes back only thinking that it signed")
+            return None
         # An answer with nothing but white space for text is an error to Anthropic.
         if not part.text or (part.text.isspace() and is_blank(message.text)):
             return None
@@ -279,9 +283,11 @@ class _History:
             if part.type == "image":
                 images.append(fit_media(self._draft, self._accepts, part, "user"))
                 reason = "an answer's images go back in a user turn that is marked [assistant]"
-                return self._draft.adapt(field, "substituted", reason, "assistant", "user")
+                self._draft.adapt(field, "substituted", reason, "assistant", "user")
+                return None
             if part.type == "audio" and not is_blank(message.text):
-                return self._draft.adapt(field, "dropped", "a spoken answer goes back as its text")
+                self._draft.adapt(field, "dropped", "a spoken answer goes back as its text")
+                return None
         return fit_media(self._draft, self._accepts, part, "assistant")
 
 

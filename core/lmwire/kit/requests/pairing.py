@@ -5,6 +5,8 @@ every later turn.
 """
 
 import re
+from functools import lru_cache
+from itertools import chain
 from typing import Any
 from zlib import crc32
 
@@ -17,6 +19,7 @@ from lmwire.vocabulary.parts import TextPart, ToolCallPart, ToolResultPart
 
 _NAME = re.compile("[a-zA-Z0-9_-]{1,64}")  # what every wire takes as a tool's name
 _NO_RESULT = "No result was given for this call."
+_compile = lru_cache(re.compile)  # a look-up in the cache of `re` costs several times as much
 
 
 class _OpenCall(Struct, gc=False):
@@ -31,8 +34,8 @@ class Pairing:
 
     def __init__(self, draft: Draft, accepts: Accepts) -> None:
         self._draft, self._accepts = draft, accepts
-        self._id_fits = re.compile(draft.quirks.call_id or accepts.call_id).fullmatch
-        self._tool_names = {tool.name for tool in draft.request.tools}
+        self._id_fits = _compile(draft.quirks.call_id or accepts.call_id).fullmatch
+        self._names: dict[str, str] = {}  # of the tools called so far, and how each is sent
         self._ids: set[str] = set()
         self._open: dict[str, list[_OpenCall]] = {}  # by given id, which some servers repeat
         self._abandoned: list[_OpenCall] = []
@@ -42,8 +45,11 @@ class Pairing:
         given_id = call.id
         if given_id in self._ids or not self._id_fits(given_id):
             call = replace(call, id=self._new_id(given_id))
-        if call.name not in self._tool_names and not _NAME.fullmatch(call.name):
-            call = replace(call, name=self._new_name(call.name))
+        name = self._names.get(call.name)
+        if name is None:
+            name = self._names[call.name] = self._name_to_send(call.name)
+        if name != call.name:
+            call = replace(call, name=name)
         self._ids.add(call.id)
         waiting = self._open.setdefault(given_id, [])
         if waiting and waiting[0].results is not results:  # the id now means this call
@@ -67,8 +73,7 @@ class Pairing:
 
     def finish(self, last: Turn) -> None:
         """Answer with an error each call that the conversation went on without."""
-        unanswered = self._abandoned + [each for calls in self._open.values() for each in calls]
-        for opened in unanswered:
+        for opened in chain(self._abandoned, *self._open.values()):
             if opened.results is last and not last.parts:
                 reason = "the conversation ends before its result; append Message.tool(id, output)"
                 self._draft.refuse(f"messages[*].tool_call[{opened.given_id}]", reason)
@@ -87,7 +92,9 @@ class Pairing:
             id = f"c{crc32(f'{id} {len(self._ids)}'.encode()):08x}"
         return id
 
-    def _new_name(self, name: str) -> str:
+    def _name_to_send(self, name: str) -> str:
+        if _NAME.fullmatch(name) or any(tool.name == name for tool in self._draft.request.tools):
+            return name
         valid = re.sub("[^a-zA-Z0-9_-]", "_", name)[:64] or "_"
         reason = "the model made up a name that no tool may have"
         self._draft.adapt("messages[*].parts[tool_call].name", "substituted", reason, name, valid)

@@ -1,13 +1,14 @@
 """Settings that several wires adapt in the same way."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import get_args
+from urllib.parse import quote
 
 from lmwire.jsontext.text import Json
-from lmwire.kit.requests.draft import Action, Draft
+from lmwire.kit.requests.draft import Draft
 from lmwire.kit.requests.turns import Turn
 from lmwire.vocabulary.config import Effort
+from lmwire.vocabulary.response import Action
 
 EFFORTS: tuple[str, ...] = get_args(Effort)
 
@@ -121,4 +122,4 @@ def path_segment(draft: Draft, name: str) -> str:
     """A model's name as one segment of a path (MAP-11)."""
     if not name.strip("."):  # a client would resolve it as a step along the path
         draft.refuse("model", f"{draft.request.model!r} is not a model's name")
-    return re.sub(r"[^A-Za-z0-9._~-]+", lambda run: "%" + run[0].encode().hex("%").upper(), name)
+    return quote(name, safe="")

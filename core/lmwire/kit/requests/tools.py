@@ -28,19 +28,23 @@ def offer_tools(draft: Draft, level: ChoiceLevel, strict: bool = False) -> Offer
 
     `strict` says whether the dialect sends `FunctionTool.strict`.
     """
-    if not strict and any(is_strict(tool) for tool in draft.request.tools):
-        draft.adapt("tools[*].strict", "dropped", "arguments are not held to the schema", True)
-    level = draft.quirks.tool_choice or level
     tools = draft.request.tools
+    if not strict and any(map(is_strict, tools)):
+        draft.adapt("tools[*].strict", "dropped", "arguments are not held to the schema", True)
+    if draft.request.config.tool_choice is None:
+        return Offer(tools)
+    level = draft.quirks.tool_choice or level
     mode, names = draft.take("tool_choice.mode"), draft.take("tool_choice.allowed") or []
     if mode == "required" and (not tools or level == "nothing"):
         reason = "the server cannot be made to call a tool" if tools else "there are no tools"
         draft.refuse("config.tool_choice.mode", reason)
     if not tools or mode == "none":
         draft.untaken.pop("tool_choice.parallel", None)  # no calls, so none in parallel
-        if tools and level == "nothing":
+        if tools and level != "nothing":
+            return Offer(tools, mode)
+        if tools:
             draft.adapt("config.tool_choice.mode", "client_side", "no tools were sent", mode)
-        return Offer(tools, mode) if tools and level != "nothing" else Offer()
+        return Offer()
     by_name = {tool.name: tool for tool in tools}
     offer = Offer(tools, mode, [by_name[name] for name in dict.fromkeys(names)])
     if level == "subset" or (level == "one" and offer.forced):
@@ -64,5 +68,8 @@ def object_schema(tool: FunctionTool) -> Json:
 
 def declare(tool: FunctionTool, key: str, schema: Json | None = None) -> Json:
     """A function's name, its description if it has one, and its schema under `key`."""
-    described = {"description": tool.description} if tool.description else {}
-    return {"name": tool.name, **described, key: object_schema(tool) if schema is None else schema}
+    declared: Json = {"name": tool.name}
+    if tool.description:
+        declared["description"] = tool.description
+    declared[key] = object_schema(tool) if schema is None else schema
+    return declared
