@@ -8,11 +8,14 @@ from lmwire.jsontext.text import Json, json_text
 from lmwire.kit.requests.draft import Draft
 from lmwire.kit.requests.history import drop_thinking
 from lmwire.kit.requests.settings import drop_settings, take_summary
+from lmwire.kit.requests.tools import object_schema
 from lmwire.kit.requests.turns import Turn
 from lmwire.vocabulary.config import THINKING_BUDGETS
 from lmwire.vocabulary.parts import TextPart, ThinkingPart
+from lmwire.vocabulary.request import FunctionTool
 from lmwire.vocabulary.schema import map_children
 
+ROLES = {"user": "user", "tool": "user", "assistant": "assistant", "developer": "system"}
 _LEAST_BUDGET = THINKING_BUDGETS["minimal"]
 _VISIBLE_TOKENS = 16_384  # the default limit of a model whose own is not known
 _LEAST_TOP_P = 0.95  # while it thinks
@@ -30,8 +33,7 @@ _FORMATS = (
 def put_thinking(draft: Draft, model: Model, turns: list[Turn], within: str = "") -> int:
     """Write the reasoning settings under `within`. Returns the limit on output tokens."""
     effort = _take_effort(draft, model, turns)
-    thinks = effort not in (None, "off")
-    _drop_rejected_sampling(draft, model, thinks)
+    _drop_rejected_sampling(draft, model, thinks=effort not in (None, "off"))
     if effort == "off" and model.thinks_unasked:
         draft.put(f"{within}thinking.type", "disabled")
     if effort is None or effort == "off":
@@ -121,7 +123,19 @@ def _take_max_tokens(draft: Draft, model: Model, budget: int) -> int:
     return asked + budget
 
 
-def enforceable(draft: Draft, field: str, schema: Json) -> Json:
+def tool_schema(draft: Draft, tool: FunctionTool) -> Json:
+    """The schema to send for a tool's parameters."""
+    schema = object_schema(tool)
+    return _enforceable(draft, f"tools[{tool.name}].parameters", schema) if tool.strict else schema
+
+
+def format_schema(draft: Draft, format: Json) -> Json:
+    """The schema to send for a response format."""
+    schema: Json = format["schema"]
+    return _enforceable(draft, "config.response_format", schema) if format.get("strict") else schema
+
+
+def _enforceable(draft: Draft, field: str, schema: Json) -> Json:
     """A strict schema in the subset that Claude enforces. Other bounds move to descriptions."""
     fitted = _fit_schema(schema)
     if fitted != schema:

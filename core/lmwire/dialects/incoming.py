@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from lmwire.dialects.providers import get_provider
+from lmwire.dialects.providers import dialect_of
 from lmwire.dialects.registry import dialect_names, get_dialect
 from lmwire.errors import InvalidRequestError
 from lmwire.kit.dialect import Dialect
@@ -56,7 +56,7 @@ def peek_request(
 
 
 def _request_reader(target: str | Provider | Dialect) -> type[RequestReader]:
-    dialect = target if isinstance(target, Dialect) else get_dialect(get_provider(target).dialect)
+    dialect = dialect_of(target)
     if dialect.request_reader is None:
         able = ", ".join(name for name in dialect_names() if get_dialect(name).request_reader)
         raise ValueError(f"{dialect.name} requests cannot be read: only those of {able} can")

@@ -7,11 +7,10 @@ from lmwire.kit.incoming.media import part_class, url_source
 from lmwire.kit.incoming.problems import invalid
 from lmwire.kit.incoming.reader import RequestReader
 from lmwire.kit.incoming.shapes import Shape
-from lmwire.kit.requests.media import named_type
+from lmwire.kit.requests.media import is_data_url, named_type
 from lmwire.vocabulary.parts import DocumentPart, MediaPart
 
 Detail = Literal["low", "high", "auto", "original"]
-UNCHECKED = "the answer would go without the check that it asks for"
 
 
 class CacheMark(Shape):
@@ -106,7 +105,7 @@ class File(Markable, kw_only=True):
 def read_file(file: File, field: str) -> MediaPart:
     """`file_data` is a data URL, or bare base64 whose type only the file's name tells."""
     source: Json
-    if file.file_data and file.file_data.startswith("data:"):
+    if file.file_data and is_data_url(file.file_data):
         source = url_source(file.file_data, f"{field}.file_data")
     elif file.file_data and "://" not in file.file_data:
         source = {"data": file.file_data}

@@ -2,7 +2,8 @@
 
 from msgspec.structs import replace
 
-from lmwire.dialects.registry import dialect_names
+from lmwire.dialects.registry import dialect_names, get_dialect
+from lmwire.kit.dialect import Dialect
 from lmwire.kit.provider import Provider, Quirks, Variables
 
 
@@ -10,7 +11,6 @@ def _lacks(*settings: str) -> dict[str, str | None]:
     return dict.fromkeys(settings)
 
 
-_LOW_TO_HIGH = ("low", "medium", "high")
 _SELF_HOSTED = {"top_k": "top_k", **_lacks("store", "service_tier", "user_id")}
 _OPENAI_CHAT = Quirks(
     fields={"max_tokens": "max_completion_tokens"},
@@ -26,7 +26,7 @@ _TOGETHER = Quirks(
 )
 _GROQ = Quirks(
     fields=_lacks("store", "logprobs"),
-    efforts=("off", *_LOW_TO_HIGH),
+    efforts=("off", "low", "medium", "high"),
     builtin_tools={"web_search": "browser_search", "code_execution": "code_interpreter"},
     reasoning="parsed",
     thinking_field="reasoning",
@@ -220,7 +220,9 @@ _ROWS = (
         quirks=_TOGETHER,
         model_quirks={
             "openai/gpt-oss": replace(_TOGETHER, tool_choice="nothing"),
-            "zai-org/GLM-5.3": replace(_TOGETHER, efforts=(*_LOW_TO_HIGH, "xhigh", "max")),
+            "zai-org/GLM-5.3": replace(
+                _TOGETHER, efforts=("low", "medium", "high", "xhigh", "max")
+            ),
         },
     ),
     Provider(
@@ -289,3 +291,8 @@ def get_provider(provider: str | Provider) -> Provider:
     raise ValueError(
         f"unknown provider or dialect {provider!r}; known: {', '.join(provider_names())}"
     )
+
+
+def dialect_of(target: str | Provider | Dialect) -> Dialect:
+    """The dialect that a provider speaks, or the dialect itself."""
+    return target if isinstance(target, Dialect) else get_dialect(get_provider(target).dialect)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, TypedDict, Unpack
 
-from lmwire.dialects.providers import get_provider
+from lmwire.dialects.providers import dialect_of
 from lmwire.dialects.registry import dialect_names, get_dialect
 from lmwire.kit.dialect import Dialect
 from lmwire.kit.provider import Provider
@@ -43,13 +43,9 @@ def stream_writer(
     JSON. `one_call` leaves out every tool call but the first, for an upstream that cannot be told
     to make only one.
     """
-    dialect = _dialect(target)
+    dialect = dialect_of(target)
     if dialect.writer is None:
         able = ", ".join(name for name in dialect_names() if get_dialect(name).writer)
         raise ValueError(f"{dialect.name} streams cannot be written: only those of {able} can")
-    source_label = None if source is None else _dialect(source).reader.label
+    source_label = None if source is None else dialect_of(source).reader.label
     return StreamWriter(dialect.writer(), source_label=source_label, **options)
-
-
-def _dialect(target: Target) -> Dialect:
-    return target if isinstance(target, Dialect) else get_dialect(get_provider(target).dialect)

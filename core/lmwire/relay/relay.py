@@ -16,7 +16,7 @@ from lmwire.dialects.prepare import PreparedRequest, prepare
 from lmwire.dialects.providers import get_provider
 from lmwire.dialects.writers import stream_writer
 from lmwire.errors import Failure, UnsupportedFeatureError
-from lmwire.kit.incoming.problems import invalid
+from lmwire.kit.incoming.problems import NO_MODEL, invalid
 from lmwire.kit.loss import Loss
 from lmwire.kit.provider import Provider
 from lmwire.kit.writing.writer import StreamWriter
@@ -56,7 +56,7 @@ class Relay(StreamSupervisor):
         **options: Any,
     ) -> None:
         if not (client.model or upstream.model):
-            raise invalid("model", "the request names no model")
+            raise invalid("model", NO_MODEL)
         self.client = client
         self.reply_status = 0  # until the reply begins
         self.reply_headers: dict[str, str] = {}

@@ -4,7 +4,7 @@ import re
 from functools import cache
 from typing import Any
 
-from lmwire.dialects.claude import enforceable, put_thinking, trim_prefill
+from lmwire.dialects.claude import ROLES, format_schema, put_thinking, tool_schema, trim_prefill
 from lmwire.dialects.models import Model, model_of
 from lmwire.jsontext.text import Json
 from lmwire.kit.requests.builtins import builtin_type
@@ -19,11 +19,12 @@ from lmwire.kit.requests.settings import (
     take_service_tier,
     take_temperature_up_to_one,
 )
-from lmwire.kit.requests.tools import declare, object_schema, offer_tools
+from lmwire.kit.requests.tools import declare_with_strict, offer_tools
 from lmwire.kit.requests.turns import ANY_SOURCE, Accepts, Result, Turn, state
 from lmwire.vocabulary.parts import (
     ContinuationState,
     MediaPart,
+    RefusalPart,
     TextPart,
     ThinkingPart,
     ToolCallPart,
@@ -31,7 +32,6 @@ from lmwire.vocabulary.parts import (
 from lmwire.vocabulary.request import BuiltinTool, FunctionTool, Tool
 
 _MEDIA = {"image": ANY_SOURCE, "document": ANY_SOURCE}
-_ROLES = {"user": "user", "tool": "user", "assistant": "assistant", "developer": "system"}
 _PLACES = {
     "top_p": "top_p",
     "top_k": "top_k",
@@ -65,9 +65,7 @@ def write_request(draft: Draft) -> None:
     draft.copy(_PLACES)
     draft.put("service_tier", take_service_tier(draft, _TIERS))
     if format := take_schema_format(draft):
-        schema = format["schema"]
-        if format.get("strict"):
-            schema = enforceable(draft, "config.response_format", schema)
+        schema = format_schema(draft, format)
         draft.put("output_config.format", {"type": "json_schema", "schema": schema})
     _put_tools(draft)
     if model.late_system:
@@ -128,10 +126,7 @@ def _put_tools(draft: Draft) -> None:
 def _tool(draft: Draft, tool: Tool) -> Json:
     if not isinstance(tool, FunctionTool):
         return _builtin(draft, tool)
-    if not tool.strict:
-        return declare(tool, "input_schema")
-    schema = enforceable(draft, f"tools[{tool.name}].parameters", object_schema(tool))
-    return declare(tool, "input_schema", schema) | {"strict": True}
+    return declare_with_strict(tool, "input_schema", tool_schema(draft, tool))
 
 
 def _builtin(draft: Draft, tool: BuiltinTool) -> Json:
@@ -176,7 +171,7 @@ class _Messages:
                 blocks = _without_abandoned_calls(blocks)
             if turn is marked:
                 blocks[-1].update(mark)
-            messages.append({"role": _ROLES[turn.role], "content": blocks})
+            messages.append({"role": ROLES[turn.role], "content": blocks})
         if self._documents:
             self._cite_all_or_none()
 
@@ -190,7 +185,7 @@ class _Messages:
 
     def _block(self, part: Any) -> Json:
         kind = type(part)
-        if kind is TextPart:
+        if kind is TextPart or kind is RefusalPart:
             return {"type": "text", "text": part.text}
         if kind is ToolCallPart:
             return _call(part)
@@ -200,9 +195,7 @@ class _Messages:
             return dict(part)
         if kind is ThinkingPart:
             return _thinking(part)
-        if isinstance(part, MediaPart):
-            return self._media(part)
-        return {"type": "text", "text": part.text}
+        return self._media(part)
 
     def _result(self, result: Result) -> Json:
         parts = result.content
@@ -234,11 +227,8 @@ class _Messages:
         if part.file_id is not None:
             return {"type": "file", "file_id": part.file_id}
         if is_text_file(part):  # base64 is for images and PDFs only
-            return {
-                "type": "text",
-                "media_type": "text/plain",
-                "data": file_text(self._draft, part),
-            }
+            text = file_text(self._draft, part)
+            return {"type": "text", "media_type": "text/plain", "data": text}
         return {"type": "base64", "media_type": part.media_type, "data": part.data}
 
 

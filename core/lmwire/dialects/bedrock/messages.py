@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from lmwire.dialects.claude import trim_prefill
+from lmwire.dialects.claude import ROLES, trim_prefill
 from lmwire.dialects.models import Model
 from lmwire.jsontext.text import Json
 from lmwire.kit.requests.draft import Draft
@@ -11,16 +11,16 @@ from lmwire.kit.requests.history import read_turns, stand_in_for_blank, system_t
 from lmwire.kit.requests.instructions import place_before_answers
 from lmwire.kit.requests.media import extension, file_name, file_text, is_text_file
 from lmwire.kit.requests.settings import take_cache_marks
-from lmwire.kit.requests.turns import Accepts, Result, Turn, state
+from lmwire.kit.requests.turns import Accepts, Result, Turn, is_blank, state
 from lmwire.vocabulary.parts import (
     ContinuationState,
     MediaPart,
+    RefusalPart,
     TextPart,
     ThinkingPart,
     ToolCallPart,
 )
 
-_ROLES = {"user": "user", "tool": "user", "assistant": "assistant", "developer": "system"}
 _FULL_FAMILIES = ("claude", "nova")  # only these take a result's status, and text beside a result
 _DOCUMENT_FORMATS = ("pdf", "csv", "doc", "docx", "xls", "xlsx", "html", "txt", "md")
 _AFTER_DOCUMENT = "See the attached document."
@@ -98,13 +98,12 @@ class Messages:
         after_results = bool(messages) and "toolResult" in messages[-1]["content"][0]
         if role == "user" and after_results and not self._full:
             reason = "the model takes no text beside results, so an answer is put between them"
-            messages.append(
-                {"role": "assistant", "content": [self._filler(_AFTER_RESULTS, reason)]}
-            )
-        if messages and messages[-1]["role"] == _ROLES[role]:
+            filler = self._filler(_AFTER_RESULTS, reason)
+            messages.append({"role": "assistant", "content": [filler]})
+        if messages and messages[-1]["role"] == ROLES[role]:
             messages[-1]["content"] += blocks
         else:
-            messages.append({"role": _ROLES[role], "content": blocks})
+            messages.append({"role": ROLES[role], "content": blocks})
 
     def _lacks_text(self, blocks: list[Json], marked: bool) -> bool:
         """A document is rejected with no text beside it, or with a cache point straight after."""
@@ -119,7 +118,7 @@ class Messages:
     def _blocks(self, parts: list[Any]) -> list[Json]:
         blocks: list[Json] = []
         for part in parts:
-            if type(part) is not TextPart or (part.text and not part.text.isspace()):
+            if type(part) is not TextPart or not is_blank(part.text):
                 blocks.append(self._block(part))
             elif blocks and "text" in blocks[-1]:  # a blank block is an error
                 blocks[-1]["text"] += part.text
@@ -127,7 +126,7 @@ class Messages:
 
     def _block(self, part: Any) -> Json:
         kind = type(part)
-        if kind is TextPart:
+        if kind is TextPart or kind is RefusalPart:
             return {"text": part.text}
         if kind is ToolCallPart:
             return {"toolUse": {"toolUseId": part.id, "name": part.name, "input": part.input}}
@@ -139,9 +138,7 @@ class Messages:
             return dict(part)
         if kind is ThinkingPart:
             return {"reasoningContent": _reasoning(part)}
-        if isinstance(part, MediaPart):
-            return self._media(part)
-        return {"text": part.text}
+        return self._media(part)
 
     def _media(self, part: Any) -> Json:
         if part.url is not None and not part.url.startswith("s3://"):

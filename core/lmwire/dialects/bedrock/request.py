@@ -1,7 +1,7 @@
 """Writes requests for Bedrock's Converse API."""
 
 from lmwire.dialects.bedrock.messages import Messages, read_conversation
-from lmwire.dialects.claude import enforceable, put_thinking
+from lmwire.dialects.claude import format_schema, put_thinking, tool_schema
 from lmwire.dialects.models import Model, model_of
 from lmwire.dialects.reasoning import take_model_effort
 from lmwire.jsontext.text import Json, json_text
@@ -13,7 +13,7 @@ from lmwire.kit.requests.settings import (
     take_service_tier,
     take_temperature_up_to_one,
 )
-from lmwire.kit.requests.tools import declare, object_schema, offer_tools
+from lmwire.kit.requests.tools import declare_with_strict, offer_tools
 from lmwire.kit.requests.turns import Turn
 from lmwire.vocabulary.request import FunctionTool, Tool
 
@@ -59,13 +59,10 @@ def _put_model_fields(draft: Draft, model: Model, turns: list[Turn]) -> None:
 
 
 def _put_format(draft: Draft, format: Json) -> None:
-    schema = format["schema"]
-    if format.get("strict"):
-        schema = enforceable(draft, "config.response_format", schema)
-    named = {"name": format.get("name") or "response", "schema": json_text(schema)}
-    draft.put(
-        "outputConfig.textFormat", {"type": "json_schema", "structure": {"jsonSchema": named}}
-    )
+    schema = json_text(format_schema(draft, format))
+    named = {"name": format.get("name") or "response", "schema": schema}
+    draft.put("outputConfig.textFormat.type", "json_schema")
+    draft.put("outputConfig.textFormat.structure.jsonSchema", named)
 
 
 def _put_tools(draft: Draft, model: Model, turns: list[Turn]) -> None:
@@ -87,8 +84,5 @@ def _tool(draft: Draft, model: Model, tool: Tool) -> Json:
         types = _NOVA_TOOLS if model.family in ("nova", None) else {}
         name = builtin_type(draft, tool, types, r"nova_\w+")
         return {"systemTool": {"name": name, **builtin_options(draft, tool, {})}}
-    schema = object_schema(tool)
-    if not tool.strict:
-        return {"toolSpec": declare(tool, "inputSchema", {"json": schema})}
-    schema = enforceable(draft, f"tools[{tool.name}].parameters", schema)
-    return {"toolSpec": declare(tool, "inputSchema", {"json": schema}) | {"strict": True}}
+    schema = {"json": tool_schema(draft, tool)}
+    return {"toolSpec": declare_with_strict(tool, "inputSchema", schema)}

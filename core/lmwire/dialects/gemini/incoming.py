@@ -6,7 +6,7 @@ from lmwire.dialects.gemini import incoming_wire as wire
 from lmwire.dialects.gemini.incoming_contents import Contents
 from lmwire.dialects.gemini.incoming_schema import json_schema
 from lmwire.jsontext.text import Json
-from lmwire.kit.incoming.problems import HELD_BY_ORIGIN, invalid, refusal
+from lmwire.kit.incoming.problems import HELD_BY_ORIGIN, TEXT_ONLY, UNCHECKED, invalid, refusal
 from lmwire.kit.incoming.reader import RequestReader
 from lmwire.kit.incoming.results import RequestOutline
 from lmwire.kit.incoming.shapes import check, parse
@@ -55,9 +55,7 @@ class GeminiRequestReader(RequestReader):
         if parsed.cached_content:
             raise refusal("cachedContent", HELD_BY_ORIGIN)
         if parsed.model_armor_config:
-            raise refusal(
-                "modelArmorConfig", "the answer would go without the check that it asks for"
-            )
+            raise refusal("modelArmorConfig", UNCHECKED)
         self._read_contents(parsed)
         for index, tool in enumerate(wire.as_list(parsed.tools)):
             self._read_tool(tool, f"tools[{index}]")
@@ -101,14 +99,12 @@ class GeminiRequestReader(RequestReader):
 
     def _read_settings(self, config: wire.Generation) -> None:
         if {each.upper() for each in config.response_modalities or ()} - {"TEXT"}:
-            reason = "a Request cannot ask for an answer in speech or pictures"
-            raise refusal(f"{_GENERATION}.responseModalities", reason)
+            raise refusal(f"{_GENERATION}.responseModalities", TEXT_ONLY)
         self.set("max_tokens", config.max_output_tokens, f"{_GENERATION}.maxOutputTokens")
         self.set("temperature", config.temperature, f"{_GENERATION}.temperature")
         self.set("top_p", config.top_p, f"{_GENERATION}.topP")
-        self.set(
-            "top_k", None if config.top_k is None else int(config.top_k), f"{_GENERATION}.topK"
-        )
+        if config.top_k is not None:
+            self.set("top_k", int(config.top_k), f"{_GENERATION}.topK")
         self.set("seed", config.seed, f"{_GENERATION}.seed")
         self.set("frequency_penalty", config.frequency_penalty, f"{_GENERATION}.frequencyPenalty")
         self.set("presence_penalty", config.presence_penalty, f"{_GENERATION}.presencePenalty")

@@ -112,10 +112,12 @@ def _parts(block: Block, text: str) -> list[dict[str, Any]]:
     if block.kind == "audio":
         return [_media(run, "audio/wav") for run in block.audio]
     if block.kind == "call":
-        call = {"name": block.name, "args": block.raw_input}
-        part = {"functionCall": call | {"id": block.id} if block.upstream_id else call}
+        id = block.id if block.upstream_id else None
+        part = {"functionCall": present(name=block.name, args=block.raw_input, id=id)}
+    elif block.kind == "image":
+        part = _media(block.image, "image/png")
     else:
-        part = _media(block.image, "image/png") if block.kind == "image" else _text(block, text)
+        part = _text(block, text)
     signature = block.packed_state or block.state.get("thought_signature", {}).get("value")
     return [part | present(thoughtSignature=signature)]
 

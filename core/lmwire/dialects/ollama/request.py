@@ -61,11 +61,13 @@ def _tool(draft: Draft, tool: Tool) -> Json:
 
 
 def _results(turn: Turn) -> list[Json]:
-    return [
-        {"role": "tool", "content": result.marked_text(), "tool_call_id": result.id}
-        | ({"tool_name": result.name} if result.name else {})
-        for result in in_call_order(turn)
-    ]
+    messages = []
+    for result in in_call_order(turn):
+        message = {"role": "tool", "content": result.marked_text(), "tool_call_id": result.id}
+        if result.name:
+            message["tool_name"] = result.name
+        messages.append(message)
+    return messages
 
 
 def _message(turn: Turn) -> Json:

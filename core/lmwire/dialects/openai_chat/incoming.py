@@ -2,20 +2,19 @@
 
 from lmwire.dialects.openai_chat import incoming_wire as wire
 from lmwire.dialects.openai_chat.incoming_messages import Messages
-from lmwire.dialects.openai_incoming import UNCHECKED, read_settings, schema_format
+from lmwire.dialects.openai_incoming import read_settings, schema_format
 from lmwire.jsontext.text import Json
-from lmwire.kit.incoming.problems import invalid, refusal, refuse_fields
+from lmwire.kit.incoming.problems import TEXT_ONLY, UNCHECKED, invalid, refusal, refuse_fields
 from lmwire.kit.incoming.reader import RequestReader
 from lmwire.kit.incoming.results import RequestOutline
 from lmwire.kit.incoming.shapes import Other, check, parse
 from lmwire.kit.incoming.tools import NOT_PORTABLE
 
-_TEXT_ONLY = "a Request cannot ask for an answer in speech or pictures"
 _CONSTRAINTS = ("grammar", "json_schema", "structured_outputs")
 _GUIDES = ("guided_json", "guided_regex", "guided_choice", "guided_grammar")
 _REFUSED = {
     **dict.fromkeys(_CONSTRAINTS + _GUIDES, "only response_format can constrain the answer"),
-    "audio": _TEXT_ONLY,
+    "audio": TEXT_ONLY,
     "moderation": UNCHECKED,
     "data_sources": "the answer would go without the documents that it searches",
     "documents": "the answer would go without them; put them in a message",
@@ -50,7 +49,7 @@ class ChatRequestReader(RequestReader):
         refuse_fields(body, _REFUSED)
         parsed = parse(body, wire.Body, "", self.losses)
         if set(parsed.modalities or ()) - {"text"}:
-            raise refusal("modalities", _TEXT_ONLY)
+            raise refusal("modalities", TEXT_ONLY)
         messages = Messages(self)
         for index, message in enumerate(parsed.messages):
             messages.read(message, f"messages[{index}]")
@@ -103,7 +102,8 @@ class ChatRequestReader(RequestReader):
         choice = body.tool_choice or body.function_call
         mode: str | None
         if choice is None or isinstance(choice, str):
-            mode, names = "required" if choice == "any" else choice, []  # "any" is Mistral's
+            mode = "required" if choice == "any" else choice  # "any" is Mistral's
+            names = []
         elif isinstance(choice, wire.Name):
             mode, names = "required", [choice.name]
         elif subset := choice.allowed_tools:

@@ -148,9 +148,8 @@ def _address(given: wire.Address | str) -> wire.Address:
 
 def _audio(sound: wire.Sound | str, field: str) -> AudioPart:
     if isinstance(sound, wire.Sound):
-        return AudioPart(
-            "audio/mpeg" if sound.format == "mp3" else f"audio/{sound.format}", sound.data
-        )
+        subtype = "mpeg" if sound.format == "mp3" else sound.format
+        return AudioPart(f"audio/{subtype}", sound.data)
     if ":" not in sound:
         raise refusal(field, "bare base64 does not say what format the sound has")
     return AudioPart(**url_source(sound, field))

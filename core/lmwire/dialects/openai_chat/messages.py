@@ -152,7 +152,9 @@ class _Messages:
         details: list[Json] = (state(turn, "reasoning_details") or {}).get("details", [])
         routed = "models" in (self._draft.request.config.extensions or {})  # any of them may answer
         family = None if routed else self._model.family
-        for detail in details if family else ():
+        if family is None:
+            return details
+        for detail in details:
             maker = str(detail.get("format")).partition("-")[0]
             if maker in _DETAIL_FAMILIES and family not in _DETAIL_FAMILIES[maker]:
                 reason = "it is the state of another family of models"

@@ -8,7 +8,7 @@ from lmwire.jsontext.text import Json
 from lmwire.kit.requests.builtins import builtin_options, builtin_type
 from lmwire.kit.requests.draft import Draft
 from lmwire.kit.requests.settings import EFFORTS, put_logprobs, take_summary
-from lmwire.kit.requests.tools import Offer, declare, offer_tools
+from lmwire.kit.requests.tools import Offer, declare_with_strict, offer_tools
 from lmwire.vocabulary.request import BuiltinTool, FunctionTool, Tool
 
 _SAME = ("max_tokens", "temperature", "top_p", "stop", "seed", "store", "service_tier")
@@ -113,6 +113,5 @@ def _tool_choice(draft: Draft, offer: Offer) -> Json | str | None:
 
 def _tool(draft: Draft, tool: Tool) -> Json:
     if isinstance(tool, FunctionTool):
-        strict = {"strict": True} if tool.strict else {}
-        return {"type": "function", "function": declare(tool, "parameters") | strict}
+        return {"type": "function", "function": declare_with_strict(tool, "parameters")}
     return {"type": builtin_type(draft, tool, {}, own=""), **builtin_options(draft, tool, {})}

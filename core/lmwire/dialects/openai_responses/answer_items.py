@@ -127,9 +127,12 @@ def _call(call: ToolCallPart) -> Json:
     for each in call.continuation:  # the item's opening and its final copy may each have added some
         if each.kind == "call_item":
             envelope |= each.data
-    if envelope.get("type", "function_call") != "function_call":
-        return envelope | call.input | ({"call_id": call.id} if "call_id" in envelope else {})
-    return _function_call(call) | envelope
+    if envelope.get("type", "function_call") == "function_call":
+        return _function_call(call) | envelope
+    item = envelope | call.input  # any other call's input is the item's own fields
+    if "call_id" in envelope:
+        item["call_id"] = call.id
+    return item
 
 
 def _function_call(call: ToolCallPart) -> Json:

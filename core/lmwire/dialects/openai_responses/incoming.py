@@ -1,11 +1,11 @@
 """Reads requests for OpenAI's Responses API."""
 
-from lmwire.dialects.openai_incoming import UNCHECKED, read_settings, schema_format
+from lmwire.dialects.openai_incoming import read_settings, schema_format
 from lmwire.dialects.openai_responses import incoming_wire as wire
 from lmwire.dialects.openai_responses.incoming_items import Items
-from lmwire.dialects.openai_responses.incoming_tools import Toolbox, builtin_name
+from lmwire.dialects.openai_responses.incoming_tools import ToolReader, builtin_name
 from lmwire.jsontext.text import Json
-from lmwire.kit.incoming.problems import HELD_BY_ORIGIN, invalid, refusal, refuse_fields
+from lmwire.kit.incoming.problems import HELD_BY_ORIGIN, UNCHECKED, invalid, refusal, refuse_fields
 from lmwire.kit.incoming.reader import RequestReader
 from lmwire.kit.incoming.results import RequestOutline
 from lmwire.kit.incoming.shapes import check, parse
@@ -34,18 +34,18 @@ class ResponsesRequestReader(RequestReader):
     def read(self, body: Json) -> None:
         refuse_fields(body, _REFUSED)
         parsed = parse(body, wire.Body, "", self.losses)
-        toolbox = Toolbox(self)
-        toolbox.add(parsed.tools or [], "tools")
+        tool_reader = ToolReader(self)
+        tool_reader.add(parsed.tools or [], "tools")
         if parsed.instructions:
             self.conversation.add("developer", [TextPart(parsed.instructions)])
         if isinstance(parsed.input, str):
             self.conversation.add("user", [TextPart(parsed.input)])
         else:
-            Items(self, toolbox).read(parsed.input or [])
-        self._read_tool_choice(parsed, toolbox)
+            Items(self, tool_reader).read(parsed.input or [])
+        self._read_tool_choice(parsed, tool_reader)
         self._read_settings(parsed)
 
-    def _read_tool_choice(self, body: wire.Body, toolbox: Toolbox) -> None:
+    def _read_tool_choice(self, body: wire.Body, tool_reader: ToolReader) -> None:
         choice = body.tool_choice
         named: list[wire.NamedTool]
         if not isinstance(choice, wire.Choice):
@@ -56,7 +56,11 @@ class ResponsesRequestReader(RequestReader):
             mode, named = "required", [choice]
         names = []
         for tool in named:
-            name = toolbox.name(tool.namespace, tool.name) if tool.name else builtin_name(tool.type)
+            name = (
+                tool_reader.name(tool.namespace, tool.name)
+                if tool.name
+                else builtin_name(tool.type)
+            )
             if tool.name is None and tool.type != "function" and name not in self.tools.by_name:
                 raise refusal(f"tool_choice[{tool.type}]", "that tool cannot be offered")
             names.append(name)
@@ -67,10 +71,10 @@ class ResponsesRequestReader(RequestReader):
         self.set("max_tokens", body.max_output_tokens, "max_output_tokens")
         if reasoning := body.reasoning:
             summary = reasoning.summary or reasoning.generate_summary
+            if summary == "none":
+                summary = None
             field = "reasoning.effort" if reasoning.effort else "reasoning.summary"
-            self.set_reasoning(
-                field, reasoning.effort, None, None if summary == "none" else summary
-            )
+            self.set_reasoning(field, reasoning.effort, summary=summary)
         if body.text and body.text.format:
             self.set("response_format", _format(body.text.format))
         included = body.include or []

@@ -4,7 +4,7 @@ from typing import Any
 
 from lmwire.dialects.openai_incoming import read_file, read_marks
 from lmwire.dialects.openai_responses import incoming_wire as wire
-from lmwire.dialects.openai_responses.incoming_tools import Toolbox
+from lmwire.dialects.openai_responses.incoming_tools import ToolReader
 from lmwire.dialects.openai_responses.items import is_providers_id
 from lmwire.jsontext.text import Json
 from lmwire.kit.incoming.content import read_content, unreadable
@@ -15,6 +15,7 @@ from lmwire.kit.incoming.shapes import Other, check
 from lmwire.kit.incoming.tools import NOT_PORTABLE, read_arguments
 from lmwire.vocabulary.parts import (
     CitationPart,
+    ContinuationState,
     ImagePart,
     RefusalPart,
     TextPart,
@@ -30,8 +31,12 @@ _PROVIDER_RUN = ("_search_call", "code_interpreter_call", "mcp_call", "mcp_list_
 class Items:
     """Adds each item to a reader's conversation."""
 
-    def __init__(self, reader: RequestReader, toolbox: Toolbox) -> None:
-        self._reader, self._conversation, self._toolbox = reader, reader.conversation, toolbox
+    def __init__(self, reader: RequestReader, tool_reader: ToolReader) -> None:
+        self._reader, self._conversation, self._tool_reader = (
+            reader,
+            reader.conversation,
+            tool_reader,
+        )
         self._follows_reasoning = False
 
     def read(self, items: list[Any]) -> None:
@@ -67,12 +72,8 @@ class Items:
         self._reader.losses.add(field, why)
 
     def _read_output(self, item: wire.Output, field: str) -> None:
-        if isinstance(item.output, str):
-            self._add_result(item.call_id, [TextPart(item.output)])
-        else:
-            self._add_result(
-                item.call_id, read_content(item.output, f"{field}.output", _prompt_part)
-            )
+        self._add_result(item.call_id, read_content(item.output, f"{field}.output", _prompt_part))
+        if isinstance(item.output, list):
             read_marks(self._reader, item.output)
 
     def _read_message(self, item: wire.Message, field: str) -> None:
@@ -85,9 +86,9 @@ class Items:
             read_marks(self._reader, item.content)
 
     def _answer(self, item: wire.Message, field: str) -> list[Any]:
-        state = (
-            self._conversation.state("message_phase", {"phase": item.phase}) if item.phase else ()
-        )
+        state: tuple[ContinuationState, ...] = ()
+        if item.phase:
+            state += self._conversation.state("message_phase", {"phase": item.phase})
         if self._follows_reasoning and is_providers_id(item.id):  # the two go back as a pair
             state += self._conversation.state("message_id", {"id": item.id})
         if isinstance(item.content, str):
@@ -119,7 +120,7 @@ class Items:
         self._conversation.add("assistant", [ThinkingPart(text or summary, state)])
 
     def _add_call(self, item: wire.CallItem, input: Json) -> None:
-        name = self._toolbox.name(item.namespace, item.name)
+        name = self._tool_reader.name(item.namespace, item.name)
         call = ToolCallPart(item.call_id, name, input)
         if self._follows_reasoning and is_providers_id(item.id) and type(item) is wire.FunctionCall:
             paired = {"type": "function_call", "id": item.id}  # as for a message's id
@@ -131,7 +132,7 @@ class Items:
 
     def _read_tools(self, item: wire.AddedTools | wire.FoundTools, field: str) -> None:
         self._reader.losses.add(f"{field}.tools", "they are offered from the first message on")
-        self._toolbox.add_later(item.tools, f"{field}.tools")
+        self._tool_reader.add_later(item.tools, f"{field}.tools")
         if isinstance(item, wire.FoundTools) and item.execution == "client" and item.call_id:
             names = ", ".join(self._offered_names(item.tools)) or "none"
             self._add_result(item.call_id, [TextPart(f"Tools found: {names}")])
@@ -142,7 +143,7 @@ class Items:
             if isinstance(tool, wire.Namespace):
                 names += self._offered_names(tool.tools, tool.name)
             elif not isinstance(tool, Other):
-                names.append(self._toolbox.name(namespace, tool.name))
+                names.append(self._tool_reader.name(namespace, tool.name))
         return names
 
     def _read_other(self, item: Other, field: str) -> None:

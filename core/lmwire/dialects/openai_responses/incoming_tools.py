@@ -30,7 +30,7 @@ def builtin_name(kind: str) -> str:
     return "code_execution" if kind == "code_interpreter" else kind
 
 
-class Toolbox:
+class ToolReader:
     """Adds tools to a reader's, and finds the name under which each is offered."""
 
     def __init__(self, reader: RequestReader) -> None:

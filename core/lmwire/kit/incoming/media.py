@@ -3,10 +3,9 @@
 import re
 from base64 import b64encode
 from typing import Any
-from urllib.parse import unquote_to_bytes
 
 from lmwire.kit.incoming.problems import invalid, refusal
-from lmwire.kit.requests.media import named_type
+from lmwire.kit.requests.media import data_url_fields, is_data_url, named_type
 from lmwire.vocabulary.parts import (
     AudioPart,
     BinaryPart,
@@ -35,8 +34,10 @@ def part_class(media_type: str) -> type[MediaPart]:
 
 def url_source(url: str, field: str) -> dict[str, Any]:
     """The fields of a media part for a web address or a `data:` URL."""
-    if url.startswith("data:"):
-        return _data_source(url, field)
+    if is_data_url(url):
+        if "," not in url:
+            raise invalid(field, "a data URL has the form data:<media type>;base64,<data>")
+        return data_url_fields(url)
     if not _WEB.match(url):  # some inference servers would open a file: URL
         raise refusal(field, "only http, https and data URLs mean the same to every provider")
     return {"url": url, **named_type(url)}
@@ -45,13 +46,3 @@ def url_source(url: str, field: str) -> dict[str, Any]:
 def text_source(text: str) -> dict[str, Any]:
     """The fields of a media part that holds plain text."""
     return {"media_type": "text/plain", "data": b64encode(text.encode()).decode()}
-
-
-def _data_source(url: str, field: str) -> dict[str, Any]:
-    head, comma, data = url.partition(",")
-    if not comma:
-        raise invalid(field, "a data URL has the form data:<media type>;base64,<data>")
-    if not head.endswith(";base64"):
-        data = b64encode(unquote_to_bytes(data)).decode()
-    media_type = head.removeprefix("data:").partition(";")[0]
-    return {"media_type": media_type, "data": data} if media_type else {"data": data}

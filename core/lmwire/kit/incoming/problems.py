@@ -10,6 +10,9 @@ from lmwire.kit.loss import Loss
 NO_PLACE = "a Request has no place for it"
 HELD_BY_ORIGIN = "it names state that only the provider which made it holds"
 ONE_ANSWER = "a Response holds one answer; send several requests"
+TEXT_ONLY = "a Request cannot ask for an answer in speech or pictures"
+UNCHECKED = "the answer would go without the check that it asks for"
+NO_MODEL = "the request names no model"
 _MAX_LOSSES = 100
 _MAX_FIELD = 200
 _INDEX = re.compile(r"\[\d+\]")

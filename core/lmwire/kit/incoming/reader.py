@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 from lmwire.jsontext.text import Json
 from lmwire.kit.incoming.conversation import SYSTEM, Conversation
-from lmwire.kit.incoming.problems import ONE_ANSWER, Losses, invalid, refusal
+from lmwire.kit.incoming.problems import NO_MODEL, ONE_ANSWER, Losses, invalid, refusal
 from lmwire.kit.incoming.results import IncomingRequest, RequestOutline
 from lmwire.kit.incoming.tools import Tools
 from lmwire.kit.packed_state import unpack_state
@@ -45,7 +45,7 @@ class RequestReader:
         """Read a whole body. `packed` says whether it may carry another dialect's state."""
         outline = self.outline(body, path)
         if not (model := model or outline.model):
-            raise invalid(self.model_field, "the request names no model")
+            raise invalid(self.model_field, NO_MODEL)
         if outline.answers < 1:
             raise invalid(self.answers_field, "it must be at least 1")
         if outline.answers > 1:
@@ -93,10 +93,11 @@ class RequestReader:
         if effort in ("none", "off") or budget == 0:
             self._settings["reasoning"] = Reasoning("off")
             return
-        if effort == "on":
-            effort = None if budget else "medium"
-            if effort:
-                self.losses.add(field, "it gives no level of effort, so medium is asked for")
+        if effort == "on" and budget:
+            effort = None
+        elif effort == "on":
+            effort = "medium"
+            self.losses.add(field, "it gives no level of effort, so medium is asked for")
         if effort not in (None, *EFFORTS):
             raise invalid(field, f"expected an effort of none, {', '.join(EFFORTS[1:])}")
         if budget is not None and budget < 0:

@@ -50,8 +50,8 @@ def parse(value: Json, kind: type[S], field: str, losses: Losses) -> S:
             continue
         inner = f"{field}.{key}" if field else key
         if key in declared:
-            name, place = declared[key]
-            kept[name] = place.fit(item, inner, losses)
+            name, field_type = declared[key]
+            kept[name] = field_type.fit(item, inner, losses)
         elif item not in ("", [], {}):
             losses.add(inner)
     parsed: S = check(kept, kind, field)
@@ -70,18 +70,18 @@ def check(value: Any, kind: Any, field: str) -> Any:
     raise invalid(field.removeprefix("."), _QUOTED_VALUE.sub("", reason[0].lower() + reason[1:]))
 
 
-class _Place:
+class _FieldType:
     """The Shapes and the list that an annotation allows, worked out once."""
 
     def __init__(self, annotation: Any) -> None:
         self.annotation = annotation
-        self.items: _Place | None = None
+        self.items: _FieldType | None = None
         self.shapes: dict[Any, type[Shape]] = {}  # by tag; under None, the one that needs no tag
         self.tag_field: str | None = None
         is_union = get_origin(annotation) in (Union, UnionType)
         for member in get_args(annotation) if is_union else (annotation,):
             if get_origin(member) is list:
-                self.items = _Place(get_args(member)[0])
+                self.items = _FieldType(get_args(member)[0])
             elif isinstance(member, type) and issubclass(member, Shape):
                 self.tag_field = member.__struct_config__.tag_field
                 self.shapes[member.__struct_config__.tag] = member
@@ -123,10 +123,10 @@ class _Place:
 
 
 @cache
-def _fields(kind: type[Shape]) -> dict[str, tuple[str, _Place]]:
-    """Each field's name on the wire and its place, by that name and by its snake_case one."""
+def _fields(kind: type[Shape]) -> dict[str, tuple[str, _FieldType]]:
+    """Each field's name on the wire and its type, by that name and by its snake_case one."""
     return {
-        name: (field.encode_name, _Place(field.type))
+        name: (field.encode_name, _FieldType(field.type))
         for field in msgspec.structs.fields(kind)
         for name in (field.name, field.encode_name)
     }

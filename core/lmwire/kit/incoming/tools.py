@@ -6,11 +6,11 @@ import msgspec
 
 from lmwire.jsontext.text import Json
 from lmwire.kit.incoming.problems import Losses, invalid
+from lmwire.kit.requests.builtins import PORTABLE_OPTIONS
 from lmwire.vocabulary.request import BuiltinTool, FunctionTool, Tool
 
 NOT_PORTABLE = "only its own provider defines this tool"
 ALL_OFFERED = "every tool is offered at once, so there is none to search for"
-_PORTABLE_OPTIONS = ("allowed_domains", "blocked_domains", "max_uses", "user_location")
 _decode_object = msgspec.json.Decoder(Json).decode
 
 
@@ -51,7 +51,7 @@ class Tools:
         """Add a tool that the provider runs, with those options that other providers know too."""
         config = {}
         for key, value in options.items():
-            if key in _PORTABLE_OPTIONS and value:
+            if key in PORTABLE_OPTIONS and value:
                 config[key] = value
             elif value is not None:
                 self._losses.add(f"tools[{name}].{key}")

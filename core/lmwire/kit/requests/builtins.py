@@ -9,7 +9,7 @@ from lmwire.vocabulary.request import BuiltinTool
 
 PORTABLE_NAMES = ("web_search", "web_fetch", "code_execution")
 # The portable options of the two web tools, and whether the caller relies on each being obeyed.
-_PORTABLE_OPTIONS = {
+PORTABLE_OPTIONS = {
     "allowed_domains": True,
     "blocked_domains": True,
     "max_uses": False,
@@ -33,7 +33,7 @@ def builtin_options(draft: Draft, tool: BuiltinTool, places: Mapping[str, str]) 
     options = dict(tool.config or {})
     if tool.name not in PORTABLE_NAMES:
         return options
-    for name, relied_on in _PORTABLE_OPTIONS.items():
+    for name, relied_on in PORTABLE_OPTIONS.items():
         if (value := options.pop(name, None)) is None:
             continue
         field = f"tools[{tool.name}].{name}"

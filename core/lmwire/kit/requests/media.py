@@ -80,8 +80,8 @@ def fit_media(draft: Draft, accepts: Accepts, part: Any, role: str) -> Any:
     """`part` as a message of `role` can hold it. Refuses what the wire cannot take."""
     place = "tool_result.content" if role == "tool" else "parts"
     field = f"messages[*].{place}[{part.type}]"
-    if part.url is not None and part.url[:5].lower() == "data:":
-        part = _from_data_url(part)
+    if part.url is not None and is_data_url(part.url):  # only OpenAI's wires would take it as a URL
+        part = replace(part, url=None, **data_url_fields(part.url))
     elif part.url is not None:
         part = with_named_type(part, part.url)
     sources = accepts.media.get(role, {}).get(part.type)
@@ -102,12 +102,18 @@ def fit_media(draft: Draft, accepts: Accepts, part: Any, role: str) -> Any:
     return part
 
 
-def _from_data_url(part: Any) -> Any:
-    """Only OpenAI's wires would take it as a URL, and they get it back in that form."""
-    head, _, data = part.url[5:].partition(",")
+def is_data_url(url: str) -> bool:
+    """Whether a URL holds its own content."""
+    return url[:5].lower() == "data:"
+
+
+def data_url_fields(url: str) -> dict[str, Any]:
+    """A part's `data` from a `data:` URL, and its `media_type` if the URL names one."""
+    head, _, data = url[5:].partition(",")
     if not head.lower().endswith(";base64"):
         data = b64encode(unquote_to_bytes(data)).decode()
-    return replace(part, url=None, data=data, media_type=head.partition(";")[0] or part.media_type)
+    media_type = head.partition(";")[0]
+    return {"media_type": media_type, "data": data} if media_type else {"data": data}
 
 
 def _record_dropped_fields(draft: Draft, accepts: Accepts, part: Any, field: str) -> None:

@@ -73,3 +73,11 @@ def declare(tool: FunctionTool, key: str, schema: Json | None = None) -> Json:
         declared["description"] = tool.description
     declared[key] = object_schema(tool) if schema is None else schema
     return declared
+
+
+def declare_with_strict(tool: FunctionTool, key: str, schema: Json | None = None) -> Json:
+    """As `declare`, on a wire whose tools are strict only if they say so."""
+    declared = declare(tool, key, schema)
+    if tool.strict:
+        declared["strict"] = True
+    return declared

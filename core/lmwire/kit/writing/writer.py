@@ -1,4 +1,9 @@
-"""Canonical events in, a dialect's bytes out."""
+"""Canonical events in, a dialect's bytes out.
+
+Three objects share the work, so that a dialect has only to spell its frames. The `StreamWriter`
+decides whether the answer is whole or has failed. A `BlockSequencer` puts the deltas in an order
+that every wire can carry. The dialect's `StreamFormat` gives the bytes for each step.
+"""
 
 from collections.abc import Mapping
 from typing import Any
