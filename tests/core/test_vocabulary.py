@@ -35,6 +35,18 @@ def test_a_request_survives_its_json_form():
     assert from_dict(data["config"]) == REQUEST.config
 
 
+@pytest.mark.parametrize(
+    "value",
+    [
+        lm.ToolResultPart("c", ()),
+        lm.ToolCallPart("", "", {}),
+        lm.Response(None, "", lm.Message.assistant("hi"), "stop", unmapped=(lm.Unmapped("", "x"),)),
+    ],
+)
+def test_a_field_with_no_default_is_written_even_when_empty(value):
+    assert from_dict(json.loads(json.dumps(to_dict(value)))) == value
+
+
 def test_a_requests_json_form_is_lm15s():
     serde = pytest.importorskip("lm15.serde")
     assert serde.request_to_dict(serde.request_from_dict(to_dict(REQUEST))) == to_dict(REQUEST)

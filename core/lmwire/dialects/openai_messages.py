@@ -1,7 +1,7 @@
 """A short way in for programs that hold their conversation as OpenAI-style message dicts."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from msgspec.structs import replace
@@ -28,8 +28,8 @@ def request_from_openai_chat(body: Mapping[str, Any] | None = None, /, **fields:
         spec = {key: value for key, value in schema.items() if key != "type"}
         fields["response_format"] = {"type": "json_schema", "json_schema": spec}
     given = fields.get("messages")
-    given = list(given) if isinstance(given, list | tuple) else []
-    if given:
+    if isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping):
+        given = list(given)
         fields["messages"] = [_STAND_IN if isinstance(each, Message) else each for each in given]
     incoming = read_request("openai_chat", fields)
     if incoming.losses:
@@ -38,7 +38,7 @@ def request_from_openai_chat(body: Mapping[str, Any] | None = None, /, **fields:
     return _with_own_messages(incoming.request, given)
 
 
-def _with_own_messages(request: Request, given: list[Any]) -> Request:
+def _with_own_messages(request: Request, given: Any) -> Request:
     """Put each Message where it stood in for a user's. Reading never joins or drops those."""
     users = (each for each in given if isinstance(each, Message) or _role(each) == "user")
     messages = []

@@ -13,6 +13,7 @@ from msgspec import Struct
 from lmwire.dialects.providers import get_provider
 from lmwire.dialects.registry import get_dialect
 from lmwire.jsontext.text import Json
+from lmwire.kit.incoming.problems import ONE_ANSWER
 from lmwire.kit.provider import Provider
 from lmwire.kit.requests.draft import Draft
 from lmwire.vocabulary.request import Request
@@ -66,9 +67,12 @@ def prepare(provider: str | Provider, request: Request, *, stream: bool = True) 
 
 
 def _refuse_several_answers(draft: Draft, extensions: Json) -> None:
-    generation = extensions.get("generationConfig") or {}
-    if {extensions.get("n"), generation.get("candidateCount")} - {None, 1}:
-        draft.refuse("config.extensions", "a Response holds one answer; send several requests")
+    counts = [extensions.get("n")]
+    for name in ("generationConfig", "generation_config"):  # Gemini takes both spellings
+        if isinstance(generation := extensions.get(name), dict):
+            counts += [generation.get("candidateCount"), generation.get("candidate_count")]
+    if any(count not in (None, 1) for count in counts):
+        draft.refuse("config.extensions", ONE_ANSWER)
 
 
 def _extended(body: Json, extensions: Mapping[str, Any]) -> Json:

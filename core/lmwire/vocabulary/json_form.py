@@ -18,8 +18,9 @@ from lmwire.vocabulary.response import Adaptation, Response, Usage
 T = TypeVar("T")
 
 _EMPTY: tuple[object, ...] = (None, "", (), [], {})
-# Payloads belong to someone else, so they are written even when empty.
-_PAYLOADS = {"text", "input", "value", "parameters", "data", "token"}
+# Payloads belong to someone else, so they are written even when empty. So is a field that has no
+# default, or the JSON could not be read back.
+_PAYLOADS = {"text", "parameters", "data"}
 _FLAGS = {"is_error": False, "refusal": False, "logprobs_complete": True, "citations": False}
 
 
@@ -53,11 +54,15 @@ def to_dict(value: Struct, *, provider_data: bool = False) -> dict[str, Any]:
 def _layout(kind: type[Struct]) -> tuple[object, list[tuple[str, tuple[object, ...]]]]:
     """A struct's tag, and its fields, each with the values that are left out."""
 
+    required = {field.name for field in msgspec.structs.fields(kind) if field.required}
+
     def omitted(name: str) -> tuple[object, ...]:
         if name in _FLAGS:
             return (_FLAGS[name],)
-        if name in _PAYLOADS and kind is not CitationPart:
-            return () if name == "value" else (None,)
+        if name == "value":  # a DataPart may hold null
+            return ()
+        if name in required or (name in _PAYLOADS and kind is not CitationPart):
+            return (None,)
         return (None,) if kind in (Adaptation, ToolCallDelta) else _EMPTY
 
     return kind.__struct_config__.tag, [(name, omitted(name)) for name in kind.__struct_fields__]

@@ -221,3 +221,21 @@ def test_the_short_way_takes_the_sdks_own_arguments():
     body = SMALLEST["openai_chat"]
     request = request_from_openai_chat(body, response_format=Tide, extra_body={"top_k": 3})
     assert request.config == Config(response_format=Tide, top_k=3)
+
+
+def test_openai_style_messages_may_be_any_iterable():
+    messages = iter([{"role": "user", "content": "hi"}, Message.assistant("Hello.")])
+    request = request_from_openai_chat(model="m", messages=messages)
+    assert request.messages == (Message.user("hi"), Message.assistant("Hello."))
+
+
+def test_a_data_url_is_read_in_any_case():
+    image = {"type": "image_url", "image_url": {"url": "DATA:image/png;BASE64,AAAA"}}
+    request = request_from_openai_chat(model="m", messages=[{"role": "user", "content": [image]}])
+    assert request.messages[0].parts[0].data == "AAAA"
+
+
+def test_geminis_validation_of_arguments_is_a_loss():
+    body = SMALLEST["gemini"] | {"toolConfig": {"functionCallingConfig": {"mode": "VALIDATED"}}}
+    (loss,) = read_request("gemini", body, path="/models/m:generateContent").losses
+    assert loss.what == "toolConfig.functionCallingConfig.mode"

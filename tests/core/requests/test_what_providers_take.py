@@ -364,3 +364,11 @@ def test_a_url_gives_its_media_type_unless_the_part_does():
     url = "https://example.com/a.jpg?size=2"
     assert b"image/jpeg" in ask("gemini", **user(ImagePart(url=url))).body
     assert b"image/webp" in ask("gemini", **user(ImagePart("image/webp", url=url))).body
+
+
+@pytest.mark.parametrize("outer", ["generationConfig", "generation_config"])
+@pytest.mark.parametrize("inner", ["candidateCount", "candidate_count"])
+def test_several_answers_are_refused_in_either_spelling(outer, inner):
+    request = Request("m", [Message.user("hi")], config=Config(extensions={outer: {inner: 2}}))
+    with pytest.raises(UnsupportedFeatureError, match="one answer"):
+        prepare("gemini", request)

@@ -60,9 +60,7 @@ class GeminiRequestReader(RequestReader):
         for index, tool in enumerate(wire.as_list(parsed.tools)):
             self._read_tool(tool, f"tools[{index}]")
         if parsed.tool_config and (calling := parsed.tool_config.function_calling_config):
-            mode = calling.mode and _MODES.get(calling.mode.upper(), calling.mode.lower())
-            field = "toolConfig.functionCallingConfig"
-            self.set_tool_choice(field, mode, calling.allowed_function_names or [])
+            self._read_tool_choice(calling)
         self.copy(parsed, "service_tier", "store")
         if config := parsed.generation_config:
             self._read_settings(config)
@@ -96,6 +94,13 @@ class GeminiRequestReader(RequestReader):
                 if excluded in options:
                     options["blocked_domains"] = options.pop(excluded)
             self.tools.add_builtin(field, _BUILTIN_TOOLS[key], options)
+
+    def _read_tool_choice(self, calling: wire.Calling) -> None:
+        field, allowed = "toolConfig.functionCallingConfig", calling.allowed_function_names or []
+        mode = calling.mode and calling.mode.upper()
+        if mode == "VALIDATED" and not allowed:  # with names, it is the only way to say "auto"
+            self.losses.add(f"{field}.mode", "arguments are not held to the schema")
+        self.set_tool_choice(field, mode and _MODES.get(mode, mode.lower()), allowed)
 
     def _read_settings(self, config: wire.Generation) -> None:
         if {each.upper() for each in config.response_modalities or ()} - {"TEXT"}:
