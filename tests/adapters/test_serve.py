@@ -9,7 +9,7 @@ import pytest
 from lmwire_adapters.cli import main
 from lmwire_adapters.recording.format import load
 from lmwire_adapters.serve import Fault, ReplayApp
-from lmwire_adapters.server.replay_reply import Ask, reply_to
+from lmwire_adapters.server.replay_reply import Wanted, reply_to
 from tests.core.writing.sdks import TARGETS, ask, client_for, read_with_sdk, sdk_error
 from tests.servers import serving
 from tests.support import HARD_CASES, ROOT, chat_reads, run, run_case
@@ -116,8 +116,8 @@ def test_a_raw_error_body_gets_the_status_of_its_code(target):
 
 def test_a_recorded_lost_connection(tmp_path):
     (exchange,) = load(recording(tmp_path, 200, chat_reads("a", "b")[:2], "error"))
-    assert reply_to(Ask("openai_chat", "sse", "m"), exchange, None).ending == "cut"
-    assert b"reset" in reply_to(Ask("anthropic", "sse", "m"), exchange, None).frames[-1][1]
+    assert reply_to(Wanted("openai_chat", "sse", "m"), exchange, None).ending == "cut"
+    assert b"reset" in reply_to(Wanted("anthropic", "sse", "m"), exchange, None).frames[-1][1]
     unanswered = ReplayApp([recording(tmp_path, None, [], "error")])
     assert post(unanswered, PATHS["openai_chat"]).status_code == 502
 
@@ -125,7 +125,7 @@ def test_a_recorded_lost_connection(tmp_path):
 @each_target
 def test_frames_keep_their_recorded_times(tmp_path, target):
     file = recording(tmp_path, 200, chat_reads("zero", "one!", "two!"))
-    frames = reply_to(Ask(target, "sse", "m"), load(file)[0], None).frames
+    frames = reply_to(Wanted(target, "sse", "m"), load(file)[0], None).frames
     times = [next(at for at, frame in frames if word in frame) for word in (b"one!", b"two!")]
     assert times == [0.001, 0.002]
     paced = post(ReplayApp([file], pace=True, delay=0.001), PATHS[target])

@@ -1,24 +1,25 @@
 """`lmwire ask`: one prompt, streamed to the terminal."""
 
 import argparse
-import os
 from typing import Any
 
 from lmwire import Config, LifecycleEvent, Message, Request, RetryEvent
 from lmwire_adapters import Record, stream_sync
-from lmwire_adapters.cli.options import add_stream_options, output_form, stream_options
+from lmwire_adapters.cli.options import (
+    add_provider_options,
+    add_stream_options,
+    output_form,
+    provider_key,
+    stream_options,
+)
 from lmwire_adapters.cli.show import complain, show
 
 
 def add_command(subparsers: Any) -> None:
     parser = subparsers.add_parser("ask", help="send a prompt and stream the answer")
-    parser.add_argument(
-        "provider", metavar="PROVIDER", help="its key comes from its usual variable"
-    )
+    add_provider_options(parser)
     parser.add_argument("model", metavar="MODEL")
     parser.add_argument("prompt", metavar="PROMPT")
-    parser.add_argument("--base-url", metavar="URL", help="another host gets no key from there")
-    parser.add_argument("--key-from", metavar="VARIABLE", help="send this variable as the key")
     parser.add_argument("--record", metavar="FILE", help="save the exchange for `lmwire replay`")
     parser.add_argument("--system", metavar="TEXT")
     parser.add_argument("--max-tokens", type=int, metavar="N")
@@ -29,12 +30,9 @@ def add_command(subparsers: Any) -> None:
 def _run(args: argparse.Namespace) -> int:
     from lmwire_adapters.httpx import HttpxSource
 
-    key = os.environ.get(args.key_from) if args.key_from else None
-    if args.key_from and not key:
-        raise ValueError("the variable that --key-from names is not set")
     config = Config(max_tokens=args.max_tokens)
     request = Request(args.model, [Message.user(args.prompt)], args.system, config=config)
-    with HttpxSource(args.provider, base_url=args.base_url, api_key=key) as http:
+    with HttpxSource(args.provider, base_url=args.base_url, api_key=provider_key(args)) as http:
         source = Record(http, args.record) if args.record else http
         options = stream_options(args)
         options["hooks"] = [_tell_of_retries]

@@ -6,9 +6,15 @@ import os
 from importlib.util import find_spec
 from typing import Any
 
-from lmwire import Forbid, Message, Redact, Request, prepare, read_request
+from lmwire import Message, Request, prepare, read_request
 from lmwire_adapters import AsyncSource, Fallback, StreamOptions
 from lmwire_adapters.cli.listen import add_address_options, listen, seconds
+from lmwire_adapters.cli.options import (
+    add_pattern_options,
+    add_provider_options,
+    pattern_guards,
+    provider_key,
+)
 from lmwire_adapters.server.access import Access, is_loopback
 from lmwire_adapters.server.gateway import KEEP_ALIVE, MAX_BODY, Gateway
 from lmwire_adapters.server.log import log
@@ -23,13 +29,10 @@ def add_command(subparsers: Any) -> None:
         epilog=f"If {CLIENT_KEY} is set, clients must show it. Any host but loopback needs it.",
     )
     add = parser.add_argument
-    add("provider", metavar="PROVIDER", help="its key comes from its usual variable")
-    add("--base-url", metavar="URL", help="another host gets no key from there")
-    add("--key-from", metavar="VARIABLE", help="send this variable as the provider's key")
+    add_provider_options(parser)
     add("--model", metavar="M", help="use this model, whichever a client names")
+    add_pattern_options(parser)
     repeated = {"action": "append", "default": []}
-    add("--forbid", **repeated, metavar="PATTERN", help="fail an answer that matches")
-    add("--redact", **repeated, metavar="PATTERN", help="replace each match with [redacted]")
     add("--fallback", **repeated, metavar="PROVIDER[:MODEL]", help="ask it if those before fail")
     add("--retries", type=int, default=0, metavar="N", help="default: 0, since clients retry")
     add("--first-token-timeout", type=seconds, metavar="SECONDS", help="for each attempt")
@@ -50,11 +53,8 @@ def add_command(subparsers: Any) -> None:
 
 def _run(args: argparse.Namespace) -> int:
     access = _access(args.host)
-    key = os.environ.get(args.key_from) if args.key_from else None
-    if args.key_from and not key:
-        raise ValueError("the variable that --key-from names is not set")
     gateway = Gateway(
-        _source(args.provider, args.base_url, key),
+        _source(args.provider, args.base_url, provider_key(args)),
         model=args.model,
         access=access,
         max_body=args.max_body,
@@ -91,7 +91,7 @@ def _options(args: argparse.Namespace) -> StreamOptions:
     if args.retries < 0:
         raise ValueError("--retries must be 0 or more")
     options: StreamOptions = {
-        "requirements": [*map(Forbid, args.forbid), *map(Redact, args.redact)],
+        "requirements": pattern_guards(args),
         "fallbacks": [_fallback(text) for text in args.fallback],
         "retries": args.retries,
         "first_token_timeout": args.first_token_timeout,
@@ -104,10 +104,8 @@ def _options(args: argparse.Namespace) -> StreamOptions:
             raise ValueError("--trace needs lmwire's extra `otel`")
         from opentelemetry import metrics, trace
 
-        options["tracer"], options["meter"] = (
-            trace.get_tracer("lmwire"),
-            metrics.get_meter("lmwire"),
-        )
+        options["tracer"] = trace.get_tracer("lmwire")
+        options["meter"] = metrics.get_meter("lmwire")
     return options
 
 

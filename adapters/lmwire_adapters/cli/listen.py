@@ -17,7 +17,9 @@ def add_address_options(parser: argparse.ArgumentParser) -> None:
 
 # argparse names these two in its messages.
 def port(text: str) -> int:
-    return range(1 << 16).index(int(text))
+    if not 0 <= int(text) <= 65535:
+        raise ValueError(text)
+    return int(text)
 
 
 def seconds(text: str) -> float:

@@ -1,32 +1,52 @@
-"""The options that `replay` and `ask` share."""
+"""The options that several commands share."""
 
 import argparse
+import os
 from collections.abc import Callable
 
-from lmwire import Forbid, Redact
+from lmwire import Forbid, Redact, Requirement
 from lmwire_adapters import StreamOptions, SyncStream
 from lmwire_adapters.cli.show import show_events, show_json, show_text
 
 
+def add_provider_options(parser: argparse.ArgumentParser) -> None:
+    """Add the provider to call, `--base-url` and `--key-from`."""
+    add = parser.add_argument
+    add("provider", metavar="PROVIDER", help="its key comes from its usual variable")
+    add("--base-url", metavar="URL", help="another host gets no key from there")
+    add("--key-from", metavar="VARIABLE", help="send this variable as the provider's key")
+
+
+def provider_key(args: argparse.Namespace) -> str | None:
+    """The value of the variable that `--key-from` names, if it was given."""
+    if not args.key_from:
+        return None
+    if key := os.environ.get(args.key_from):
+        return key
+    raise ValueError("the variable that --key-from names is not set")
+
+
+def add_pattern_options(parser: argparse.ArgumentParser) -> None:
+    """Add `--forbid` and `--redact`, which may be repeated."""
+    effects = {
+        "--forbid": "fail, and show none of the match, if this regular expression matches",
+        "--redact": "show [redacted] in the place of each match of this regular expression",
+    }
+    for option, effect in effects.items():
+        parser.add_argument(option, action="append", default=[], metavar="PATTERN", help=effect)
+
+
+def pattern_guards(args: argparse.Namespace) -> list[Requirement]:
+    """The guards that `--forbid` and `--redact` ask for."""
+    return [*map(Forbid, args.forbid), *map(Redact, args.redact)]
+
+
 def add_stream_options(parser: argparse.ArgumentParser) -> "argparse._MutuallyExclusiveGroup":
-    """Returns the group of output forms."""
+    """Add the options of a command that prints a stream. Returns the group of output forms."""
     parser.add_argument(
         "--chunking", choices=("sentence", "word", "paragraph"), help="release text in these chunks"
     )
-    parser.add_argument(
-        "--forbid",
-        action="append",
-        default=[],
-        metavar="PATTERN",
-        help="fail, and print none of the match, if this regular expression matches",
-    )
-    parser.add_argument(
-        "--redact",
-        action="append",
-        default=[],
-        metavar="PATTERN",
-        help="print [redacted] in the place of each match of this regular expression",
-    )
+    add_pattern_options(parser)
     parser.add_argument(
         "--think-tags",
         choices=("on", "open"),
@@ -39,12 +59,15 @@ def add_stream_options(parser: argparse.ArgumentParser) -> "argparse._MutuallyEx
 
 
 def stream_options(args: argparse.Namespace) -> StreamOptions:
-    requirements = [*map(Forbid, args.forbid), *map(Redact, args.redact)]
-    options: StreamOptions = {"chunking": args.chunking, "requirements": requirements}
+    """What the options of `add_stream_options` ask of the stream."""
+    options: StreamOptions = {"chunking": args.chunking, "requirements": pattern_guards(args)}
     if args.think_tags:
         options["think_tags"] = "open" if args.think_tags == "open" else True
     return options
 
 
 def output_form(args: argparse.Namespace) -> Callable[[SyncStream], None]:
-    return show_json if args.json else show_events if args.events else show_text
+    """The function that prints a stream in the form that was asked for."""
+    if args.json:
+        return show_json
+    return show_events if args.events else show_text

@@ -50,5 +50,7 @@ def _run(args: argparse.Namespace) -> int:
 def _fault(args: argparse.Namespace) -> Fault | None:
     if args.error and args.fail is None:
         raise ValueError("--error goes with --fail")
-    chosen = [how for how in _FAULTS if getattr(args, how) is not None]
-    return Fault(chosen[0], getattr(args, chosen[0]), args.error or "server") if chosen else None
+    for how in _FAULTS:
+        if (frame := getattr(args, how)) is not None:
+            return Fault(how, frame, args.error or "server")
+    return None

@@ -9,9 +9,9 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from lmwire import Adaptation, Config, Failure, Message, Request, StreamMachine, dialect_names
+from lmwire import Adaptation, Config, Failure, Request, StreamMachine, dialect_names
 from lmwire_adapters.recording.har import is_har, read_har
-from lmwire_adapters.recording.recognise import recognise
+from lmwire_adapters.recording.recognise import UNKNOWN_REQUEST, recognise
 from lmwire_adapters.recording.saved import Saved, as_utf8, read_saved, without_fence
 from lmwire_adapters.sources.protocol import Head
 
@@ -77,8 +77,10 @@ class Exchange(Struct):
 
     def reading_request(self) -> Request:
         """As much of the request as reading the answer depends on."""
-        model, stop = (self.request.model, self.request.stop) if self.request else ("unknown", ())
-        return Request(model, [Message.user("")], config=Config(stop=stop))
+        if self.request is None:
+            return UNKNOWN_REQUEST
+        config = Config(stop=self.request.stop)
+        return replace(UNKNOWN_REQUEST, model=self.request.model, config=config)
 
 
 _UNFINISHED = Failure("transport", "the recording stops before the response did")

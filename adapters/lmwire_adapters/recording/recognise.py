@@ -1,10 +1,12 @@
 """Tells a body's dialect by trying each: the right reader is the one that finds an answer."""
 
+from collections.abc import Iterator
+
 from lmwire import Message, Request, StreamMachine, dialect_names
 from lmwire.dialects.registry import BUILT_IN
 from lmwire.kit.reading.failures import preview
 
-_REQUEST = Request("unknown", [Message.user("")])
+UNKNOWN_REQUEST = Request("unknown", [Message.user("")])  # for a machine that only reads
 _STEP = 4096
 
 
@@ -19,14 +21,19 @@ def recognise(data: bytes) -> str:
 def recognise_opening(data: bytes, ended: bool = False, errors_count: bool = True) -> str | None:
     """None if these bytes do not say, or not yet. With `errors_count`, an error will do."""
     reports_error = None
-    for names in (lambda: BUILT_IN, lambda: dialect_names()[len(BUILT_IN) :]):
-        for name in names():
-            machine = StreamMachine(name, _REQUEST)
-            if _starts(machine, data, ended):
-                return name
-            if errors_count and machine.error is not None and machine.error.reported:
-                reports_error = reports_error or name
+    for name in _candidates():
+        machine = StreamMachine(name, UNKNOWN_REQUEST)
+        if _starts(machine, data, ended):
+            return name
+        if errors_count and machine.error is not None and machine.error.reported:
+            reports_error = reports_error or name
     return reports_error  # errors are read alike in every dialect
+
+
+def _candidates() -> Iterator[str]:
+    """Looking for other packages' dialects is slow, so it waits until the built-in ones fail."""
+    yield from BUILT_IN
+    yield from dialect_names()[len(BUILT_IN) :]
 
 
 def _starts(machine: StreamMachine, data: bytes, ended: bool) -> bool:

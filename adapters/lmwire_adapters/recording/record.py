@@ -25,10 +25,12 @@ from lmwire_adapters.sources.protocol import (
 )
 
 
-class _Noted(PreparedRequest, frozen=True, kw_only=True):
+class _RecordedRequest(PreparedRequest, frozen=True, kw_only=True):
+    """Carries what the recording needs from `prepare` to each attempt's `open`."""
+
     original: PreparedRequest
     request: Request
-    attempts: list[int]
+    attempts: list[int]  # the number of each exchange so far, so that a retry can name the last
 
 
 class Record:
@@ -52,10 +54,10 @@ class Record:
 
     def prepare(self, request: Request, stream: bool) -> PreparedRequest:
         """The wrapped source's request. A path that cannot be written fails here, unsent."""
-        p = prepare_for(self._source, request, stream)
+        inner = prepare_for(self._source, request, stream)
         self._file.check_writable()
-        fields = p.method, p.path, p.headers, p.body, p.adaptations
-        return _Noted(*fields, original=p, request=request, attempts=[])
+        fields = inner.method, inner.path, inner.headers, inner.body, inner.adaptations
+        return _RecordedRequest(*fields, original=inner, request=request, attempts=[])
 
     def open(self, prepared: PreparedRequest) -> Opening:
         """Open the wrapped source, and record what it gives."""
@@ -93,7 +95,7 @@ class Record:
                         await tee.reads.aclose()
 
     @contextmanager
-    def _recording(self, prepared: _Noted) -> Iterator["_Tee"]:
+    def _recording(self, prepared: _RecordedRequest) -> Iterator["_Tee"]:
         appender = Appender(self._file)
         tee = _Tee(prepared, self._source, appender)
         try:
@@ -116,7 +118,7 @@ class _Tee:
     The driver may end the exchange on one thread while another is in a read, hence the lock.
     """
 
-    def __init__(self, prepared: _Noted, source: Any, appender: Appender) -> None:
+    def __init__(self, prepared: _RecordedRequest, source: Any, appender: Appender) -> None:
         self.reads: Any = None
         self._prepared, self._source, self._appender = prepared, source, appender
         # Writers that share a file cannot share a counter, so the number is drawn at random.

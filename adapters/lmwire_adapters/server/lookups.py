@@ -5,16 +5,15 @@ from typing import Any
 from lmwire import (
     ClientRequest,
     Failure,
-    InvalidRequestError,
     LimitError,
-    Message,
     PreparedRequest,
-    Request,
     StreamMachine,
     get_provider,
 )
+from lmwire.kit.incoming.problems import NO_MODEL, invalid
 from lmwire.relay.lookups import count_reply, count_request, models_request, read_models
 from lmwire.relay.replies import WholeReply
+from lmwire_adapters.recording.recognise import UNKNOWN_REQUEST
 from lmwire_adapters.server.route import Route
 from lmwire_adapters.sources.protocol import explained
 
@@ -30,7 +29,7 @@ async def list_models(route: Route) -> list[str]:
 async def count_tokens(client: ClientRequest, route: Route) -> WholeReply:
     """The source's count of the tokens in the client's request."""
     if not (model := route.model or client.model):
-        raise InvalidRequestError("model is invalid: the request names no model", feature="model")
+        raise invalid("model", NO_MODEL)
     prepared = count_request(client, get_provider(route.source.provider), model)
     return count_reply(client.dialect, await _fetch(route, prepared))
 
@@ -51,7 +50,7 @@ async def _fetch(route: Route, prepared: PreparedRequest) -> bytes:
         error = explained(source, raised)
     machine = StreamMachine(
         source.provider,
-        Request("unknown", [Message.user("")]),
+        UNKNOWN_REQUEST,
         requirements=route.options["requirements"],
         secrets=getattr(source, "secrets", ()),
     )

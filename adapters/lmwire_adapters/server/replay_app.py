@@ -13,7 +13,7 @@ from lmwire_adapters.recording.format import Exchange, load
 from lmwire_adapters.server.asgi import HttpCall
 from lmwire_adapters.server.gateway import Gateway
 from lmwire_adapters.server.log import RequestLog
-from lmwire_adapters.server.replay_reply import Ask, Fault, Form, Reply, reply_to
+from lmwire_adapters.server.replay_reply import Fault, Form, Reply, Wanted, reply_to
 from lmwire_adapters.server.route import Route
 
 
@@ -47,8 +47,8 @@ class ReplayApp(Gateway):
 
     async def _answer(self, call: HttpCall, client: ClientRequest, line: RequestLog) -> None:
         exchange = next(self._by_stem.get(client.model, self._turns))
-        ask = Ask(client.dialect, _form(client), client.model)
-        reply = reply_to(ask, exchange, self._fault, self._rewrite)
+        wanted = Wanted(client.dialect, _form(client), client.model)
+        reply = reply_to(wanted, exchange, self._fault, self._rewrite)
         for loss in reply.losses:
             self._on_loss(loss)
         await call.while_connected(partial(self._send, reply, exchange.head_at, call))
@@ -56,11 +56,13 @@ class ReplayApp(Gateway):
     async def _send(self, reply: Reply, head_at: float, call: HttpCall) -> None:
         began = anyio.current_time()
         kind = "text/event-stream" if reply.form == "sse" else "application/json"
-        await anyio.sleep(head_at * self._pace)
+        await anyio.sleep(head_at if self._pace else 0)
         await call.send_head(reply.status, {**reply.headers, "content-type": kind})
         for at, frame in reply.frames:
-            if self._pace or self._delay:
-                await anyio.sleep(max(began + at * self._pace - anyio.current_time(), self._delay))
+            if self._pace:
+                await anyio.sleep(max(began + at - anyio.current_time(), self._delay))
+            elif self._delay:
+                await anyio.sleep(self._delay)
             await call.send({"type": "http.response.body", "body": frame, "more_body": True})
         if reply.ending == "stall":
             await anyio.sleep_forever()

@@ -10,13 +10,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from lmwire import (
-    Config,
     ErrorDetail,
     Failure,
     Loss,
-    Message,
     Output,
-    Request,
     StreamMachine,
     StreamWriter,
     error_reply,
@@ -47,13 +44,17 @@ class Fault(Struct, frozen=True):
             raise ValueError(f"{self.code!r} is not a canonical code, such as server or rate_limit")
 
 
-class Ask(Struct, frozen=True):
+class Wanted(Struct, frozen=True):
+    """The reply that a client asks for."""
+
     dialect: str
     form: Form
     model: str
 
 
 class Reply(Struct):
+    """What to send, with the time of each frame, and how to end."""
+
     status: int
     form: Form
     frames: Timed
@@ -67,38 +68,42 @@ def _error(dialect: str, error: ErrorDetail, status: int | None = None) -> Reply
     return Reply(status or reply.status, "json", [(0.0, reply.body)])
 
 
-def reply_to(ask: Ask, exchange: Exchange, fault: Fault | None, rewrite: bool = False) -> Reply:
-    own = ask.dialect == exchange.dialect and not rewrite
-    reply = _reply(ask, exchange, own, intact=fault is None)
+def reply_to(
+    wanted: Wanted, exchange: Exchange, fault: Fault | None, rewrite: bool = False
+) -> Reply:
+    """The recorded answer in the client's dialect and form, with the `fault` if there is one."""
+    own = wanted.dialect == exchange.dialect and not rewrite
+    reply = _reply(wanted, exchange, own, intact=fault is None)
     recorded = exchange.head.headers if exchange.head else {}
     reply.headers = {k.lower(): v for k, v in recorded.items() if k.lower() in _PASSED_ON}
     if fault is not None and reply.status == 200:
-        reply = _spoil(reply, ask, fault)
-    if ask.form == "array" and reply.form == "sse":
+        reply = _with_fault(reply, wanted, fault)
+    if wanted.form == "array" and reply.form == "sse":
         return _as_array(reply)
     return reply
 
 
-def _reply(ask: Ask, exchange: Exchange, own: bool, intact: bool) -> Reply:
+def _reply(wanted: Wanted, exchange: Exchange, own: bool, intact: bool) -> Reply:
     """With `own`, the recorded bytes themselves, if they have the form that the client wants."""
     status = exchange.head.status if exchange.head else None
     form = _form_of(exchange.body)
-    writer = stream_writer(ask.dialect, created=int(time.time()), source=exchange.dialect)
-    written = [(at, b"".join(map(writer.write, out))) for at, out in _read(exchange, ask.model)]
+    writer = stream_writer(wanted.dialect, created=int(time.time()), source=exchange.dialect)
+    written = [(at, b"".join(map(writer.write, out))) for at, out in _read(exchange, wanted.model)]
     refused = status is not None and not 200 <= status < 300
     if writer.error and (refused or (not writer.started and (status is None or form == "json"))):
         # A raw error body has no status on record, so its code supplies one.
-        reply = _error(ask.dialect, writer.error, status if refused else None)
-        reply.frames = _whole(exchange, exchange.body) if own and status else reply.frames
+        reply = _error(wanted.dialect, writer.error, status if refused else None)
+        if own and status:
+            reply.frames = _whole(exchange, exchange.body)
         return reply
-    if own and form == ask.form and (intact or form != "array"):
+    if own and form == wanted.form and (intact or form != "array"):
         frames = _frames(exchange.reads) if form == "sse" else _whole(exchange, exchange.body)
         return Reply(200, form, frames, "cut" if exchange.failure else "end")
-    return _rewritten(ask, exchange, writer, written)
+    return _rewritten(wanted, exchange, writer, written)
 
 
-def _rewritten(ask: Ask, exchange: Exchange, writer: StreamWriter, written: Timed) -> Reply:
-    if ask.form == "json":
+def _rewritten(wanted: Wanted, exchange: Exchange, writer: StreamWriter, written: Timed) -> Reply:
+    if wanted.form == "json":
         return Reply(writer.status, "json", _whole(exchange, writer.body()), losses=writer.losses)
     return Reply(200, "sse", _frames(written), losses=writer.losses)
 
@@ -106,8 +111,7 @@ def _rewritten(ask: Ask, exchange: Exchange, writer: StreamWriter, written: Time
 def _read(exchange: Exchange, model: str) -> list[tuple[float, list[Output]]]:
     """The machine's outputs, with the time of the read that caused them."""
     line, head, failure = exchange.request, exchange.head, exchange.failure
-    config = Config(stop=line.stop if line else ())
-    request = Request(model or "unknown", [Message.user("")], config=config)
+    request = replace(exchange.reading_request(), model=model or "unknown")
     machine = StreamMachine(exchange.dialect, request, adaptations=line.adaptations if line else ())
     machine.start()
     if head is not None:
@@ -119,7 +123,9 @@ def _read(exchange: Exchange, model: str) -> list[tuple[float, list[Output]]]:
 
 def _form_of(body: bytes) -> Form:
     first = body[:1024].removeprefix(BOM).lstrip()[:1]
-    return "json" if first == b"{" else "array" if first == b"[" else "sse"
+    if first == b"{":
+        return "json"
+    return "array" if first == b"[" else "sse"
 
 
 def _whole(exchange: Exchange, body: bytes) -> Timed:
@@ -135,14 +141,14 @@ def _frames(reads: Timed) -> Timed:
     return [(reads[bisect_left(read_ends, b)][0], body[a:b]) for a, b in spans if a < b]
 
 
-def _spoil(reply: Reply, ask: Ask, fault: Fault) -> Reply:
+def _with_fault(reply: Reply, wanted: Wanted, fault: Fault) -> Reply:
     del reply.frames[min(fault.frame, len(reply.frames) - 1) :]
     reply.ending = fault.how
     if fault.how == "fail":
         error = ErrorDetail(fault.code, "lmwire serve was told to fail here")
         if reply.form == "json":
-            return _error(ask.dialect, error)
-        reply.frames.append((0.0, stream_writer(ask.dialect).close(error)))
+            return _error(wanted.dialect, error)
+        reply.frames.append((0.0, stream_writer(wanted.dialect).close(error)))
     return reply
 
 

@@ -44,9 +44,10 @@ def checked_options(function: str, given: Any) -> dict[str, Any]:
     """Options that can serve many requests: an iterator among them would guard only the first."""
     refuse_unknown_options(function, given, StreamOptions)
     options = dict(given)
-    for name in ("requirements", "hooks", "fallbacks"):
-        if name in options or name != "fallbacks":
-            options[name] = tuple(options.get(name) or ())
+    for name in ("requirements", "hooks"):
+        options[name] = tuple(options.get(name) or ())
+    if "fallbacks" in options:  # a route that does not name any gets its server's
+        options["fallbacks"] = tuple(options["fallbacks"] or ())
     return options
 
 
