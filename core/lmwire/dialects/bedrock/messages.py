@@ -11,7 +11,7 @@ from lmwire.kit.requests.history import read_turns, stand_in_for_blank, system_t
 from lmwire.kit.requests.instructions import place_before_answers
 from lmwire.kit.requests.media import extension, file_name, file_text, is_text_file
 from lmwire.kit.requests.settings import take_cache_marks
-from lmwire.kit.requests.turns import Accepts, Result, Turn, is_blank, state
+from lmwire.kit.requests.turns import Accepts, Result, Turn, state
 from lmwire.vocabulary.parts import (
     ContinuationState,
     MediaPart,
@@ -118,7 +118,7 @@ class Messages:
     def _blocks(self, parts: list[Any]) -> list[Json]:
         blocks: list[Json] = []
         for part in parts:
-            if type(part) is not TextPart or not is_blank(part.text):
+            if type(part) is not TextPart or (part.text and not part.text.isspace()):
                 blocks.append(self._block(part))
             elif blocks and "text" in blocks[-1]:  # a blank block is an error
                 blocks[-1]["text"] += part.text
