@@ -192,7 +192,7 @@ class Pipeline:
 
     def _advance(self, events: list[Any], ending: Ending | None) -> Progress:
         """Take a step of the decoder's through all the other stages."""
-        if not self._has_content and (events or not self._began):
+        if not self._has_content and (events or (self._reader.frames and not self._began)):
             return self._await_content(events, ending)
         if ending is not None or self._text_stages or self._reader.terminated:
             return self._pass_on(events, ending)
@@ -208,7 +208,7 @@ class Pipeline:
     def _await_content(self, events: list[Any], ending: Ending | None) -> Progress:
         """Mark the first frame and the first content, each in its place among the outputs."""
         before: list[Any] = []
-        if not self._began and self._reader.frames:
+        if not self._began:
             self._began = True
             before.append(FIRST_FRAME)
         at = _first_content(events)

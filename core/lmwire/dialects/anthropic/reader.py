@@ -11,6 +11,7 @@ from lmwire.kit.reading.blocks import BlockReader, BlockState
 from lmwire.kit.reading.failures import is_error
 from lmwire.kit.reading.usage import usage_with_cache
 from lmwire.limits import Limits
+from lmwire.vocabulary.events import StreamDeltaEvent, TextDelta
 from lmwire.vocabulary.response import Usage
 
 _PARTS = {"text", "thinking", "redacted_thinking", "tool_use"}
@@ -43,14 +44,15 @@ class AnthropicReader(BlockReader[wire.Event]):
         kind, delta = event.type, event.delta
         if kind == "content_block_delta" and delta is not None:
             block = self.blocks.get(event.index) or self._open_unannounced(event.index, delta)
-            # The fast path: nearly every delta is text and nothing else.
+            # The fast path: nearly every delta is more text for the last slot, and nothing else.
             if (
                 delta.text
+                and block.slot == self._slot
                 and delta.type == "text_delta"
                 and not (delta.thinking or delta.partial_json or delta.signature or delta.citation)
                 and block.server_block is None
             ):
-                self.text(block.slot, delta.text)
+                self.events.append(StreamDeltaEvent(TextDelta(delta.text, block.slot)))
             else:
                 self._read_delta(block, delta)
         elif kind == "content_block_start":
@@ -133,7 +135,8 @@ class AnthropicReader(BlockReader[wire.Event]):
         if counts is None:
             return
         if self.counts is not None:
-            if not any(_inputs(counts)) and 0 in _inputs(counts):
+            inputs = _inputs(counts)
+            if 0 in inputs and not any(inputs):
                 # No request is free, so these zeros are a gateway's blanks.
                 known = {name: None for name in _INPUTS if getattr(self.counts, name)}
                 if any(getattr(counts, name) == 0 for name in known):

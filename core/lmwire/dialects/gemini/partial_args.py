@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 from lmwire.dialects.gemini import wire
@@ -42,21 +43,26 @@ class PartialArgs:
     def _set(self, path: str, value: Any) -> None:
         steps = _usual_steps(path) if len(path) < 200 else _steps(path)
         holder: Any = self._root
-        for step, following in zip(steps, [*steps[1:], None], strict=True):
-            if not _has_place(holder, step):
-                raise _malformed("a partialArgs path contradicts an earlier one")
-            fresh = value if following is None else [] if isinstance(following, int) else {}
-            if isinstance(holder, list) and step == len(holder):
-                holder.append(fresh)
-            elif following is None or (isinstance(holder, dict) and step not in holder):
-                holder[step] = fresh
+        for step, following in pairwise(steps):
+            if not _holds(holder, step):
+                _put(holder, step, [] if isinstance(following, int) else {})
             holder = holder[step]
+        _put(holder, steps[-1], value)
 
 
-def _has_place(holder: Any, step: str | int) -> bool:
-    if isinstance(step, int):
-        return isinstance(holder, list) and step <= len(holder)
-    return isinstance(holder, dict)
+def _holds(holder: Any, step: str | int) -> bool:
+    if type(step) is int:
+        return type(holder) is list and step < len(holder)
+    return type(holder) is dict and step in holder
+
+
+def _put(holder: Any, step: str | int, value: Any) -> None:
+    if type(step) is str and type(holder) is dict:
+        holder[step] = value
+    elif type(step) is int and type(holder) is list and step <= len(holder):
+        holder[step : step + 1] = [value]  # which appends, if the index is the next one
+    else:
+        raise _malformed("a partialArgs path contradicts an earlier one")
 
 
 def _malformed(message: str) -> ProviderError:

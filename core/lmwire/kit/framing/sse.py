@@ -37,6 +37,16 @@ def _named_layout(event_line: bytes) -> _Layout:
     return _UNNAMED if name == ERROR or 13 in name else _layout(name, eol)
 
 
+def _layout_of(data: bytes) -> _Layout | None:
+    """That of the event which opens `data`, once its first line is whole."""
+    line = data[: data.find(10) + 1]
+    if line[:7] == b"event: " and len(line) <= _LONGEST_USUAL_LINE:
+        return _named_layout(line)
+    if not line:
+        return None
+    return _UNNAMED_CRLF if 13 in line else _UNNAMED
+
+
 class SseFramer(Framer):
     """Gives each server-sent event as a frame."""
 
@@ -63,7 +73,10 @@ class SseFramer(Framer):
             return None
         payload = data.removeprefix(usual.opening).removesuffix(usual.closing)
         if len(payload) + usual.size != size:
-            return self.sole_payload(data) if self._learn_from(data) else None
+            usual = self._usual = _layout_of(data) or usual
+            payload = data.removeprefix(usual.opening).removesuffix(usual.closing)
+            if len(payload) + usual.size != size:
+                return None
         return None if 10 in payload or 13 in payload else payload
 
     def feed(self, data: bytes) -> list[Frame]:
@@ -82,15 +95,6 @@ class SseFramer(Framer):
             return [*frames, (self._name, b"\n".join(self._data))]
         self._dispatch(frames)
         return frames
-
-    def _learn_from(self, data: bytes) -> bool:
-        """Take the layout from the event that opens `data`. True if it is a new one."""
-        old, line = self._usual, data[: data.find(10) + 1]
-        if line[:7] == b"event: " and len(line) <= _LONGEST_USUAL_LINE:
-            self._usual = _named_layout(line)
-        elif line:
-            self._usual = _UNNAMED_CRLF if 13 in line else _UNNAMED
-        return self._usual is not old
 
     def _read_run(self, data: bytes) -> list[Frame]:
         """Many events at once: split where one ends and a usual one opens."""
@@ -137,7 +141,7 @@ class SseFramer(Framer):
             self._shortcut_size = limit
         if len(frames) > 2 and frames[-1][0] != STRAY:
             eol = b"\r\n" if 13 in data else b"\n"
-            self._learn_from(b"event: " + frames[-1][0] + eol)
+            self._usual = _layout_of(b"event: " + frames[-1][0] + eol) or self._usual
         return frames
 
     def _whole_lines(self, data: bytes) -> list[bytes]:
