@@ -187,13 +187,13 @@ def test_text_before_a_broken_check_still_waits_for_the_others():
 
 def test_text_waits_for_the_slowest_and_nothing_is_read_after_a_rejection():
     machine = started(chunking="word", requirements=[bool, len, Forbid("secret")])
-    slow, quick = of_type(machine.receive(chat_reads("a b c d")[0]), RunCheck)
+    quick, slow = of_type(machine.receive(chat_reads("a b c d")[0]), RunCheck)
     outputs = machine.verdict(quick, True)
     assert text_of(outputs) == ""
     machine.verdict(*of_type(outputs, RunCheck), False)
     assert machine.receive(chat_reads("secret ")[0]) == machine.receive_eof() == []
     assert text_of(machine.verdict(slow, True)) == "a "
-    assert [failure.requirement for failure in machine.streaming_failures] == ["len"]
+    assert [failure.requirement for failure in machine.streaming_failures] == ["bool"]
 
 
 def test_a_match_is_reported_once_even_if_its_body_then_ends():

@@ -168,9 +168,9 @@ def test_so_is_one_that_began_before_the_first_replacement(kind):
     check = sparing_swap("~", "", on={"text", "thinking"}, chunking="word")
     given = [kind("key 12 ~"), kind("34 end"), TextDelta("Bye", 1)]
     machine, outputs = through(*given, requirements=[Forbid("12 34"), check])
-    assert machine.error.requirement == "Forbid" and text_of(outputs, given[0].type) == "key 12 "
+    assert machine.error.requirement == "Forbid" and text_of(outputs, given[0].type) == "key "
     response = through(*given, requirements=[Redact("12 34", "X"), check])[0].response
-    assert (response.thinking or "") + response.text == "key 12 X endBye"
+    assert (response.thinking or "") + response.text == "key X endBye"
 
 
 def test_a_chunks_edge_is_not_the_texts():
@@ -187,8 +187,8 @@ def test_a_redaction_is_not_made_twice():
 
 @given(CHUNKINGS, st.integers(1, 3), st.booleans(), st.randoms(use_true_random=False))
 def test_a_later_check_is_shown_the_rewritten_text_once(chunking, concurrency, declared, random):
-    if not declared:  # it need not be where a judge reads ahead over the same chunks
-        chunking, concurrency = "sentence", concurrency + 1
+    if not declared and chunking in ("sentence", "paragraph"):
+        concurrency += 1  # or it could start beside the first check
     seen = []
     checks = [
         sparing_swap("Ann", "a person", chunking="sentence", rewrites=declared),
@@ -197,3 +197,47 @@ def test_a_later_check_is_shown_the_rewritten_text_once(chunking, concurrency, d
     machine, _ = read_ahead("Hi. Ask Ann now. Ann knows. Bye.", checks, random)
     assert "".join(seen) == machine.response.text == "Hi. Ask a person now. a person knows. Bye."
     assert all(seen)
+
+
+@given(st.tuples(CHUNKINGS, CHUNKINGS), st.integers(1, 2), st.randoms(use_true_random=False))
+def test_a_replacement_does_not_get_past_a_later_check(chunkings, concurrency, random):
+    checks = [
+        sparing_swap("Q", "!", chunking=chunkings[0]),
+        ChunkCheck(lambda text: "!" not in text, chunking=chunkings[1], concurrency=concurrency),
+    ]
+    machine, outputs = read_ahead("Hi. Ask Q now. Bye.", checks, random)
+    assert machine.error.code == "rejected" and "!" not in text_of(outputs)
+
+
+@given(st.tuples(CHUNKINGS, CHUNKINGS), st.booleans(), st.randoms(use_true_random=False))
+def test_a_later_checks_reason_does_not_quote_the_original(chunkings, strict, random):
+    checks = [
+        sparing_swap("Ω", "N", chunking=chunkings[0]),
+        ChunkCheck(
+            lambda text: Verdict(not strict or "Ω" not in text, text), chunking=chunkings[1]
+        ),
+    ]
+    machine, outputs = read_ahead("Hi. Ask Ω now. Bye.", checks, random, record_content=True)
+    assert machine.response.text == "Hi. Ask N now. Bye."
+    assert "Ω" not in repr([output for output in outputs if output.type != "run_check"])
+
+
+@given(st.randoms(use_true_random=False))
+def test_a_rejection_that_waited_for_an_earlier_check_stands(random):
+    checks = [bool, lambda text: Verdict(text != "b ", "no b")]
+    machine, outputs = read_ahead("a b c", checks, random, chunking="word")
+    assert (text_of(outputs), len(machine.streaming_failures)) == ("a ", 1)
+
+
+@pytest.mark.parametrize("chunking", [None, "sentence"])
+def test_a_limit_stops_text_that_never_ends_a_sentence(chunking):
+    checks = [ChunkCheck(bool, chunking="sentence"), MaxLength(50)]
+    reads = chat_reads("Hi. ", *["and on "] * 20)[:20]
+    machine, outputs = run("openai_chat", reads, requirements=checks, chunking=chunking)
+    assert (machine.error.requirement, text_of(outputs)) == ("MaxLength", "Hi. ")
+
+
+def test_a_break_makes_no_match_in_text_that_was_not_rewritten():
+    checks = [Forbid(r"key\b"), Forbid("sk-1"), bool]
+    machine, outputs = run("openai_chat", chat_reads("keys")[:1], requirements=checks)
+    assert (machine.error.code, text_of(outputs)) == ("stream_assembly", "key")

@@ -39,7 +39,7 @@ class Splitter:
         self.listeners: list[Callable[[int, str], None]] = []  # told each chunk and its start
         self._chunker = None if strategy is None else Chunker(strategy)
         self._channel = channel
-        self._offset = 0
+        self.offset = 0  # where the unfinished chunk begins
 
     def feed(self, text: str) -> bool:
         """True if a chunk has ended."""
@@ -54,10 +54,10 @@ class Splitter:
 
     def _tell(self, chunks: list[str]) -> None:
         for chunk in chunks:
-            if self._offset + len(chunk) <= self._channel.length:
+            if self.offset + len(chunk) <= self._channel.length:
                 for listener in self.listeners:
-                    listener(self._offset, chunk)
-            self._offset += len(chunk)
+                    listener(self.offset, chunk)
+            self.offset += len(chunk)
 
 
 class CheckStage(Stage):
@@ -82,10 +82,12 @@ class CheckStage(Stage):
         checks = [each for each in requirements if each.has("check")]
         self._text = self._splitters(releaser.text, _on("text", checks), chunking)
         self._thinking = self._splitters(releaser.thinking, _on("thinking", checks), chunking)
-        self._rewrites = any(queue.rewrites for queue in self._queues)
+        self._has_rewritten = False
+        lengths = [each for each in _on("text", checks) if isinstance(each, MaxLength)]
+        self._length = min(lengths, key=lambda each: each.characters, default=None)
         self._is_thinking = False  # whether the last delta was thinking
         self._searches: dict[Any, RewrittenSearch] = {}
-        if patterns is not None:
+        if patterns is not None and not all(isinstance(each, MaxLength) for each in checks):
             channels = {"text": releaser.text, "thinking": releaser.thinking}
             for content, rules in patterns.rules.items():
                 if (channel := channels.get(content)) and channel.guards:
@@ -113,7 +115,7 @@ class CheckStage(Stage):
             return outputs, None
         eventful = False
         # More text only brings new questions, unless it ends a chunk of text that has passed.
-        only_asks = not (self.releaser.in_chunks or self._thinking or self._rewrites)
+        only_asks = not (self.releaser.in_chunks or self._thinking or self._has_rewritten)
         for event in events:
             only_asks = only_asks and _is_text(event)
             if type(event) is not StreamDeltaEvent:
@@ -217,12 +219,23 @@ class CheckStage(Stage):
             eventful = bool(self._thinking) or not self.releaser.in_chunks
             for splitter in self._text:
                 eventful |= splitter.feed(delta.text)
+                if self._length is not None:
+                    eventful |= self._reject_endless_chunk(self._length, splitter)
             return eventful
         if self._calls is None or not self._calls.buffer.take(event):
             self.releaser.add(event)
         if type(delta) is ThinkingDelta and delta.text:
             for splitter in self._thinking:
                 splitter.feed(delta.text)
+        return True
+
+    def _reject_endless_chunk(self, length: MaxLength, splitter: Splitter) -> bool:
+        """Text that runs away may never end a chunk, so the limit cannot wait for one."""
+        text = self.releaser.text
+        if text.length - splitter.offset <= length.characters or self.ending is not None:
+            return False
+        fault = self._log.reject(self._log.name(length), length.too_long(), text.length)
+        self._fail(fault, text, splitter.offset)
         return True
 
     def _keep_for_search(self, delta: Delta) -> None:
@@ -255,12 +268,16 @@ class CheckStage(Stage):
     def _judge_chunk(self, queue: ChunkQueue, chunk: Chunk, verdict: Verdict | Fault) -> None:
         if isinstance(verdict, Fault):
             self._fail(verdict, queue.channel, chunk.start)
-        elif verdict.passed is not False:
+        elif verdict.passed is not False or (verdict.reason and queue.is_ahead(chunk)):
+            # A reason may quote text that an earlier check is about to rewrite, so it waits too.
             chunk.verdict = verdict
             if verdict.replacement is not None:
-                self._rewrites = queue.rewrites = True
+                self._has_rewritten = queue.rewrites = True
         elif not queue.ask_again_if_stale(chunk):
-            self._fail(self._log.reject(queue.name, verdict, chunk.end), queue.channel, chunk.start)
+            self._reject(queue, chunk, verdict)
+
+    def _reject(self, queue: ChunkQueue, chunk: Chunk, verdict: Verdict) -> None:
+        self._fail(self._log.reject(queue.name, verdict, chunk.end), queue.channel, chunk.start)
 
     def _judge_call(self, check: RunCheck, verdict: Verdict | Fault) -> None:
         assert self._calls is not None
@@ -284,10 +301,11 @@ class CheckStage(Stage):
     def _step(self) -> Step:
         """Outputs are the verdicts, then what they released, and then the next checks."""
         for queue in self._queues:
-            queue.advance()
+            if rejection := queue.advance():
+                self._reject(queue, *rejection)
         if self._calls is not None and self._matters(None, 0):
             self._calls.advance(answer_is_whole=isinstance(self.ending, StreamEndEvent))
-        if self._rewrites and self._searches:
+        if self._searches:
             self._ask()  # so that it is known whether any verdict is still to come
             self._search_rewritten()
         released = self.releaser.release()

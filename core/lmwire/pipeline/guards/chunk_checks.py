@@ -9,7 +9,7 @@ from msgspec import Struct
 from lmwire.outputs import RunCheck
 from lmwire.pipeline.guards.edits import Edit, apply_edits, overlapping
 from lmwire.pipeline.guards.releaser import Channel
-from lmwire.pipeline.guards.requirements import Requirement, Verdict
+from lmwire.pipeline.guards.requirements import MaxLength, Requirement, Verdict
 from lmwire.pipeline.guards.verdicts import VerdictLog
 
 
@@ -28,9 +28,9 @@ class Chunk(Struct):
 class ChunkQueue:
     """Asks about up to `concurrency` chunks at once, and passes them in order.
 
-    Checks run side by side until one is known to rewrite, and then those after it wait for its
-    result. Should two rewrite the same text before that, the one listed first goes first, and the
-    other is asked again about the result.
+    A check waits for those listed before it, since any of them may rewrite the text. Only checks
+    of the very same chunk start side by side, and only until one of them is known to rewrite. Even
+    then a pass counts only after the earlier ones, and is asked for again if the text changed.
     """
 
     def __init__(
@@ -94,37 +94,57 @@ class ChunkQueue:
         chunk.seen_edits, chunk.in_part, chunk.check, chunk.verdict = edits, False, None, None
         return True
 
-    def advance(self) -> None:
-        """Pass the chunks at the front whose verdicts are in, or of which nothing is left."""
+    def is_ahead(self, chunk: Chunk) -> bool:
+        """Whether an earlier check has yet to pass the chunk, and so may still rewrite it."""
+        return bool(self._earlier) and any(queue.passed < chunk.end for queue in self._earlier)
+
+    def advance(self) -> tuple[Chunk, Verdict] | None:
+        """Pass the chunks at the front whose verdicts are in, or of which nothing is left.
+
+        Returns a rejection that was waiting for the earlier checks, and now stands.
+        """
         while self._chunks:
             chunk = self._chunks[0]
             verdict = chunk.verdict
             if verdict is None:
                 if chunk.check is not None or not self._is_gone(chunk):
-                    return
-            elif verdict.replacement is not None:
-                if any(queue.passed < chunk.end for queue in self._earlier):
-                    return
-                if self.ask_again_if_stale(chunk):
+                    break
+            elif self.is_ahead(chunk):
+                break
+            elif verdict.passed is not False and verdict.replacement is None:
+                if self._edits(chunk) != chunk.seen_edits and self.ask_again_if_stale(chunk):
                     continue
+            elif self.ask_again_if_stale(chunk):
+                continue
+            elif verdict.passed is False:
+                chunk.verdict = None
+                return chunk, verdict
+            elif verdict.replacement is not None:
                 self._replace(chunk, verdict.replacement)
             self._chunks.popleft()
             self.passed = chunk.end
             if verdict is not None:
                 self._log.passed(self.name, verdict, chunk.end)
+        return None
 
     def _must_wait(self, chunk: Chunk) -> bool:
-        """Whether an earlier check may be about to rewrite the chunk."""
         for queue in self._earlier:
-            if queue.passed >= chunk.end:
-                continue
-            if queue.rewrites:
-                return True
-            # Reading ahead would show many chunks before the first rewriting could come.
-            reads_ahead = max(self.requirement.concurrency, queue.requirement.concurrency) > 1
-            if reads_ahead and queue._chunks and queue._chunks[-1].end >= chunk.end:
+            if queue.passed < chunk.end and not self._starts_beside(queue, chunk):
                 return True
         return False
+
+    def _starts_beside(self, earlier: "ChunkQueue", chunk: Chunk) -> bool:
+        if (
+            earlier.rewrites
+            or max(self.requirement.concurrency, earlier.requirement.concurrency) > 1
+        ):
+            return False
+        if isinstance(self.requirement, MaxLength) and earlier.requirement.is_async():
+            return False  # were it asked again, it would count the chunk twice
+        first = earlier._chunks[0] if earlier._chunks else None
+        if first is None or first.check is None:
+            return False
+        return (first.start, first.end) == (chunk.start, chunk.end)
 
     def _is_gone(self, chunk: Chunk) -> bool:
         """Whether the chunk lies inside an edit that this check has seen whole."""

@@ -6,6 +6,7 @@ drops the logprobs and signatures of text that has changed.
 """
 
 from collections import deque
+from itertools import groupby
 from typing import Any, Protocol
 
 from msgspec.structs import replace
@@ -71,13 +72,14 @@ class Releaser:
         self._tail: list[str] = []
         self._tail_type: type[TextDelta | ThinkingDelta] = TextDelta
         self._tail_slot = 0
+        self._set_aside: list[StreamDeltaEvent] = []
         self._chunk: list[str] = []
         self._chunks = 0
         self._late_logprobs: list[TextDelta] = []
 
     @property
     def holding(self) -> bool:
-        return bool(self._events or any(self._tail))
+        return bool(self._events or any(self._tail) or self._set_aside)
 
     def add(self, event: StreamDeltaEvent) -> None:
         """Put an event at the back of the queue."""
@@ -145,6 +147,26 @@ class Releaser:
             return [event]
         self._chunks += 1
         return [event, ChunkEvent(text, self._chunks - 1)]
+
+    def set_thinking_aside(self) -> None:
+        """Take the thinking that waits out of the queue, so that what follows can overtake it."""
+        self._queue_tail()
+        events = self._events
+        if self._used and type(first := events[0].delta) is ThinkingDelta:
+            events[0] = StreamDeltaEvent(replace(first, text=first.text[self._used :]))
+            self._used = 0
+        thinking = [event.delta for event in events if type(event.delta) is ThinkingDelta]
+        self._events = deque(event for event in events if type(event.delta) is not ThinkingDelta)
+        for slot, deltas in groupby(thinking, key=lambda delta: delta.part_index):
+            text = "".join(delta.text for delta in deltas)
+            self._set_aside.append(StreamDeltaEvent(ThinkingDelta(text, slot)))
+
+    def take_thinking_back(self) -> None:
+        """Put what was set aside at the back of the queue."""
+        if self._set_aside:
+            self._queue_tail()
+            self._events += self._set_aside
+            self._set_aside = []
 
     def late_logprobs(self) -> list[TextDelta]:
         """The logprobs that did not spell their own delta. Ask once all text has been released."""

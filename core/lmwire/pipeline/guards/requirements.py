@@ -51,7 +51,7 @@ class Requirement:
     chunking: Chunking | None = None  # by default the stream's, and failing that each delta
     on: Content | Iterable[Content] = "text"  # what `check` is shown
     concurrency: int = 1  # how many chunks `check` may be judging at once
-    rewrites: bool = False  # later checks wait for its verdict, as they do once it has rewritten
+    rewrites: bool = False  # no later check starts beside it, as none does once it has rewritten
 
     @property
     def name(self) -> str:
@@ -125,7 +125,7 @@ class ChunkCheck(_FromFunction):
     """A per-chunk check from a function of the chunk. A bare function means the same.
 
     With a `concurrency` above 1 the stream reads ahead and judges that many chunks at once. They
-    are still released in order. With `rewrites`, checks that are listed later see only its result.
+    are still released in order. With `rewrites`, no later check starts before its verdict is in.
     """
 
     def __init__(

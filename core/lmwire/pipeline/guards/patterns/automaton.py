@@ -52,7 +52,6 @@ class Automaton:
         # The rules whose outline says nothing, so that `regex` must look everywhere.
         self.blind = [first.rule for first in firsts if _accepts([first])]
         self.context = max(pattern.context for pattern in patterns)
-        self.looks_around = any(pattern.looks_around for pattern in patterns)
         self._firsts = [first for first in firsts if first.rule not in self.blind]
         literals = {pattern.literal for pattern in patterns}
         self._literals = None if "" in literals or len(literals) > _MAX_LITERALS else literals

@@ -4,6 +4,7 @@
 searched, and so is each part, whose edges can satisfy a `\\b` or a `^` that the join hides.
 """
 
+import re
 from itertools import groupby, pairwise
 from math import inf
 
@@ -12,11 +13,14 @@ from msgspec.structs import replace
 from lmwire.pipeline.guards.patterns.readings import TextSearch, find_all
 from lmwire.pipeline.guards.patterns.redactor import Redactor
 from lmwire.pipeline.guards.patterns.rules import Forbidden, HoldsTooMuch, Rules
-from lmwire.pipeline.guards.patterns.scanner import Match, Scanner
+from lmwire.pipeline.guards.patterns.scanner import Match
 from lmwire.pipeline.guards.releaser import Channel
 
 Part = tuple[int, bool]  # a slot, and whether the text is a refusal
 Run = tuple[Part, int, int]  # a stretch of one part, from one offset to another
+
+_LONGEST_WORD = 64
+_END_OF_SENTENCE = re.compile(r"(?:[^\W\d]*[.!?\u3002\uff01\uff1f])?\s*")
 
 
 class ChannelSearch:
@@ -35,17 +39,17 @@ class ChannelSearch:
         self._assumed_end = 0
 
     @property
-    def matches(self) -> bool:
+    def has_matches(self) -> bool:
         """Whether something has been found that `update` has not acted on."""
         return self._joined.has_matches or (self._part is not None and self._part.has_matches)
 
-    def shortcut(self) -> "Scanner | ChannelSearch | None":
-        """What to `feed` more of the same part to. Until it has `matches`, no `update` is due."""
+    def shortcut(self) -> "TextSearch | ChannelSearch | None":
+        """What to `feed` more of the same part to. Until it `has_matches`, no `update` is due."""
         if self._redactor.waiting or self._shuffled_at != inf:
             return None
         if self._joined.passed < self._assumed_end:
             return None
-        return self._joined.raw if self._joined.is_prose and self._part is None else self
+        return self._joined if self._part is None else self
 
     def enter(self, part: Part) -> None:
         """Say which part the next text belongs to."""
@@ -59,8 +63,6 @@ class ChannelSearch:
         self._joined.feed(text)
         if self._part is not None:
             self._part.feed(text)
-            if self._part.is_prose and not self._rules.automaton.looks_around:
-                self._part = None
         return self._searched()
 
     def update(self) -> None:
@@ -80,16 +82,31 @@ class ChannelSearch:
 
     def assume_end(self) -> None:
         """Pass the text as if it had ended. If it goes on, the rest of a match is still caught."""
-        self._redactor.add(self._joined.matches_if_ended())
-        if self._part is not None:
-            self._add_part_matches(self._part.matches_if_ended())
+        self._add_matches_if_ended()
         self._assumed_end = self._channel.length
+
+    def may_assume_end(self) -> bool:
+        """Whether what is held back would be removed anyway, or is a sentence's last word."""
+        start, end = self._searched(), self._channel.length
+        if any(m.start <= start and m.end == end for m in self._add_matches_if_ended()):
+            return True
+        if end - start > _LONGEST_WORD:
+            return False
+        last = "".join(self._joined.raw.pieces[-_LONGEST_WORD:])
+        return _END_OF_SENTENCE.fullmatch(last, len(last) - (end - start)) is not None
 
     def finish(self) -> None:
         self.assume_end()
         if self._shuffled_at != inf:
             self._search_as_assembled()
         self._advance(inf)
+
+    def _add_matches_if_ended(self) -> list[Match]:
+        matches = self._joined.matches_if_ended()
+        self._redactor.add(matches)
+        if self._part is not None:
+            self._add_part_matches(self._part.matches_if_ended())
+        return matches
 
     def _searched(self) -> int:
         if self._part is None:
@@ -113,7 +130,7 @@ class ChannelSearch:
     def _begin_part(self, part: Part) -> None:
         self._collect()
         self._add_part_matches((self._part or self._joined).matches_if_ended())
-        offset = self._joined.raw.length
+        offset = self._joined.length
         if part < self._part_starts[-1][0]:
             self._shuffled_at = min(self._shuffled_at, offset)
         self._part_starts.append((part, offset))

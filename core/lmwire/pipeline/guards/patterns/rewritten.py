@@ -25,16 +25,20 @@ class _Stretch(Struct):
 
 
 class RewrittenSearch:
-    """The last guard of a channel. It costs nothing until it is started."""
+    """The last guard of a channel.
+
+    It runs before any check has rewritten, since a later replacement may complete a match that
+    begins in the present text.
+    """
 
     def __init__(self, rules: Rules, channel: Channel, held_chars: int) -> None:
         self.passed = 0
         self.channel = channel
         self.deltas: deque[tuple[Part, str]] = deque()  # the channel's text, for the caller to add
         self._checks = list(channel.guards)
+        channel.guards.append(self)
         self._rewritten = Channel()
         self._search = ChannelSearch(rules, self._rewritten, held_chars)
-        self._started = False
         self._read_to = 0
         self._waiting: deque[_Stretch] = deque()
         # Where the rewritten channel differs from the original.
@@ -43,21 +47,18 @@ class RewrittenSearch:
 
     def advance(self, may_go_on: bool) -> None:
         """Search what the checks have passed. Raises a PatternError, and must then be dropped."""
-        if not self._started:
-            self._started = True
-            self.channel.guards.append(self)
-            self._read(self.channel.released)  # a match may begin in what has already left
-            self._waiting.clear()
-            self.passed = self._rewritten.released = self._read_to
         self._read(self.channel.passed(self._checks))
         if not may_go_on:
+            if not self._change_starts:  # it is the text that the patterns have already passed
+                self._pass_up_to(self._rewritten.length)
+                return
             self._search.assume_end()
         try:
             self._search.update()
         except Forbidden:
-            self._pass_searched()
+            self._pass_up_to(self._search.passed)
             raise
-        self._pass_searched()
+        self._pass_up_to(self._search.passed)
 
     def is_up_to_date(self) -> bool:
         """Whether the checks have passed all of the channel."""
@@ -95,12 +96,12 @@ class RewrittenSearch:
             self._change_ends.append(edit.start + shift + len(new) - same_end)
             shift += len(new) - len(old)
 
-    def _pass_searched(self) -> None:
+    def _pass_up_to(self, searched: int) -> None:
         found, edits = self._rewritten.edits, self.channel.edits
         while self._waiting:
             stretch = self._waiting[0]
             end = stretch.offset + len(stretch.text)
-            if end > self._search.passed:
+            if end > searched:
                 return
             self._waiting.popleft()
             self.passed, self._rewritten.released = stretch.end, end

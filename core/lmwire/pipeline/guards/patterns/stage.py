@@ -11,6 +11,7 @@ from lmwire.pipeline.guards.calls import CallBuffer, HeldCall
 from lmwire.pipeline.guards.edits import to_json
 from lmwire.pipeline.guards.patterns import fields
 from lmwire.pipeline.guards.patterns.channel import ChannelSearch
+from lmwire.pipeline.guards.patterns.readings import TextSearch
 from lmwire.pipeline.guards.patterns.requirements import PatternRequirement
 from lmwire.pipeline.guards.patterns.rules import (
     Forbidden,
@@ -19,7 +20,6 @@ from lmwire.pipeline.guards.patterns.rules import (
     Rules,
     TooSlow,
 )
-from lmwire.pipeline.guards.patterns.scanner import Scanner
 from lmwire.pipeline.guards.patterns.strings import rewrite, rewrite_arguments
 from lmwire.pipeline.guards.releaser import Releaser, without_logprobs
 from lmwire.pipeline.guards.requirements import EVERYTHING, Content, Verdict
@@ -35,7 +35,7 @@ from lmwire.vocabulary.events import (
     ThinkingDelta,
 )
 
-_ASIDE = 32  # how much text may come in the midst of one part's thinking
+_ASIDE = 32  # how much text in its slot waits to see whether the thinking goes on
 _SUBJECTS = {"text": "the answer", "thinking": "the thinking", "tool_calls": "a tool call"}
 
 
@@ -55,9 +55,11 @@ class PatternStage(Stage):
         self._calls = CallBuffer(limits)
         self._content: Content = "text"  # that is being searched, for a rejection to name
         self._thinking_slot: int | None = None  # while that thinking may go on
-        self._aside = 0
+        self._aside = 0  # how much text has come since
+        self._is_signed = False  # state that covers all of it has come since
+        self._is_set_aside = False  # its end is held, and other content overtakes it
         # While the last delta was plain: its search, channel, type and slot, for the fast path.
-        self._shortcut: Scanner | ChannelSearch | None = None
+        self._shortcut: TextSearch | ChannelSearch | None = None
         self._channel = releaser.text
         self._last: tuple[Any, int] = TextDelta, 0
 
@@ -82,7 +84,7 @@ class PatternStage(Stage):
             return self._refuse(error)
         channel = self._channel
         held = channel.length + len(delta.text) - passed
-        if not search.matches and held <= self._limits.held_chars:
+        if not search.has_matches and held <= self._limits.held_chars:
             outputs = self._releaser.forward(event, channel, passed)
             if outputs is not None:
                 return outputs, None
@@ -147,7 +149,7 @@ class PatternStage(Stage):
     def _add(self, event: StreamDeltaEvent) -> None:
         delta = event.delta
         if self._thinking_slot is not None and type(delta) is not ThinkingDelta:
-            self._end_thinking(delta)
+            self._leave_thinking(delta)
         if type(delta) is TextDelta or type(delta) is ThinkingDelta:
             self._add_text(event, delta)
             return
@@ -170,7 +172,10 @@ class PatternStage(Stage):
         refusal = False
         if isinstance(delta, ThinkingDelta):
             self._channel = self._releaser.thinking
-            self._thinking_slot, self._aside = delta.part_index, 0
+            if content in self._searches or (content in self.rules and delta.text):
+                self._thinking_slot, self._aside = delta.part_index, 0
+                self._is_signed = self._is_set_aside = False
+                self._releaser.take_thinking_back()
         else:
             self._channel, refusal = self._releaser.text, delta.refusal
             if delta.logprobs and content in self.rules:
@@ -179,7 +184,8 @@ class PatternStage(Stage):
             search = self._searches.get(content) or self._begin_search(content)
             search.enter((delta.part_index, refusal))
             search.feed(delta.text)
-            if not refusal and (content == "thinking" or self._thinking_slot is None):
+            is_counted = content == "text" and self._thinking_slot is not None
+            if not refusal and (self._is_set_aside or not is_counted):
                 self._shortcut = search.shortcut()
         self._releaser.add(event)
 
@@ -192,15 +198,33 @@ class PatternStage(Stage):
     def _content_of_last(self) -> Content:
         return "text" if self._last[0] is TextDelta else "thinking"
 
-    def _end_thinking(self, delta: Delta) -> None:
-        # Once another part has begun, the thinking's last word must not hold it up. Where the
-        # two share a slot, as on Chat, only the length of the text shows that it has.
-        if delta.type == "text":
+    def _leave_thinking(self, delta: Delta) -> None:
+        """Something else has come after thinking, whose last word must not hold it up for long."""
+        search = self._searches["thinking"]
+        in_its_slot = delta.part_index == self._thinking_slot
+        if delta.type == "continuation" and (in_its_slot or repeats_thinking(delta)):
+            self._is_signed = True
+        elif delta.type == "text":
             self._aside += len(delta.text)
-        if delta.part_index not in (None, self._thinking_slot) or self._aside > _ASIDE:
-            self._thinking_slot = None
-            if "thinking" in self._searches:
-                self._searches["thinking"].assume_end()
+        if self._is_set_aside:
+            if self._is_signed:
+                self._end_thinking(search)
+        elif self._aside > _ASIDE or not (in_its_slot or delta.part_index is None):
+            self._content = "thinking"
+            is_over = self._is_signed or (delta.type == "text" and not in_its_slot)
+            if is_over or search.may_assume_end():
+                self._end_thinking(search)
+                return
+            # It broke off in what may be a match, and on Chat it can go on later.
+            self._update()
+            self._log.outputs += self._releaser.release()
+            self._releaser.set_thinking_aside()
+            self._is_set_aside = True
+
+    def _end_thinking(self, search: ChannelSearch) -> None:
+        self._thinking_slot, self._is_set_aside = None, False
+        self._releaser.take_thinking_back()
+        search.assume_end()
 
     def _clean(self, delta: Delta) -> Delta | None:
         """What may leave of a citation, of media or of state. Any other kind is withheld."""
@@ -238,6 +262,7 @@ class PatternStage(Stage):
 
     def _finish_all(self, _: None) -> None:
         self._shortcut = None
+        self._releaser.take_thinking_back()
         for content, search in self._searches.items():
             self._content = content
             search.finish()
@@ -245,6 +270,7 @@ class PatternStage(Stage):
         self._pass_calls(answer_is_whole=True)
 
     def _catch_up(self, _: None) -> None:
+        self._releaser.take_thinking_back()
         for search in self._searches.values():
             search.catch_up()
 
