@@ -20,7 +20,7 @@ Part = tuple[int, bool]  # a slot, and whether the text is a refusal
 Run = tuple[Part, int, int]  # a stretch of one part, from one offset to another
 
 _LONGEST_WORD = 64
-_END_OF_SENTENCE = re.compile(r"(?:[^\W\d]*[.!?\u3002\uff01\uff1f])?\s*")
+_END_OF_SENTENCE = re.compile(r"(?:\w*[.!?\u3002\uff01\uff1f])?\s*")
 
 
 class ChannelSearch:
