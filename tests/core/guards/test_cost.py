@@ -5,6 +5,8 @@ import random
 
 import pytest
 import regex
+from hypothesis import given
+from hypothesis import strategies as st
 
 from lmwire import Forbid, Limits, Redact
 from lmwire.pipeline.guards.patterns import automaton
@@ -51,3 +53,18 @@ def test_each_of_200_rules_still_finds_its_own(monkeypatch):
     for rule in rules:
         text = regex.sub(rule, "#", text)
     assert got.text == text and text.count("#") == 29
+
+
+@given(
+    st.lists(st.text("sk-1 x", max_size=40) | st.just("and so on, and on "), min_size=1),
+    st.lists(
+        st.sampled_from([r"\bsk-\d", r"(?<!x)sk", r"k\b", r"(?:\b|^)ss-?1", "x?k-"]), min_size=1
+    ),
+)
+def test_skipping_through_a_long_delta_changes_nothing(pieces, patterns):
+    options = {"requirements": [Redact(pattern, "#") for pattern in patterns]}
+    whole = run("openai_chat", chat_reads(*pieces), **options)[0].response
+    assert (
+        whole.text
+        == run("openai_chat", chat_reads("", *"".join(pieces)), **options)[0].response.text
+    )

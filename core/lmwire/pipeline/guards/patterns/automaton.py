@@ -55,6 +55,8 @@ class Automaton:
         self._firsts = [first for first in firsts if first.rule not in self.blind]
         literals = {pattern.literal for pattern in patterns}
         self._literals = None if "" in literals or len(literals) > _MAX_LITERALS else literals
+        openings = {pattern.opening for pattern in patterns}
+        self._openings = () if "" in openings or len(openings) > _MAX_LITERALS else tuple(openings)
         self._is_word = compile_regex(r"\w").match
         self._states: dict[tuple[tuple[Group, ...], bool], State] = {}
         self._steps: dict[tuple[Group, str, bool], tuple[Group, frozenset[int]]] = {}
@@ -68,6 +70,22 @@ class Automaton:
         if self._literals is None or "\\u" in text:
             return False
         return not any(map(text.__contains__, self._literals))
+
+    def idle_length(self, text: str) -> int:
+        """How much of a text can be skipped, if no match is in progress before it.
+
+        One character is left before the first place where a match may begin, for a `\\b`.
+        """
+        if not self._openings:
+            return 0
+        first = len(text)
+        for opening in self._openings:
+            at = text.find(opening)
+            if at < 0:
+                at = len(text) - len(opening) + 1  # the text may end in a part of it
+            if at < first:
+                first = at
+        return first - 1 if first > 0 else 0
 
     def rules_out(self, text: str) -> bool:
         """True if no pattern can match in a whole text, read as it stands or as JSON."""

@@ -54,9 +54,10 @@ class Pattern:
         self._tokens = tokens = syntax.tokenize(source, self._verbose)
         self.outline = syntax.outline(tokens, self._verbose)
         self.inner_flags = syntax.inner_flags(tokens)
-        # A string that every match has in it, or "" if none is known.
         ignores_case = self.flags & regex.IGNORECASE or "i" in self.inner_flags
-        self.literal = "" if ignores_case else syntax.literal(self.outline)
+        literals = [""] if ignores_case else syntax.literals(self.outline)
+        # Strings that every match opens with, and has in it. Each is "" if none is known.
+        self.opening, self.literal = literals[0], max(literals, key=len)
         # How many characters before a match it may look at.
         self.context = 1 + syntax.lookbehind_reach(tokens)
         # Whether a match depends on the text around it, and so on where that text begins and ends.

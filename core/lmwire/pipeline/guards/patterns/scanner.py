@@ -12,6 +12,7 @@ from msgspec import Struct
 from lmwire.pipeline.guards.patterns.automaton import Hit
 from lmwire.pipeline.guards.patterns.rules import Rules
 
+_FEW = 12  # up to here, reading each character is quicker than looking for a place to start
 _PIECE = 128  # a long delta is cut up, so that `regex` is shown little beyond the place in doubt
 _SHORT = 256  # up to here, held text is searched again on every delta
 
@@ -60,12 +61,18 @@ class Scanner:
 
     def feed(self, text: str) -> int:
         """Take more text, and return `passed`."""
-        if len(text) > _PIECE:
+        state, starts, at = self._state, self._starts, self.length
+        if len(text) <= _FEW:
+            self.pieces.append(text)
+        elif len(text) <= _PIECE:
+            self.pieces.append(text)
+            if not state.groups:
+                idle = self._rules.automaton.idle_length(text)
+                text, at = text[idle:], at + idle
+        else:
             for at in range(0, len(text), _PIECE):
                 self.feed(text[at : at + _PIECE])
             return self.passed
-        self.pieces.append(text)
-        state, starts, at = self._state, self._starts, self.length
         for character in text:
             try:
                 state, regroup, hits = state.edges[character]

@@ -133,17 +133,20 @@ def longest(node: Outline) -> float:
     return 0
 
 
-def literal(node: Outline) -> str:
-    """The longest run of plain characters that every match has, outside any group."""
+def literals(node: Outline) -> list[str]:
+    """The runs of plain characters that every match has, outside any group.
+
+    Every match opens with the first of them, which may be empty.
+    """
     if not isinstance(node, Choice) or len(node.options) > 1:
-        return ""
+        return [""]
     runs = [""]
     for item in node.options[0].items if isinstance(node.options[0], Sequence) else ():
         if isinstance(item, Character) and item.source in _PLAIN:
             runs[-1] += item.source
-        else:
+        elif runs != [""] or not _is_assertion(item):
             runs.append("")
-    return max(runs, key=len)
+    return runs
 
 
 def may_be_empty(node: Outline) -> bool:
@@ -155,6 +158,14 @@ def may_be_empty(node: Outline) -> bool:
             return any(map(may_be_empty, options))
         case Repeat(body, least):
             return least == 0 or may_be_empty(body)
+    return isinstance(node, WordBoundary)
+
+
+def _is_assertion(node: Outline) -> bool:
+    if isinstance(node, Choice):
+        return all(map(_is_assertion, node.options))
+    if isinstance(node, Sequence):
+        return all(map(_is_assertion, node.items))
     return isinstance(node, WordBoundary)
 
 
