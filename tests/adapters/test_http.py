@@ -19,6 +19,7 @@ from lmwire import ImagePart, Message, Provider
 from lmwire_adapters import Head, Record, Replay, Retry, complete, complete_sync, stream
 from lmwire_adapters.aiohttp import AiohttpSource
 from lmwire_adapters.httpx import HttpxSource
+from lmwire_adapters.sources.read_size import READ_SIZE
 from tests.adapters.fakes import consume, http_server
 from tests.support import REQUEST, chat_reads, sliced
 
@@ -264,3 +265,15 @@ def test_a_cancelled_cleanup_still_closes_the_connection(make, leaves):
 
     with http_server([READS[0], "stall"]) as server:
         asyncio.run(main(server))
+
+
+@pytest.mark.parametrize("name", ["httpx asyncio", "httpx2 asyncio", "aiohttp"])
+def test_asyncio_reads_the_body_in_small_pieces(name, monkeypatch):
+    """The size is set through other libraries' private names, so this notices if they change."""
+    sizes, recv = [], socket.socket.recv
+    monkeypatch.setattr(socket.socket, "recv", lambda s, size: sizes.append(size) or recv(s, size))
+    backend, make = CLIENTS[name]
+    with http_server([READS[0], 0.1, *READS[1:]]) as server:
+        _, items = consume(backend, make("openai_chat", base_url=server.url))
+    assert items == ["Low", " tide"]
+    assert READ_SIZE in sizes

@@ -5,25 +5,26 @@ the consumer costs several times what it does in a loop. The bare rows read the 
 with them: they are the floor for a source on that library.
 """
 
-import asyncio
-from concurrent.futures import ThreadPoolExecutor
+import json
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import ExitStack
 from functools import cache, partial
 from importlib.util import find_spec
 from statistics import median
+from tempfile import TemporaryDirectory
 
-import aiohttp
-import httpx
-import lm15
-
-from lmwire_adapters.aiohttp import AiohttpSource
-from lmwire_adapters.httpx import HttpxSource
 from tests import inputs
-from tests.benchmarks.driving import lm15_async, lm15_sync, read_async, read_sync
 from tests.benchmarks.measure import Row
-from tests.benchmarks.server import chunked, read_request, send_at_pace, serving
+from tests.benchmarks.server import chunked, read_request, self_signed, send_at_pace, serving
+from tests.support import ROOT
 
 STREAMS, FRAMES, GAP = 100, 120, 0.02
-LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=STREAMS)
+# glibc stops mapping fresh pages for a buffer once the process has freed a larger one. These
+# settings put it in that state from the start, which spares asyncio's plain reads a good deal.
+WARM_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(1 << 20), "MALLOC_TRIM_THRESHOLD_": str(2 << 20)}
 
 
 @cache
@@ -32,89 +33,81 @@ def reply(count):
 
 
 async def answer_at_pace(reader, writer):
-    """/<frames>/... gets that many Chat frames."""
+    """/<frames>/<"together" or "apart">/... gets that many Chat frames."""
     while True:
-        count = int((await read_request(reader))[0].split("/")[1])
-        await send_at_pace(writer, reply(count), GAP)
+        count, timing = (await read_request(reader))[0].split("/")[1:3]
+        await send_at_pace(writer, reply(int(count)), GAP, together=timing == "together")
 
 
-async def bare_aiohttp(session, url):
-    async with session.post(url, data=b"{}") as response:
-        async for _ in response.content.iter_any():
-            pass
+class Clients:
+    """The contenders, each in a process of its own, so that none changes the state of another."""
 
+    def __init__(self, stack, streams):
+        self._stack, self._streams = stack, streams
+        self._processes, self._cpu = {}, {}
 
-async def bare_httpx(client, url):
-    async with client.stream("POST", url, content=b"{}") as response:
-        async for _ in response.aiter_bytes():
-            pass
+    def read(self, name, url, environment):
+        key = name, *environment
+        if key not in self._processes:
+            self._processes[key] = self._start(name, environment)
+        process = self._processes[key]
+        print(self._streams, url, file=process.stdin, flush=True)
+        text, self._cpu[key] = json.loads(process.stdout.readline())
+        return text
 
+    def cpu_seconds(self):
+        return sum(self._cpu.values())
 
-def bare_httpx_sync(client, url):
-    with client.stream("POST", url, content=b"{}") as response:
-        for _ in response.iter_bytes():
-            pass
-
-
-async def new_session():
-    return aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
+    def _start(self, name, environment):
+        process = subprocess.Popen(
+            [sys.executable, "-m", "tests.benchmarks.pace_clients", name],
+            cwd=ROOT,
+            env={**os.environ, **environment},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        self._stack.enter_context(process)
+        self._stack.callback(process.terminate)
+        return process
 
 
 def at_pace(streams=STREAMS, frames=FRAMES):
-    def as_tasks(job, *args):
-        async def together():
-            return (await asyncio.gather(*(job(*args) for _ in range(streams))))[0]
+    def row(title, ours, *peers, server=None, timing="apart", environment=None):
+        url = f"{server or root}/{frames}/{timing}"
 
-        return lambda: loop.run(together())
+        def job(name):
+            return partial(clients.read, name, url, environment or {})
 
-    def as_threads(job, *args):
-        return lambda: list(threads.map(lambda _: job(*args), range(streams)))[-1]
+        return Row(
+            title,
+            units=streams * (len(reply(frames)) - 1),
+            ours=job(ours),
+            peers={name.removesuffix(", sync"): job(name) for name in peers},
+            clock=clients.cpu_seconds,
+            most_rounds=5,
+            # Not the best: a client that falls behind reads several frames at once, for less.
+            pick=median,
+        )
 
-    with (
-        serving(answer_at_pace) as root,
-        asyncio.Runner() as loop,
-        ThreadPoolExecutor(streams) as threads,
-        httpx.Client(limits=LIMITS, timeout=60) as sync_client,
-    ):
-        url = f"{root}/{frames}"
-        keyed = {"api_key": "unused", "base_url": url}
-        # The median counts, not the best: a client that falls behind reads several frames at once,
-        # which is cheaper for each.
-        row = partial(Row, units=streams * (len(reply(frames)) - 1), most_rounds=5, pick=median)
-        session, client = loop.run(new_session()), httpx.AsyncClient(limits=LIMITS, timeout=60)
-        theirs = as_tasks(lm15_async, lm15.AsyncOpenAIChatLM(**keyed))
-
-        ours = as_tasks(read_async, AiohttpSource("openai_chat", **keyed))
-        peers = {"lm15": theirs, "bare aiohttp": as_tasks(bare_aiohttp, session, url)}
-        yield row("`AiohttpSource`", ours=ours, peers=peers)
-
-        ours = as_tasks(partial(read_async, deadline=60), AiohttpSource("openai_chat", **keyed))
-        yield row("`AiohttpSource`, with a `deadline`", ours=ours, peers={"lm15": theirs})
-
+    with serving(answer_at_pace) as root, ExitStack() as stack:
+        clients = Clients(stack, streams)
+        on_aiohttp = "aiohttp", "lm15", "bare aiohttp"
+        yield row("`AiohttpSource`", *on_aiohttp)
+        yield row("`AiohttpSource`, streams in step", *on_aiohttp, timing="together")
+        yield row("`AiohttpSource`, warm allocator", *on_aiohttp, environment=WARM_ALLOCATOR)
+        if shutil.which("openssl"):
+            certificate = self_signed(stack.enter_context(TemporaryDirectory()))
+            server = stack.enter_context(serving(answer_at_pace, certificate))
+            trust = {"SSL_CERT_FILE": certificate}
+            yield row("`AiohttpSource`, over TLS", *on_aiohttp, server=server, environment=trust)
+        yield row("`AiohttpSource`, with a `deadline`", "aiohttp, deadline", "lm15")
         if find_spec("httpx_aiohttp"):
-            from httpx_aiohttp import HttpxAiohttpClient
-
-            hybrid = HttpxAiohttpClient(limits=httpx.Limits(max_connections=streams))
-            ours = as_tasks(read_async, HttpxSource("openai_chat", client=hybrid, **keyed))
-            yield row("`HttpxSource` on httpx-aiohttp's client", ours=ours, peers={"lm15": theirs})
-            loop.run(hybrid.aclose())
-
-        with HttpxSource("openai_chat", **keyed) as source:
-            peers = {"lm15": theirs, "bare httpx": as_tasks(bare_httpx, client, url)}
-            yield row("`HttpxSource`", ours=as_tasks(read_async, source), peers=peers)
-
-            peers = {
-                "lm15": as_threads(lm15_sync, lm15.OpenAIChatLM(**keyed)),
-                "bare httpx": as_threads(bare_httpx_sync, sync_client, url),
-            }
-            yield row(
-                "`HttpxSource`, sync, in threads", ours=as_threads(read_sync, source), peers=peers
-            )
-
-            ours = as_threads(partial(read_sync, deadline=60), source)
-            yield row("`HttpxSource`, sync, with a `deadline`", ours=ours, peers=peers)
-        loop.run(session.close())
-        loop.run(client.aclose())
+            yield row("`HttpxSource` on httpx-aiohttp's client", "httpx-aiohttp", "lm15")
+        yield row("`HttpxSource`", "httpx", "lm15", "bare httpx")
+        in_threads = "lm15, sync", "bare httpx, sync"
+        yield row("`HttpxSource`, sync, in threads", "httpx, sync", *in_threads)
+        yield row("`HttpxSource`, sync, with a `deadline`", "httpx, sync, deadline", *in_threads)
 
 
 TABLES = {

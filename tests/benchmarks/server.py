@@ -4,6 +4,8 @@ import asyncio
 import multiprocessing
 import random
 import socket
+import ssl
+import subprocess
 import time
 from contextlib import contextmanager, suppress
 
@@ -37,11 +39,11 @@ async def answer_frames(reader, writer):
         await writer.drain()
 
 
-async def send_at_pace(writer, pieces, gap):
-    """A reply with one piece every `gap` seconds, out of step with other streams."""
+async def send_at_pace(writer, pieces, gap, together=False):
+    """A reply with one piece every `gap` seconds, by default out of step with other streams."""
     clock = asyncio.get_running_loop().time
     writer.write(HEAD)
-    due = clock() + random.random() * gap
+    due = (clock() // gap + 1) * gap if together else clock() + random.random() * gap
     for piece in pieces:
         await asyncio.sleep(due - clock())
         writer.write(piece)
@@ -49,28 +51,43 @@ async def send_at_pace(writer, pieces, gap):
         due += gap
 
 
-def _serve(listener, answer):
+def self_signed(folder):
+    """A file with a key and a certificate for loopback. It needs the `openssl` command."""
+    path = f"{folder}/loopback.pem"
+    options = "-x509 -newkey rsa:2048 -nodes -subj /CN=lmwire -addext subjectAltName=IP:127.0.0.1"
+    command = ["openssl", "req", *options.split(), "-keyout", path, "-out", path]
+    subprocess.run(command, check=True, capture_output=True)
+    return path
+
+
+def _serve(listener, answer, certificate):
+    tls = None
+    if certificate:
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        tls.load_cert_chain(certificate)
+
     async def handle(reader, writer):
         with suppress(asyncio.IncompleteReadError, ConnectionError):
             await answer(reader, writer)
         writer.close()
 
     async def main():
-        async with await asyncio.start_server(handle, sock=listener, backlog=8192):
+        async with await asyncio.start_server(handle, sock=listener, backlog=8192, ssl=tls):
             await asyncio.sleep(900)  # it stops by itself if its parent does not stop it
 
     asyncio.run(main())
 
 
 @contextmanager
-def serving(answer):
+def serving(answer, certificate=None):
     with socket.create_server(("127.0.0.1", 0), backlog=8192) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         context = multiprocessing.get_context("spawn")
-        process = context.Process(target=_serve, args=(listener, answer), daemon=True)
+        process = context.Process(target=_serve, args=(listener, answer, certificate), daemon=True)
         process.start()
         try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+            scheme = "https" if certificate else "http"
+            yield f"{scheme}://127.0.0.1:{listener.getsockname()[1]}"
         finally:
             process.terminate()
             process.join()

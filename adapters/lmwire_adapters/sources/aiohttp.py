@@ -10,6 +10,7 @@ from lmwire_adapters.sources.compression import adecompressed
 from lmwire_adapters.sources.endpoint import CONNECT_TIMEOUT, IDLE_TIMEOUT, ApiKey, HttpSource
 from lmwire_adapters.sources.loop_local import LoopLocal
 from lmwire_adapters.sources.protocol import Head
+from lmwire_adapters.sources.read_size import shrink_reads
 from lmwire_adapters.sources.watchdog import Watchdog
 
 try:
@@ -17,8 +18,6 @@ try:
     from yarl import URL
 except ImportError as error:
     raise ImportError("AiohttpSource needs aiohttp: install lmwire's extra `aiohttp`") from error
-
-_READ_SIZE = 64 << 10
 
 
 def _new_session() -> aiohttp.ClientSession:
@@ -33,14 +32,6 @@ def _proxy_for(scheme: str, host: str, port: int) -> str | None:
     if not proxy or proxy_bypass(f"{host}:{port}"):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
-
-
-def _shrink_reads(transport: object) -> None:
-    """asyncio makes a 256 KB buffer for each read, which is so large that the C library may map
-    fresh pages for it every time. That can cost as much as all else that a frame needs."""
-    reader = getattr(transport, "_ssl_protocol", transport)
-    if hasattr(reader, "max_size"):
-        reader.max_size = _READ_SIZE
 
 
 class AiohttpSource(HttpSource):
@@ -134,7 +125,7 @@ class _Body:
             and (protocol := response.connection.protocol) is not None
         ):
             protocol.read_timeout = None
-            _shrink_reads(protocol.transport)
+            shrink_reads(protocol.transport)
             # Below its low-water mark aiohttp resumes after every read, paused or not, and that
             # runs its parser a second time for each frame.
             if hasattr(protocol, "_reading_paused") and hasattr(self._content, "_low_water"):

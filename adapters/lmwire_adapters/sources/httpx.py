@@ -16,6 +16,7 @@ from lmwire_adapters.sources.endpoint import CONNECT_TIMEOUT, IDLE_TIMEOUT, ApiK
 from lmwire_adapters.sources.httpx_sockets import AsyncCloser, SyncBody
 from lmwire_adapters.sources.loop_local import LoopLocal
 from lmwire_adapters.sources.protocol import Head, Opening
+from lmwire_adapters.sources.read_size import shrink_reads
 
 
 @cache
@@ -90,6 +91,7 @@ class HttpxSource(HttpSource):
             response = await AsyncCloser().send(client, request)
             head = Head(response.status_code, response.headers)
             try:
+                shrink_reads(response.extensions.get("network_stream"))
                 if response.is_stream_consumed:
                     yield head, response.aiter_bytes()
                 else:  # `stream` is what `aiter_raw` reads, without a generator in between

@@ -1,0 +1,126 @@
+"""python -m tests.benchmarks.pace_clients NAME: one contender of the pace table.
+
+For each line of input, `STREAMS URL`, it reads that many streams at once. It then prints the text
+of one of them and the CPU time so far, as JSON. Each client imports only its own library, so that
+its process is like that of a program which uses nothing else.
+"""
+
+import asyncio
+import json
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+
+
+def lmwire_client(url, library, is_async=True, **options):
+    from lmwire import Message, Request
+    from lmwire_adapters import stream, stream_sync
+
+    request, keyed = Request("m", [Message.user("hi")]), {"api_key": "unused", "base_url": url}
+    if library == "aiohttp":
+        from lmwire_adapters.aiohttp import AiohttpSource as Source
+    else:
+        from lmwire_adapters.httpx import HttpxSource as Source
+    if library == "httpx-aiohttp":
+        from httpx_aiohttp import HttpxAiohttpClient
+
+        keyed["client"] = HttpxAiohttpClient()
+    source = Source("openai_chat", **keyed)
+
+    async def read():
+        async with stream(request, source, **options) as handle:
+            return "".join([text async for text in handle])
+
+    def read_sync():
+        with stream_sync(request, source, **options) as handle:
+            return "".join(handle)
+
+    return read if is_async else read_sync
+
+
+def lm15_client(url, is_async=True):
+    import lm15
+
+    request = lm15.Request(model="m", messages=(lm15.Message.user("hi"),))
+    kind = lm15.AsyncOpenAIChatLM if is_async else lm15.OpenAIChatLM
+    adapter = kind(api_key="unused", base_url=url)
+
+    async def read():
+        answer = lm15.AsyncResponseStream(adapter.stream(request), request)
+        return "".join([text async for text in answer])
+
+    def read_sync():
+        return "".join(lm15.ResponseStream(adapter.stream(request), request))
+
+    return read if is_async else read_sync
+
+
+def bare_aiohttp(url):
+    import aiohttp
+
+    session = cache(aiohttp.ClientSession)  # it has to be made on the loop
+
+    async def read():
+        async with session().post(url, data=b"{}") as response:
+            async for _ in response.content.iter_any():
+                pass
+
+    return read
+
+
+def bare_httpx(url, is_async=True):
+    import httpx
+
+    limits = httpx.Limits(max_connections=None, max_keepalive_connections=100)
+    client = (httpx.AsyncClient if is_async else httpx.Client)(limits=limits, timeout=60)
+
+    async def read():
+        async with client.stream("POST", url, content=b"{}") as response:
+            async for _ in response.aiter_bytes():
+                pass
+
+    def read_sync():
+        with client.stream("POST", url, content=b"{}") as response:
+            for _ in response.iter_bytes():
+                pass
+
+    return read if is_async else read_sync
+
+
+CLIENTS = {
+    "aiohttp": partial(lmwire_client, library="aiohttp"),
+    "aiohttp, deadline": partial(lmwire_client, library="aiohttp", deadline=60),
+    "httpx-aiohttp": partial(lmwire_client, library="httpx-aiohttp"),
+    "httpx": partial(lmwire_client, library="httpx"),
+    "httpx, sync": partial(lmwire_client, library="httpx", is_async=False),
+    "httpx, sync, deadline": partial(lmwire_client, library="httpx", is_async=False, deadline=60),
+    "lm15": lm15_client,
+    "lm15, sync": partial(lm15_client, is_async=False),
+    "bare aiohttp": bare_aiohttp,
+    "bare httpx": bare_httpx,
+    "bare httpx, sync": partial(bare_httpx, is_async=False),
+}
+
+
+async def as_tasks(read, streams):
+    return await asyncio.gather(*(read() for _ in range(streams)))
+
+
+def main(name):
+    client_for = cache(CLIENTS[name])
+    with asyncio.Runner() as loop, ThreadPoolExecutor(1000) as threads:
+        for line in sys.stdin:
+            streams, url = line.split()
+            read = client_for(url)
+            if "sync" in name:
+                texts = [
+                    job.result() for job in [threads.submit(read) for _ in range(int(streams))]
+                ]
+            else:
+                texts = loop.run(as_tasks(read, int(streams)))
+            print(json.dumps([texts[0], time.process_time()]), flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
