@@ -9,6 +9,7 @@ from importlib import import_module
 import pytest
 
 from tests import reference
+from tests.support import ROOT
 
 
 def public_objects():
@@ -72,3 +73,8 @@ def test_the_reference_page_indexes_every_name():
     for _, name in reference.exports():
         assert f"\n### {name}\n" in page
         assert f"[{name}](#{name.lower()}" in page
+
+
+def test_the_reference_page_is_up_to_date():
+    saved = (ROOT / "docs/reference.md").read_text("utf-8")
+    assert saved.strip() == reference.render().strip(), "see Generated files in CONTRIBUTING.md"

@@ -12,8 +12,10 @@ from lmwire_adapters.cli.listen import add_address_options, listen, seconds
 from lmwire_adapters.cli.options import (
     add_pattern_options,
     add_provider_options,
+    add_think_tags_option,
     pattern_guards,
     provider_key,
+    think_tags,
 )
 from lmwire_adapters.server.access import Access, is_loopback
 from lmwire_adapters.server.gateway import KEEP_ALIVE, MAX_BODY, Gateway
@@ -37,7 +39,7 @@ def add_command(subparsers: Any) -> None:
     add("--retries", type=int, default=0, metavar="N", help="default: 0, since clients retry")
     add("--first-token-timeout", type=seconds, metavar="SECONDS", help="for each attempt")
     add("--deadline", type=seconds, metavar="SECONDS", help="for each request")
-    add("--think-tags", action="store_true", help="read a leading <think> block as thinking")
+    add_think_tags_option(parser)
     add("--trace", action="store_true", help="send spans to OpenTelemetry's global tracer")
     add(
         "--keep-alive",
@@ -96,9 +98,8 @@ def _options(args: argparse.Namespace) -> StreamOptions:
         "retries": args.retries,
         "first_token_timeout": args.first_token_timeout,
         "deadline": args.deadline,
+        "think_tags": think_tags(args),
     }
-    if args.think_tags:
-        options["think_tags"] = True
     if args.trace:
         if find_spec("opentelemetry") is None:
             raise ValueError("--trace needs lmwire's extra `otel`")

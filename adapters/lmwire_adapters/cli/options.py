@@ -4,7 +4,7 @@ import argparse
 import os
 from collections.abc import Callable
 
-from lmwire import Forbid, Redact, Requirement
+from lmwire import Forbid, Redact, Requirement, ThinkTags
 from lmwire_adapters import StreamOptions, SyncStream
 from lmwire_adapters.cli.show import show_events, show_json, show_text
 
@@ -41,17 +41,27 @@ def pattern_guards(args: argparse.Namespace) -> list[Requirement]:
     return [*map(Forbid, args.forbid), *map(Redact, args.redact)]
 
 
+def add_think_tags_option(parser: argparse.ArgumentParser) -> None:
+    """Add `--think-tags`."""
+    parser.add_argument(
+        "--think-tags",
+        choices=("on", "open"),
+        help="read a leading <think>...</think> as thinking; open: only the closing tag is sent",
+    )
+
+
+def think_tags(args: argparse.Namespace) -> ThinkTags:
+    """The setting that `--think-tags` asks for."""
+    return "open" if args.think_tags == "open" else bool(args.think_tags)
+
+
 def add_stream_options(parser: argparse.ArgumentParser) -> "argparse._MutuallyExclusiveGroup":
     """Add the options of a command that prints a stream. Returns the group of output forms."""
     parser.add_argument(
         "--chunking", choices=("sentence", "word", "paragraph"), help="release text in these chunks"
     )
     add_pattern_options(parser)
-    parser.add_argument(
-        "--think-tags",
-        choices=("on", "open"),
-        help="read a leading <think>...</think> as thinking; open: only the closing tag is sent",
-    )
+    add_think_tags_option(parser)
     forms = parser.add_mutually_exclusive_group()
     forms.add_argument("--json", action="store_true", help="print the Response as JSON")
     forms.add_argument("--events", action="store_true", help="print one canonical event a line")
@@ -60,10 +70,11 @@ def add_stream_options(parser: argparse.ArgumentParser) -> "argparse._MutuallyEx
 
 def stream_options(args: argparse.Namespace) -> StreamOptions:
     """What the options of `add_stream_options` ask of the stream."""
-    options: StreamOptions = {"chunking": args.chunking, "requirements": pattern_guards(args)}
-    if args.think_tags:
-        options["think_tags"] = "open" if args.think_tags == "open" else True
-    return options
+    return {
+        "chunking": args.chunking,
+        "requirements": pattern_guards(args),
+        "think_tags": think_tags(args),
+    }
 
 
 def output_form(args: argparse.Namespace) -> Callable[[SyncStream], None]:

@@ -72,8 +72,9 @@ def test_a_slow_client_gets_a_large_answer_whole():
 
 def test_the_command():
     keys = {"UPSTREAM_KEY": "upstream-key", "LMWIRE_GATEWAY_KEY": "client-key"}
-    with http_server(frames("anthropic", answer("The code is 4711."))) as upstream:
+    with http_server(frames("anthropic", answer("Hm.</think>The code is 4711."))) as upstream:
         options = ["--base-url", upstream.url, "--key-from", "UPSTREAM_KEY", "--model", "chosen"]
+        options += ["--think-tags", "open"]
         with command("anthropic", *options, "--redact", r"\d+", **keys) as gateway:
             try:
                 path, body = question("gemini")

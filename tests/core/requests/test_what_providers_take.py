@@ -17,6 +17,7 @@ from lmwire import (
     Provider,
     Request,
     StreamMachine,
+    TextPart,
     ThinkingPart,
     ToolCallPart,
     UnsupportedFeatureError,
@@ -372,3 +373,11 @@ def test_several_answers_are_refused_in_either_spelling(outer, inner):
     request = Request("m", [Message.user("hi")], config=Config(extensions={outer: {inner: 2}}))
     with pytest.raises(UnsupportedFeatureError, match="one answer"):
         prepare("gemini", request)
+
+
+def test_a_cache_mark_passes_over_a_turn_that_was_trimmed_to_nothing():
+    blank = TextPart(" ", (ContinuationState("anthropic", "note"),))
+    messages = [Message.user("hi"), Message.assistant(blank)]
+    request = Request("claude-sonnet-4-5", messages, config=Config(cache="history"))
+    asked, _ = json.loads(prepare("anthropic", request).body)["messages"]
+    assert asked["content"][-1]["cache_control"] == {"type": "ephemeral"}

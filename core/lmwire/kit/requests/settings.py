@@ -111,7 +111,8 @@ def take_cache_marks(
         until = len(draft.request.messages)
     marked = None
     if until is not None:
-        marked = next((turn for turn in reversed(turns) if turn.index <= until), None)
+        earlier = [turn for turn in turns if turn.index <= until and turn.parts]
+        marked = earlier[-1] if earlier else None
     if marked is None and not draft.request.system:
         reason = 'there is no system prompt to mark; prefix="history" marks the messages'
         draft.adapt("config.cache", "dropped", reason)
