@@ -23,10 +23,11 @@ class StreamAccumulator:
     def __init__(self, request: Request) -> None:
         self.request = request
         self._accumulator = Accumulator(request.model)
+        self._pushed: list[object] = []  # they are handed on together, which costs less
 
     def push(self, event: object) -> None:
         """Take a canonical event. A machine's other outputs are passed over."""
-        self._accumulator.feed([event])
+        self._pushed.append(event)
 
     def response(self) -> Response:
         """What has been pushed. Before an end event, its finish reason is "error".
@@ -34,14 +35,19 @@ class StreamAccumulator:
         Raises StreamAssemblyError, with the rest as `partial`, for a call that has no name or
         whose arguments are not whole.
         """
-        result = self._accumulator.assemble()
+        result = self._up_to_date().assemble()
         if isinstance(result, Fault):
             raise replace(result.failure, partial=self.snapshot()).exception()
         return result
 
     def snapshot(self) -> Response:
         """The response so far, less any call that is not whole. Never raises."""
-        return self._accumulator.snapshot()
+        return self._up_to_date().snapshot()
+
+    def _up_to_date(self) -> Accumulator:
+        self._accumulator.add(self._pushed)
+        self._pushed.clear()
+        return self._accumulator
 
 
 class Materializer:

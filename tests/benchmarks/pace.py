@@ -85,7 +85,7 @@ def at_pace(streams=STREAMS, frames=FRAMES):
             ours=job(ours),
             peers={name.removesuffix(", sync"): job(name) for name in peers},
             clock=clients.cpu_seconds,
-            most_rounds=5,
+            most_rounds=9,
             # Not the best: a client that falls behind reads several frames at once, for less.
             pick=median,
         )

@@ -53,6 +53,10 @@ class Outbox:
                 if not self._chunked and type(delta) is TextDelta and delta.text:
                     self._given.append(delta.text)
                     return delta.text
+            elif type(item) is ChunkEvent and not self._hooks:
+                if not self.wants_events:
+                    self._given.append(item.text)
+                    return item.text
             elif isinstance(item, LifecycleEvent):
                 self._announce(item)
                 if type(item) is ChunkEvent and not self.wants_events:

@@ -23,6 +23,9 @@ from lmwire.vocabulary.events import (
 )
 
 
+_LONGEST_TAIL = 4096  # characters that the fast path may copy for each chunk
+
+
 class Progress(Protocol):
     """What a guard reports about one channel."""
 
@@ -109,7 +112,8 @@ class Releaser:
                 if end > passed:
                     break
                 self.text.limit = end
-            if not (self._events or self._chunk or self.text.edits):
+            is_short = self.text.length - self.text.released <= _LONGEST_TAIL
+            if is_short and not (self._events or self._chunk or self.text.edits):
                 return self._release_chunks_of_tail()
         return self._release_to_limits()
 

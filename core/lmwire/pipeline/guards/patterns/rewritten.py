@@ -6,6 +6,9 @@ text on either side of it, so what leaves is searched joined, just as the origin
 
 from bisect import bisect_left
 from collections import deque
+from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
 
 from msgspec import Struct
 
@@ -40,6 +43,7 @@ class RewrittenSearch:
         self._rewritten = Channel()
         self._search = ChannelSearch(rules, self._rewritten, held_chars)
         self._read_to = 0
+        self._used = 0  # characters of the first delta that have been read
         self._waiting: deque[_Stretch] = deque()
         # Where the rewritten channel differs from the original.
         self._change_starts: list[int] = []
@@ -69,12 +73,8 @@ class RewrittenSearch:
         if end <= start:
             return
         original, rewritten = [], []
-        while self._read_to < end:
-            at = self._read_to
-            part, text = self.deltas.popleft()
-            if len(text) > end - at:
-                self.deltas.appendleft((part, text[end - at :]))
-                text = text[: end - at]
+        for part, pieces in groupby(self._take(end - start), key=itemgetter(0)):
+            at, text = self._read_to, "".join([piece for _, piece in pieces])
             self._read_to += len(text)
             original.append(text)
             rewritten.append(apply_edits(text, at, edits[overlapping(edits, at, self._read_to)]))
@@ -84,6 +84,18 @@ class RewrittenSearch:
         self._note_changes(stretch, "".join(original))
         self._rewritten.length += len(stretch.text)
         self._waiting.append(stretch)
+
+    def _take(self, count: int) -> Iterator[tuple[Part, str]]:
+        """The next `count` characters of the deltas."""
+        while count:
+            part, text = self.deltas[0]
+            piece = text[self._used : self._used + count]
+            count -= len(piece)
+            self._used += len(piece)
+            if self._used == len(text):
+                self.deltas.popleft()
+                self._used = 0
+            yield part, piece
 
     def _note_changes(self, stretch: _Stretch, original: str) -> None:
         edits, shift = self.channel.edits, stretch.offset - stretch.start
