@@ -68,3 +68,15 @@ def test_skipping_through_a_long_delta_changes_nothing(pieces, patterns):
         whole.text
         == run("openai_chat", chat_reads("", *"".join(pieces)), **options)[0].response.text
     )
+
+
+def test_one_long_delta_gives_the_chunks_that_its_tokens_would():
+    options = {"chunking": "sentence", "requirements": [Redact("harbour"), bool]}
+
+    def chunks(*texts):
+        _, outputs = run("openai_chat", chat_reads(*texts), **options)
+        return [output.text for output in outputs if output.type == "chunk"]
+
+    texts = tokens(5000)
+    assert chunks("".join(texts)) == chunks(*texts)
+    assert "".join(chunks("".join(texts))) == "".join(texts).replace("harbour", "[redacted]")

@@ -22,7 +22,6 @@ from lmwire.vocabulary.events import (
     ThinkingDelta,
 )
 
-
 _LONGEST_TAIL = 4096  # characters that the fast path may copy for each chunk
 
 
