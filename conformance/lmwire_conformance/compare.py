@@ -8,6 +8,8 @@ import json
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+_DEEPEST = 260  # a little past the default of `Limits.nesting`
+
 
 class Want(NamedTuple):
     description: str
@@ -18,6 +20,17 @@ class Difference(NamedTuple):
     path: str
     expected: Any
     actual: Any
+
+
+def shallow(value: Any, depth: int = _DEEPEST) -> Any:
+    """A subject's JSON without its deepest values. Python parses more deeply than it recurses."""
+    if not isinstance(value, list | dict):
+        return value
+    if not depth:
+        return "(nested too deeply)"
+    if isinstance(value, list):
+        return [shallow(item, depth - 1) for item in value]
+    return {key: shallow(item, depth - 1) for key, item in value.items()}
 
 
 def differences(

@@ -13,6 +13,7 @@ from msgspec import Struct
 from lmwire import Dialect
 from lmwire_conformance import vet
 from lmwire_conformance.case import Case, Json
+from lmwire_conformance.compare import shallow
 from lmwire_conformance.outcome import (
     SubjectFault,
     Unsupported,
@@ -74,7 +75,7 @@ class Subject:
 
     def _try(self, case: Case) -> Json | SubjectFault:
         try:
-            return facts_of(case, self._answer(message_for(case)))
+            return facts_of(case, shallow(self._answer(message_for(case))))
         except SubjectFault as fault:
             return fault
 

@@ -13,6 +13,7 @@ import pytest
 
 from lmwire_adapters.cli import main
 from lmwire_conformance.case import request
+from lmwire_conformance.compare import differences, shallow, spell
 from tests.conformance.toy import write_cases
 from tests.support import ROOT, chat_reads
 
@@ -61,6 +62,12 @@ def test_a_subject_that_misbehaves_costs_one_case(tmp_path, act, message):
     (failure,) = [check for check in run["checks"] if check["verdict"] != "pass"]
     assert (status, failure["id"]) == (1, "MAP-2/gemini/no-content.stream")
     assert message in failure["findings"][0]["actual"]
+
+
+def test_a_deeply_nested_reply_can_be_compared_and_shown():
+    actual = shallow(json.loads('{"a":' * 800 + "1" + "}" * 800))
+    assert not any(differences(actual, actual, whole=True))
+    assert "nested too deeply" in spell(actual)
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from lmwire_conformance.case import Case, Json
+from lmwire_conformance.compare import shallow
 from lmwire_conformance.frames import content_type, slices, split_frames
 from lmwire_conformance.outcome import SubjectFault, Unsupported
 from lmwire_conformance.process import START_SECONDS, Ended, Hung, Process
@@ -188,7 +189,7 @@ def _environment(url: str) -> dict[str, str]:
 def _parsed(data: bytes) -> Json:
     """The JSON object in some bytes, or an empty one."""
     with suppress(ValueError, RecursionError):
-        if isinstance(value := json.loads(data), dict):
+        if isinstance(value := shallow(json.loads(data)), dict):
             return value
     return {}
 

@@ -16,7 +16,7 @@ from lmwire_conformance.case import Case, Json
 from lmwire_conformance.checks import Check, Result
 from lmwire_conformance.clients.cases import control
 from lmwire_conformance.clients.client import ANSWER_KEYS, Client, response_kind
-from lmwire_conformance.compare import Difference, differences, spell
+from lmwire_conformance.compare import Difference, differences, shallow, spell
 from lmwire_conformance.findings import Finding, clip, spelt, wire_text
 from lmwire_conformance.frames import split_frames
 from lmwire_conformance.outcome import SubjectFault, Unsupported
@@ -164,7 +164,7 @@ def _counts(usage: object) -> object:
 def _arguments(input: Any) -> Any:
     if isinstance(input, str):
         with suppress(ValueError, RecursionError):
-            return json.loads(input or "{}")
+            return shallow(json.loads(input or "{}"))
     return {} if input is None else input
 
 
