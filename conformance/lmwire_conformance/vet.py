@@ -10,8 +10,6 @@ from importlib.metadata import version
 from typing import Any
 from urllib.parse import parse_qsl
 
-import msgspec
-
 import lmwire
 from lmwire import (
     Dialect,
@@ -21,12 +19,12 @@ from lmwire import (
     Request,
     StreamMachine,
     from_dict,
-    kit,
     to_dict,
 )
+from lmwire.dialects.prepare import prepare_in
+from lmwire.jsontext.text import Json
 from lmwire_conformance.frames import slices
 
-Json = dict[str, Any]
 _Target = str | Dialect
 
 _EXTENSIONS = ["headers", "limits", "read_error", "read_sizes"]
@@ -154,7 +152,7 @@ def _build_request(target: _Target, message: Json) -> Json:
         prepared = lmwire.prepare(row, request, stream=stream)
     else:
         row = lmwire.Provider(target.name, target.name)
-        prepared = _prepare_unregistered(target, kit.Draft(row, request, stream))
+        prepared = prepare_in(target, row, request, stream)
     path, _, query = prepared.path.partition("?")
     # No variable is read, so a row's placeholders get their defaults or stay as they are.
     base = message.get("base_url") or re.sub(r"\{\w+:([^}]*)\}", r"\1", row.base_url or "")
@@ -169,17 +167,6 @@ def _build_request(target: _Target, message: Json) -> Json:
     }
     notes = [{k: v for k, v in to_dict(a).items() if k != "reason"} for a in prepared.adaptations]
     return result | ({"adaptations": notes} if notes else {})
-
-
-def _prepare_unregistered(dialect: Dialect, draft: kit.Draft) -> lmwire.PreparedRequest:
-    """`prepare` finds a dialect by its name, so it cannot reach this one's writer."""
-    if dialect.write_request is None:
-        draft.refuse("request", "the dialect only reads")
-    dialect.write_request(draft)
-    for setting, value in draft.untaken.items():
-        draft.adapt(f"config.{setting}", "dropped", "the wire has no such setting", value)
-    body, adaptations = msgspec.json.encode(draft.body), tuple(draft.adaptations.values())
-    return lmwire.PreparedRequest("POST", draft.path, draft.headers, body, adaptations)
 
 
 def _write_stream(target: _Target, message: Json) -> Json:

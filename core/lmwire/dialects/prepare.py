@@ -13,6 +13,7 @@ from msgspec import Struct
 from lmwire.dialects.providers import get_provider
 from lmwire.dialects.registry import get_dialect
 from lmwire.jsontext.text import Json
+from lmwire.kit.dialect import Dialect
 from lmwire.kit.incoming.problems import ONE_ANSWER
 from lmwire.kit.provider import Provider
 from lmwire.kit.requests.draft import Draft
@@ -45,8 +46,13 @@ class PreparedRequest(Struct, frozen=True):
 def prepare(provider: str | Provider, request: Request, *, stream: bool = True) -> PreparedRequest:
     """Raises UnsupportedFeatureError for what the provider cannot take and must not lose."""
     row = get_provider(provider)
+    return prepare_in(get_dialect(row.dialect), row, request, stream)
+
+
+def prepare_in(dialect: Dialect, row: Provider, request: Request, stream: bool) -> PreparedRequest:
+    """`prepare`, for a dialect that need not be registered."""
     draft = Draft(row, request, stream)
-    write_request = get_dialect(row.dialect).write_request
+    write_request = dialect.write_request
     if write_request is None:
         draft.refuse("request", f"the {row.dialect} dialect only reads; build the body yourself")
     if extensions := draft.take("extensions"):
