@@ -96,8 +96,9 @@ from lmwire.relay.relay import Relay
 from lmwire.relay.replies import WholeReply, error_reply
 from lmwire.statechart import Phase, State
 from lmwire.supervisor.attempt import Attempt
+from lmwire.supervisor.options import MachineOptions
 from lmwire.supervisor.policy import Retry, Upstream
-from lmwire.supervisor.supervisor import MachineOptions, StreamSupervisor
+from lmwire.supervisor.supervisor import StreamSupervisor
 from lmwire.to_events import response_to_events
 from lmwire.vocabulary.config import CacheConfig, Config, Effort, Reasoning, ToolChoice
 from lmwire.vocabulary.events import (

@@ -7,8 +7,8 @@ table says whether another follows. A driver only has to obey the actions among 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Literal, TypedDict, Unpack
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal, Unpack
 from zlib import crc32
 
 from msgspec.structs import replace
@@ -19,7 +19,6 @@ from lmwire.dialects.prepare import PreparedRequest, prepare
 from lmwire.dialects.providers import get_provider
 from lmwire.errors import Failure, LMWireError, MisuseError, NotConfiguredError
 from lmwire.kit.provider import Provider
-from lmwire.limits import Limits
 from lmwire.machine import ABORTED, Headers
 from lmwire.outputs import (
     CancelTimer,
@@ -32,9 +31,6 @@ from lmwire.outputs import (
     TimerName,
     Validation,
 )
-from lmwire.pipeline.guards.chunking import Chunking
-from lmwire.pipeline.guards.requirements import RequirementLike
-from lmwire.pipeline.think_tags import ThinkTags
 from lmwire.statechart import Phase, State
 from lmwire.supervisor.attempt import Attempt, AttemptMachine
 from lmwire.supervisor.chart import (
@@ -48,6 +44,7 @@ from lmwire.supervisor.chart import (
     RECOVERIES,
     SupervisorPhase,
 )
+from lmwire.supervisor.options import MachineOptions, refuse_unknown_options
 from lmwire.supervisor.policy import Retry, Upstream, require_amount
 from lmwire.supervisor.repair import with_feedback
 from lmwire.vocabulary.events import StreamDeltaEvent, StreamStartEvent, is_content
@@ -60,17 +57,6 @@ _DRAIN_SECONDS = {Phase.DRAINING: 0.25, Phase.READING_ERROR_BODY: 5.0}
 _GRACE_SECONDS = 0.05
 _CALLERS_OWN = ("rejected", "check_error", "aborted")  # another provider would not mend these
 _READING, _ATTEMPT_DONE, _ATTEMPT_FAILED = Phase.READING, Phase.DONE, Phase.FAILED
-
-
-class MachineOptions(TypedDict, total=False):
-    """The options that each attempt's `StreamMachine` gets."""
-
-    chunking: Chunking | None
-    requirements: Sequence[RequirementLike]
-    hold: bool
-    think_tags: ThinkTags
-    limits: Limits
-    record_content: bool
 
 
 class StreamSupervisor(BaseStream):
@@ -413,13 +399,6 @@ class StreamSupervisor(BaseStream):
         if name in self._timers:
             self._timers.remove(name)
             self._out.append(CancelTimer(name))
-
-
-def refuse_unknown_options(function: str, given: Mapping[str, object], known: Any) -> None:
-    """Raise as Python would, in the name of the function that the user called."""
-    for name in given:
-        if name not in known.__optional_keys__:
-            raise TypeError(f"{function}() got an unexpected keyword argument {name!r}")
 
 
 def _as_upstream(given: str | Provider | Upstream) -> Upstream:
