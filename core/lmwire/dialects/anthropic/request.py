@@ -113,9 +113,10 @@ def _may_be_claudes(kept: ContinuationState) -> bool:
 
 def _put_tools(draft: Draft) -> None:
     offer = offer_tools(draft, "one", strict=True)
-    draft.put("tools", [_tool(draft, tool) for tool in offer.tools] or None)
+    written = {tool.name: _tool(draft, tool) for tool in offer.tools}
+    draft.put("tools", list(written.values()) or None)
     if forced := offer.forced:
-        name = _tool(draft, forced).get("name", forced.name)
+        name = written[forced.name].get("name", forced.name)
         draft.put("tool_choice", {"type": "tool", "name": name})
     else:
         draft.put("tool_choice.type", "any" if offer.mode == "required" else offer.mode)

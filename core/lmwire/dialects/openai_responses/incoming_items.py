@@ -32,11 +32,8 @@ class Items:
     """Adds each item to a reader's conversation."""
 
     def __init__(self, reader: RequestReader, tool_reader: ToolReader) -> None:
-        self._reader, self._conversation, self._tool_reader = (
-            reader,
-            reader.conversation,
-            tool_reader,
-        )
+        self._reader, self._conversation = reader, reader.conversation
+        self._tool_reader = tool_reader
         self._follows_reasoning = False
 
     def read(self, items: list[Any]) -> None:
