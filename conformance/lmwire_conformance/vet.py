@@ -22,7 +22,7 @@ from lmwire import (
     to_dict,
 )
 from lmwire.dialects.prepare import prepare_in
-from lmwire.jsontext.text import Json
+from lmwire.vocabulary.jsontext.text import Json
 from lmwire_conformance.frames import slices
 
 _Target = str | Dialect

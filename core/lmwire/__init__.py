@@ -1,51 +1,34 @@
 """lmwire's core: provider bytes in; canonical events, validated text and span actions out."""
 
-from lmwire.dialects.incoming import peek_request, read_request
-from lmwire.dialects.openai_messages import request_from_openai_chat
+from lmwire.dialects.dialect import Dialect
 from lmwire.dialects.prepare import PreparedRequest, prepare
+from lmwire.dialects.provider import Provider, Quirks, Variables
 from lmwire.dialects.providers import get_provider, provider_names, register_provider
 from lmwire.dialects.registry import dialect_names, get_dialect
-from lmwire.dialects.writers import WriterOptions, stream_writer
-from lmwire.errors import (
-    Aborted,
-    AuthError,
-    BillingError,
-    CheckError,
-    ContextLengthError,
-    DialectError,
-    Failure,
-    InvalidRequestError,
-    LimitError,
-    LMWireError,
-    MisuseError,
-    NotConfiguredError,
-    ProviderError,
-    RateLimitError,
-    Rejected,
-    ServerError,
-    StreamAssemblyError,
-    StreamCleanupWarning,
-    TimeoutError,
-    TransportError,
-    UnsupportedFeatureError,
-    UnsupportedModelError,
+from lmwire.guards.chunking import (
+    Chunker,
+    Chunking,
+    ChunkingStrategy,
+    ParagraphChunking,
+    SentenceChunking,
+    WordChunking,
 )
-from lmwire.jsontext.partial import PartialJson
-from lmwire.jsontext.tracker import LiveCall, ToolCallTracker
-from lmwire.kit.dialect import Dialect
-from lmwire.kit.incoming.results import IncomingRequest, RequestOutline
-from lmwire.kit.loss import Loss
-from lmwire.kit.provider import Provider, Quirks, Variables
-from lmwire.kit.writing.writer import StreamWriter
-from lmwire.limits import Limits
-from lmwire.machine import StreamMachine
-from lmwire.materialize import (
-    ResponseStream,
-    StreamAccumulator,
-    coalesce_stream,
-    materialize_response,
+from lmwire.guards.patterns.requirements import Forbid, Redact
+from lmwire.guards.requirements import (
+    ChunkCheck,
+    DecodesAs,
+    FinalCheck,
+    MaxLength,
+    Requirement,
+    RequirementLike,
+    ToolCheck,
+    Verdict,
 )
-from lmwire.outputs import (
+from lmwire.machine.attempt import Attempt
+from lmwire.machine.machine import StreamMachine
+from lmwire.machine.machine_chart import Phase, State
+from lmwire.machine.options import MachineOptions
+from lmwire.machine.outputs import (
     CancelTimer,
     ChunkEvent,
     CleanupWarningEvent,
@@ -70,37 +53,51 @@ from lmwire.outputs import (
     TimerName,
     Validation,
 )
-from lmwire.pipeline.guards.chunking import (
-    Chunker,
-    Chunking,
-    ChunkingStrategy,
-    ParagraphChunking,
-    SentenceChunking,
-    WordChunking,
-)
-from lmwire.pipeline.guards.patterns.requirements import Forbid, Redact
-from lmwire.pipeline.guards.requirements import (
-    ChunkCheck,
-    DecodesAs,
-    FinalCheck,
-    MaxLength,
-    Requirement,
-    RequirementLike,
-    ToolCheck,
-    Verdict,
+from lmwire.machine.policy import Retry, Upstream
+from lmwire.machine.supervisor import StreamSupervisor
+from lmwire.materialize import (
+    ResponseStream,
+    StreamAccumulator,
+    coalesce_stream,
+    materialize_response,
 )
 from lmwire.pipeline.stop import apply_client_side_stop
 from lmwire.pipeline.think_tags import ThinkTags
-from lmwire.relay.client import ClientRequest
-from lmwire.relay.relay import Relay
-from lmwire.relay.replies import WholeReply, error_reply
-from lmwire.statechart import Phase, State
-from lmwire.supervisor.attempt import Attempt
-from lmwire.supervisor.options import MachineOptions
-from lmwire.supervisor.policy import Retry, Upstream
-from lmwire.supervisor.supervisor import StreamSupervisor
+from lmwire.server.loss import Loss
+from lmwire.server.openai_chat.shortcut import request_from_openai_chat
+from lmwire.server.read_request.results import IncomingRequest, RequestOutline
+from lmwire.server.relay.client import ClientRequest
+from lmwire.server.relay.relay import Relay
+from lmwire.server.relay.replies import WholeReply, error_reply
+from lmwire.server.wires import peek_request, read_request
+from lmwire.server.write_answer.writer import StreamWriter
+from lmwire.server.writers import WriterOptions, stream_writer
 from lmwire.to_events import response_to_events
 from lmwire.vocabulary.config import CacheConfig, Config, Effort, Reasoning, ToolChoice
+from lmwire.vocabulary.errors import (
+    Aborted,
+    AuthError,
+    BillingError,
+    CheckError,
+    ContextLengthError,
+    DialectError,
+    Failure,
+    InvalidRequestError,
+    LimitError,
+    LMWireError,
+    MisuseError,
+    NotConfiguredError,
+    ProviderError,
+    RateLimitError,
+    Rejected,
+    ServerError,
+    StreamAssemblyError,
+    StreamCleanupWarning,
+    TimeoutError,
+    TransportError,
+    UnsupportedFeatureError,
+    UnsupportedModelError,
+)
 from lmwire.vocabulary.events import (
     AudioDelta,
     CitationDelta,
@@ -118,6 +115,9 @@ from lmwire.vocabulary.events import (
     ToolCallDelta,
 )
 from lmwire.vocabulary.json_form import from_dict, to_dict
+from lmwire.vocabulary.jsontext.partial import PartialJson
+from lmwire.vocabulary.jsontext.tracker import LiveCall, ToolCallTracker
+from lmwire.vocabulary.limits import Limits
 from lmwire.vocabulary.message import Message, Role
 from lmwire.vocabulary.parts import (
     AudioPart,

@@ -7,10 +7,10 @@ from typing import Any, Self
 
 from msgspec.structs import replace
 
-from lmwire.errors import Failure, StreamAssemblyError, StreamCleanupWarning
 from lmwire.pipeline.accumulator import Accumulator
 from lmwire.pipeline.coalescer import Coalescer
 from lmwire.pipeline.stage import Fault
+from lmwire.vocabulary.errors import Failure, StreamAssemblyError, StreamCleanupWarning
 from lmwire.vocabulary.events import StreamDeltaEvent, StreamEvent
 from lmwire.vocabulary.parts import CitationPart, ToolCallPart
 from lmwire.vocabulary.request import Request

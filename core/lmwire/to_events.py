@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from lmwire.jsontext.text import json_text
 from lmwire.vocabulary.events import (
     AudioDelta,
     CitationDelta,
@@ -19,6 +18,7 @@ from lmwire.vocabulary.events import (
     ThinkingDelta,
     ToolCallDelta,
 )
+from lmwire.vocabulary.jsontext.text import json_text
 from lmwire.vocabulary.parts import Part
 from lmwire.vocabulary.response import Response
 

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from lmwire import statechart
 from lmwire.supervisor import chart as supervisor
-from lmwire.table import Transition
+
+from lmwire import statechart
+from lmwire.machine.table import Transition
 
 
 class Arrow(NamedTuple):

@@ -4,7 +4,7 @@ from textwrap import wrap
 from typing import NamedTuple
 
 from lmwire import Failure
-from lmwire.table import Transition
+from lmwire.machine.table import Transition
 from lmwire_statecharts.charts import Arrow, Chart
 
 MARK = "▶"  # so that a trace does not rest on colour alone

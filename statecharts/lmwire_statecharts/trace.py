@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 from lmwire import Failure, LMWireError, PreparedRequest, Requirement, Retry
-from lmwire.base_stream import BaseStream
-from lmwire.statechart import STATE_OF, Phase
+from lmwire.machine.base_stream import BaseStream
+from lmwire.machine.machine_chart import STATE_OF, Phase
 from lmwire_adapters import Replay, stream_sync
 from lmwire_adapters.recording.format import Exchange
 from lmwire_statecharts.charts import MACHINE, SUPERVISOR, Chart

@@ -6,8 +6,8 @@ import time
 from msgspec import Struct
 
 from lmwire import Dialect, Usage, kit
-from lmwire.kit.framing.sse import SseFramer
-from lmwire.kit.reading.reader import Reader
+from lmwire.dialects.framing.sse import SseFramer
+from lmwire.dialects.read_answer.reader import Reader
 from tests.support import sse
 
 

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, Literal, NamedTuple, Unpack
 
 from lmwire import Request, Response, Retry, StreamSupervisor, Upstream
-from lmwire.supervisor.options import MachineOptions, refuse_unknown_options
+from lmwire.machine.options import MachineOptions, refuse_unknown_options
 from lmwire_adapters.driver.backend import Backend
 from lmwire_adapters.driver.driver import Driver
 from lmwire_adapters.driver.handles import AsyncStream, SyncStream

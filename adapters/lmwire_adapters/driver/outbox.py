@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from lmwire import ChunkEvent, CompletedEvent, LifecycleEvent, StreamDeltaEvent, TextDelta
-from lmwire.jsontext.text import joined
+from lmwire.vocabulary.jsontext.text import joined
 from lmwire_adapters.driver.backend import Backend
 
 Hook = Callable[[str, LifecycleEvent], object]

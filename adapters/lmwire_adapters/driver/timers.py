@@ -3,7 +3,7 @@
 import time
 
 from lmwire import SetTimer
-from lmwire.outputs import TimerName
+from lmwire.machine.outputs import TimerName
 
 
 class Timers:

@@ -6,7 +6,8 @@ import time
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from lmwire import NotConfiguredError, SpanEnd, SpanEvent, SpanStart, spans
+from lmwire import NotConfiguredError, SpanEnd, SpanEvent, SpanStart
+from lmwire.machine import spans
 
 if TYPE_CHECKING:
     from opentelemetry.metrics import Histogram, Meter

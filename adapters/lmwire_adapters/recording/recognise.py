@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from lmwire import Message, Request, StreamMachine, dialect_names
+from lmwire.dialects.read_answer.failures import preview
 from lmwire.dialects.registry import BUILT_IN
-from lmwire.kit.reading.failures import preview
 
 UNKNOWN_REQUEST = Request("unknown", [Message.user("")])  # for a machine that only reads
 _STEP = 4096

@@ -7,7 +7,7 @@ from urllib.parse import quote
 import anyio
 
 from lmwire import InvalidRequestError
-from lmwire.relay.replies import WholeReply
+from lmwire.server.relay.replies import WholeReply
 
 Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]

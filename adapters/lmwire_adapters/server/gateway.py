@@ -6,8 +6,8 @@ from typing import Unpack
 from urllib.parse import unquote
 
 from lmwire import ClientRequest, Failure, InvalidRequestError, LMWireError, error_reply
-from lmwire.relay.endpoints import Endpoint, find_endpoint
-from lmwire.relay.lookups import models_reply
+from lmwire.server.relay.endpoints import Endpoint, find_endpoint
+from lmwire.server.relay.lookups import models_reply
 from lmwire_adapters.driver.async_backend import AsyncBackend
 from lmwire_adapters.driver.calls import StreamOptions
 from lmwire_adapters.server.access import Access

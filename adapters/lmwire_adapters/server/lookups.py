@@ -10,9 +10,9 @@ from lmwire import (
     StreamMachine,
     get_provider,
 )
-from lmwire.kit.incoming.problems import NO_MODEL, invalid
-from lmwire.relay.lookups import count_reply, count_request, models_request, read_models
-from lmwire.relay.replies import WholeReply
+from lmwire.server.read_request.problems import NO_MODEL, invalid
+from lmwire.server.relay.lookups import count_reply, count_request, models_request, read_models
+from lmwire.server.relay.replies import WholeReply
 from lmwire_adapters.recording.recognise import UNKNOWN_REQUEST
 from lmwire_adapters.server.route import Route
 from lmwire_adapters.sources.protocol import explained

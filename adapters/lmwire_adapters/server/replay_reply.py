@@ -19,8 +19,8 @@ from lmwire import (
     error_reply,
     stream_writer,
 )
-from lmwire.kit.framing.choose import BOM
-from lmwire.relay.replies import JsonArray
+from lmwire.dialects.framing.choose import BOM
+from lmwire.server.relay.replies import JsonArray
 from lmwire_adapters.recording.format import Exchange
 
 Form = Literal["sse", "json", "array"]  # the last is Gemini's stream without `alt=sse`

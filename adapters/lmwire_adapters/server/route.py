@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Unpack
 
 from lmwire import ClientRequest, Relay
-from lmwire.supervisor.options import refuse_unknown_options
+from lmwire.machine.options import refuse_unknown_options
 from lmwire_adapters.driver.backend import Backend
 from lmwire_adapters.driver.calls import Fallback, StreamOptions, as_fallback, set_up
 from lmwire_adapters.driver.handles import AsyncStream, SyncStream

@@ -4,7 +4,7 @@ import re
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from lmwire import ClientRequest, LMWireError, UnsupportedFeatureError, error_reply
-from lmwire.relay.endpoints import find_endpoint
+from lmwire.server.relay.endpoints import find_endpoint
 from lmwire_adapters.driver.backend import Backend
 from lmwire_adapters.driver.calls import StreamOptions, async_backend
 from lmwire_adapters.driver.sync_backend import SyncBackend

@@ -19,7 +19,7 @@ from typing import NamedTuple, Protocol
 from msgspec.structs import replace
 
 from lmwire import PreparedRequest, Provider, Request, UnsupportedFeatureError, prepare
-from lmwire.kit.requests.media import with_named_type
+from lmwire.dialects.write_request.media import with_named_type
 from lmwire.vocabulary.media_paths import LoadedPath, replace_paths
 from lmwire.vocabulary.parts import MediaPart
 

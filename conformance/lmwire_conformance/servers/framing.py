@@ -7,8 +7,8 @@ from io import BytesIO
 from msgspec import Struct
 
 from lmwire import Dialect, Limits
-from lmwire.kit.framing.base import Framer
-from lmwire.kit.framing.choose import BOM, SniffingFramer
+from lmwire.dialects.framing.base import Framer
+from lmwire.dialects.framing.choose import BOM, SniffingFramer
 from lmwire_adapters.recording.saved import is_binary
 from lmwire_conformance.servers.contracts.base import Contract
 from lmwire_conformance.servers.findings import quoted

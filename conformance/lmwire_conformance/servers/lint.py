@@ -12,10 +12,10 @@ import msgspec
 from msgspec import Struct
 
 from lmwire import StreamMachine, get_dialect
-from lmwire.kit.framing.base import BODY, ERROR, STRAY, BodyFramer, Framer
-from lmwire.kit.framing.json_array import JsonArrayFramer
-from lmwire.kit.framing.sse import SseFramer
-from lmwire.kit.reading.lenient import LenientJson
+from lmwire.dialects.framing.base import BODY, ERROR, STRAY, BodyFramer, Framer
+from lmwire.dialects.framing.json_array import JsonArrayFramer
+from lmwire.dialects.framing.sse import SseFramer
+from lmwire.dialects.read_answer.lenient import LenientJson
 from lmwire_adapters import Head
 from lmwire_adapters.recording.masking import Masker
 from lmwire_conformance.servers.contracts import CONTRACTS

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from lmwire import Dialect, Failure, Message, Request, StreamMachine
 from lmwire.kit import Reader
-from lmwire.pipeline.masking import mask_secrets
+from lmwire.pipeline.secrets import mask_secrets
 from lmwire.vocabulary.response import CUT_SHORT
 from lmwire_conformance.servers.findings import Findings, quoted
 from lmwire_conformance.servers.rules import ERRORS

@@ -12,7 +12,7 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from lmwire.kit.requests.draft import Draft
+from lmwire.dialects.write_request.draft import Draft
 
 Version = tuple[int, int]
 

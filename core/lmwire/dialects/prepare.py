@@ -10,13 +10,13 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from lmwire.dialects.dialect import Dialect
+from lmwire.dialects.provider import Provider
 from lmwire.dialects.providers import get_provider
 from lmwire.dialects.registry import get_dialect
-from lmwire.jsontext.text import Json
-from lmwire.kit.dialect import Dialect
-from lmwire.kit.incoming.problems import ONE_ANSWER
-from lmwire.kit.provider import Provider
-from lmwire.kit.requests.draft import Draft
+from lmwire.dialects.write_request.draft import Draft
+from lmwire.server.read_request.problems import ONE_ANSWER
+from lmwire.vocabulary.jsontext.text import Json
 from lmwire.vocabulary.request import Request
 from lmwire.vocabulary.response import Adaptation
 

@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
+from lmwire.dialects.dialect import Dialect
+from lmwire.dialects.provider import Provider, Quirks, Variables
 from lmwire.dialects.registry import dialect_names, get_dialect
-from lmwire.kit.dialect import Dialect
-from lmwire.kit.provider import Provider, Quirks, Variables
 
 
 def _lacks(*settings: str) -> dict[str, str | None]:

@@ -6,7 +6,7 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from lmwire.kit.dialect import Dialect
+from lmwire.dialects.dialect import Dialect
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoints

@@ -5,12 +5,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from lmwire.errors import Failure, LimitError
-from lmwire.jsontext.text import joined
-from lmwire.limits import DEFAULT_LIMITS, Limits
 from lmwire.pipeline.coalescer import merge_ends
 from lmwire.pipeline.slot import Slot
 from lmwire.pipeline.stage import Ending, Fault, Stage, Step
+from lmwire.vocabulary.errors import Failure, LimitError
 from lmwire.vocabulary.events import (
     Delta,
     StreamDeltaEvent,
@@ -20,6 +18,8 @@ from lmwire.vocabulary.events import (
     ThinkingDelta,
     ToolCallDelta,
 )
+from lmwire.vocabulary.jsontext.text import joined
+from lmwire.vocabulary.limits import DEFAULT_LIMITS, Limits
 from lmwire.vocabulary.message import Message
 from lmwire.vocabulary.parts import ContinuationState, Part, TextPart, ToolCallPart
 from lmwire.vocabulary.response import MAYBE_CUT, FinishReason, Response, TokenLogprob, Usage

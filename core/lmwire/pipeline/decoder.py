@@ -8,24 +8,24 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from lmwire.dialects.dialect import Dialect
+from lmwire.dialects.framing.base import BODY, ERROR, STRAY, Frame, Framer
+from lmwire.dialects.framing.choose import SniffingFramer
 from lmwire.dialects.models import guest_family
-from lmwire.errors import (
+from lmwire.dialects.read_answer.endings import stream_cut
+from lmwire.dialects.read_answer.failures import is_error, preview
+from lmwire.dialects.read_answer.lenient import LenientJson, convert_loosely
+from lmwire.pipeline.coalescer import Coalescer
+from lmwire.pipeline.stage import Fault, Step
+from lmwire.vocabulary.errors import (
     ContradictionError,
     DialectError,
     LMWireError,
     ProviderError,
     StreamAssemblyError,
 )
-from lmwire.kit.dialect import Dialect
-from lmwire.kit.framing.base import BODY, ERROR, STRAY, Frame, Framer
-from lmwire.kit.framing.choose import SniffingFramer
-from lmwire.kit.reading.endings import stream_cut
-from lmwire.kit.reading.failures import is_error, preview
-from lmwire.kit.reading.lenient import LenientJson, convert_loosely
-from lmwire.limits import Limits
-from lmwire.pipeline.coalescer import Coalescer
-from lmwire.pipeline.stage import Fault, Step
 from lmwire.vocabulary.events import StreamDeltaEvent, StreamEndEvent
+from lmwire.vocabulary.limits import Limits
 from lmwire.vocabulary.response import Adaptation, Usage
 
 _UNDECODED = (msgspec.DecodeError, UnicodeDecodeError)

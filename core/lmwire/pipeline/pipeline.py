@@ -17,13 +17,12 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from lmwire.errors import Failure
-from lmwire.kit.dialect import Dialect
-from lmwire.limits import Limits
-from lmwire.outputs import RunCheck, Validation
+from lmwire.dialects.dialect import Dialect
+from lmwire.machine.outputs import RunCheck, Validation
+from lmwire.machine.spans import FIRST_CHUNK
 from lmwire.pipeline.accumulator import Accumulator
 from lmwire.pipeline.decoder import Decoder
-from lmwire.pipeline.masking import mask_secrets
+from lmwire.pipeline.secrets import mask_secrets
 from lmwire.pipeline.stage import (
     CHUNKS_PASSED,
     END_OF_INPUT,
@@ -40,13 +39,14 @@ from lmwire.pipeline.stage import (
 )
 from lmwire.pipeline.stop import StopStage
 from lmwire.pipeline.think_tags import ThinkTags, ThinkTagStage
-from lmwire.spans import FIRST_CHUNK
+from lmwire.vocabulary.errors import Failure
 from lmwire.vocabulary.events import StreamEndEvent, is_content
+from lmwire.vocabulary.limits import Limits
 from lmwire.vocabulary.request import Request
 from lmwire.vocabulary.response import Adaptation, Response
 
 if TYPE_CHECKING:
-    from lmwire.pipeline.guards.stage import GuardStage
+    from lmwire.guards.stage import GuardStage
 
 # Outputs, and whether a milestone or an ending may be among them.
 Progress = tuple[list[Any], bool]

@@ -2,9 +2,9 @@
 
 import base64
 
-from lmwire.jsontext.arguments import ArgumentBuffer
-from lmwire.jsontext.text import joined
 from lmwire.vocabulary.events import WITHDRAWN, AudioDelta, Delta, ImageDelta
+from lmwire.vocabulary.jsontext.arguments import ArgumentBuffer
+from lmwire.vocabulary.jsontext.text import joined
 from lmwire.vocabulary.parts import (
     AudioPart,
     CitationPart,

@@ -11,7 +11,7 @@ from typing import Any, final
 
 from msgspec import Struct
 
-from lmwire.errors import Failure
+from lmwire.vocabulary.errors import Failure
 from lmwire.vocabulary.events import StreamEndEvent
 from lmwire.vocabulary.response import Response
 

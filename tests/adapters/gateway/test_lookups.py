@@ -7,7 +7,7 @@ import pytest
 
 from lmwire_adapters import Gateway
 from tests.adapters.gateway.parties import Upstream, call
-from tests.core.writing.sdks import MESSAGES, client_for, sdk_error
+from tests.core.server.write_answer.sdks import MESSAGES, client_for, sdk_error
 from tests.servers import serving
 
 LISTS = {

@@ -21,7 +21,7 @@ from tests import inputs
 from tests.adapters.fakes import http_server, time_limits
 from tests.adapters.gateway.parties import TEXT, WIRES, Upstream, answer, frames, question, read
 from tests.benchmarks.server import HEAD, chunked, read_request
-from tests.core.writing.sdks import ask, client_for, sdk_error
+from tests.core.server.write_answer.sdks import ask, client_for, sdk_error
 from tests.servers import serving
 from tests.support import run
 

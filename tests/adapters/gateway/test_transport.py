@@ -23,7 +23,7 @@ from tests.adapters.gateway.parties import (
     question,
     read,
 )
-from tests.core.writing.sdks import MESSAGES, ask, client_for, sdk_error
+from tests.core.server.write_answer.sdks import MESSAGES, ask, client_for, sdk_error
 
 SECRET = answer("The code is 4711.")
 DIGITS = r"\d{4}"

@@ -14,7 +14,7 @@ from lmwire_conformance.clients.cases import collect
 from lmwire_conformance.servers import lint as linting
 from lmwire_conformance.servers.lint import Reply, lint
 from tests.conformance.servers.samples import answer, framed, frames, mutations, rules, written
-from tests.core.writing.sdks import TARGETS
+from tests.core.server.write_answer.sdks import TARGETS
 from tests.support import (
     HARD_CASES,
     RECORDINGS,

@@ -24,8 +24,8 @@ from tests.conformance.servers.samples import (
     rules,
     written,
 )
-from tests.core.writing import sdks
-from tests.core.writing.schemas import violations
+from tests.core.server.write_answer import sdks
+from tests.core.server.write_answer.schemas import violations
 from tests.support import run
 
 CHAT, RESPONSES, ANTHROPIC, GEMINI = sdks.TARGETS

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lmwire import Forbid, Limits, Redact
-from lmwire.pipeline.guards.patterns import automaton
+from lmwire.guards.patterns import automaton
 from tests.inputs import scanner_rules, tokens
 from tests.support import chat_reads, run, sliced
 

@@ -152,8 +152,8 @@ def test_tokens_that_spell_a_match_which_the_text_lacks_are_dropped():
 )
 def test_the_lists_of_what_may_leave_name_every_field(event):
     """A new field is withheld until it is listed. This test says when one has been added."""
-    from lmwire.pipeline.guards.patterns import fields
-    from lmwire.pipeline.guards.patterns.rules import Rules
+    from lmwire.guards.patterns import fields
+    from lmwire.guards.patterns.rules import Rules
 
     rules = Rules([Forbid(PATTERN)])
     assert all(msgspec.structs.astuple(event))

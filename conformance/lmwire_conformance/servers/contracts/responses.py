@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from lmwire.jsontext.text import same_json
+from lmwire.vocabulary.jsontext.text import same_json
 from lmwire_conformance.servers.contracts.base import Contract
 from lmwire_conformance.servers.contracts.chat import OPENAI_ERROR
 from lmwire_conformance.servers.contracts.responses_shapes import BODY, CLOSING, EVENT, OPENING

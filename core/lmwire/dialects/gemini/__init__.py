@@ -1,14 +1,14 @@
 """Google's generateContent, on Gemini and Vertex."""
 
-from lmwire.dialects.gemini.reader import GeminiReader
-from lmwire.dialects.gemini.request import write_request
-from lmwire.dialects.gemini.writer import GeminiFormat
-from lmwire.kit.dialect import Dialect
+from lmwire.dialects.dialect import Dialect
+from lmwire.dialects.gemini.read_answer import GeminiReader
+from lmwire.dialects.gemini.write_request import write_request
+from lmwire.server.gemini.write_answer import GeminiFormat
 
 DIALECT = Dialect(
     "gemini",
     GeminiReader,
     write_request=write_request,
     writer=GeminiFormat,
-    request_reader="lmwire.dialects.gemini.incoming:GeminiRequestReader",
+    request_reader="lmwire.server.gemini.read_request:GeminiRequestReader",
 )

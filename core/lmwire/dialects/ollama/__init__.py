@@ -1,8 +1,8 @@
 """Ollama's native API."""
 
-from lmwire.dialects.ollama.reader import OllamaReader
-from lmwire.dialects.ollama.request import write_request
-from lmwire.kit.dialect import Dialect
-from lmwire.kit.framing.ndjson import NdjsonFramer
+from lmwire.dialects.dialect import Dialect
+from lmwire.dialects.framing.ndjson import NdjsonFramer
+from lmwire.dialects.ollama.read_answer import OllamaReader
+from lmwire.dialects.ollama.write_request import write_request
 
 DIALECT = Dialect("ollama", OllamaReader, framer=NdjsonFramer, write_request=write_request)

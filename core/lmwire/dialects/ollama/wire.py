@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from lmwire.kit.reading.logprobs import WireLogprob
+from lmwire.dialects.read_answer.logprobs import WireLogprob
 
 
 class Function(Struct, gc=False):

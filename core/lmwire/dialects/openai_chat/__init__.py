@@ -1,14 +1,14 @@
 """OpenAI's Chat Completions, which most other servers speak too."""
 
-from lmwire.dialects.openai_chat.reader import ChatReader
-from lmwire.dialects.openai_chat.request import write_request
-from lmwire.dialects.openai_chat.writer import ChatFormat
-from lmwire.kit.dialect import Dialect
+from lmwire.dialects.dialect import Dialect
+from lmwire.dialects.openai_chat.read_answer import ChatReader
+from lmwire.dialects.openai_chat.write_request import write_request
+from lmwire.server.openai_chat.write_answer import ChatFormat
 
 DIALECT = Dialect(
     "openai_chat",
     ChatReader,
     write_request=write_request,
     writer=ChatFormat,
-    request_reader="lmwire.dialects.openai_chat.incoming:ChatRequestReader",
+    request_reader="lmwire.server.openai_chat.read_request:ChatRequestReader",
 )

@@ -1,9 +1,9 @@
 """OpenAI's Responses API."""
 
-from lmwire.dialects.openai_responses.reader import ResponsesReader
-from lmwire.dialects.openai_responses.request import write_request
-from lmwire.dialects.openai_responses.writer import ResponsesFormat
-from lmwire.kit.dialect import Dialect
+from lmwire.dialects.dialect import Dialect
+from lmwire.dialects.openai_responses.read_answer import ResponsesReader
+from lmwire.dialects.openai_responses.write_request import write_request
+from lmwire.server.openai_responses.write_answer import ResponsesFormat
 
 DIALECT = Dialect(
     "openai_responses",
@@ -11,5 +11,5 @@ DIALECT = Dialect(
     write_request=write_request,
     writer=ResponsesFormat,
     takes_stop=False,
-    request_reader="lmwire.dialects.openai_responses.incoming:ResponsesRequestReader",
+    request_reader="lmwire.server.openai_responses.read_request:ResponsesRequestReader",
 )

@@ -4,8 +4,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from lmwire.kit.reading.logprobs import WireLogprob
-from lmwire.kit.reading.usage import TokenDetails
+from lmwire.dialects.read_answer.logprobs import WireLogprob
+from lmwire.dialects.read_answer.usage import TokenDetails
 
 
 class Annotation(Struct, gc=False):

@@ -1,0 +1,303 @@
+"""Reads Gemini. Slots number across the stream, and a chunk may continue the last (MAP-20)."""
+
+from itertools import zip_longest
+
+import msgspec
+
+from lmwire.dialects.gemini import wire
+from lmwire.dialects.gemini.read_arguments import PartialArgs
+from lmwire.dialects.read_answer.endings import RepeatFilter, call_cut
+from lmwire.dialects.read_answer.logprobs import finite
+from lmwire.dialects.read_answer.reader import Reader
+from lmwire.dialects.read_answer.usage import checked_usage
+from lmwire.vocabulary.errors import InvalidRequestError
+from lmwire.vocabulary.events import (
+    AudioDelta,
+    ImageDelta,
+    StreamDeltaEvent,
+    TextDelta,
+    ThinkingDelta,
+)
+from lmwire.vocabulary.limits import Limits
+from lmwire.vocabulary.response import TokenLogprob, TopLogprob, Usage
+
+_NO_COUNTS = wire.Counts()
+_EMPTY_TEXT = wire.Part("")
+_GROUNDING = "candidates[0].groundingMetadata"
+
+
+class GeminiReader(Reader[wire.Chunk]):
+    frame_type = wire.Chunk
+    label = "gemini"
+
+    def __init__(self, limits: Limits) -> None:
+        super().__init__(limits)
+        self._id: object = object()
+        self._began = False
+        self._repeats: RepeatFilter[list[wire.Part]] = RepeatFilter()
+        self._identified_calls: dict[str, wire.Part] = {}  # by id, or else by signature
+        self._last_slot = -1
+        self._last_kind = ""  # what can continue the last slot: "text", "thought" or "audio"
+        self._last_signed = -1
+        self._last_text = 0
+        self._logprobs: tuple[TokenLogprob, ...] = ()  # waiting for their text
+        self._streaming: PartialArgs | None = None
+        self._sources: list[wire.GroundingChunk] = []
+        self._cited: dict[tuple[str | None, ...], None] = {}
+
+    def read(self, chunk: wire.Chunk) -> None:
+        counts = chunk.usage_metadata
+        if counts is not None and (counts.total_token_count or counts != _NO_COUNTS):
+            self.count(counts)
+        if chunk.error or chunk.prompt_feedback is not None:
+            self._read_error(chunk)
+        for candidate in chunk.candidates or ():
+            if candidate.index:
+                self.skip(f"candidates[{candidate.index}]", "candidate")
+                continue
+            if chunk.response_id != self._id:
+                self._identify(chunk)
+            if candidate.logprobs_result is not None:
+                self._logprobs += _read_logprobs(candidate.logprobs_result)
+            parts = candidate.content.parts if candidate.content is not None else None
+            if parts and candidate.finish_reason:
+                self._read_final_parts(parts)
+            elif parts:
+                # The fast paths: nearly every chunk has one part, which continues the last.
+                part = parts[0]
+                if (
+                    len(parts) > 1
+                    or not part.text
+                    or (part.thought_signature or part.function_call)
+                    or (part.inline_data or part.file_data or self._logprobs)
+                ):
+                    self._read_parts(parts)
+                elif not part.thought and self._last_kind == "text":
+                    self.events.append(StreamDeltaEvent(TextDelta(part.text, self._last_slot)))
+                elif part.thought and self._last_kind == "thought":
+                    self.events.append(StreamDeltaEvent(ThinkingDelta(part.text, self._last_slot)))
+                else:
+                    self._read_parts(parts)
+            if candidate.grounding_metadata or candidate.citation_metadata:
+                self._read_citations(candidate)
+            if reason := candidate.finish_reason:
+                self.finish(_enum_name(reason, wire.FINISH_REASONS), candidate.finish_message)
+
+    def read_body(self, body: wire.Chunk) -> None:
+        self.read(body)
+        if self.slots:  # whole JSON was not cut, though it may lack a finish reason
+            self.terminate()
+
+    def is_settled(self) -> bool:
+        return False
+
+    def usage(self) -> Usage:
+        counts: wire.Counts = self.counts
+        return checked_usage(
+            (counts.prompt_token_count or 0) + (counts.tool_use_prompt_token_count or 0),
+            (counts.candidates_token_count or 0) + (counts.thoughts_token_count or 0),
+            counts.total_token_count,
+            cache_read=counts.cached_content_token_count or 0,
+            reasoning=counts.thoughts_token_count or 0,
+            input_audio=_audio(counts.prompt_tokens_details, counts.tool_use_prompt_tokens_details),
+            output_audio=_audio(counts.candidates_tokens_details),
+        )
+
+    def close(self) -> None:
+        if self._streaming is not None and self.finish_reason != "stop":
+            raise call_cut(self._streaming.slot, retryable=self.finish_reason is None)
+        if self._streaming is not None:
+            self.tolerate("order", "a streamed function call has no closing frame")
+            self._close_call()
+
+    def _identify(self, chunk: wire.Chunk) -> None:
+        if not self._began:
+            self._began = True
+            self.start(chunk.response_id, chunk.model_version)
+        elif not chunk.response_id:
+            return
+        elif self._id and self.slots:
+            raise self.spliced()
+        self._id = chunk.response_id
+
+    def _read_error(self, chunk: wire.Chunk) -> None:
+        self.raise_if(chunk.error)
+        feedback = chunk.prompt_feedback or wire.Feedback()
+        reason = _enum_name(feedback.block_reason or "", wire.BLOCK_REASONS)
+        if reason and not reason.endswith("_UNSPECIFIED"):
+            detail = f": {feedback.block_reason_message}" if feedback.block_reason_message else ""
+            message = f"the prompt was blocked ({reason}){detail}"
+            raise InvalidRequestError(message, provider_code=reason, rule="LW-4", reported=True)
+
+    def _read_final_parts(self, parts: list[wire.Part]) -> None:
+        if parts.count(_EMPTY_TEXT) == len(parts):
+            return
+        has_call = False
+        for part in parts:
+            if part.function_call and part.function_call.name:
+                has_call = True
+        for admitted in self._repeats.admit(parts, has_call, self.tolerate):
+            self._read_parts(admitted)
+
+    def _read_parts(self, parts: list[wire.Part]) -> None:
+        first = True
+        for part in parts:
+            if part.function_call is not None and self._repeats_call(part):
+                self.tolerate("repeated-content", "a function call is sent again")
+                continue
+            if text := part.text:
+                kind = "thought" if part.thought else "text"
+                if not first or kind != self._last_kind or part.thought_signature:
+                    self._slot_for(kind, first, part)
+                if part.thought:
+                    self.thinking(self._last_slot, text)
+                else:
+                    self.text(self._last_slot, text, self._logprobs)
+                    self._logprobs = ()
+                # Google sends one thing in a part, but translators add more beside the text.
+                if part.function_call or part.inline_data or part.file_data:
+                    self.tolerate("odd-value", "one part holds text and something else")
+                    self._read_other(part, False)
+            elif not self._read_other(part, first):
+                continue
+            if part.thought_signature:
+                self._last_signed = self._last_slot
+                self.keep("thought_signature", {"value": part.thought_signature}, self._last_slot)
+            first = False
+
+    def _repeats_call(self, part: wire.Part) -> bool:
+        """Whether this very call has come before. Only an id or a signature can show that."""
+        call = part.function_call
+        if not (call and call.name and (key := call.id or part.thought_signature)):
+            return False
+        earlier = self._identified_calls.setdefault(key, part)
+        return earlier is not part and earlier == part
+
+    def _slot_for(self, kind: str, first: bool, part: wire.Part) -> int:
+        """The slot for a part. A slot has room for one signature."""
+        taken = part.thought_signature and self._last_signed == self._last_slot
+        if not (first and kind and kind == self._last_kind) or taken:
+            self._last_slot, self._last_kind = self._last_slot + 1, kind
+        if kind == "text":
+            self._last_text = self._last_slot
+        return self._last_slot
+
+    def _read_other(self, part: wire.Part, first: bool) -> bool:
+        """Read a part that has no text. True if it took a slot."""
+        if part.function_call is not None:
+            return self._read_call(part.function_call, part)
+        if media := part.inline_data or part.file_data:
+            return self._read_media(media, part, first)
+        if (
+            part.executable_code
+            or part.code_execution_result
+            or part.tool_call
+            or part.tool_response
+        ):
+            self.keep_block(msgspec.to_builtins(part))
+            self._last_kind = ""
+        elif part.thought_signature:
+            slot = self._slot_for("thought" if part.thought else "text", first, part)
+            if part.thought and slot not in self.slots:
+                self.thinking(slot, "")
+            return True
+        elif part.text is None and not part.thought:
+            self.skip("candidates[0].content.parts", "unknown part")
+        return False
+
+    def _read_media(self, media: wire.Media, part: wire.Part, first: bool) -> bool:
+        kind = media.mime_type or "image/png"
+        if part.thought or not kind.startswith(("audio/", "image/")):
+            self.skip("candidates[0].content.parts", f"draft {kind}" if part.thought else kind)
+            self.keep_block(msgspec.to_builtins(part))
+            return False
+        audio = kind.startswith("audio/")
+        slot = self._slot_for("audio" if audio else "", first, part)
+        self.media(
+            (AudioDelta if audio else ImageDelta)(media.data, media.file_uri, None, slot, kind)
+        )
+        return True
+
+    def _read_call(self, call: wire.FunctionCall, part: wire.Part) -> bool:
+        if call.name or (self._streaming is None and (call.args or call.partial_args)):
+            self._close_call()
+            slot = self._slot_for("", False, part)
+            if not call.will_continue and not call.partial_args:
+                self.call(slot, {} if call.args in (None, "") else call.args, call.id, call.name)
+                return True
+            self.call(slot, "", call.id, call.name)
+            self._streaming = PartialArgs(slot, call.args)
+        if self._streaming is None:
+            return False
+        for piece in call.partial_args or ():
+            self._streaming.add(piece)
+        if not call.will_continue:
+            self._close_call()
+        return True
+
+    def _close_call(self) -> None:
+        streaming, self._streaming = self._streaming, None
+        if streaming is not None:
+            self.call(streaming.slot, streaming.whole())
+
+    def _read_citations(self, candidate: wire.Candidate) -> None:
+        if recited := candidate.citation_metadata:
+            for source in recited.citations or recited.citation_sources or ():
+                self._cite(None, source)
+        if not (grounding := candidate.grounding_metadata):
+            return
+        if grounding.web_search_queries:
+            self.skip(_GROUNDING, "webSearchQueries")
+        if grounding.search_entry_point:
+            self.skip(_GROUNDING, "searchEntryPoint")
+        if any(_source_of(chunk).text for chunk in grounding.grounding_chunks or ()):
+            self.skip(f"{_GROUNDING}.groundingChunks", "retrievedContext")
+        # Indices count across the stream, and a chunk may or may not repeat earlier sources.
+        fresh = grounding.grounding_chunks or []
+        repeated = len(self._sources) if fresh[: len(self._sources)] == self._sources else 0
+        self._sources += fresh[repeated:]
+        self.reserve(len(self._sources))
+        for support in grounding.grounding_supports or ():
+            for index in support.grounding_chunk_indices or ():
+                if 0 <= index < len(self._sources):
+                    self._cite(
+                        (support.segment or wire.Segment()).text, _source_of(self._sources[index])
+                    )
+        for chunk in () if grounding.grounding_supports else fresh:
+            self._cite(None, _source_of(chunk))
+
+    def _cite(self, text: str | None, source: wire.Source) -> None:
+        if (text, source.uri, source.title) not in self._cited:
+            self._cited[text, source.uri, source.title] = None
+            self.cite(self._last_text, text, source.uri, source.title)
+
+
+def _enum_name(value: str | int, names: dict[int, str]) -> str:
+    return value if isinstance(value, str) else names.get(value, str(value))
+
+
+def _source_of(chunk: wire.GroundingChunk) -> wire.Source:
+    return chunk.web or chunk.retrieved_context or chunk.maps or wire.Source()
+
+
+def _audio(*breakdowns: list[wire.Modality] | None) -> int | None:
+    total = None
+    for breakdown in breakdowns:
+        for entry in breakdown or ():
+            if entry.modality in wire.AUDIO:
+                total = (total or 0) + (entry.token_count or 0)
+    return total
+
+
+def _read_logprobs(result: wire.Logprobs) -> tuple[TokenLogprob, ...]:
+    def fields(token: wire.Token) -> tuple[str, float, None, int | None]:
+        return token.token, finite(token.log_probability), None, token.token_id
+
+    chosen = result.chosen_candidates or []
+    tops = [
+        tuple(TopLogprob(*fields(token)) for token in step.candidates or ())
+        for step in (result.top_candidates or [])[: len(chosen)]
+    ]
+    return tuple(
+        TokenLogprob(*fields(token), top=top or ()) for token, top in zip_longest(chosen, tops)
+    )

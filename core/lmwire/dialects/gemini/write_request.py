@@ -1,0 +1,252 @@
+"""Writes requests for generateContent, on Gemini and Vertex."""
+
+import re
+from functools import cache
+from typing import Any
+
+from lmwire.dialects.gemini.write_resources import cache_name, model_path
+from lmwire.dialects.gemini.write_schemas import is_openapi
+from lmwire.dialects.models import Model, get_model, model_of
+from lmwire.dialects.write_request.builtins import builtin_options, builtin_type
+from lmwire.dialects.write_request.draft import Draft
+from lmwire.dialects.write_request.effort import take_model_effort
+from lmwire.dialects.write_request.history import read_turns, stand_in_for_blank, system_text
+from lmwire.dialects.write_request.settings import (
+    put_logprobs,
+    take_format,
+    take_service_tier,
+    take_summary,
+)
+from lmwire.dialects.write_request.tools import declare, is_strict, object_schema, offer_tools
+from lmwire.dialects.write_request.turns import (
+    ANY_SOURCE,
+    Accepts,
+    Result,
+    Turn,
+    in_call_order,
+    state,
+)
+from lmwire.vocabulary.config import THINKING_BUDGETS
+from lmwire.vocabulary.jsontext.text import Json
+from lmwire.vocabulary.parts import MediaPart, TextPart, ThinkingPart, ToolCallPart
+from lmwire.vocabulary.request import BuiltinTool, FunctionTool
+
+_MEDIA = dict.fromkeys(("image", "audio", "video", "document", "binary"), ANY_SOURCE)
+_RESULT_MEDIA = {"image": ANY_SOURCE, "document": ANY_SOURCE}
+_PLACES = {
+    "max_tokens": "generationConfig.maxOutputTokens",
+    "temperature": "generationConfig.temperature",
+    "top_p": "generationConfig.topP",
+    "top_k": "generationConfig.topK",
+    "stop": "generationConfig.stopSequences",
+    "seed": "generationConfig.seed",
+    "frequency_penalty": "generationConfig.frequencyPenalty",
+    "presence_penalty": "generationConfig.presencePenalty",
+    "store": "store",
+}
+_BUILTIN_TOOLS = {
+    "web_search": "googleSearch",
+    "web_fetch": "urlContext",
+    "code_execution": "codeExecution",
+}
+# The wire's own tools, in either of the spellings that it takes.
+_OWN_TOOL = r"[a-z]+[A-Z]\w*|google_\w+|\w+_search|url_context|computer_use|retrieval|mcp_servers"
+_TIERS = {"default": "standard", "standard_only": "standard", "auto": None, "scale": None}
+_MODES = {"auto": "AUTO", "required": "ANY", "none": "NONE"}
+_MADE_UP_ID = re.compile(r"tool_call_\d+")  # what a call gets that came with no id (MAP-9)
+_UNSIGNED = "skip_thought_signature_validator"  # Google's stand-in, for calls made elsewhere
+
+
+def write_request(draft: Draft) -> None:
+    """Fill in `draft` for generateContent."""
+    model = model_of(draft)
+    method = "streamGenerateContent?alt=sse" if draft.stream else "generateContent"
+    draft.path = f"{model_path(draft)}:{method}"
+    draft.copy(_PLACES)
+    draft.put("serviceTier", take_service_tier(draft, _TIERS))
+    put_logprobs(draft, "generationConfig.responseLogprobs", "generationConfig.logprobs")
+    _put_thinking(draft, model)
+    if format := take_format(draft):
+        draft.put("generationConfig.responseMimeType", "application/json")
+        schema = format.get("schema")
+        field = "responseSchema" if is_openapi(schema) else "responseJsonSchema"
+        draft.put(f"generationConfig.{field}", schema)
+    turns = read_turns(draft, _accepts(model))
+    if resource := draft.take("cache.resource"):
+        turns = _use_cache(draft, resource, turns)
+    else:
+        if system := system_text(draft):
+            draft.put("systemInstruction.parts", [{"text": system}])
+        _put_tools(draft, model)
+        if turns[0].role == "assistant":  # a call may only follow a user's turn
+            turns.insert(0, Turn(0, "user", [stand_in_for_blank(draft)]))
+    draft.put("contents", _Contents(draft, model).write(turns))
+
+
+@cache
+def _accepts(model: Model) -> Accepts:
+    in_results = {} if model.result_media is False else _RESULT_MEDIA
+    media = {"user": _MEDIA, "assistant": _MEDIA, "tool": in_results}
+    return Accepts("gemini", media, developer=False, foreign_file_id="file[-_]", blank_text=False)
+
+
+def _put_thinking(draft: Draft, model: Model) -> None:
+    if draft.request.config.reasoning is None:
+        return
+    place = "generationConfig.thinkingConfig."
+    efforts = model.efforts or get_model("gemini").efforts or ()
+    if model.can_think and (budget := _take_budget(draft, model)):
+        draft.take("reasoning.effort")
+        draft.put(place + "thinkingBudget", budget)
+    elif effort := take_model_effort(draft, model, efforts):
+        if model.takes_effort:
+            draft.put(place + "thinkingLevel", effort)
+        else:
+            draft.put(place + "thinkingBudget", THINKING_BUDGETS.get(effort, 0))
+    if model.can_think and take_summary(draft):
+        draft.put(place + "includeThoughts", True)
+
+
+def _take_budget(draft: Draft, model: Model) -> int | None:
+    asked: int | None = draft.take("reasoning.thinking_budget")
+    if asked is None or model.budget_range is None:
+        return asked
+    least, most = model.budget_range
+    budget = min(max(asked, least), most)
+    if budget != asked:
+        reason = f"the model's budget lies between {least} and {most}"
+        draft.adapt("config.reasoning.thinking_budget", "clamped", reason, asked, budget)
+    return budget
+
+
+def _use_cache(draft: Draft, resource: str, turns: list[Turn]) -> list[Turn]:
+    """A stored cache holds the system prompt, the tools and the first turns. Returns the rest."""
+    draft.put("cachedContent", cache_name(draft, resource))
+    for field in ("system", "tools"):
+        if getattr(draft.request, field):
+            draft.adapt(field, "dropped", "the stored cache's own is used")
+    until = draft.take("cache.prefix_until_index")
+    rest = [turn for turn in turns if until is None or turn.index > until]
+    if not rest:
+        draft.refuse("config.cache.prefix_until_index", "no message follows the stored ones")
+    return rest
+
+
+def _put_tools(draft: Draft, model: Model) -> None:
+    offer = offer_tools(draft, "nothing" if _chooses_builtins(draft) else "subset", strict=True)
+    functions, builtins = [], []
+    for tool in offer.tools:
+        if isinstance(tool, FunctionTool):
+            functions.append(_function(tool))
+        else:
+            builtins.append(_builtin(draft, tool))
+    declared: list[Json] = [{"functionDeclarations": functions}] if functions else []
+    draft.put("tools", declared + builtins or None)
+    if functions and builtins and model.takes_effort and not draft.quirks.publisher:
+        draft.put("toolConfig.includeServerSideToolInvocations", True)  # or the mix is rejected
+    allowed = [tool.name for tool in offer.allowed]
+    # Only the validating mode takes a list of names, or holds arguments to their schemas.
+    if offer.mode in (None, "auto") and (allowed or any(map(is_strict, offer.tools))):
+        draft.put("toolConfig.functionCallingConfig.mode", "VALIDATED")
+    elif offer.mode:
+        draft.put("toolConfig.functionCallingConfig.mode", _MODES[offer.mode])
+    draft.put("toolConfig.functionCallingConfig.allowedFunctionNames", allowed or None)
+
+
+def _chooses_builtins(draft: Draft) -> bool:
+    """Whether the choice bears on builtin tools, which the wire's own choice cannot reach."""
+    choice, tools = draft.request.config.tool_choice, draft.request.tools
+    if choice is None:
+        return False
+    builtins = {tool.name for tool in tools if isinstance(tool, BuiltinTool)}
+    if not builtins:
+        return False
+    if choice.mode == "required":
+        return len(builtins) == len(tools) or not builtins.isdisjoint(choice.allowed)
+    return len(builtins) == len(tools) or choice.mode == "none" or bool(choice.allowed)
+
+
+def _function(tool: FunctionTool) -> Json:
+    schema = object_schema(tool)
+    return declare(tool, "parameters" if is_openapi(schema) else "parametersJsonSchema", schema)
+
+
+def _builtin(draft: Draft, tool: BuiltinTool) -> Json:
+    on_vertex = draft.quirks.publisher and tool.name == "web_search"
+    places = {"blocked_domains": "excludeDomains"} if on_vertex else {}
+    options = builtin_options(draft, tool, places)
+    return {builtin_type(draft, tool, _BUILTIN_TOOLS, _OWN_TOOL): options}
+
+
+class _Contents:
+    def __init__(self, draft: Draft, model: Model) -> None:
+        self._draft = draft
+        self._ids: set[str] = set()  # the call ids that are sent
+        self._signs = model.signs_calls
+
+    def write(self, turns: list[Turn]) -> list[Json]:
+        if not self._draft.quirks.publisher:  # Vertex rejects call ids
+            results = [result for turn in turns if turn.role == "tool" for result in turn.parts]
+            self._ids = {each.id for each in results if not _MADE_UP_ID.fullmatch(each.given.id)}
+        contents: list[Json] = []
+        for turn in turns:
+            given = in_call_order(turn) if turn.role == "tool" else turn.parts
+            parts = [self._part(part) for part in given]
+            if turn.role != "assistant":
+                contents.append({"role": "user", "parts": parts})
+                continue
+            if self._signs:
+                self._sign_first_call(parts)
+            if contents and contents[-1]["role"] == "model":  # a call may not follow an answer
+                contents[-1]["parts"] += parts
+            else:
+                contents.append({"role": "model", "parts": parts})
+        return contents
+
+    def _sign_first_call(self, parts: list[Json]) -> None:
+        for part in parts:
+            if "functionCall" in part:
+                if "thoughtSignature" not in part:
+                    part["thoughtSignature"] = _UNSIGNED
+                    field, reason = "messages[*].parts[tool_call]", "the model needs calls signed"
+                    self._draft.adapt(field, "defaulted", reason, None, _UNSIGNED)
+                return
+
+    def _part(self, part: Any) -> Json:
+        kind = type(part)
+        written: Json
+        if kind is Result:
+            return {"functionResponse": self._result(part)}
+        if kind is dict:
+            return dict(part)
+        if kind is ToolCallPart:
+            written = {"functionCall": {"name": part.name, "args": part.input}}
+            if part.id in self._ids:
+                written["functionCall"]["id"] = part.id
+        elif kind is TextPart or not isinstance(part, MediaPart):
+            written = {"text": part.text}
+        elif part.data is not None:
+            written = {"inlineData": {"mimeType": part.media_type, "data": part.data}}
+        else:
+            written = {
+                "fileData": {"mimeType": part.media_type, "fileUri": part.url or part.file_id}
+            }
+        if part.continuation and (signature := state(part, "thought_signature")):
+            written["thoughtSignature"] = signature["value"]
+        if kind is ThinkingPart:
+            written["thought"] = True
+        return written
+
+    def _result(self, result: Result) -> Json:
+        text, media = result.text(), result.media()
+        response = {}
+        if result.is_error:
+            response["error"] = text
+        elif text or not media:
+            response["result"] = text
+        written: Json = {"name": result.name, "response": response}
+        if result.id in self._ids:
+            written["id"] = result.id
+        if media:
+            written["parts"] = [self._part(part) for part in media]
+        return written

@@ -1,0 +1,364 @@
+"""Reads Chat Completions. Thinking, text and the first call share slot 0 (MAP-9)."""
+
+from typing import Any
+
+import msgspec
+
+from lmwire.dialects.openai_chat import wire
+from lmwire.dialects.openai_chat.read_calls import CallTracker
+from lmwire.dialects.openai_chat.read_fields import TEXT_PARTS, THINKING_PARTS, content_parts
+from lmwire.dialects.openai_chat.read_reasoning import Reasoning
+from lmwire.dialects.openai_chat.read_usage import read_usage
+from lmwire.dialects.read_answer.endings import RepeatFilter, finish_reason
+from lmwire.dialects.read_answer.logprobs import read_logprobs
+from lmwire.dialects.read_answer.reader import Reader
+from lmwire.vocabulary.errors import StreamAssemblyError
+from lmwire.vocabulary.events import AudioDelta, StreamDeltaEvent, TextDelta, ThinkingDelta
+from lmwire.vocabulary.jsontext.text import json_text
+from lmwire.vocabulary.limits import Limits
+from lmwire.vocabulary.response import CUT_SHORT, TokenLogprob, Usage
+
+_NO_COUNTS = wire.Counts()
+_NO_FUNCTION = wire.Function()
+_BLANK = (None, "")
+
+
+class ChatReader(Reader[wire.Chunk]):
+    frame_type = wire.Chunk
+    label = "openai_chat"
+
+    def __init__(self, limits: Limits) -> None:
+        super().__init__(limits)
+        self._calls = CallTracker(self)
+        self._reasoning = Reasoning(self)
+        self._repeats: RepeatFilter[wire.Delta] = RepeatFilter()
+        self._id: object = object()
+        self._began_at: int | None = None  # the frame; -1 once ids have proved unstable
+        self._is_whole_body = False
+        self._streams_text = False  # a stream has given text, so slot 0 is there
+        self._omits_finish_reason = False
+        self._usage_came_last = False  # in a frame with no choice, or in a whole body
+        self._other_choices: dict[int, bool] = {}  # whether each has finished
+        self._message: wire.Delta | None = None  # that stood in for the deltas
+        self._cited: list[str | wire.Source] = []
+        self._search_results: list[wire.Source] = []
+
+    def read(self, chunk: wire.Chunk) -> None:
+        if chunk.usage is not None or chunk.x_groq is not None:
+            self._read_usage(chunk)
+        if chunk.citations or chunk.search_results or chunk.venice_parameters is not None:
+            self._read_sources(chunk)
+        for choice in chunk.choices or ():
+            if chunk.id != self._id and not choice.index:
+                self._identify(chunk, choice)
+            delta = choice.delta
+            if (
+                delta is None
+                or self._is_whole_body
+                or (choice.index or choice.finish_reason or choice.error)
+                or (choice.logprobs is not None or choice.usage is not None)
+                or (delta.refusal or delta.reasoning_details or delta.reasoning_text)
+                or (delta.annotations or delta.images or delta.extra_content)
+                or (delta.function_call is not None or delta.audio is not None)
+            ):
+                self._read_choice(choice, chunk)
+                continue
+            # The fast paths: nearly every choice is one more fragment of text, thinking or a call.
+            text, thought = delta.content, delta.reasoning_content or delta.reasoning
+            if delta.tool_calls:
+                if text in _BLANK and not thought and self._calls.extend(delta.tool_calls):
+                    continue
+            elif thought:
+                if text in _BLANK and self._reasoning.has_plain_field:
+                    self.events.append(StreamDeltaEvent(ThinkingDelta(thought)))
+                    continue
+            elif text and type(text) is str and self._streams_text:
+                self.events.append(StreamDeltaEvent(TextDelta(text)))
+                continue
+            self._read_delta(delta, None)
+        if chunk.error or chunk.base_resp or not chunk.choices:
+            self._read_error(chunk)
+
+    def read_body(self, body: wire.Chunk) -> None:
+        self._is_whole_body = bool(body.choices and body.choices[0].message)
+        self.read(body)
+        if self._is_whole_body:
+            self.terminate()
+
+    def usage(self) -> Usage:
+        return read_usage(self.counts)
+
+    def is_settled(self) -> bool:
+        return self._ended_with_usage() or self._calls.are_whole()
+
+    def close(self) -> None:
+        if self._other_choices and not self._is_whole_body:
+            self._check_choices()
+        if self.finish_reason is None and self._ended_with_usage():
+            self.finish("stop")
+        elif self.finish_reason == "stop" and self._any_frame_could_be_last():
+            self.finish_reason = "unknown"
+        self._calls.close()
+        if self._cited or self._search_results:
+            self._cite_sources()
+        self._reasoning.close()
+
+    # The frame
+
+    def _ended_with_usage(self) -> bool:
+        """Snowflake has no finish reasons, not even null. A last frame of usage is its ending."""
+        return self._omits_finish_reason and self._usage_came_last
+
+    def _any_frame_could_be_last(self) -> bool:
+        return self._repeats.finish_on_every_frame and not self.terminated
+
+    def _identify(self, chunk: wire.Chunk, choice: wire.Choice) -> None:
+        if self._began_at is None:
+            if choice.text is not None and choice.delta is None and choice.message is None:
+                return
+            self._began_at = self.frames
+            self._omits_finish_reason = choice.finish_reason == ""
+            self.start(str(chunk.id or ""), chunk.model)
+        elif not chunk.id:
+            return
+        else:
+            # Some servers give each chunk an id of its own. A steady id that changes, with the
+            # role said anew, is a retry spliced into the body.
+            steady = self._id and 0 < self._began_at < self.frames - 1
+            restarts = choice.delta and choice.delta.role and not choice.finish_reason
+            if steady and restarts and self.slots:
+                if self.finish_reason is None or (choice.delta and choice.delta.content):
+                    raise self.spliced()
+                self.terminate()  # so that any more content fails
+            self.tolerate("unstable-id", "the id changes from one chunk to the next")
+            self._began_at = -1
+        self._id = chunk.id
+
+    def _read_error(self, chunk: wire.Chunk) -> None:
+        self.raise_if(chunk.error)
+        if chunk.base_resp and chunk.base_resp.get("status_code"):  # MiniMax
+            raise self.error({**chunk.base_resp, "code": chunk.base_resp["status_code"]})
+        # vLLM's and FastAPI's have no envelope. A `message` that is an object is another dialect's.
+        bare = chunk.detail or (chunk.message and isinstance(chunk.message, str))
+        if bare and not chunk.choices and chunk.code != 0:
+            raise self.error({"message": chunk.message, "detail": chunk.detail, "code": chunk.code})
+
+    def _read_usage(self, chunk: wire.Chunk) -> None:
+        self._count(chunk.usage or (chunk.x_groq.usage if chunk.x_groq else None))
+        self._usage_came_last = self._is_whole_body or not chunk.choices
+        if chunk.x_groq is not None:
+            self.raise_if(chunk.x_groq.error)
+
+    def _count(self, counts: wire.Counts | None) -> None:
+        if counts is None or counts == _NO_COUNTS:
+            return
+        if self.counts is None or counts.prompt_tokens or counts.input_tokens:
+            self.count(counts)
+        elif counts.completion_tokens:  # output alone, after the input was counted
+            self.tolerate("usage", "a later usage leaves out the input tokens")
+            for name in counts.__struct_fields__:
+                if not getattr(counts, name) and name != "total_tokens":
+                    counts = msgspec.structs.replace(counts, **{name: getattr(self.counts, name)})
+            self.count(counts)
+
+    def _read_sources(self, chunk: wire.Chunk) -> None:
+        """Perplexity restates its sources in every frame, so only the latest lists count."""
+        venice = chunk.venice_parameters or wire.Venice()
+        self._cited = chunk.citations or self._cited
+        found = chunk.search_results or venice.web_search_citations
+        self._search_results = found or self._search_results
+
+    def _cite_sources(self) -> None:
+        # The text refers to `citations` by number, so their order stands.
+        uncited = {source.url: source for source in self._search_results}
+        for source in self._cited:
+            if isinstance(source, str):
+                self._cite(uncited.pop(source, wire.Source(source)))
+            else:
+                self._cite(source)
+        for source in uncited.values():
+            self._cite(source)
+
+    def _cite(self, source: wire.Source) -> None:
+        self.cite(0, source.content or source.snippet, source.url, source.title)
+
+    # The choice
+
+    def _read_choice(self, choice: wire.Choice, chunk: wire.Chunk) -> None:
+        if index := choice.index:
+            self.skip(f"choices[{index}]", "choice")
+            finished = bool(choice.finish_reason) or self._other_choices.get(index, False)
+            self._other_choices[index] = finished
+            return
+        delta = choice.delta
+        if delta is None or self._is_whole_body:
+            self._read_message(choice)
+        elif choice.finish_reason and _has_content(delta):
+            for admitted in self._repeats.admit(delta, _has_whole_call(delta), self.tolerate):
+                self._read_delta(admitted, choice.logprobs)
+        else:
+            self._read_delta(delta, choice.logprobs)
+        if choice.finish_reason or choice.usage is not None or choice.error:
+            self._read_ending(choice, chunk)
+
+    def _read_message(self, choice: wire.Choice) -> None:
+        """In a stream, `message` repeats the deltas, so it counts only where there are none."""
+        message = choice.message
+        if message is None:
+            return
+        if choice.delta is not None and not _has_content(message) and _has_content(choice.delta):
+            message = choice.delta
+        if self._is_whole_body or not self.slots:
+            if not self._is_whole_body:
+                self.tolerate(
+                    "missing-field", "a streamed choice has a message in place of a delta"
+                )
+            self._message = message
+            self._read_delta(message, choice.logprobs)
+        elif self._message and message.content not in (None, "", self._message.content):
+            raise self.spliced()  # or a fragment, or the answer so far: nothing says which
+
+    def _read_ending(self, choice: wire.Choice, chunk: wire.Chunk) -> None:
+        if choice.usage is not None and not chunk.usage:
+            self.tolerate("usage", "the usage is inside the choice")
+            self._count(choice.usage)
+        if choice.error or chunk.error:
+            self.raise_if(choice.error)
+            self.raise_if(chunk.error)
+        if choice.message is not None and not self._is_whole_body:
+            self._read_last_message(choice.message)
+        if choice.finish_reason:
+            self.finish(choice.finish_reason)
+        if self.finish_reason not in ("stop", "tool_call"):
+            return
+        # OpenRouter can call a cut or failed answer "stop", and give the upstream's word here.
+        native = choice.native_finish_reason
+        if isinstance(native, str) and finish_reason(native) in CUT_SHORT:
+            self.tolerate("hidden-cut", "only native_finish_reason says that the answer was cut")
+            self.finish(native)
+        elif isinstance(matched := choice.stop_reason or choice.matched_stop, str):
+            self.stop_sequence = matched
+
+    def _read_last_message(self, message: wire.Delta) -> None:
+        """A copy of the whole answer may hold text or calls that no delta did."""
+        self.tolerate("odd-value", "the last chunk has a copy of the whole message")
+        if not self.slots:
+            self._read_delta(message, None)
+            return
+        if not self._streams_text and message.content and isinstance(message.content, str):
+            self._read_text(message.content, ())
+        if self._calls.is_empty():
+            for entry in message.tool_calls or ():
+                self._read_call(entry)
+
+    def _check_choices(self) -> None:
+        """Some servers give each fragment the next `index`, so choice 0 is not the answer."""
+        unfinished = [*self._other_choices.values()].count(False)
+        if self.finish_reason is None or (self.terminated and unfinished > 1):
+            message = "the answer is spread over choices that did not finish"
+            raise StreamAssemblyError(message, rule="LW-2")
+
+    # The delta
+
+    def _read_delta(self, delta: wire.Delta, scores: wire.Logprobs | None) -> None:
+        if thought := delta.reasoning_content or delta.reasoning or delta.reasoning_text:
+            self._reasoning.has_plain_field = True
+            self.thinking(0, thought)
+        if delta.reasoning_details:
+            self._reasoning.read_details(delta.reasoning_details)
+        logprobs = read_logprobs(scores.content) if scores else ()
+        if delta.content is None or isinstance(delta.content, str):
+            if delta.content or logprobs:
+                self._read_text(delta.content or "", logprobs)
+        else:
+            self._read_parts(content_parts(delta.content), logprobs)
+        if delta.tool_calls:
+            for entry in delta.tool_calls:
+                self._read_call(entry)
+        elif legacy := delta.function_call:
+            self._calls.read(0, None, legacy.name, legacy.arguments)
+        if delta.refusal:
+            self.refusal(0, delta.refusal)
+        if delta.annotations:
+            self._read_annotations(delta.annotations)
+        if delta.images:
+            self._read_parts(list(delta.images), ())
+        if delta.audio:
+            self._read_audio(delta.audio, has_text=bool(delta.content))
+        if delta.extra_content and self.finish_reason is None:
+            self._keep_extra(delta.extra_content, None)
+
+    def _read_text(self, text: str, logprobs: tuple[TokenLogprob, ...]) -> None:
+        self._streams_text = not self._is_whole_body
+        self.text(0, text, logprobs)
+
+    def _read_parts(
+        self, parts: list[wire.ContentPart | str], logprobs: tuple[TokenLogprob, ...]
+    ) -> None:
+        for part in parts:
+            if isinstance(part, str):
+                part = wire.ContentPart("text", part)
+            if isinstance(part.image_url, wire.ImageUrl):
+                self.image(self._calls.next_slot(), part.image_url.url)
+            elif part.image_url:
+                self.image(self._calls.next_slot(), part.image_url)
+            elif part.type in TEXT_PARTS:
+                if part.text or logprobs:
+                    self._read_text(part.text or "", logprobs)
+                    logprobs = ()
+            elif part.type in THINKING_PARTS:
+                self._reasoning.read_part(part)
+            elif part.type == "refusal" and part.refusal:
+                self.refusal(0, part.refusal)
+            else:
+                self.skip("choices[0].content", part.type)
+
+    def _read_call(self, entry: wire.ToolCall) -> None:
+        self._reasoning.keep_signature()
+        id = str(entry.id) if entry.id else None
+        function = entry.function or _NO_FUNCTION
+        slot: int | None
+        if entry.custom and not function.name and (entry.custom.name or entry.custom.input):
+            slot = self._calls.read_custom(entry.index, id, entry.custom, self._is_whole_body)
+        elif self._is_whole_body:
+            slot = self._calls.open(None, id, function.name, function.arguments)
+        else:
+            slot = self._calls.read(entry.index, id, function.name, function.arguments)
+        if entry.extra_content and slot is not None:
+            self._keep_extra(entry.extra_content, slot)
+
+    def _keep_extra(self, extra: dict[str, Any], slot: int | None) -> None:
+        """Gemini's compatible endpoint signs its turns here."""
+        if "signature" in json_text(extra):
+            self.keep("extra_content", extra, slot)
+
+    def _read_annotations(self, annotations: list[wire.Annotation]) -> None:
+        for annotation in annotations:
+            if annotation.url_citation:
+                self._cite(annotation.url_citation)
+            elif annotation.type != "file":  # OpenRouter's parse of a file that the caller sent
+                self.skip("choices[0].annotations", annotation.type)
+
+    def _read_audio(self, audio: wire.Audio, has_text: bool) -> None:
+        if audio.transcript and not has_text:
+            self._read_text(audio.transcript, ())
+        if audio.data:
+            kind = _audio_type(audio.data) if self._is_whole_body else "audio/pcm"
+            self.media(AudioDelta(audio.data, media_type=kind))
+
+
+def _has_content(delta: wire.Delta) -> bool:
+    text = delta.content or delta.refusal or delta.reasoning_content or delta.reasoning
+    return bool(text or delta.tool_calls or delta.function_call or delta.images or delta.audio)
+
+
+def _has_whole_call(delta: wire.Delta) -> bool:
+    functions = [delta.function_call, *(entry.function for entry in delta.tool_calls or ())]
+    return any(f and f.name and str(f.arguments or "{").startswith("{") for f in functions)
+
+
+def _audio_type(data: str) -> str:
+    """The wire does not say, but a file opens with its format's signature."""
+    signatures = {"UklG": "wav", "SUQz": "mpeg", "//": "mpeg", "T2dn": "ogg", "ZkxhQ": "flac"}
+    found = (kind for signature, kind in signatures.items() if data.startswith(signature))
+    return f"audio/{next(found, 'pcm')}"

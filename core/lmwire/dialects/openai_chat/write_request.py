@@ -1,0 +1,121 @@
+"""Writes requests for Chat Completions. How each server differs is in its provider's row."""
+
+from lmwire.dialects.models import Model, model_of
+from lmwire.dialects.openai_chat.write_messages import write_messages
+from lmwire.dialects.write_request.builtins import builtin_options, builtin_type
+from lmwire.dialects.write_request.draft import Draft
+from lmwire.dialects.write_request.effort import take_model_effort
+from lmwire.dialects.write_request.openai import (
+    drop_rejected_sampling,
+    fit_account_settings,
+    named_schema,
+)
+from lmwire.dialects.write_request.settings import EFFORTS, put_logprobs, take_summary
+from lmwire.dialects.write_request.tools import Offer, declare_with_strict, offer_tools
+from lmwire.vocabulary.jsontext.text import Json
+from lmwire.vocabulary.request import BuiltinTool, FunctionTool, Tool
+
+_SAME = ("max_tokens", "temperature", "top_p", "stop", "seed", "store", "service_tier")
+_PLACES = {
+    **{name: name for name in (*_SAME, "frequency_penalty", "presence_penalty")},
+    "user_id": "user",
+    "tool_choice.parallel": "parallel_tool_calls",
+}
+# A stop sequence that is left untaken is applied on the client.
+_PLACES_BUT_STOP = {setting: place for setting, place in _PLACES.items() if setting != "stop"}
+
+
+def write_request(draft: Draft) -> None:
+    """Fill in `draft` for Chat Completions."""
+    model = model_of(draft)
+    draft.path = "/chat/completions"
+    draft.body["model"] = draft.request.model
+    if draft.stream:
+        draft.put("stream", True)
+        draft.put("stream_options.include_usage", draft.quirks.stream_usage or None)
+    _put_tools(draft, model)
+    effort = _take_effort(draft, model)
+    drop_rejected_sampling(draft, model, effort)
+    fit_account_settings(draft, model)
+    draft.copy(_PLACES if model.takes_stop else _PLACES_BUT_STOP)
+    put_logprobs(draft, "logprobs", "top_logprobs")
+    if effort is not None:
+        _put_reasoning(draft, effort)
+    _put_format(draft)
+    draft.put("messages", write_messages(draft, model))
+
+
+def _take_effort(draft: Draft, model: Model) -> str | None:
+    efforts = EFFORTS[:-1] if model.family == "gpt" else EFFORTS  # its "max" is for Responses
+    effort = take_model_effort(draft, model, efforts)
+    choice = draft.request.config.tool_choice
+    forced = choice is not None and choice.mode == "required"
+    if forced and effort != "off" and not draft.quirks.thinking_with_forced_tool:
+        reason = "the model cannot think when it is made to call a tool"
+        draft.adapt("config.reasoning", "substituted", reason, effort, "off")
+        return "off"
+    return effort
+
+
+def _put_reasoning(draft: Draft, effort: str) -> None:
+    style = draft.quirks.reasoning
+    on = effort != "off"
+    if style == "object" and on and (budget := draft.take("reasoning.thinking_budget")):
+        draft.put("reasoning.max_tokens", budget)
+    elif style == "object":
+        draft.put("reasoning", {"effort": effort} if on else {"enabled": False})
+    elif style == "switch":
+        draft.put("thinking.type", "enabled" if on else "disabled")
+        draft.put("reasoning_effort", effort if on else None)
+    elif style == "template":
+        draft.put("chat_template_kwargs.enable_thinking", on)
+        draft.put("chat_template_kwargs.reasoning_effort", effort if on else None)
+    else:
+        draft.put("reasoning_effort", effort if on else "none")
+    if take_summary(draft) and style == "parsed":
+        draft.put("reasoning_format", "parsed")
+
+
+def _put_format(draft: Draft) -> None:
+    if not (format := draft.take("response_format")):
+        return
+    choice = draft.request.config.tool_choice
+    if choice and choice.mode == "required" and not draft.quirks.format_with_forced_tool:
+        draft.refuse("config.tool_choice.mode", "with a response_format, no tool would be called")
+    draft.put("response_format.type", format["type"])
+    if format["type"] == "json_schema":
+        if not draft.quirks.json_schema:
+            draft.refuse("config.response_format", "it applies no schema; ask for a json_object")
+        draft.put("response_format.json_schema", named_schema(format))
+
+
+def _put_tools(draft: Draft, model: Model) -> None:
+    offer = offer_tools(draft, "one", strict=True)
+    tools = []
+    for tool in offer.tools:
+        if isinstance(tool, BuiltinTool) and tool.name == "web_search" and model.searches:
+            draft.put("web_search_options", builtin_options(draft, tool, {}))
+        else:
+            tools.append(_tool(draft, tool))
+    if not tools:
+        draft.untaken.pop("tool_choice.parallel", None)
+        return
+    draft.put("tools", tools)
+    draft.put("tool_choice", _tool_choice(draft, offer))
+
+
+def _tool_choice(draft: Draft, offer: Offer) -> Json | str | None:
+    if not offer.allowed:
+        return offer.mode
+    if not all(isinstance(tool, FunctionTool) for tool in offer.allowed):
+        draft.refuse("config.tool_choice.allowed", "only functions can be chosen")
+    named = [{"type": "function", "function": {"name": tool.name}} for tool in offer.allowed]
+    if offer.forced:
+        return named[0]
+    return {"type": "allowed_tools", "allowed_tools": {"mode": offer.mode, "tools": named}}
+
+
+def _tool(draft: Draft, tool: Tool) -> Json:
+    if isinstance(tool, FunctionTool):
+        return {"type": "function", "function": declare_with_strict(tool, "parameters")}
+    return {"type": builtin_type(draft, tool, {}, own=""), **builtin_options(draft, tool, {})}

@@ -1,0 +1,260 @@
+"""An output item's final copy supplies what its fragments did not, or contradicts them (MAP-20)."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from lmwire.dialects.openai_responses import wire
+from lmwire.dialects.read_answer.endings import call_cut
+from lmwire.dialects.read_answer.logprobs import read_logprobs
+from lmwire.dialects.read_answer.reader import Reader
+from lmwire.vocabulary.errors import ContradictionError, StreamAssemblyError
+from lmwire.vocabulary.events import ImageDelta
+from lmwire.vocabulary.jsontext.text import json_text, same_json
+from lmwire.vocabulary.response import CUT_SHORT
+
+_PROVIDER_RUN = {
+    "web_search_call",
+    "x_search_call",
+    "file_search_call",
+    "code_interpreter_call",
+    "mcp_call",
+    "mcp_list_tools",
+    "tool_search_call",
+    "tool_search_output",
+    "shell_call",
+    "shell_call_output",
+    "custom_tool_call",
+    "program",
+    "program_output",
+    "compaction",
+}
+_FOR_THE_CALLER = {"local_shell_call", "computer_call", "apply_patch_call", "mcp_approval_request"}
+# The ids that lmwire's own writer makes up, which no provider would know.
+_MADE_UP_ID = re.compile("(msg|fc)_[0-9a-f]{24}")
+_ENVELOPE = {"type", "id", "call_id", "status", "execution", "caller", "namespace"}
+
+
+def is_for_the_caller(raw: dict[str, Any]) -> bool:
+    """Whether the caller must act on an item that is not a function call."""
+    kind = raw.get("type")
+    if kind == "custom_tool_call":  # xAI reports its own searches as these
+        return not str(raw.get("call_id")).startswith("xs_call")
+    if kind == "shell_call":
+        environment = raw.get("environment")
+        place = environment.get("type") if isinstance(environment, dict) else None
+        return not str(place).startswith("container")
+    return kind in _FOR_THE_CALLER or raw.get("execution") == "client"
+
+
+def is_providers_id(id: Any) -> bool:
+    """Whether a provider gave this item id. One that a stream writer made up must not go back."""
+    return bool(id) and isinstance(id, str) and not _MADE_UP_ID.fullmatch(id)
+
+
+def _texts(message: wire.Item) -> list[str]:
+    return [content.text or content.refusal or "" for content in message.content or ()]
+
+
+def _blank(arguments: Any) -> bool:
+    return not arguments or "".join(str(arguments).split()) in ("", "{}", "null")
+
+
+class ItemState:
+    """What has been delivered of one output item."""
+
+    def __init__(self, reader: Reader[Any], slot: int, previous: "ItemState | None") -> None:
+        self.slot = slot
+        self.opening: dict[str, Any] = {}
+        self.closed = False
+        self.final_types: set[Any] = set()  # the types of its final copies: gateways mix them up
+        self.text: list[str] = []
+        self.arguments: list[str] = []
+        self.reasoning: list[str] = []
+        self.summary: list[str] = []
+        self.summary_index = 0
+        self.done_copy: str | None = None  # by the fragments' own closing event
+        self.annotations = 0
+        self._follows_reasoning = previous is not None and "reasoning" in previous.kinds()
+        self._is_identified = False
+        self._call_fields: set[str] = set()  # those that have been kept
+        self._reader = reader
+
+    def cite(self, note: wire.Annotation) -> None:
+        self.annotations += 1
+        self._reader.cite(self.slot, None, note.url, note.title or note.filename or note.file_id)
+
+    def identify(self, id: Any) -> None:
+        """OpenAI takes a reasoning item back only with the id of the message that followed it."""
+        is_wanted = self._follows_reasoning or self._reader.keeps_item_ids
+        if is_wanted and not (self._is_identified or self.text) and is_providers_id(id):
+            self._is_identified = True
+            self._reader.keep("message_id", {"id": id}, self.slot)
+
+    def keep_call_fields(self, raw: dict[str, Any]) -> None:
+        """What a function call needs back besides its input. After reasoning, that is its id."""
+        fields = {key: raw[key] for key in ("namespace", "caller") if raw.get(key)}
+        if (self._follows_reasoning or "caller" in fields) and is_providers_id(raw.get("id")):
+            fields["id"] = raw["id"]
+        if fields.keys() - self._call_fields:
+            self._call_fields = set(fields)
+            self._reader.keep("call_item", {"type": "function_call", **fields}, self.slot)
+
+    def kinds(self) -> set[Any]:
+        """The types of item that this is known to be."""
+        streamed = {
+            "message": self.text,
+            "function_call": self.arguments,
+            "reasoning": self.reasoning or self.summary,
+        }
+        named = {self.opening.get("type"), *self.final_types} - {None}
+        return named | {kind for kind, fragments in streamed.items() if fragments}
+
+    def awaits(self, raw: dict[str, Any]) -> bool:
+        """Whether `raw` is a message that restates text which has had no final copy."""
+        if raw.get("type") != "message" or "message" in self.final_types or not self.text:
+            return False
+        final = "".join(_texts(msgspec.convert(raw, wire.Item)))
+        return len(final) >= len(self.text) and final.startswith("".join(self.text))
+
+    def recheck(self, raw: dict[str, Any]) -> None:
+        """The closing event's copy of a closed item, whose own final copy may have been blank."""
+        if raw.get("type") == "function_call":
+            if _blank("".join(self.arguments)) and not _blank(raw.get("arguments")):
+                raise self._contradiction()
+        elif raw.get("type") == "message" and not self.text:
+            self._close_message(msgspec.convert(raw, wire.Item))
+
+    def close(self, raw: dict[str, Any]) -> None:
+        self.closed = True
+        self.final_types.add(kind := raw.get("type"))
+        if kind == "message":
+            self._close_message(msgspec.convert(raw, wire.Item))
+        elif kind == "reasoning":
+            self._close_reasoning(msgspec.convert(raw, wire.Item))
+        elif kind == "function_call":
+            self._close_call(msgspec.convert(raw, wire.Item), raw)
+        elif kind == "image_generation_call":
+            item = msgspec.convert(raw, wire.Item)
+            self.show(item.result, item.output_format)
+            if item.revised_prompt:
+                self._reader.skip(f"output[{self.slot}]", "revised_prompt")
+        elif is_for_the_caller(raw):
+            self._close_other_call(raw)
+        else:
+            if kind not in _PROVIDER_RUN:
+                self._reader.skip(f"output[{self.slot}]", kind)
+            self._reader.keep_block(raw)
+
+    def abandon(self) -> None:
+        """The response ended with no final copy of this item."""
+        self.closed = True
+        kind = self.opening.get("type")
+        if kind == "function_call":
+            opening = None if self.arguments else self.opening.get("arguments")
+            if not (self.arguments or opening) and self.done_copy is None:
+                raise self._unfinished()  # a call with no arguments would have been closed
+            self.close(
+                {**self.opening, "status": None, "arguments": self.done_copy or opening or None}
+            )
+        elif is_for_the_caller(self.opening):
+            raise self._unfinished()
+        elif self.done_copy and kind in ("message", None) and not self.arguments:
+            self._close_message(wire.Item())
+
+    def show(self, image: str | None, format: str | None) -> None:
+        if image:
+            kind = f"image/{format or 'png'}"
+            self._reader.media(ImageDelta(image, part_index=self.slot, media_type=kind))
+
+    def _close_message(self, item: wire.Item) -> None:
+        self.identify(item.id)
+        if not item.content and self.done_copy and self.done_copy.startswith("".join(self.text)):
+            item.content = [wire.Content("output_text", self.done_copy)]
+        contents, texts = item.content or [], _texts(item)
+        if contents:
+            self._remainder(self.text, "".join(texts))
+        delivered = sum(map(len, self.text))
+        for content, text in zip(contents, texts, strict=True):
+            if not (rest := text[max(delivered, 0) :]):
+                if content.text is None and content.refusal is None:
+                    self._reader.skip(f"output[{self.slot}].content", content.type)
+            elif content.type == "refusal":
+                self._reader.refusal(self.slot, rest)
+            else:
+                self._reader.text(self.slot, rest, read_logprobs(content.logprobs) * (rest == text))
+            self.text += [rest] if rest else []
+            delivered -= len(text)
+        notes = [note for content in contents for note in content.annotations or ()]
+        for note in notes[self.annotations :]:
+            self.cite(note)
+        if item.phase and self.text:
+            self._reader.keep("message_phase", {"phase": item.phase}, self.slot)
+
+    def _close_reasoning(self, item: wire.Item) -> None:
+        summary = "\n".join(part.text or "" for part in item.summary or ())
+        raw = "".join(part.text or "" for part in item.content or ())
+        # Servers that stream raw reasoning may copy it into the summary, which adds nothing.
+        if self.summary or (summary and not self.reasoning):
+            rest = self._remainder(self.summary, summary) if summary else ""
+            if raw and raw != summary and not self.reasoning:
+                self._reader.skip(f"output[{self.slot}].content", "reasoning_text")
+        else:
+            rest = self._remainder(self.reasoning, raw) if raw else ""
+        if rest or self.slot not in self._reader.slots:
+            self._reader.thinking(self.slot, rest)
+        keys = {"id": item.id, "encrypted_content": item.encrypted_content}
+        state: dict[str, Any] = {key: value for key, value in keys.items() if value}
+        if state and item.content and summary in ("", raw):
+            state["content"] = []  # marks that the text goes back as content, not as a summary
+        if state:
+            self._reader.keep("reasoning_item", state, self.slot)
+
+    def _close_call(self, item: wire.Item, raw: dict[str, Any]) -> None:
+        sent, final = "".join(self.arguments), item.arguments
+        if final is None:
+            final = self.done_copy or sent
+        elif not isinstance(final, str):
+            final = json_text(final)
+        if self.done_copy and self.done_copy != final and not same_json(self.done_copy, final):
+            raise self._contradiction()
+        agreed = final == sent or same_json(sent, final)
+        rest = "" if agreed else self._remainder(self.arguments, final)
+        if not final and item.status in ("incomplete", "in_progress"):
+            raise self._unfinished()
+        if not final and item.status == "completed":
+            rest = "{}"
+        opened_as = self.opening.get("name"), self.opening.get("call_id")
+        known = (item.name, item.call_id) == opened_as
+        if rest or not known:
+            self.arguments.append(rest)
+            self._reader.call(self.slot, rest, item.call_id, item.name)
+        self.keep_call_fields(raw)
+
+    def _close_other_call(self, raw: dict[str, Any]) -> None:
+        """A tool call named after its type, whose input is the item's own fields."""
+        cut = self._reader.finish_reason in CUT_SHORT
+        if raw.get("status") == "incomplete" or (cut and raw.get("status") != "completed"):
+            raise self._unfinished()
+        kind = raw.get("type") or ""
+        custom = kind == "custom_tool_call"
+        envelope = {k: v for k, v in raw.items() if k in _ENVELOPE or (custom and k == "name")}
+        input = {key: value for key, value in raw.items() if key not in envelope}
+        name = raw.get("name") if custom else kind.removesuffix("_call")
+        id = raw.get("call_id") or raw.get("id")
+        self._reader.call(self.slot, input, *msgspec.convert((id, name), list[str | None]))
+        self._reader.keep("call_item", envelope, self.slot)
+
+    def _remainder(self, fragments: list[str], final: str) -> str:
+        sent = "".join(fragments)
+        if not final.startswith(sent):
+            raise self._contradiction()
+        return final[len(sent) :]
+
+    def _contradiction(self) -> StreamAssemblyError:
+        message = f"the final copy of part {self.slot} contradicts what was streamed"
+        return ContradictionError(message, rule="MAP-20", part_index=self.slot)
+
+    def _unfinished(self) -> StreamAssemblyError:
+        return call_cut(self.slot, retryable=self._reader.finish_reason not in CUT_SHORT)

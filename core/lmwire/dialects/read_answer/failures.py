@@ -1,0 +1,167 @@
+"""A provider's error, in any of its envelopes, as a Failure."""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from msgspec.structs import replace
+
+from lmwire.dialects.read_answer.error_codes import classify
+from lmwire.vocabulary.errors import Failure
+
+_REQUEST_IDS = (
+    "x-request-id",
+    "request-id",
+    "x-amzn-requestid",
+    "apim-request-id",
+    "x-goog-request-id",
+    "x-kong-request-id",
+)
+_WAIT = r"(?:try again|retry)(?: in| after) (?:(\d{1,4})m(?!s))?(\d{1,6}(?:\.\d+)?) ?(ms|s)"
+
+
+def http_failure(
+    status: int, headers: Mapping[str, str], body: str, clean: Callable[[str], str] = str
+) -> Failure:
+    """The failure for a status other than 2xx. `clean` masks the body before it is cut short."""
+    try:
+        parsed = json.loads(body.removeprefix("\ufeff"))
+    except (ValueError, RecursionError):
+        parsed = None
+    failure = provider_failure(parsed, status, headers.get("x-amzn-errortype"))
+    if not _message(_envelopes(parsed)):
+        code = classify(status, [failure.provider_code or ""], body)
+        message = f"HTTP {status}" + (f": {preview(clean(body))}" if body.strip() else "")
+        if 300 <= status < 400:
+            message = f"HTTP {status}: a redirect, which is not followed"
+        failure = Failure.of(
+            code, message, provider_code=failure.provider_code, status=status, reported=True
+        )
+    if status == 409:  # a lock that timed out, which the vendors' SDKs retry
+        return replace(failure, retryable=True)
+    return failure
+
+
+def provider_failure(body: Any, status: int | None = None, named: str | None = None) -> Failure:
+    """The failure for an error as JSON. With no `status`, it came inside a 200 reply."""
+    layers = _envelopes(body)
+    details = [d for layer in layers for d in _objects(layer.get("details"))]
+    codes = _codes(layers, named)
+    message = _message(layers) or f"the provider reported an error ({', '.join(codes) or 'bare'})"
+    reasons = [d["reason"] for d in details if d.get("reason") == "API_KEY_INVALID"]
+    return Failure.of(
+        classify(status or _inner_status(layers), codes + reasons, message),
+        message,
+        provider_code=codes[0] if codes else None,
+        request_id=next(iter(_strings(layers, "request_id")), None),
+        retry_after=_stated_wait(details, message),
+        status=status,
+        rule=None if status else "LW-4",
+        reported=True,
+    )
+
+
+def is_error(value: Any) -> bool:
+    """Whether an `error` member holds one. Some gateways put a blank one on every answer."""
+    return any(value.values()) if isinstance(value, dict) else bool(value)
+
+
+def with_head(failure: Failure, headers: Mapping[str, str]) -> Failure:
+    """Add what the response's headers say about a failure."""
+    request_id = next((headers[name] for name in _REQUEST_IDS if headers.get(name)), None)
+    wait = _header_wait(headers)
+    advice = headers.get("x-should-retry") if failure.status else None
+    return replace(
+        failure,
+        request_id=request_id or failure.request_id,
+        retry_after=failure.retry_after if wait is None else wait,
+        retryable=advice == "true" if advice else failure.retryable,
+    )
+
+
+def preview(text: str) -> str:
+    """The start of some text, safe to print."""
+    return repr(" ".join(text[:400].split())[:120])
+
+
+def _envelopes(body: Any) -> list[dict[str, Any]]:
+    """The error's objects, innermost first."""
+    if isinstance(body, list) and body:
+        body = body[0]
+    layers: list[dict[str, Any]] = []
+    while isinstance(body, dict) and len(layers) < 4:
+        layers.insert(0, body)
+        body = body.get("error")
+    return [{"message": body}, *layers] if isinstance(body, str) else layers
+
+
+def _objects(value: Any) -> list[dict[str, Any]]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def _strings(layers: list[dict[str, Any]], *keys: str) -> list[str]:
+    values = (layer.get(key) for layer in layers for key in keys)
+    # JSON can spell half a surrogate pair, which nothing can print.
+    return [str(v).encode(errors="replace").decode() for v in values if v and type(v) in (str, int)]
+
+
+def _codes(layers: list[dict[str, Any]], named: str | None) -> list[str]:
+    statuses = [word for word in _strings(layers, "status") if not word.isdigit()]
+    codes = (
+        statuses
+        + _strings(layers, "code", "error_code", "type", "__type")
+        + ([named] if named else [])
+    )
+    # AWS wraps its names as "namespace#Name" and "Name:address".
+    return [code.rpartition("#")[2].partition(":")[0] for code in codes if code != "error"]
+
+
+def _inner_status(layers: list[dict[str, Any]]) -> int | None:
+    numbers = _strings(layers, "status_code", "code", "status")
+    return next((int(n) for n in numbers if re.fullmatch("[45][0-9][0-9]", n)), None)
+
+
+def _message(layers: list[dict[str, Any]]) -> str:
+    if messages := _strings(layers, "message", "Message", "msg", "status_msg"):
+        # OpenRouter's own message is a placeholder for the upstream's.
+        upstream = _strings(_objects([layer.get("metadata") for layer in layers]), "raw")
+        return ": ".join(messages[:1] + upstream[:1])
+    for layer in _objects([*layers, *(layer.get("message") for layer in layers)]):  # MAP-21
+        detail = "".join(_strings([layer], "detail")).strip()
+        entries = _entries(layer.get("errors" if detail else "detail"))
+        if detail or entries:
+            return ": ".join(filter(None, (detail, entries)))
+    return ""
+
+
+def _entries(value: Any) -> str:
+    rendered = []
+    for entry in _objects(value):
+        if isinstance(entry.get("msg"), str):
+            where = entry.get("loc")
+            where = " -> ".join(map(str, where)) if isinstance(where, list) else where
+            rendered.append(f"{where}: {entry['msg']}" if where else entry["msg"])
+    return "; ".join(rendered).encode(errors="replace").decode()
+
+
+def _stated_wait(details: list[dict[str, Any]], message: str) -> float | None:
+    text = "".join(f"retry in {delay} " for delay in _strings(details, "retryDelay")) + message
+    if found := re.search(_WAIT, text[:4000], re.I):
+        return int(found[1] or 0) * 60 + float(found[2]) / (1000 if found[3] == "ms" else 1)
+    return None
+
+
+def _header_wait(headers: Mapping[str, str]) -> float | None:
+    for name, unit in (("retry-after-ms", 1000), ("retry-after", 1)):
+        with suppress(KeyError, ValueError):
+            if 0 <= (wait := float(headers[name]) / unit) < float("inf"):
+                return wait
+    if "retry-after" in headers and "date" in headers:
+        from email.utils import parsedate_to_datetime as parse  # slow to import
+
+        # The core has no clock, so a date is measured against the response's own.
+        with suppress(ValueError, TypeError, OverflowError):
+            return max(0, (parse(headers["retry-after"]) - parse(headers["date"])).total_seconds())
+    return None

@@ -1,0 +1,51 @@
+"""A call's streamed arguments, on servers that send some of them more than once."""
+
+from collections.abc import Callable
+
+from lmwire.vocabulary.jsontext.arguments import ArgumentBuffer
+from lmwire.vocabulary.jsontext.text import same_json
+
+
+class Fragments(ArgumentBuffer):
+    def __init__(self) -> None:
+        super().__init__()
+        # Some servers open with "{}" and then send the real arguments, so that one waits.
+        self.placeholder = False
+        self._cumulative = False  # each fragment has all the arguments so far
+
+    def add(self, text: str, tolerate: Callable[[str, str], None]) -> str:
+        """Take a fragment that is not empty. Returns what is new in it."""
+        if text[0] == "{":
+            sent, text = text, self._unsent(text)
+            if self.pieces and text != sent:
+                tolerate("call-arguments", "a fragment repeats arguments that were already sent")
+            if not text:
+                return ""
+        if self.placeholder:
+            tolerate("call-arguments", "the arguments open with {}, and then begin again")
+        self.pieces.append(text)
+        self.placeholder = False
+        return text
+
+    def restated_by(self, text: str) -> bool:
+        # Spacing and escapes may differ, but not by this much; the test keeps the cost linear.
+        return (
+            self.is_whole()
+            and self.scanned_chars <= 8 * len(text)
+            and same_json("".join(self.pieces), text)
+        )
+
+    def _unsent(self, text: str) -> str:
+        if not self.pieces:
+            self.placeholder = text == "{}"
+            return "" if self.placeholder else text
+        if self.restated_by(text):
+            return ""
+        if self.is_closed() or len(text) < self.scanned_chars:
+            return text
+        sent = "".join(self.pieces)
+        # Where a value is due, an object that opens like its parent is just that.
+        if text.startswith(sent) and (self._cumulative or sent.rstrip()[-1] not in ":[,"):
+            self._cumulative = True
+            return text[len(sent) :]
+        return text

@@ -1,0 +1,252 @@
+"""The base of every dialect's reader."""
+
+from typing import Any, ClassVar, Generic, TypeVar
+
+from lmwire.dialects.read_answer.endings import NULL_WORDS, UNFINISHED, finish_reason, stream_cut
+from lmwire.dialects.read_answer.failures import is_error, provider_failure
+from lmwire.vocabulary.errors import LMWireError, StreamAssemblyError
+from lmwire.vocabulary.events import (
+    AudioDelta,
+    CitationDelta,
+    ContinuationDelta,
+    ImageDelta,
+    StreamDeltaEvent,
+    StreamEvent,
+    StreamStartEvent,
+    TextDelta,
+    ThinkingDelta,
+    ToolCallDelta,
+)
+from lmwire.vocabulary.jsontext.text import json_text
+from lmwire.vocabulary.limits import Limits
+from lmwire.vocabulary.response import CUT_SHORT, FinishReason, TokenLogprob, Unmapped, Usage
+
+F = TypeVar("F")
+
+
+class Reader(Generic[F]):
+    """Maps one stream's frames to the vocabulary.
+
+    A subclass names its `frame_type`, writes `read`, and says what it finds through the methods
+    below. To fail the stream it raises an LMWireError. Everything else is the machine's work.
+    """
+
+    frame_type: ClassVar[type]
+    body_type: ClassVar[type | None] = None  # of a non-streamed body, if that is not a frame
+    label: ClassVar[str] = ""  # the `provider` of continuation state
+
+    # CPython reads attributes more slowly once an instance has 30. Those in slots do not count.
+    __slots__ = (
+        "_extras",
+        "_slot",
+        "_unfinished_word",
+        "counts",
+        "events",
+        "final_model",
+        "final_payload",
+        "finish_reason",
+        "frames",
+        "keeps_item_ids",
+        "kept_state",
+        "limits",
+        "payload",
+        "slots",
+        "started",
+        "stop_sequence",
+        "terminated",
+        "unmapped",
+    )
+
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
+        self.events: list[StreamEvent] = []
+        self.frames = 0
+        self.payload = b""  # of the frame being read
+        self.final_payload = b""  # of the frame that becomes `provider_data` (MAP-3.4)
+        self.finish_reason: FinishReason | None = None
+        self.stop_sequence: str | None = None  # that ended the answer, if the wire names it
+        self.final_model: str | None = None  # if another took over from the one that started
+        self.started = False  # the start event has been given, or content has implied it
+        self.terminated = False
+        self.counts: Any = None  # the wire's usage, as last given to `count`
+        self.unmapped: dict[Unmapped, None] = {}
+        self.slots: set[int] = set()
+        self._slot: int | None = None
+        self.kept_state = False
+        self.keeps_item_ids = False  # even those that the next request could do without
+        self._extras = 0
+        self._unfinished_word: str | None = None
+
+    # What a dialect writes
+
+    def read(self, frame: F) -> None:
+        """Read one frame of a stream."""
+        raise NotImplementedError
+
+    def read_body(self, body: Any) -> None:
+        """Read a non-streamed body."""
+        self.read(body)
+
+    def usage(self) -> Usage | None:
+        """`self.counts` in canonical terms. Called only once there are counts."""
+        raise NotImplementedError
+
+    def knows(self, frame: dict[str, Any]) -> bool:
+        """Whether JSON that does not fit `frame_type` is a fault, rather than a new event."""
+        return True
+
+    def is_settled(self) -> bool:
+        """Whether a `[DONE]` with no finish reason before it can be the end of a whole answer."""
+        return True
+
+    def close(self) -> None:
+        """The input has ended properly: say what was being kept back."""
+
+    def provider_data(self, frame: dict[str, Any]) -> Any:
+        """The part of the final frame that the end event carries."""
+        return frame
+
+    # What a dialect calls
+
+    def start(
+        self, id: str | None = None, model: str | None = None, usage: Usage | None = None
+    ) -> None:
+        """The response has begun. Only the first call counts, and content implies one."""
+        if not self.started and not self.events:
+            self.events.append(StreamStartEvent(id or None, model or None, (), usage))
+
+    def text(self, slot: int, text: str, logprobs: tuple[TokenLogprob, ...] = ()) -> None:
+        """The next fragment of visible text."""
+        if slot != self._slot:
+            self._enter(slot)
+        self.events.append(StreamDeltaEvent(TextDelta(text, slot, logprobs)))
+
+    def refusal(self, slot: int, text: str) -> None:
+        """The next fragment of a refusal."""
+        self._enter(slot)
+        self.events.append(StreamDeltaEvent(TextDelta(text, slot, refusal=True)))
+
+    def thinking(self, slot: int, text: str) -> None:
+        """The next fragment of reasoning."""
+        if slot != self._slot:
+            self._enter(slot)
+        self.events.append(StreamDeltaEvent(ThinkingDelta(text, slot)))
+
+    def call(self, slot: int, input: Any, id: str | None = None, name: str | None = None) -> None:
+        """A call's next fragment of JSON text, or its whole input as an object."""
+        if slot != self._slot:
+            self._enter(slot)
+        if type(input) is not str:
+            input = json_text(input)
+        self.events.append(StreamDeltaEvent(ToolCallDelta(input, slot, id or None, name or None)))
+
+    def media(self, delta: ImageDelta | AudioDelta) -> None:
+        """An image, or a run of audio."""
+        self._enter(delta.part_index)
+        self.events.append(StreamDeltaEvent(delta))
+
+    def image(self, slot: int, url: str) -> None:
+        """An image by its address, which may be a data URL."""
+        head, marked, data = url.partition(";base64,")
+        if marked and head.startswith("data:"):
+            self.media(ImageDelta(data, part_index=slot, media_type=head[5:]))
+        else:
+            self.media(ImageDelta(url=url, part_index=slot))
+
+    def cite(self, slot: int, text: str | None, url: str | None, title: str | None) -> None:
+        """A source for a slot's text."""
+        if text or url or title:
+            self._add_extra()
+            delta = CitationDelta(text or None, url or None, title or None, slot)
+            self.events.append(StreamDeltaEvent(delta))
+
+    def keep(self, kind: str, data: dict[str, Any], slot: int | None = None) -> None:
+        """State for the next turn: of a slot's parts, or of the message."""
+        if slot is not None:
+            self._enter(slot)
+        self._add_extra()
+        self.kept_state = True
+        self.events.append(StreamDeltaEvent(ContinuationDelta(self.label, kind, data, slot)))
+
+    def keep_block(self, block: dict[str, Any]) -> None:
+        """Provider-run activity: no part (MAP-1), but it goes back in its place next turn."""
+        self.keep("server_block", {"before": len(self.slots), "block": block})
+
+    def skip(self, path: str, type: object) -> None:
+        """Content that has no place in the vocabulary."""
+        entry = Unmapped(path, str(type)[:80])
+        if entry not in self.unmapped:
+            self._add_extra()
+            self.unmapped[entry] = None
+
+    def tolerate(self, rule: str, what: str) -> None:
+        """The server strayed from its wire, and the reader coped. Only `lmwire lint` listens.
+
+        Call it from the branch that copes, so that a sound stream pays nothing.
+        """
+
+    def count(self, counts: Any) -> None:
+        """The wire's usage so far. `usage` converts it when someone asks."""
+        self.counts = counts
+        self.final_payload = self.payload
+
+    def finish(self, word: str, detail: str | None = None) -> None:
+        """The wire's finish reason. Raises if it means that the generation failed."""
+        lowered = word.lower()
+        if lowered in NULL_WORDS:
+            self.tolerate("odd-value", "a word stands for a finish reason of null")
+            return
+        if UNFINISHED.fullmatch(lowered):
+            self.tolerate("odd-value", "a finish reason says that the answer is not finished")
+            self._unfinished_word = word
+            return
+        reason = finish_reason(word, detail)
+        if reason == "unknown":
+            self.skip("finish_reason", word)
+        if _replaces(reason, self.finish_reason):
+            self.finish_reason = reason
+        elif reason != self.finish_reason and self.finish_reason in CUT_SHORT:
+            self.tolerate("hidden-cut", "a later finish reason takes back that the answer was cut")
+        if self.counts is None:
+            self.final_payload = self.payload
+
+    def terminate(self) -> None:
+        """The wire said that nothing follows. Raises if it last called the answer unfinished."""
+        if self.finish_reason is None and self._unfinished_word:
+            raise stream_cut(f"the stream ended while the answer was {self._unfinished_word!r}")
+        self.terminated = True
+
+    def error(self, body: Any) -> LMWireError:
+        """The exception for an error that the provider sent as JSON."""
+        return provider_failure(body).exception()
+
+    def raise_if(self, error: Any) -> None:
+        """Fail the stream if an `error` member holds one."""
+        if is_error(error):
+            raise self.error(error)
+
+    def spliced(self) -> LMWireError:
+        """The exception for a second response that begins inside this one."""
+        return StreamAssemblyError("a second response began inside the first", rule="MAP-4")
+
+    def reserve(self, count: int) -> None:
+        """Raise if holding `count` more things would be past the limit on parts."""
+        if count + len(self.slots) + self._extras > self.limits.parts:
+            raise self.limits.exceeded("parts", "the number of parts")
+
+    def _enter(self, slot: int) -> None:
+        if slot not in self.slots:
+            self.reserve(1)
+            self.slots.add(slot)
+        self._slot = slot
+
+    def _add_extra(self) -> None:
+        self.reserve(1)
+        self._extras += 1
+
+
+def _replaces(new: FinishReason, old: FinishReason | None) -> bool:
+    """LW-18: a later finish reason must not make a cut answer look whole."""
+    if old in CUT_SHORT:
+        return new in CUT_SHORT
+    return new != "stop" or old in (None, "pause")

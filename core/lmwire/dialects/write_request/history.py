@@ -1,0 +1,306 @@
+"""A conversation, reduced to what one wire can take back (MAP-7.8, MAP-10).
+
+Earlier answers may come from any provider, and each wire rejects something that another sends. A
+dialect says what its wire takes in an `Accepts`, and gets back Turns that hold nothing else. So
+what is dropped, moved or refused is decided once, here, and a dialect only has to spell the rest.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from lmwire.dialects.write_request.draft import Draft
+from lmwire.dialects.write_request.media import fit_media, is_text_file
+from lmwire.dialects.write_request.pairing import Pairing
+from lmwire.dialects.write_request.turns import EMPTY, Accepts, Turn, is_blank, state
+from lmwire.vocabulary.jsontext.text import json_text
+from lmwire.vocabulary.message import Message
+from lmwire.vocabulary.parts import (
+    CitationPart,
+    ContinuationState,
+    DataPart,
+    MediaPart,
+    RefusalPart,
+    TextPart,
+    ThinkingPart,
+    ToolCallPart,
+)
+
+States = tuple[ContinuationState, ...]
+
+
+def read_turns(draft: Draft, accepts: Accepts) -> list[Turn]:
+    """The request's messages as the wire can take them.
+
+    An answer that makes calls is followed by one tool turn, which has one result for each call.
+    """
+    return _History(draft, accepts).read()
+
+
+def system_text(draft: Draft) -> str:
+    """The system prompt as one string, which is empty if there is none."""
+    system = draft.request.system or ""
+    if not isinstance(system, str):
+        for part in system:
+            if isinstance(part, MediaPart):
+                draft.refuse(f"system[{part.type}]", "a system prompt is text only")
+        system = "\n".join([_as_text(part).text for part in system])
+    return "" if system.isspace() else system
+
+
+def as_user_turn(draft: Draft, turn: Turn) -> Turn:
+    """A developer's turn, for a place where the wire or the model has no such role."""
+    reason = "there is no developer role here, so a user turn is marked [developer]"
+    draft.adapt("messages[*].role", "substituted", reason, "developer", "user")
+    texts = [part.text for part in turn.parts if type(part) is TextPart]
+    media = [part for part in turn.parts if type(part) is not TextPart]
+    return Turn(turn.index, "user", [TextPart("\n".join(["[developer]", *texts])), *media])
+
+
+def drop_thinking(draft: Draft, reason: str) -> None:
+    """Record that earlier thinking is left out. As text, it would pass for something said."""
+    draft.adapt("messages[*].parts[thinking]", "dropped", reason)
+
+
+def stand_in_for_blank(draft: Draft) -> TextPart:
+    """Text for a place that must not be blank. Leaving the turn out would change who speaks."""
+    reason = "the wire rejects a blank turn"
+    draft.adapt("messages[*].parts[text]", "substituted", reason, "", EMPTY)
+    return TextPart(EMPTY)
+
+
+class _History:
+    def __init__(self, draft: Draft, accepts: Accepts) -> None:
+        self._draft, self._accepts = draft, accepts
+        self._label = accepts.label if draft.quirks.takes_state else None
+        self._pairing = Pairing(draft, accepts)
+        self._turns: list[Turn] = []
+        # Media that its own turn cannot hold, by the id() of the turn that it must follow.
+        self._displaced: dict[int, list[Any]] = {}
+        self._other_family = False  # whether another family of models wrote this message
+
+    def read(self) -> list[Turn]:
+        for index, message in enumerate(self._draft.request.messages):
+            role, parts = message.role, message.parts
+            if role == "assistant":
+                if not self._add_plain_answer(index, message):
+                    self._add_answer(index, message)
+            elif role == "tool":
+                self._add_results(index, parts)
+            elif role == "user" or self._accepts.developer:
+                self._turns.append(Turn(index, role, self._prompt(parts, role)))
+            else:
+                turn = Turn(index, role, self._prompt(parts, "user"))
+                self._turns.append(as_user_turn(self._draft, turn))
+        if not self._turns:
+            self._draft.refuse("messages", "they are all empty")
+        self._pairing.finish(self._turns[-1])
+        return self._with_displaced_media() if self._displaced else self._turns
+
+    def _with_displaced_media(self) -> list[Turn]:
+        turns = []
+        for turn in self._turns:
+            turns.append(turn)
+            if parts := self._displaced.get(id(turn)):
+                turns.append(Turn(turn.index, "user", parts))
+        return turns
+
+    def _displace(self, after: Turn, heading: str, media: list[Any]) -> None:
+        self._displaced.setdefault(id(after), []).extend([TextPart(heading), *media])
+
+    # State
+
+    def _own(self, states: States) -> States:
+        """The states that this wire and this model can read."""
+        own = [each for each in states if each.provider == self._label and not self._other_family]
+        if trusts := self._accepts.trusts:
+            own = [each for each in own if trusts(each)]
+        if len(own) == len(states):
+            return states
+        reason = "it is the state of another provider or another family of models"
+        self._draft.adapt("messages[*].continuation", "dropped", reason)
+        return tuple(own)
+
+    def _with_own_state(self, part: Any) -> Any:
+        own = self._own(part.continuation)
+        return part if own is part.continuation else replace(part, continuation=own)
+
+    # Prompts and results
+
+    def _prompt(self, parts: Sequence[Any], role: str) -> list[Any]:
+        if len(parts) == 1 and _is_plain_text(parts[0]):
+            return [parts[0]]
+        if content := self._content(parts, role):
+            return content
+        return [TextPart("") if self._accepts.blank_text else stand_in_for_blank(self._draft)]
+
+    def _content(self, parts: Sequence[Any], role: str) -> list[Any]:
+        """Text and media, less the texts that the wire would reject for being blank."""
+        content = []
+        for part in parts:
+            if isinstance(part, MediaPart):
+                part = fit_media(self._draft, self._accepts, part, role)
+            elif type(part) is not TextPart:
+                part = _as_text(part)
+            elif not part.text or (not self._accepts.blank_text and part.text.isspace()):
+                continue
+            content.append(self._with_own_state(part) if part.continuation else part)
+        return content
+
+    def _add_results(self, index: int, parts: Sequence[Any]) -> None:
+        for part in parts:
+            content, moved = part.content, None
+            if len(content) == 1 and _is_plain_text(content[0]):  # as nearly all results are
+                content = [content[0]]
+            else:
+                kept, moved = self._split_result(content)
+                content = self._content(kept, "tool") or [TextPart("")]
+            result, turn = self._pairing.add_result(part, content)
+            if turn is None:
+                turn = Turn(index, "tool", [])
+                self._turns.append(turn)
+            elif turn is not self._turns[-1]:
+                reason = "results are moved up to follow their calls"
+                self._draft.adapt("messages[*].tool_result.position", "substituted", reason)
+            turn.parts.append(result)
+            if turn is self._turns[-1]:
+                turn.index = index
+            if moved:
+                self._displace(turn, f"[result of {result.id}]", self._content(moved, "user"))
+
+    def _split_result(self, parts: Sequence[Any]) -> tuple[Sequence[Any], list[Any]]:
+        """What a result can hold, and the media that must follow it in a user turn."""
+        in_result = self._accepts.media.get("tool", ())
+        in_prompt = self._accepts.media.get("user", ())
+        kept, moved = [], []
+        for part in parts:
+            if part.type in in_prompt and part.type not in in_result and not is_text_file(part):
+                moved.append(part)
+                kept.append(TextPart(f"[The {part.type} follows in the next user message.]"))
+                field = f"messages[*].tool_result.content[{part.type}]"
+                reason = "a result cannot hold it, so it follows in a user turn"
+                self._draft.adapt(field, "substituted", reason, "tool", "user")
+            else:
+                kept.append(part)
+        return kept, moved
+
+    # Answers
+
+    def _add_plain_answer(self, index: int, message: Message) -> bool:
+        """Fast path for text and calls with no state, which is most of an agent's history.
+
+        Returns False, having done nothing, for any other answer.
+        """
+        turns = self._turns
+        if message.continuation or (turns and not turns[-1].parts):
+            return False
+        for part in message.parts:
+            if not (_is_plain_text(part) or (type(part) is ToolCallPart and not part.continuation)):
+                return False
+        parts, results = [*message.parts], Turn(index, "tool", [])
+        turns.append(Turn(index, "assistant", parts))
+        for at, part in enumerate(parts):
+            if type(part) is ToolCallPart:
+                parts[at] = self._pairing.add_call(part, results)
+                if turns[-1] is not results:
+                    turns.append(results)
+        return True
+
+    def _add_answer(self, index: int, message: Message) -> None:
+        turns = self._turns
+        # An answer that comes between calls and their results continues the one that made them.
+        continues = bool(turns) and turns[-1].role == "tool" and not turns[-1].parts
+        results = turns[-1] if continues else Turn(index, "tool", [])
+        answer, images = self._answer(index, message, results)
+        if continues:
+            turns[-2].parts += answer.parts
+            turns[-2].continuation += answer.continuation
+        elif answer.parts:
+            turns.append(answer)
+            if ToolCallPart in map(type, answer.parts):
+                turns.append(results)
+        if images and turns:
+            self._displace(turns[-1], "[assistant]", images)
+        elif images:
+            turns.append(Turn(index, "user", [TextPart("[assistant]"), *images]))
+
+    def _answer(self, index: int, message: Message, results: Turn) -> tuple[Turn, list[Any]]:
+        """The answer's turn, and the images that cannot be in it."""
+        own = self._answer_state(message)
+        parts: list[Any] = []  # None holds the place of a part that is not sent
+        images: list[Any] = []
+        for part in message.parts:
+            if part.continuation:
+                part = self._with_own_state(part)
+            if type(part) is ToolCallPart:
+                parts.append(self._pairing.add_call(part, results))
+            elif type(part) is CitationPart:
+                self._drop_citation(part, parts)
+            elif isinstance(part, MediaPart):
+                parts.append(self._answer_media(part, message, images))
+            else:
+                parts.append(self._answer_text(part, message))
+        self._other_family = False
+        for each in reversed(own):
+            if each.kind == "server_block":
+                parts.insert(min(each.data["before"], len(message.parts)), each.data["block"])
+        parts = [part for part in parts if part is not None]
+        while not self._accepts.last_thinking and parts and type(parts[-1]) is ThinkingPart:
+            drop_thinking(self._draft, "an answer that was cut short cannot end with thinking")
+            parts.pop()
+        return Turn(index, "assistant", parts, own), images
+
+    def _answer_state(self, message: Message) -> States:
+        origin, family = state(message, "origin"), self._accepts.family
+        self._other_family = bool(origin and family and origin.get("family") != family)
+        return self._own(message.continuation)
+
+    def _drop_citation(self, citation: CitationPart, parts: list[Any]) -> None:
+        reason = "the cited text goes back without its sources"
+        self._draft.adapt("messages[*].parts[citation]", "dropped", reason)
+        last = parts[-1].continuation if parts and parts[-1] else ()
+        if citation.continuation and citation.continuation != last:  # its slot had no text
+            parts.append(TextPart("", citation.continuation))
+
+    def _answer_text(self, part: Any, message: Message) -> Any:
+        if type(part) not in (TextPart, ThinkingPart, RefusalPart):
+            return _as_text(part)
+        if part.continuation:
+            return part
+        if type(part) is ThinkingPart and part.text and not self._accepts.unsigned_thinking:
+            drop_thinking(self._draft, "the model takes back only thinking that it signed")
+            return None
+        # An answer with nothing but white space for text is an error to Anthropic.
+        if not part.text or (part.text.isspace() and is_blank(message.text)):
+            return None
+        return part
+
+    def _answer_media(self, part: Any, message: Message, images: list[Any]) -> Any:
+        """Models make images and speech that most wires do not take back as the assistant's."""
+        field = f"messages[*].parts[{part.type}]"
+        if part.type not in self._accepts.media.get("assistant", ()):
+            if part.type == "image":
+                images.append(fit_media(self._draft, self._accepts, part, "user"))
+                reason = "an answer's images go back in a user turn that is marked [assistant]"
+                self._draft.adapt(field, "substituted", reason, "assistant", "user")
+                return None
+            if part.type == "audio" and not is_blank(message.text):
+                self._draft.adapt(field, "dropped", "a spoken answer goes back as its text")
+                return None
+        return fit_media(self._draft, self._accepts, part, "assistant")
+
+
+def _is_plain_text(part: Any) -> bool:
+    """Whether every wire takes it as it is."""
+    if type(part) is not TextPart or part.continuation:
+        return False
+    return part.text != "" and not part.text.isspace()
+
+
+def _as_text(part: Any) -> TextPart:
+    if type(part) is DataPart:
+        return TextPart(json_text(part.value))
+    if type(part) is CitationPart:
+        return TextPart(" — ".join(filter(None, (part.title, part.url, part.text))))
+    return TextPart(part.text)

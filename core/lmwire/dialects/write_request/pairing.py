@@ -1,0 +1,106 @@
+"""Pairs each tool call with one result, straight after the answer that made the call.
+
+Every hosted wire rejects a conversation in which that does not hold, and goes on rejecting it on
+every later turn.
+"""
+
+import re
+from functools import lru_cache
+from itertools import chain
+from typing import Any
+from zlib import crc32
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from lmwire.dialects.write_request.draft import Draft
+from lmwire.dialects.write_request.turns import Accepts, Result, Turn
+from lmwire.vocabulary.parts import TextPart, ToolCallPart, ToolResultPart
+
+_NAME = re.compile("[a-zA-Z0-9_-]{1,64}")  # what every wire takes as a tool's name
+_NO_RESULT = "No result was given for this call."
+_compile = lru_cache(re.compile)  # a look-up in the cache of `re` costs several times as much
+
+
+class _OpenCall(Struct, gc=False):
+    call: ToolCallPart  # as it is sent
+    given_id: str
+    order: int
+    results: Turn  # where its result belongs
+
+
+class Pairing:
+    """Is told of the calls and results in the order of the conversation."""
+
+    def __init__(self, draft: Draft, accepts: Accepts) -> None:
+        self._draft, self._accepts = draft, accepts
+        self._id_fits = _compile(draft.quirks.call_id or accepts.call_id).fullmatch
+        self._names: dict[str, str] = {}  # of the tools called so far, and how each is sent
+        self._ids: set[str] = set()
+        self._open: dict[str, list[_OpenCall]] = {}  # by given id, which some servers repeat
+        self._abandoned: list[_OpenCall] = []
+
+    def add_call(self, call: ToolCallPart, results: Turn) -> ToolCallPart:
+        """Returns the call as it is to be sent. Its result will be put in `results`."""
+        given_id = call.id
+        if given_id in self._ids or not self._id_fits(given_id):
+            call = replace(call, id=self._new_id(given_id))
+        name = self._names.get(call.name)
+        if name is None:
+            name = self._names[call.name] = self._name_to_send(call.name)
+        if name != call.name:
+            call = replace(call, name=name)
+        self._ids.add(call.id)
+        waiting = self._open.setdefault(given_id, [])
+        if waiting and waiting[0].results is not results:  # the id now means this call
+            self._abandoned += waiting
+            waiting.clear()
+        waiting.append(_OpenCall(call, given_id, len(self._ids), results))
+        return call
+
+    def add_result(self, part: ToolResultPart, content: list[Any]) -> tuple[Result, Turn | None]:
+        """Returns the result, and the turn that it belongs in if its call is here."""
+        if waiting := self._open.get(part.id):
+            opened = waiting.pop(0)
+            return _result(opened, part, content), opened.results
+        field = f"messages[*].tool_result[{part.id}]"
+        if waiting is not None:
+            self._draft.refuse(field, "that call already has a result")
+        if not self._accepts.stored_calls:
+            reason = "no earlier message has that call; append response.message before its results"
+            self._draft.refuse(field, reason)
+        return Result(part.id, part.name, content, part.is_error, part, None, 0), None
+
+    def finish(self, last: Turn) -> None:
+        """Answer with an error each call that the conversation went on without."""
+        for opened in chain(self._abandoned, *self._open.values()):
+            if opened.results is last and not last.parts:
+                reason = "the conversation ends before its result; append Message.tool(id, output)"
+                self._draft.refuse(f"messages[*].tool_call[{opened.given_id}]", reason)
+            part = ToolResultPart(opened.given_id, (TextPart(_NO_RESULT),), is_error=True)
+            opened.results.parts.append(_result(opened, part, [*part.content]))
+            reason = "a call that has no result is answered with an error"
+            self._draft.adapt("messages[*].tool_result", "defaulted", reason, None, _NO_RESULT)
+
+    def _new_id(self, given: str) -> str:
+        """An id that is repeated, or that the wire would reject, is respelled for this request.
+
+        The new one depends only on what came before, so a cached prefix stays valid.
+        """
+        id = given
+        while id in self._ids or id is given:
+            id = f"c{crc32(f'{id} {len(self._ids)}'.encode()):08x}"
+        return id
+
+    def _name_to_send(self, name: str) -> str:
+        if _NAME.fullmatch(name) or any(tool.name == name for tool in self._draft.request.tools):
+            return name
+        valid = re.sub("[^a-zA-Z0-9_-]", "_", name)[:64] or "_"
+        reason = "the model made up a name that no tool may have"
+        self._draft.adapt("messages[*].parts[tool_call].name", "substituted", reason, name, valid)
+        return valid
+
+
+def _result(opened: _OpenCall, part: ToolResultPart, content: list[Any]) -> Result:
+    call = opened.call
+    return Result(call.id, call.name, content, part.is_error, part, call, opened.order)

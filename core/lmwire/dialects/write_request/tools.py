@@ -1,0 +1,83 @@
+"""Which tools are sent, and how much of the choice among them (MAP-8, MAP-17)."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from lmwire.dialects.provider import ChoiceLevel
+from lmwire.dialects.write_request.draft import Draft
+from lmwire.vocabulary.jsontext.text import Json
+from lmwire.vocabulary.request import FunctionTool, Tool
+
+
+class Offer(Struct, frozen=True):
+    """The tools to send, and the choice among them."""
+
+    tools: Sequence[Tool] = ()
+    mode: str | None = None  # None: send no choice
+    allowed: Sequence[Tool] = ()
+
+    @property
+    def forced(self) -> Tool | None:
+        """The one tool that must be called, if there is one."""
+        return self.allowed[0] if self.mode == "required" and len(self.allowed) == 1 else None
+
+
+def offer_tools(draft: Draft, level: ChoiceLevel, strict: bool = False) -> Offer:
+    """A choice that the wire cannot state is met by leaving tools out, or else refused.
+
+    `strict` says whether the dialect sends `FunctionTool.strict`.
+    """
+    tools = draft.request.tools
+    if not strict and any(map(is_strict, tools)):
+        draft.adapt("tools[*].strict", "dropped", "arguments are not held to the schema", True)
+    if draft.request.config.tool_choice is None:
+        return Offer(tools)
+    level = draft.quirks.tool_choice or level
+    mode, names = draft.take("tool_choice.mode"), draft.take("tool_choice.allowed") or []
+    if mode == "required" and (not tools or level == "nothing"):
+        reason = "the server cannot be made to call a tool" if tools else "there are no tools"
+        draft.refuse("config.tool_choice.mode", reason)
+    if not tools or mode == "none":
+        draft.untaken.pop("tool_choice.parallel", None)  # no calls, so none in parallel
+        if tools and level != "nothing":
+            return Offer(tools, mode)
+        if tools:
+            draft.adapt("config.tool_choice.mode", "client_side", "no tools were sent", mode)
+        return Offer()
+    by_name = {tool.name: tool for tool in tools}
+    offer = Offer(tools, mode, [by_name[name] for name in dict.fromkeys(names)])
+    if level == "subset" or (level == "one" and offer.forced):
+        return offer
+    if names and len(offer.allowed) < len(tools):
+        tools = [tool for tool in tools if tool.name in names]
+        reason, sent = "only the allowed tools were sent", [tool.name for tool in tools]
+        draft.adapt("config.tool_choice.allowed", "client_side", reason, names, sent)
+    return Offer(tools, None if level == "nothing" else mode)
+
+
+def is_strict(tool: Tool) -> bool:
+    """Whether its arguments are to be held to its schema."""
+    return isinstance(tool, FunctionTool) and bool(tool.strict)
+
+
+def object_schema(tool: FunctionTool) -> Json:
+    """The tool's schema. Several wires reject one that does not say that it is an object's."""
+    return tool.parameters if "type" in tool.parameters else {"type": "object", **tool.parameters}
+
+
+def declare(tool: FunctionTool, key: str, schema: Json | None = None) -> Json:
+    """A function's name, its description if it has one, and its schema under `key`."""
+    declared: Json = {"name": tool.name}
+    if tool.description:
+        declared["description"] = tool.description
+    declared[key] = object_schema(tool) if schema is None else schema
+    return declared
+
+
+def declare_with_strict(tool: FunctionTool, key: str, schema: Json | None = None) -> Json:
+    """As `declare`, on a wire whose tools are strict only if they say so."""
+    declared = declare(tool, key, schema)
+    if tool.strict:
+        declared["strict"] = True
+    return declared

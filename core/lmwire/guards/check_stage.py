@@ -1,0 +1,375 @@
+"""The stage that cuts text into chunks, and asks the caller's checks about chunks and calls.
+
+A failure does not stop the text before it from being checked and released. So what the caller
+gets depends neither on how the bytes were sliced nor on which verdict came first.
+"""
+
+from collections.abc import Callable, Sequence
+from math import inf
+from typing import Any
+
+from msgspec.structs import replace
+
+from lmwire.guards.call_checks import CallChecks
+from lmwire.guards.chunk_checks import Chunk, ChunkQueue
+from lmwire.guards.chunking import AlteredText, Chunker, ChunkingStrategy, resolve
+from lmwire.guards.patterns.rewritten import RewrittenSearch
+from lmwire.guards.patterns.rules import PatternError
+from lmwire.guards.patterns.stage import PatternStage
+from lmwire.guards.releaser import Channel, Releaser, is_plain
+from lmwire.guards.requirements import Content, MaxLength, Requirement, Verdict, read_on
+from lmwire.guards.verdicts import VerdictLog
+from lmwire.machine.outputs import RunCheck
+from lmwire.pipeline.stage import Ending, Fault, Stage, Step
+from lmwire.vocabulary.errors import Failure
+from lmwire.vocabulary.events import (
+    Delta,
+    StreamDeltaEvent,
+    StreamEndEvent,
+    TextDelta,
+    ThinkingDelta,
+)
+from lmwire.vocabulary.limits import Limits
+
+
+class Splitter:
+    """Cuts one channel once for all who use one strategy. With none, each delta is a chunk."""
+
+    def __init__(self, strategy: ChunkingStrategy | None, channel: Channel) -> None:
+        self.listeners: list[Callable[[int, str], None]] = []  # told each chunk and its start
+        self._chunker = None if strategy is None else Chunker(strategy)
+        self._channel = channel
+        self.offset = 0  # where the unfinished chunk begins
+
+    def feed(self, text: str) -> bool:
+        """True if a chunk has ended."""
+        chunks = [text] if self._chunker is None else self._chunker.feed(text)
+        if chunks:
+            self._tell(chunks)
+        return bool(chunks)
+
+    def flush(self) -> None:
+        if self._chunker is not None:
+            self._tell(self._chunker.flush())
+
+    def _tell(self, chunks: list[str]) -> None:
+        for chunk in chunks:
+            if self.offset + len(chunk) <= self._channel.length:
+                for listener in self.listeners:
+                    listener(self.offset, chunk)
+            self.offset += len(chunk)
+
+
+class CheckStage(Stage):
+    """It keeps an ending back for as long as a verdict that matters is outstanding."""
+
+    def __init__(
+        self,
+        chunking: ChunkingStrategy | None,
+        requirements: Sequence[Requirement],
+        log: VerdictLog,
+        patterns: PatternStage | None,
+        hold: bool,
+        limits: Limits,
+    ) -> None:
+        self.releaser = releaser = Releaser(announce=True, in_chunks=chunking is not None)
+        self.ending: Ending | None = None
+        self._log = log
+        self._patterns = patterns
+        self._hold = hold
+        self._failed_at: tuple[float, float] = inf, inf
+        self._queues: list[ChunkQueue] = []
+        checks = [each for each in requirements if each.has("check")]
+        self._text = self._splitters(releaser.text, _on("text", checks), chunking)
+        self._thinking = self._splitters(releaser.thinking, _on("thinking", checks), chunking)
+        self._has_rewritten = False
+        lengths = [each for each in _on("text", checks) if isinstance(each, MaxLength)]
+        self._length = min(lengths, key=lambda each: each.characters, default=None)
+        self._is_thinking = False  # whether the last delta was thinking
+        self._searches: dict[Any, RewrittenSearch] = {}
+        if patterns is not None and not all(isinstance(each, MaxLength) for each in checks):
+            channels = {"text": releaser.text, "thinking": releaser.thinking}
+            for content, rules in patterns.rules.items():
+                if (channel := channels.get(content)) and channel.guards:
+                    self._searches[content] = RewrittenSearch(rules, channel, limits.held_chars)
+        self._calls: CallChecks | None = None
+        of_arguments = _on("tool_calls", checks)
+        of_calls = [each for each in requirements if each.has("check_call")]
+        if of_arguments or of_calls:
+            self._calls = CallChecks(of_arguments, of_calls, releaser, log, limits)
+        self._only_announces = not (self._text or self._thinking)
+
+    @property
+    def wants_data(self) -> bool:
+        for queue in self._queues:  # noqa: SIM110 (a loop is quicker, and this runs on every step)
+            if queue.outstanding and queue.is_full():
+                return False
+        return True
+
+    @property
+    def holding(self) -> bool:
+        return self.releaser.holding or bool(self._calls and self._calls.buffer.held)
+
+    def feed(self, events: list[Any]) -> Step:
+        if self._only_announces and len(events) == 1 and (outputs := self._forward(events[0])):
+            return outputs, None
+        eventful = False
+        # More text only brings new questions, unless it ends a chunk of text that has passed.
+        only_asks = not (self.releaser.in_chunks or self._thinking or self._has_rewritten)
+        for event in events:
+            only_asks = only_asks and _is_text(event)
+            if type(event) is not StreamDeltaEvent:
+                self._log.outputs.append(event)
+                eventful = True
+            elif self.ending is None:
+                try:
+                    eventful |= self._add(event)
+                except Exception as error:
+                    self._strategy_failed(error)
+                    eventful = True
+        if only_asks and self._text and self.ending is None:
+            self._ask()
+            return self._log.take_outputs(), None
+        return self._step() if eventful else ([], None)
+
+    def finish(self, end: StreamEndEvent) -> Step:
+        if self.ending is None:
+            self.ending = end
+            self._split_rest(Splitter.flush)
+        return self._step()
+
+    def interrupt(self, fault: Fault) -> Step:
+        if self.ending is None:
+            self.ending = fault
+            if fault.text_is_whole:
+                self._split_rest(Splitter.flush)
+            elif fault.failure.code == "rejected":
+                # A chunk ends only when more text follows, and a match did. This stands in for it.
+                self._split_rest(lambda splitter: splitter.feed("X"))
+            else:
+                self.releaser.in_chunks = False  # what has passed leaves, though it is no chunk
+        return self._step()
+
+    def chunk_to_show(self, check: RunCheck) -> str | None:
+        """The check's chunk, with any rewriting that has come since it was asked for."""
+        if not check.threaded:
+            for queue in self._queues:
+                if chunk := queue.outstanding.get(check.id):
+                    return queue.text_to_show(chunk)
+        return check.chunk
+
+    def verdict(self, check: RunCheck, result: object) -> Step:
+        verdict = self._log.answer(check, result)
+        for queue in self._queues:
+            if chunk := queue.outstanding.pop(check.id, None):
+                self._judge_chunk(queue, chunk, verdict)
+                break
+        else:
+            self._judge_call(check, verdict)
+        return self._step()
+
+    def unreleased(self) -> list[Any]:
+        """After a rejection: the events that will never leave, with their edits."""
+        events = self.releaser.release_unchecked()
+        for call in self._calls.buffer.held.values() if self._calls else ():
+            events += call.events
+        return events
+
+    def _splitters(
+        self, channel: Channel, checks: list[Requirement], usual: ChunkingStrategy | None
+    ) -> list[Splitter]:
+        splitters: dict[int, Splitter] = {}
+        if usual is not None and channel is self.releaser.text:
+            ends = self.releaser.chunk_ends
+            splitters[id(usual)] = Splitter(usual, channel)
+            splitters[id(usual)].listeners.append(
+                lambda start, text: ends.append(start + len(text))
+            )
+        queues: list[ChunkQueue] = []
+        for requirement in checks:
+            strategy = usual if requirement.chunking is None else resolve(requirement.chunking)
+            if isinstance(requirement, MaxLength) and channel is self.releaser.thinking:
+                strategy = None  # thinking that runs away may never end a chunk
+            queue = ChunkQueue(requirement, channel, list(queues), self._log)
+            queues.append(queue)
+            splitters.setdefault(id(strategy), Splitter(strategy, channel))
+            splitters[id(strategy)].listeners.append(queue.add)
+        channel.guards += queues
+        self._queues += queues
+        return list(splitters.values())
+
+    def _forward(self, event: Any) -> list[Any] | None:
+        """The fast path, for plain text when nothing judges text or cuts it into chunks."""
+        delta = event.delta if type(event) is StreamDeltaEvent else None
+        if type(delta) is not TextDelta or not delta.text or not is_plain(delta):
+            return None
+        text = self.releaser.text
+        return self.releaser.forward(event, text, text.length + len(delta.text))
+
+    def _add(self, event: StreamDeltaEvent) -> bool:
+        """False if nothing can have come due: it was only text inside an unfinished chunk."""
+        delta = event.delta
+        if self._searches:
+            self._keep_for_search(delta)
+        if self._thinking and type(delta) is not ThinkingDelta:
+            for splitter in self._thinking:  # its last chunk must not hold up the answer
+                splitter.flush()
+        if type(delta) is TextDelta and delta.text:
+            self.releaser.add(event)
+            eventful = bool(self._thinking) or not self.releaser.in_chunks
+            for splitter in self._text:
+                eventful |= splitter.feed(delta.text)
+                if self._length is not None:
+                    eventful |= self._reject_endless_chunk(self._length, splitter)
+            return eventful
+        if self._calls is None or not self._calls.buffer.take(event):
+            self.releaser.add(event)
+        if type(delta) is ThinkingDelta and delta.text:
+            for splitter in self._thinking:
+                splitter.feed(delta.text)
+        return True
+
+    def _reject_endless_chunk(self, length: MaxLength, splitter: Splitter) -> bool:
+        """Text that runs away may never end a chunk, so the limit cannot wait for one."""
+        text = self.releaser.text
+        if text.length - splitter.offset <= length.characters or self.ending is not None:
+            return False
+        fault = self._log.reject(self._log.name(length), length.too_long(), text.length)
+        self._fail(fault, text, splitter.offset)
+        return True
+
+    def _keep_for_search(self, delta: Delta) -> None:
+        self._is_thinking = type(delta) is ThinkingDelta
+        if (search := self._searches.get(delta.type)) is not None:
+            assert isinstance(delta, TextDelta | ThinkingDelta)
+            if delta.text:
+                refusal = isinstance(delta, TextDelta) and delta.refusal
+                search.deltas.append(((delta.part_index, refusal), delta.text))
+
+    def _search_rewritten(self) -> None:
+        assert self._patterns is not None
+        has_ended = self.ending is not None and not self._must_wait()
+        for content, search in list(self._searches.items()):
+            # The thinking's last word must not hold up the answer.
+            paused = content == "thinking" and not self._is_thinking and search.is_up_to_date()
+            try:
+                search.advance(may_go_on=not (has_ended or paused))
+            except PatternError as error:
+                del self._searches[content]
+                self._fail(self._patterns.fault(error, content), search.channel, search.passed)
+
+    def _split_rest(self, split: Callable[[Splitter], object]) -> None:
+        try:
+            for splitter in self._thinking + self._text:
+                split(splitter)
+        except Exception as error:
+            self._strategy_failed(error)
+
+    def _judge_chunk(self, queue: ChunkQueue, chunk: Chunk, verdict: Verdict | Fault) -> None:
+        if isinstance(verdict, Fault):
+            self._fail(verdict, queue.channel, chunk.start)
+        elif verdict.passed is not False or (verdict.reason and queue.is_ahead(chunk)):
+            # A reason may quote text that an earlier check is about to rewrite, so it waits too.
+            chunk.verdict = verdict
+            if verdict.replacement is not None:
+                self._has_rewritten = queue.rewrites = True
+        elif not queue.ask_again_if_stale(chunk):
+            self._reject(queue, chunk, verdict)
+
+    def _reject(self, queue: ChunkQueue, chunk: Chunk, verdict: Verdict) -> None:
+        self._fail(self._log.reject(queue.name, verdict, chunk.end), queue.channel, chunk.start)
+
+    def _judge_call(self, check: RunCheck, verdict: Verdict | Fault) -> None:
+        assert self._calls is not None
+        verdict = self._searched(verdict, check)
+        fault = verdict if isinstance(verdict, Fault) else self._calls.answer(check, verdict)
+        if fault is None:
+            return
+        if self.ending is None:
+            self._split_rest(Splitter.flush)  # the text that led up to the call is whole
+        self._fail(fault, None, 0)
+
+    def _searched(self, verdict: Verdict | Fault, check: RunCheck) -> Verdict | Fault:
+        """A verdict on a call, with the patterns applied to its replacement."""
+        if isinstance(verdict, Fault) or verdict.passed is False or self._patterns is None:
+            return verdict
+        if verdict.replacement is None or verdict.replacement == check.chunk:
+            return verdict
+        searched = self._patterns.search_arguments(verdict.replacement)
+        return searched if isinstance(searched, Fault) else replace(verdict, replacement=searched)
+
+    def _step(self) -> Step:
+        """Outputs are the verdicts, then what they released, and then the next checks."""
+        for queue in self._queues:
+            if rejection := queue.advance():
+                self._reject(queue, *rejection)
+        if self._calls is not None and self._matters(None, 0):
+            self._calls.advance(answer_is_whole=isinstance(self.ending, StreamEndEvent))
+        if self._searches:
+            self._ask()  # so that it is known whether any verdict is still to come
+            self._search_rewritten()
+        released = self.releaser.release()
+        if self.releaser.text.rewritten:
+            released = [_without_quotation(output) for output in released]
+        self._log.outputs += released
+        self._ask()
+        outputs = self._log.take_outputs()
+        if self.ending is None or self._must_wait():
+            return outputs, None
+        if isinstance(self.ending, Fault):
+            return outputs, self.ending
+        outputs += map(StreamDeltaEvent, self.releaser.late_logprobs())
+        if self.releaser.rewritten_slots:  # the provider's last frame may repeat the original
+            return outputs, replace(self.ending, provider_data=None)
+        return outputs, self.ending
+
+    def _ask(self) -> None:
+        for queue in self._queues:
+            queue.ask(self._matters)
+
+    def _must_wait(self) -> bool:
+        if self._hold and isinstance(self.ending, Fault) and self.ending.failure.requirement:
+            return False  # nothing will be released, whatever the other verdicts are
+        if self._calls is not None and self._calls.outstanding and self._matters(None, 0):
+            return True
+        return any(
+            self._matters(queue.channel, chunk.start)
+            for queue in self._queues
+            for chunk in queue.outstanding.values()
+        )
+
+    def _matters(self, channel: Channel | None, offset: int) -> bool:
+        return self._place(channel, offset) < self._failed_at
+
+    def _place(self, channel: Channel | None, offset: int) -> tuple[int, int]:
+        """A place in the answer, whose usual order is thinking, text, and calls (no channel)."""
+        if channel is None:
+            return 2, offset
+        return int(channel is self.releaser.text), offset
+
+    def _fail(self, fault: Fault, channel: Channel | None, offset: int) -> None:
+        """The failure that lies earliest in the answer is the stream's."""
+        if self._matters(channel, offset):
+            self.ending, self._failed_at = fault, self._place(channel, offset)
+
+    def _strategy_failed(self, error: Exception) -> None:
+        why = error if isinstance(error, AlteredText) else f"it raised {type(error).__name__}"
+        fault = Fault(Failure("check_error", f"the chunking strategy failed: {why}"), error)
+        self._fail(fault, self.releaser.text, self.releaser.text.length)
+
+
+def _is_text(event: Any) -> bool:
+    if type(event) is not StreamDeltaEvent or type(event.delta) is not TextDelta:
+        return False
+    return bool(event.delta.text)
+
+
+def _without_quotation(output: Any) -> Any:
+    """A citation may quote the answer as it was before a check rewrote it."""
+    if type(output) is StreamDeltaEvent and output.delta.type == "citation":
+        return StreamDeltaEvent(replace(output.delta, text=None))
+    return output
+
+
+def _on(content: Content, requirements: list[Requirement]) -> list[Requirement]:
+    return [each for each in requirements if content in read_on(each.on)]

@@ -1,0 +1,96 @@
+"""The stage that runs the final checks, and keeps back what must wait for them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from lmwire.guards.requirements import Requirement
+from lmwire.guards.verdicts import VerdictLog, rejection
+from lmwire.machine import spans
+from lmwire.machine.outputs import ChunkEvent, FullValidationEvent, RunCheck, Validation
+from lmwire.pipeline.accumulator import Accumulator
+from lmwire.pipeline.stage import CHUNKS_PASSED, Fault, Stage, Step
+from lmwire.vocabulary.events import ContinuationDelta, StreamDeltaEvent, StreamEndEvent
+from lmwire.vocabulary.limits import Limits
+from lmwire.vocabulary.response import Response
+
+
+class FinalStage(Stage):
+    """A tool call is acted on and cannot be recalled, so it waits. With `hold`, everything does."""
+
+    def __init__(
+        self,
+        model: str,
+        checks: Sequence[Requirement],
+        log: VerdictLog,
+        limits: Limits,
+        *,
+        hold: bool,
+        reports: bool,
+    ) -> None:
+        self.needs_events = bool(checks or hold)
+        self.held: list[Any] = []
+        self.validations: list[Validation] = []
+        self.end: StreamEndEvent | None = None  # set once the final checks have begun
+        self._checks = checks
+        self._log = log
+        self._hold = hold
+        self._reports = reports  # whether there are requirements to report on
+        self._answer = Accumulator(model, limits)
+        self._call_slots: set[int] = set()
+        self._results: dict[int, Validation | None] = {}
+
+    def feed(self, events: list[Any]) -> Step:
+        if not self.needs_events:
+            return events, None
+        self._answer.feed(events)
+        passed: list[Any] = []
+        for event in events:
+            (self.held if self._must_wait(event) else passed).append(event)
+        return passed, None
+
+    def finish(self, end: StreamEndEvent) -> Step:
+        self.end = end
+        if not self._checks:
+            outputs, ending = self._conclude()
+            return [CHUNKS_PASSED, *outputs], ending
+        if isinstance(fault := self._answer.finish(end)[1], Fault):
+            return [], fault
+        for requirement in self._checks:
+            self._results[self._log.ask(requirement, response=self._answer.response).id] = None
+        return [CHUNKS_PASSED, *self._log.take_outputs()], None
+
+    def verdict(self, check: RunCheck, result: object) -> Step:
+        verdict = self._log.answer(check, result)
+        if isinstance(verdict, Fault):
+            return self._log.take_outputs(), verdict
+        self._results[check.id] = Validation(check.requirement, verdict.passed, verdict.reason)
+        return ([], None) if self._log.outstanding else self._conclude()
+
+    def draft(self, unreleased: list[Any]) -> Response:
+        """An answer that was rejected before it was whole, with what earlier stages still held."""
+        self._answer.feed(unreleased)
+        return self._answer.snapshot()
+
+    def _must_wait(self, event: Any) -> bool:
+        if type(event) is not StreamDeltaEvent:
+            return self._hold and type(event) is ChunkEvent
+        delta = event.delta
+        if delta.type == "tool_call":
+            self._call_slots.add(delta.part_index)
+            return True
+        return self._hold or (
+            type(delta) is ContinuationDelta and delta.part_index in self._call_slots
+        )
+
+    def _conclude(self) -> Step:
+        results = self.validations = [result for result in self._results.values() if result]
+        failed = next((result for result in results if not result.passed), None)
+        outputs: list[Any] = [spans.evaluation(result) for result in results]
+        if self._reports:
+            outputs.append(FullValidationEvent(failed is None, tuple(results)))
+        if failed is not None:
+            return outputs, replace(rejection(failed), draft=self._answer.response)
+        held, self.held = self.held, []
+        return outputs + held, self.end

@@ -1,0 +1,134 @@
+"""One pattern, compiled into the searches that can judge a text whose end has not come.
+
+A search is decided by the text so far unless the engine touches the text's end, which `regex`
+reports as a partial match. Assertions such as `\\b` look at the end without reporting it, so
+they are rewritten to touch it first. So are groups, since the engine peeks in the same way before
+it repeats one.
+"""
+
+import re
+from functools import cached_property, lru_cache
+from typing import Any
+
+from lmwire.guards.patterns import syntax
+
+_ANY = r"[\s\S]"
+_TOUCH = rf"(?={_ANY})"
+_REWRITES = {
+    **{mark: f"(?:{_TOUCH}{mark})" for mark in (r"\b", r"\B", r"\m", r"\M", r"\Z", r"\z")},
+    "$": rf"(?:{_TOUCH}(?:(?=\n{_ANY})|)$)",  # it also holds before a last newline
+}
+_GROUP_OPENING = re.compile(r"\((?:\?(?:[>|]|P?<\w+>|[a-zA-Z-]*:))?")
+_OPENING_RUN = re.compile(
+    rf"(\(\?[a-z]+\))?+(\\[wWdDsS]|\\[pP]\{{[^}}]*\}}|\.|{syntax.CHARACTER_CLASS})"
+    r"(?=[*+]|\{\d*,\})",
+    re.S,
+)
+_REFUSED_FLAGS = ("REVERSE", "WORD", "POSIX", "VERSION1", "FULLCASE", "BESTMATCH", "ENHANCEMATCH")
+
+
+def compile_regex(source: str, flags: int = 0) -> Any:
+    """`regex.compile`. The package is slow to import, and most programs use no pattern."""
+    import regex
+
+    return regex.compile(source, flags)
+
+
+class Pattern:
+    """It holds no stream's state, so all streams share it."""
+
+    def __init__(self, source: str, flags: int) -> None:
+        import regex
+
+        try:
+            self.whole = regex.compile(_once_a_run(source), flags)
+        except regex.error as error:
+            raise ValueError(f"cannot compile its pattern: {error}") from None
+        self.flags: int = self.whole.flags
+        for name in _REFUSED_FLAGS:
+            if self.flags & getattr(regex, name):
+                raise ValueError(f"cannot honour the flag {name} on a stream")
+        if any(not m[0] for text in ("", "a", " a ") for m in self.whole.finditer(text)):
+            raise ValueError("cannot honour a pattern that matches the empty string")
+        self._verbose = bool(self.flags & regex.VERBOSE)
+        self._tokens = tokens = syntax.tokenize(source, self._verbose)
+        self.outline = syntax.outline(tokens, self._verbose)
+        self.inner_flags = syntax.inner_flags(tokens)
+        ignores_case = self.flags & regex.IGNORECASE or "i" in self.inner_flags
+        literals = [""] if ignores_case else syntax.literals(self.outline)
+        # Strings that every match opens with, and has in it. Each is "" if none is known.
+        self.opening, self.literal = literals[0], max(literals, key=len)
+        # How many characters before a match it may look at.
+        self.context = 1 + syntax.lookbehind_reach(tokens)
+        # Whether a match depends on the text around it, and so on where that text begins and ends.
+        self.looks_around = not {*syntax.ASSERTIONS, *syntax.LOOKAROUNDS}.isdisjoint(tokens)
+        # Whether it was written with JSON's quotes in mind.
+        self.has_quote = '"' in source
+
+    def check_template(self, template: str) -> None:
+        """Raises ValueError unless `template` can be filled in from a match."""
+        import regex
+
+        if "\\" not in template:
+            return
+        names = {index: f"?P<{name}>" for name, index in self.whole.groupindex.items()}
+        groups = "".join(f"({names.get(index + 1, '')})" for index in range(self.whole.groups))
+        try:
+            regex.sub(groups, template, "")
+        except (regex.error, IndexError) as error:
+            raise ValueError(f"the replacement is not a valid template: {error}") from None
+
+    @cached_property
+    def undecided(self) -> Any:
+        """It never matches. Its partial match starts where more text could change the result."""
+        return compile_regex(rf"(?>{self._touching()})(?<!{_ANY})(?<={_ANY})", self.flags)
+
+    @cached_property
+    def certain(self) -> Any:
+        """It matches where more text can lengthen a match but not undo it. None if unknowable."""
+        if any(map(_looks_far, self._tokens)):
+            return None
+        return compile_regex(f"(?:{self._touching()}){_TOUCH}", self.flags)
+
+    def _touching(self) -> str:
+        source = "".join(map(_touching_token, self._tokens))
+        if self._verbose:
+            source += "\n"  # ends a last comment
+        return _once_a_run(source)
+
+
+def compile_pattern(pattern: Any, flags: int) -> Pattern:
+    """From a string or a compiled pattern. Raises ValueError if a stream cannot honour it."""
+    import regex
+
+    if isinstance(pattern, re.Pattern):  # the two modules number their flags differently
+        flags |= sum(getattr(regex, flag.name or "") for flag in re.RegexFlag(pattern.flags))
+        pattern = pattern.pattern
+    elif isinstance(pattern, regex.Pattern):
+        flags |= pattern.flags
+        pattern = pattern.pattern
+    if not isinstance(pattern, str):
+        raise TypeError(f"a pattern is a string or a compiled one, not {type(pattern).__name__}")
+    return _shared(pattern, flags)
+
+
+_shared = lru_cache(maxsize=2048)(Pattern)
+
+
+def _touching_token(token: str) -> str:
+    if _GROUP_OPENING.fullmatch(token):
+        return token + _TOUCH
+    return _REWRITES.get(token, token)
+
+
+def _once_a_run(source: str) -> str:
+    r"""Where `\w+@` fails at a word's first letter it fails at the others, so skip them."""
+    if (run := _OPENING_RUN.match(source)) is None:
+        return source
+    return rf"{run[1] or ''}(?:\G|(?<!{run[2]})){source[run.start(2) :]}"
+
+
+def _looks_far(token: str) -> bool:
+    """Whether a token can make a match depend on more than its next character."""
+    possessive = len(token) > 1 and token[0] in "*+?{" and token[-1] == "+"
+    return possessive or token in ("(?=", "(?!", "(?>", "(?(", "$")

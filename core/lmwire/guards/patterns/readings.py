@@ -1,0 +1,202 @@
+"""Searches one text in each way that it will be read: as it stands, and as JSON where it has any.
+
+A program that parses an answer sees each string by itself, with its escapes decoded. The `n` of
+`\\n` would hide a `\\b` from a search of the raw text, and `\\u0073` would hide an `s`.
+"""
+
+import json
+from bisect import bisect_right
+
+from msgspec.structs import replace
+
+from lmwire.guards.patterns.json_lexer import JsonLexer
+from lmwire.guards.patterns.rules import Rules
+from lmwire.guards.patterns.scanner import Match, Scanner
+
+
+class JsonStrings:
+    """Searches each JSON string in a text, and reports in the offsets of that text."""
+
+    def __init__(self, rules: Rules, offset: int, eager: int, is_json: bool) -> None:
+        self.matches: list[Match] = []
+        self.unfinished = ""  # the start of an escape
+        self._rules = rules
+        self._eager = eager
+        self._length = offset
+        self._lexer = JsonLexer(is_json)
+        self._string: Scanner | None = None
+        # After each of its escapes: the offset in the decoded string, and in the text.
+        self._decoded_ends: list[int] = []
+        self._raw_ends: list[int] = []
+        self._inside_escapes: dict[int, int] = {}  # from such an offset to the escape's end
+
+    @property
+    def passed(self) -> int:
+        return self._raw(self._string.passed) if self._string else self._length
+
+    @property
+    def is_between_strings(self) -> bool:
+        return self._string is None and not self.unfinished
+
+    def feed(self, text: str, flush: bool = False) -> str:
+        """Returns the text that it has read, which stops before an unfinished escape."""
+        text, self.unfinished = self.unfinished + text, ""
+        for kind, source in self._lexer.read(text, flush):
+            if kind == "unfinished":
+                self.unfinished = source
+                break
+            if kind == "characters":
+                (self._string or self._open()).feed(source)
+            elif kind == "escape":
+                self._read_escape(source)
+            elif self._string is not None:
+                self._collect()
+                self.matches += self.matches_if_ended()
+                self._string = None
+            self._length += len(source)
+        self._collect()
+        return text[: len(text) - len(self.unfinished)]
+
+    def skip(self, text: str) -> None:
+        """From between strings, take text that has no escape, and in which no match ends."""
+        open_string: list[str] = []
+        for kind, source in self._lexer.read(text, flush=True):
+            if kind == "characters":
+                open_string.append(source)
+            else:
+                open_string.clear()
+        start = "".join(open_string)
+        self._length += len(text) - len(start)
+        if start:
+            self._open().feed(start)
+            self._length += len(start)
+
+    def catch_up(self) -> None:
+        if self._string is not None:
+            self._string.catch_up()
+            self._collect()
+
+    def matches_if_ended(self) -> list[Match]:
+        return self._in_raw_offsets(self._string.matches_if_ended()) if self._string else []
+
+    def whole_escapes(self, matches: list[Match]) -> list[Match]:
+        """Matches in the raw text, moved so that replacing them splits no escape."""
+        if not self._inside_escapes:
+            return matches
+        moved = []
+        for match in matches:
+            start = self._inside_escapes.get(match.start, match.start)
+            end = self._inside_escapes.get(match.end, match.end)
+            if start < end or start == match.start:
+                moved.append(replace(match, start=start, end=end))
+        return moved
+
+    def _open(self) -> Scanner:
+        self._decoded_ends, self._raw_ends = [self._length], [self._length]
+        self._string = Scanner(self._rules, self._length, self._eager)
+        return self._string
+
+    def _read_escape(self, source: str) -> None:
+        string = self._string or self._open()
+        string.feed(json.loads(f'"{source}"'))
+        end = self._length + len(source)
+        self._decoded_ends.append(string.length)
+        self._raw_ends.append(end)
+        self._inside_escapes.update(dict.fromkeys(range(self._length + 1, end), end))
+
+    def _collect(self) -> None:
+        if self._string is not None and self._string.matches:
+            self.matches += self._in_raw_offsets(self._string.matches)
+            self._string.matches.clear()
+
+    def _in_raw_offsets(self, matches: list[Match]) -> list[Match]:
+        return [Match(self._raw(m.start), self._raw(m.end), m.rule, m.found, True) for m in matches]
+
+    def _raw(self, offset: int) -> int:
+        index = bisect_right(self._decoded_ends, offset) - 1
+        return self._raw_ends[index] + offset - self._decoded_ends[index]
+
+
+class TextSearch:
+    """One text. With `is_json`, it counts as JSON from its start, whatever it looks like.
+
+    A string with no escape is part of the raw text, so where a pattern matches in it, its outline
+    matches in the raw text. So nothing looks for JSON until a backslash or such a match comes.
+    """
+
+    def __init__(self, rules: Rules, offset: int, eager: int, is_json: bool = False) -> None:
+        self.raw = Scanner(rules, offset, eager)
+        self.passed = offset
+        self.has_matches = False
+        self._json: JsonStrings | None = None
+        self._json_arguments = rules, offset, eager, is_json
+        self._may_skip = self._skipping = not rules.automaton.blind
+        # How many pieces and hits the raw search had when the JSON was last up to date.
+        self._pieces = self._hits = 0
+
+    @property
+    def length(self) -> int:
+        return self.raw.length + (len(self._json.unfinished) if self._json else 0)
+
+    def feed(self, text: str) -> int:
+        """Take more text, and return `passed`."""
+        raw = self.raw
+        if self._skipping and "\\" not in text:
+            passed = raw.feed(text)
+            if raw.hits == self._hits and not raw.matches:
+                self.passed = passed
+                return passed
+            self._stop_skipping(len(text)).feed(text)
+        else:
+            raw.feed(self._stop_skipping(0).feed(text))
+        self._take_stock()
+        return self.passed
+
+    def catch_up(self) -> None:
+        self.raw.catch_up()
+        self._stop_skipping(0).catch_up()
+        self._take_stock()
+
+    def take_matches(self) -> list[Match]:
+        """The matches found since the last call."""
+        if not self.has_matches or self._json is None:
+            return []
+        matches = self._json.matches + self._json.whole_escapes(self.raw.matches)
+        self.raw.matches, self._json.matches, self.has_matches = [], [], False
+        return matches
+
+    def matches_if_ended(self) -> list[Match]:
+        """`take_matches`, and those that there would be if the text ended here."""
+        if self._json is None:
+            return []  # no outline has matched
+        if self._json.unfinished:
+            self.raw.feed(self._json.feed("", flush=True))
+            self._take_stock()
+        last = self._json.whole_escapes(self.raw.matches_if_ended())
+        return self.take_matches() + self._json.matches_if_ended() + last
+
+    def _stop_skipping(self, spare: int) -> JsonStrings:
+        """Bring the JSON up to the raw text, but for its last `spare` characters."""
+        if self._json is None:
+            self._json = JsonStrings(*self._json_arguments)
+        if self._skipping:
+            skipped = "".join(self.raw.pieces[self._pieces :])
+            self._json.skip(skipped[: len(skipped) - spare])
+        return self._json
+
+    def _take_stock(self) -> None:
+        raw, strings = self.raw, self._json
+        assert strings is not None
+        self._pieces, self._hits = len(raw.pieces), raw.hits
+        self._skipping = self._may_skip and strings.is_between_strings
+        self.has_matches = bool(raw.matches or strings.matches)
+        self.passed = max(self.passed, min(raw.passed, strings.passed))
+
+
+def find_all(rules: Rules, text: str, is_json: bool = False) -> list[Match]:
+    """The matches in a whole text, in any of its readings."""
+    if rules.automaton.rules_out(text):
+        return []
+    search = TextSearch(rules, 0, eager=0, is_json=is_json)
+    search.feed(text)
+    return search.matches_if_ended()

@@ -1,0 +1,83 @@
+"""`Forbid` and `Redact`. They need no code of the caller's, so the machine applies them itself."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from lmwire.guards.patterns.pattern import compile_pattern
+from lmwire.guards.patterns.syntax import may_be_empty
+from lmwire.guards.requirements import EVERYTHING, Content, Requirement, read_on
+
+
+class PatternRequirement(Requirement):
+    """What `Forbid` and `Redact` have in common."""
+
+    def __init__(
+        self, pattern: Any, flags: int, on: Content | Iterable[Content] | None, name: str | None
+    ) -> None:
+        try:
+            self.compiled = compile_pattern(pattern, flags)
+        except ValueError as error:
+            raise ValueError(f"{type(self).__name__} {error}") from None
+        self.searches = EVERYTHING
+        if on is not None:
+            self.searches = self.on = read_on(on)
+        if name is not None:
+            self.name = name
+
+    def checks_anything(self) -> bool:
+        """The pattern is a check, whatever methods a subclass writes."""
+        return True
+
+
+class Forbid(PatternRequirement):
+    """Rejects an answer in which the pattern matches. No character of the match is released.
+
+    `pattern` is a string, with the `regex` package's `flags`, or a compiled pattern. `on` narrows
+    the search to some of "text", "thinking" and "tool_calls".
+    """
+
+    def __init__(
+        self,
+        pattern: Any,
+        flags: int = 0,
+        *,
+        on: Content | Iterable[Content] | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(pattern, flags, on, name)
+
+
+class Redact(PatternRequirement):
+    """Replaces each match as `regex.sub` would on the whole text, while the text streams.
+
+    `replacement` is a template, in which `\\1` is a group, or a function of the match. The other
+    arguments are `Forbid`'s.
+    """
+
+    def __init__(
+        self,
+        pattern: Any,
+        replacement: str | Callable[[Any], str] = "[redacted]",
+        flags: int = 0,
+        *,
+        on: Content | Iterable[Content] | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(pattern, flags, on, name)
+        if may_be_empty(self.compiled.outline):
+            raise ValueError("Redact cannot honour a pattern that matches the empty string")
+        if isinstance(replacement, str):
+            self.compiled.check_template(replacement)
+        elif not callable(replacement):
+            raise TypeError("Redact's replacement is a string or a function of the match")
+        self.replacement = replacement
+
+    def replace(self, match: Any) -> str:
+        """The text that takes a match's place."""
+        if not isinstance(self.replacement, str):
+            return "".join([self.replacement(match)])  # raises unless it is a string
+        return str(match.expand(self.replacement)) if "\\" in self.replacement else self.replacement
+
+
+# These keep a stream's state elsewhere, and check nothing else. A subclass may do both.
+STATELESS = (Forbid, Redact)

@@ -1,0 +1,306 @@
+"""The stage that applies `Forbid` and `Redact`. It asks for no check and waits for no verdict."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from lmwire.guards.calls import CallBuffer, HeldCall
+from lmwire.guards.edits import to_json
+from lmwire.guards.patterns import fields
+from lmwire.guards.patterns.channel import ChannelSearch
+from lmwire.guards.patterns.readings import TextSearch
+from lmwire.guards.patterns.requirements import PatternRequirement
+from lmwire.guards.patterns.rules import (
+    Forbidden,
+    HoldsTooMuch,
+    PatternError,
+    Rules,
+    TooSlow,
+)
+from lmwire.guards.patterns.strings import rewrite, rewrite_arguments
+from lmwire.guards.releaser import Releaser, without_logprobs
+from lmwire.guards.requirements import EVERYTHING, Content, Verdict
+from lmwire.guards.state import repeats_thinking
+from lmwire.guards.verdicts import VerdictLog
+from lmwire.pipeline.stage import Fault, Stage, Step
+from lmwire.vocabulary.errors import Failure
+from lmwire.vocabulary.events import (
+    Delta,
+    StreamDeltaEvent,
+    StreamEndEvent,
+    StreamStartEvent,
+    TextDelta,
+    ThinkingDelta,
+)
+from lmwire.vocabulary.limits import Limits
+
+_ASIDE = 32  # how much text in its slot waits to see whether the thinking goes on
+_SUBJECTS = {"text": "the answer", "thinking": "the thinking", "tool_calls": "a tool call"}
+
+
+class PatternStage(Stage):
+    """With `announce`, it is the last stage to hold text, and so emits the ChunkEvents."""
+
+    def __init__(
+        self, rules: Rules, model: str, log: VerdictLog, limits: Limits, announce: bool
+    ) -> None:
+        self._all_rules = rules
+        self.rules = _by_content(rules)
+        self._model = model
+        self._log = log
+        self._limits = limits
+        self._releaser = releaser = Releaser(announce)
+        self._searches: dict[Content, ChannelSearch] = {}
+        self._calls = CallBuffer(limits)
+        self._content: Content = "text"  # that is being searched, for a rejection to name
+        self._thinking_slot: int | None = None  # while that thinking may go on
+        self._aside = 0  # how much text has come since
+        self._is_signed = False  # state that covers all of it has come since
+        self._is_set_aside = False  # its end is held, and other content overtakes it
+        # While the last delta was plain: its search, channel, type and slot, for the fast path.
+        self._shortcut: TextSearch | ChannelSearch | None = None
+        self._channel = releaser.text
+        self._last: tuple[Any, int] = TextDelta, 0
+
+    @property
+    def holding(self) -> bool:
+        return self._releaser.holding or bool(self._calls.held)
+
+    def feed(self, events: list[Any]) -> Step:
+        # The fast path, for one more delta of the same part. It only skips work.
+        search = self._shortcut
+        if search is None or len(events) != 1 or type(event := events[0]) is not StreamDeltaEvent:
+            return self._step(self._add_all, events) if events else (events, None)
+        delta: Any = event.delta
+        kind, slot = self._last
+        if type(delta) is not kind or delta.part_index != slot or not delta.text:
+            return self._step(self._add_all, events)
+        if kind is TextDelta and (delta.logprobs or delta.refusal or not delta.logprobs_complete):
+            return self._step(self._add_all, events)
+        try:
+            passed = search.feed(delta.text)
+        except PatternError as error:
+            return self._refuse(error)
+        channel = self._channel
+        held = channel.length + len(delta.text) - passed
+        if not search.has_matches and held <= self._limits.held_chars:
+            outputs = self._releaser.forward(event, channel, passed)
+            if outputs is not None:
+                return outputs, None
+        return self._step(self._releaser.add, event)
+
+    def finish(self, end: StreamEndEvent) -> Step:
+        outputs, fault = self._step(self._finish_all, None)
+        if fault is not None:
+            return outputs, fault
+        late = self._releaser.late_logprobs()
+        if late and "text" in self.rules and not fields.spell_nothing(self.rules["text"], late):
+            late = without_logprobs(late)
+        if self._releaser.rewritten_slots:  # the provider's last frame may repeat the original
+            end = replace(end, provider_data=None)
+        return [*outputs, *map(StreamDeltaEvent, late)], fields.clean_end(self._all_rules, end)
+
+    def interrupt(self, fault: Fault) -> Step:
+        """What is clean whatever would have followed still leaves."""
+        outputs, own_fault = self._step(self._catch_up, None)
+        return outputs, own_fault or fault
+
+    def search_arguments(self, text: str) -> str | Fault:
+        """Apply the patterns to the arguments that a check has put in the place of a call's."""
+        if "tool_calls" not in self.rules:
+            return text
+        try:
+            return rewrite_arguments(self.rules["tool_calls"], text)
+        except PatternError as error:
+            return self.fault(error, "tool_calls")
+        except ValueError:
+            return text  # it is not JSON, so it will be refused
+
+    def _step(self, action: Callable[[Any], None], argument: Any) -> Step:
+        """Do something, act on what the searches then know, and release what has passed."""
+        try:
+            action(argument)
+            self._update()
+        except PatternError as error:
+            return self._refuse(error)
+        if self._shortcut is not None:
+            self._shortcut = self._searches[self._content_of_last()].shortcut()
+        return self._log.take_outputs() + self._releaser.release(), None
+
+    def _refuse(self, error: PatternError) -> Step:
+        fault = self.fault(error, self._content)
+        return self._log.take_outputs() + self._releaser.release(), fault
+
+    def _update(self) -> None:
+        for content, search in self._searches.items():
+            self._content = content
+            search.update()
+
+    def _add_all(self, events: list[Any]) -> None:
+        for event in events:
+            if type(event) is StreamDeltaEvent:
+                self._add(event)
+            elif type(event) is StreamStartEvent:
+                self._log.outputs.append(fields.clean_start(self._all_rules, event, self._model))
+            else:
+                self._log.outputs.append(event)
+
+    def _add(self, event: StreamDeltaEvent) -> None:
+        delta = event.delta
+        if self._thinking_slot is not None and type(delta) is not ThinkingDelta:
+            self._leave_thinking(delta)
+        if type(delta) is TextDelta or type(delta) is ThinkingDelta:
+            self._add_text(event, delta)
+            return
+        self._shortcut = None
+        self._update()  # so that what came before is released even if this is rejected
+        if delta.type != "tool_call":
+            if (cleaned := self._clean(delta)) is None:
+                return
+            event = StreamDeltaEvent(cleaned)
+        elif delta.name and "tool_calls" in self.rules:
+            self._content = "tool_calls"
+            rewrite(self.rules["tool_calls"], delta.name)  # a forbidden name need not wait
+        if "tool_calls" not in self.rules or not self._calls.take(event):
+            self._releaser.add(event)
+        self._pass_calls(answer_is_whole=False)
+
+    def _add_text(self, event: StreamDeltaEvent, delta: TextDelta | ThinkingDelta) -> None:
+        self._last, self._shortcut = (type(delta), delta.part_index), None
+        content = self._content = self._content_of_last()
+        refusal = False
+        if isinstance(delta, ThinkingDelta):
+            self._channel = self._releaser.thinking
+            if content in self._searches or (content in self.rules and delta.text):
+                self._thinking_slot, self._aside = delta.part_index, 0
+                self._is_signed = self._is_set_aside = False
+                self._releaser.take_thinking_back()
+        else:
+            self._channel, refusal = self._releaser.text, delta.refusal
+            if delta.logprobs and content in self.rules:
+                event = StreamDeltaEvent(fields.clean_logprobs(self.rules[content], delta))
+        if content in self.rules and delta.text:
+            search = self._searches.get(content) or self._begin_search(content)
+            search.enter((delta.part_index, refusal))
+            search.feed(delta.text)
+            is_counted = content == "text" and self._thinking_slot is not None
+            if not refusal and (self._is_set_aside or not is_counted):
+                self._shortcut = search.shortcut()
+        self._releaser.add(event)
+
+    def _begin_search(self, content: Content) -> ChannelSearch:
+        search = ChannelSearch(self.rules[content], self._channel, self._limits.held_chars)
+        self._channel.guards.append(search)
+        self._searches[content] = search
+        return search
+
+    def _content_of_last(self) -> Content:
+        return "text" if self._last[0] is TextDelta else "thinking"
+
+    def _leave_thinking(self, delta: Delta) -> None:
+        """Something else has come after thinking, whose last word must not hold it up for long."""
+        search = self._searches["thinking"]
+        in_its_slot = delta.part_index == self._thinking_slot
+        if delta.type == "continuation" and (in_its_slot or repeats_thinking(delta)):
+            self._is_signed = True
+        elif delta.type == "text":
+            self._aside += len(delta.text)
+        if self._is_set_aside:
+            if self._is_signed:
+                self._end_thinking(search)
+        elif self._aside > _ASIDE or not (in_its_slot or delta.part_index is None):
+            self._content = "thinking"
+            is_over = self._is_signed or (delta.type == "text" and not in_its_slot)
+            if is_over or search.may_assume_end():
+                self._end_thinking(search)
+                return
+            # It broke off in what may be a match, and on Chat it can go on later.
+            self._update()
+            self._log.outputs += self._releaser.release()
+            self._releaser.set_thinking_aside()
+            self._is_set_aside = True
+
+    def _end_thinking(self, search: ChannelSearch) -> None:
+        self._thinking_slot, self._is_set_aside = None, False
+        self._releaser.take_thinking_back()
+        search.assume_end()
+
+    def _clean(self, delta: Delta) -> Delta | None:
+        """What may leave of a citation, of media or of state. Any other kind is withheld."""
+        self._content = "text"
+        if delta.type == "continuation":
+            rules = self.rules.get("thinking") if repeats_thinking(delta) else self._all_rules
+            return fields.clean_state(rules, delta) if rules else delta
+        rules = self.rules.get("text")
+        if delta.type == "citation":
+            return fields.clean_citation(rules, delta) if rules else delta
+        if delta.type == "image" or delta.type == "audio":
+            return fields.clean_media(rules, delta) if rules else delta
+        return None
+
+    def _pass_calls(self, answer_is_whole: bool) -> None:
+        while call := self._calls.first(answer_is_whole):
+            self._search_call(call)
+            for event in self._calls.pop(call):
+                self._releaser.add(event)
+
+    def _search_call(self, call: HeldCall) -> None:
+        self._content = "tool_calls"
+        rules = self.rules["tool_calls"]
+        sent = arguments = "".join(call.arguments.pieces)
+        if call.arguments.is_object() is False:  # encoded twice: search it as the tool gets it
+            sent, arguments = "", to_json(call.input())
+        arguments = rewrite_arguments(rules, arguments)
+        id, name = fields.if_clean(rules, call.id), call.name and rewrite(rules, call.name)
+        if (arguments, name) != (sent, call.name):
+            self._releaser.rewritten_slots.add(call.slot)
+        elif all(_is_named(event.delta, id, name) for event in call.events):
+            return
+        call.id, call.name = id, name
+        call.rewrite(arguments)
+
+    def _finish_all(self, _: None) -> None:
+        self._shortcut = None
+        self._releaser.take_thinking_back()
+        for content, search in self._searches.items():
+            self._content = content
+            search.finish()
+        self._searches = {}
+        self._pass_calls(answer_is_whole=True)
+
+    def _catch_up(self, _: None) -> None:
+        self._releaser.take_thinking_back()
+        for search in self._searches.values():
+            search.catch_up()
+
+    def fault(self, error: PatternError, content: Content) -> Fault:
+        """Record that a pattern has ended the stream, in that kind of content."""
+        name = self._log.name(error.requirement)
+        if isinstance(error, Forbidden):
+            verdict = Verdict(False, f"{_SUBJECTS[content]} matches a forbidden pattern")
+            return self._log.reject(name, verdict, self._releaser.text.length)
+        if isinstance(error, HoldsTooMuch):
+            failure = self._limits.exceeded(
+                "held_chars", f"the text that {name} holds back"
+            ).failure
+            return Fault(replace(failure, requirement=name))
+        if isinstance(error, TooSlow):
+            message = f"the pattern of {name} backtracks too much on this text; bound its repeats"
+            return Fault(Failure("limit", message, rule="LW-9", requirement=name))
+        cause = error.__cause__
+        return self._log.broken(name, f"its replacement raised {type(cause).__name__}", cause)
+
+
+def _by_content(rules: Rules) -> dict[Content, Rules]:
+    """The rules for each kind of content that has any."""
+    requirements: Sequence[PatternRequirement] = rules.requirements
+    if {each.searches for each in requirements} == {EVERYTHING}:
+        return dict.fromkeys(EVERYTHING, rules)
+    found = {kind: [each for each in requirements if kind in each.searches] for kind in EVERYTHING}
+    return {kind: Rules(some) for kind, some in found.items() if some}
+
+
+def _is_named(delta: Delta, id: str | None, name: str | None) -> bool:
+    """Whether a call's event carries no id or name but the ones that were searched."""
+    return delta.type != "tool_call" or (delta.id in (None, id) and delta.name in (None, name))

@@ -1,0 +1,258 @@
+"""Requirements: what an answer must pass. The core asks for checks; drivers run them."""
+
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable
+from copy import copy
+from functools import partial
+from inspect import iscoroutinefunction
+from types import BuiltinFunctionType, FunctionType, MethodType
+from typing import Any, Literal, Self, TypeVar, get_args
+
+import msgspec
+from msgspec.structs import force_setattr
+
+from lmwire.guards.chunking import Chunking, resolve
+from lmwire.vocabulary.parts import ToolCallPart
+from lmwire.vocabulary.response import Response
+from lmwire.vocabulary.typed import check_type, decode_json
+
+T = TypeVar("T")
+Content = Literal["text", "thinking", "tool_calls"]
+EVERYTHING: frozenset[Content] = frozenset(get_args(Content))
+
+
+class Verdict(msgspec.Struct, frozen=True):
+    """Pass (True), fail (False) or unknown (None), with a reason. A bare bool or None will do.
+
+    A check of a chunk may give a `replacement`, which is then released in the chunk's place.
+    """
+
+    passed: bool | None
+    reason: str = ""
+    replacement: str | None = None
+
+    def __post_init__(self) -> None:
+        # A 0 or NumPy's False must fail as False does.
+        force_setattr(self, "passed", None if self.passed is None else bool(self.passed))
+        force_setattr(self, "reason", str(self.reason or ""))
+        if not isinstance(self.replacement, str | None):
+            raise TypeError(f"a replacement is a string, not {type(self.replacement).__name__}")
+
+
+Result = Verdict | bool | None | Awaitable[Verdict | bool | None]
+
+
+class Requirement:
+    """Subclass it and write any of `check`, `check_call` and `check_final`, plain or async.
+
+    Each stream checks with its own `fresh()` copy, so attributes can hold a stream's state.
+    """
+
+    chunking: Chunking | None = None  # by default the stream's, and failing that each delta
+    on: Content | Iterable[Content] = "text"  # what `check` is shown
+    concurrency: int = 1  # how many chunks `check` may be judging at once
+    rewrites: bool = False  # no later check starts beside it, as none does once it has rewritten
+
+    @property
+    def name(self) -> str:
+        """What errors, hooks and spans call it."""
+        return str(self.__dict__.get("name", type(self).__name__))
+
+    @name.setter
+    def name(self, name: str) -> None:
+        self.__dict__["name"] = name
+
+    def check(self, chunk: str) -> Result:
+        """Judge a chunk before it is released. Unknown releases it."""
+        return None
+
+    def check_call(self, call: ToolCallPart) -> Result:
+        """Judge a whole tool call before it is released. Only a pass passes."""
+        return True
+
+    def check_final(self, response: Response) -> Result:
+        """Judge the whole answer. Only a pass passes."""
+        return True
+
+    def fresh(self) -> Self:
+        """A copy with its own lists, dicts and sets. Other objects, such as clients, are shared."""
+        return _own_copy(self)
+
+    def has(self, method: str) -> bool:
+        """Whether the subclass has written one of the three methods that check."""
+        return getattr(type(self), method) is not getattr(Requirement, method)
+
+    def checks_anything(self) -> bool:
+        """A requirement that does not is a mistake, and is refused."""
+        return self.has("check") or self.has("check_call") or self.has("check_final")
+
+    def is_async(self) -> bool:
+        """Whether `check` returns at once, with something to await."""
+        return iscoroutinefunction(self.check)
+
+
+RequirementLike = Requirement | Callable[[str], Result]
+"""An item of `requirements=`. A bare function is a check of each chunk."""
+
+
+def read_on(on: Content | Iterable[Content]) -> frozenset[Content]:
+    """The kinds of content that an `on=` names. Raises ValueError for none, or an unknown one."""
+    kinds = frozenset([on] if isinstance(on, str) else on)
+    if not kinds or not kinds <= EVERYTHING:
+        raise ValueError(f"on= takes some of 'text', 'thinking' and 'tool_calls', not {on!r}")
+    return kinds
+
+
+class _FromFunction(Requirement):
+    def __init__(self, function: Callable[[Any], Result], name: str | None) -> None:
+        if not callable(function):
+            raise TypeError(f"{type(self).__name__} takes a function, not {function!r}")
+        self.function = function
+        self.name = name or str(getattr(function, "__name__", type(function).__name__))
+
+    def fresh(self) -> Self:
+        twin = copy(self)
+        if not isinstance(self.function, FunctionType | MethodType | BuiltinFunctionType | partial):
+            twin.function = _own_copy(self.function)  # a callable object, which may keep state
+        return twin
+
+    def is_async(self) -> bool:
+        function = self.function
+        return iscoroutinefunction(function) or iscoroutinefunction(type(function).__call__)
+
+
+class ChunkCheck(_FromFunction):
+    """A per-chunk check from a function of the chunk. A bare function means the same.
+
+    With a `concurrency` above 1 the stream reads ahead and judges that many chunks at once. They
+    are still released in order. With `rewrites`, no later check starts before its verdict is in.
+    """
+
+    def __init__(
+        self,
+        function: Callable[[str], Result],
+        *,
+        chunking: Chunking | None = None,
+        on: Content | Iterable[Content] = "text",
+        concurrency: int = 1,
+        rewrites: bool = False,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(function, name)
+        self.chunking = None if chunking is None else resolve(chunking)
+        self.on = read_on(on)
+        self.concurrency = concurrency
+        self.rewrites = rewrites
+        _check_concurrency(self)
+
+    def check(self, chunk: str) -> Result:
+        return self.function(chunk)
+
+
+class ToolCheck(_FromFunction):
+    """A check from a function of each whole ToolCallPart. Only the call waits for it."""
+
+    def __init__(
+        self, function: Callable[[ToolCallPart], Result], *, name: str | None = None
+    ) -> None:
+        super().__init__(function, name)
+
+    def check_call(self, call: ToolCallPart) -> Result:
+        return self.function(call)
+
+
+class FinalCheck(_FromFunction):
+    """A final check from a function of the Response. Tool calls wait for it."""
+
+    def __init__(self, function: Callable[[Response], Result], *, name: str | None = None) -> None:
+        super().__init__(function, name)
+
+    def check_final(self, response: Response) -> Result:
+        return self.function(response)
+
+
+class MaxLength(Requirement):
+    """The text, or all that `on` names together, may have this many characters."""
+
+    def __init__(
+        self,
+        characters: int,
+        *,
+        on: Content | Iterable[Content] = "text",
+        name: str | None = None,
+    ) -> None:
+        self.characters = characters
+        self.on = read_on(on)
+        self.name = name or type(self).__name__
+        self._seen = 0
+
+    def check(self, chunk: str) -> Result:
+        self._seen += len(chunk)
+        return self._seen <= self.characters or self.too_long()
+
+    def too_long(self) -> Verdict:
+        """The verdict on an answer that has passed the limit."""
+        kinds = sorted(read_on(self.on))
+        what = kinds[0] if kinds in (["text"], ["thinking"]) else "output"
+        return Verdict(False, f"the {what} is longer than {self.characters} characters")
+
+
+class DecodesAs(Requirement):
+    """The text must be JSON for this dataclass, Struct, TypedDict or pydantic model.
+
+    A turn that only calls tools passes, since the answer is still to come.
+    """
+
+    def __init__(self, type: Any) -> None:
+        check_type(type)
+        self.type = type
+
+    def check_final(self, response: Response) -> Result:
+        if response.tool_calls and not response.text.strip():
+            return True
+        try:
+            decode_json(response.text, self.type)
+        except ValueError as error:
+            return Verdict(False, f"the answer does not decode: {error}")
+        return True
+
+
+def as_requirement(given: RequirementLike) -> Requirement:
+    """One stream's own copy of a requirement or a function."""
+    if isinstance(given, Requirement):
+        if not given.checks_anything():
+            raise TypeError(f"{given.name} has no check(), check_call() or check_final()")
+        _check_concurrency(given)
+        return given.fresh()
+    if not callable(given) or hasattr(given, "check_final"):
+        raise TypeError(f"a requirement is a Requirement instance or a function, not {given!r}")
+    return ChunkCheck(given).fresh()
+
+
+def _check_concurrency(requirement: Requirement) -> None:
+    if not isinstance(requirement.concurrency, int) or requirement.concurrency < 1:
+        raise ValueError(
+            f"concurrency is a whole number from 1 up, not {requirement.concurrency!r}"
+        )
+
+
+def _own_copy(original: T) -> T:
+    twin = copy(original)
+    slots = [name for kind in type(twin).__mro__ for name in getattr(kind, "__slots__", ())]
+    for name in (*getattr(twin, "__dict__", ()), *slots):
+        value = getattr(twin, name, None)
+        if not name.startswith("__") and isinstance(value, _CONTAINERS):
+            object.__setattr__(twin, name, _own_container(value))
+    return twin
+
+
+_CONTAINERS = (list, dict, set, deque, bytearray)
+
+
+def _own_container(value: Any) -> Any:
+    twin = copy(value)
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if isinstance(item, _CONTAINERS):
+                twin[key] = _own_container(item)
+    return twin

@@ -1,0 +1,100 @@
+"""The record of the checks that one stream has asked for, and of what came of them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from lmwire.guards.requirements import Requirement, Result, Verdict
+from lmwire.machine import spans
+from lmwire.machine.outputs import QuickCheckEvent, RunCheck, Validation
+from lmwire.pipeline.stage import Fault
+from lmwire.vocabulary.errors import Failure
+
+_BARE = {result: Verdict(result) for result in (True, False, None)}
+
+
+class VerdictLog:
+    """All of a stream's guard stages write to one log. `clean` makes a reason fit to show."""
+
+    def __init__(self, requirements: Sequence[Requirement], clean: Callable[[str], str]) -> None:
+        self.outputs: list[Any] = []  # checks to run, and news of verdicts
+        self.outstanding: dict[int, tuple[RunCheck, Requirement]] = {}
+        self.streaming_failures: list[Validation] = []
+        self._requirements = requirements
+        self._clean = clean
+        self._names: dict[int, str] = {}
+        self._asked = 0
+
+    def take_outputs(self) -> list[Any]:
+        outputs, self.outputs = self.outputs, []
+        return outputs
+
+    def name(self, requirement: Requirement) -> str:
+        """Its name, with a number if others have the same one."""
+        name = self._names.get(id(requirement))
+        if name is None:
+            name = requirement.name
+            namesakes = [id(each) for each in self._requirements if each.name == name]
+            if len(namesakes) > 1:
+                name += f" #{namesakes.index(id(requirement)) + 1}"
+            self._names[id(requirement)] = name
+        return name
+
+    def ask(self, requirement: Requirement, **subject: Any) -> RunCheck:
+        self._asked += 1
+        check = RunCheck(self._asked, self.name(requirement), **subject)
+        self.outstanding[check.id] = check, requirement
+        self.outputs.append(check)
+        return check
+
+    def awaits(self, check: RunCheck) -> bool:
+        entry = self.outstanding.get(check.id) if isinstance(check, RunCheck) else None
+        return entry is not None and entry[0] is check
+
+    def run(self, check: RunCheck, chunk: str | None) -> Result:
+        requirement = self.outstanding[check.id][1]
+        if check.response is not None:
+            return requirement.check_final(check.response)
+        if check.call is not None:
+            return requirement.check_call(check.call)
+        return requirement.check(chunk or "")
+
+    def answer(self, check: RunCheck, result: object) -> Verdict | Fault:
+        """What a driver sent, as a verdict; or the fault of a check that gave none."""
+        del self.outstanding[check.id]
+        if result is None or type(result) is bool:
+            return _BARE[result]
+        # An exception's text may quote the chunk, so only its type is named.
+        if isinstance(result, BaseException):
+            return self.broken(check.requirement, f"it raised {type(result).__name__}", result)
+        if not isinstance(result, Verdict):
+            return self.broken(check.requirement, f"it returned a {type(result).__name__}")
+        if result.replacement is not None and check.chunk is None:
+            return self.broken(check.requirement, "only a check of a chunk can give a replacement")
+        return replace(result, reason=self._clean(result.reason)) if result.reason else result
+
+    def passed(self, name: str, verdict: Verdict, offset: int) -> None:
+        self.outputs.append(QuickCheckEvent(name, verdict.passed, verdict.reason, offset))
+
+    def reject(self, name: str, verdict: Verdict, offset: int) -> Fault:
+        """Record that a chunk or a call, which ends at `offset`, did not pass."""
+        result = Validation(name, verdict.passed, verdict.reason)
+        self.streaming_failures.append(result)
+        self.outputs.append(QuickCheckEvent(name, False, verdict.reason, offset))
+        self.outputs.append(spans.evaluation(result))
+        return rejection(result)
+
+    def broken(self, name: str, why: str, cause: BaseException | None = None) -> Fault:
+        """Record that a check gave no verdict."""
+        self.outputs.append(spans.evaluation(Validation(name, None, why), broke=True))
+        message = f"the check {name} gave no verdict: {why}"
+        return Fault(Failure("check_error", message, requirement=name), cause)
+
+
+def rejection(result: Validation) -> Fault:
+    """The fault for a verdict that is not a pass."""
+    name, reason = result.requirement, result.reason
+    if not reason:
+        reason = "it did not pass" if result.passed is False else "it was undecided"
+    return Fault(Failure("rejected", f"rejected by {name}: {reason}", requirement=name))

@@ -1,0 +1,123 @@
+"""The statechart of one response. These tables run, and the diagrams are drawn from them.
+
+A `State` says where a response stands, and a `Phase` is the nested state inside it. The phase
+alone decides what an input does, by `INPUTS`. That may move the response on, by `TABLE`.
+
+Actions are methods of `StreamMachine`, called in order once the phase has changed. Each path from
+`idle` to a final state passes each closing action once, which is why the source closes and the
+spans end exactly once.
+"""
+
+from enum import StrEnum
+
+from lmwire.machine.table import Table, Transition
+
+
+class State(StrEnum):
+    """Where a response stands."""
+
+    IDLE = "idle"
+    STARTED = "started"  # the request is on its way, and no frame has come
+    STREAMING = "streaming"
+    VALIDATING = "validating"  # no more input is wanted, and checks remain
+    DONE = "done"
+    FAILED = "failed"
+
+
+class Phase(StrEnum):
+    """The nested state inside a `State`."""
+
+    IDLE = "idle"
+    AWAITING_HEAD = "awaiting_head"
+    AWAITING_FRAME = "awaiting_frame"
+    READING_ERROR_BODY = "reading_error_body"  # the status was not 2xx
+    READING = "reading"
+    WAITING_FOR_VERDICTS = "waiting_for_verdicts"  # reading has paused until checks catch up
+    DRAINING = "draining"  # the terminator has come, and the body has not yet ended
+    CHUNK_CHECKS = "chunk_checks"
+    FINAL_CHECKS = "final_checks"
+    SETTLING = "settling"  # it will fail, once the text before the fault has had its verdicts
+    DONE = "done"
+    FAILED = "failed"
+
+
+PHASES = {
+    State.IDLE: (Phase.IDLE,),
+    State.STARTED: (Phase.AWAITING_HEAD, Phase.AWAITING_FRAME, Phase.READING_ERROR_BODY),
+    State.STREAMING: (Phase.READING, Phase.WAITING_FOR_VERDICTS, Phase.DRAINING),
+    State.VALIDATING: (Phase.CHUNK_CHECKS, Phase.FINAL_CHECKS, Phase.SETTLING),
+    State.DONE: (Phase.DONE,),
+    State.FAILED: (Phase.FAILED,),
+}
+STATE_OF = {phase: state for state, phases in PHASES.items() for phase in phases}
+FINAL = (State.DONE, State.FAILED)
+
+_IDLE, _STARTED, _STREAMING, _VALIDATING = (PHASES[state] for state in list(State)[:4])
+_OVER = (Phase.DONE, Phase.FAILED)
+_BEFORE_FRAMES = (Phase.AWAITING_HEAD, Phase.AWAITING_FRAME)
+_ERROR_BODY = (Phase.READING_ERROR_BODY,)
+_PAUSED = (Phase.WAITING_FOR_VERDICTS,)
+_CHECKING = (Phase.CHUNK_CHECKS, Phase.FINAL_CHECKS)
+
+WANTS_DATA = frozenset({*_STARTED, Phase.READING, Phase.DRAINING})
+
+_START = ("start_stream_span", "start_generation_span")
+_STOP_READING = ("close_source", "end_generation_span")
+_SUCCEED = ("emit_warning", "emit_end", "end_stream_span", "emit_completed")
+_FAIL = ("emit_error", "end_stream_span", "emit_completed")
+_FAIL_UNSTARTED = ("close_source", "emit_error", "emit_completed")
+
+TABLE = (
+    Transition("start", _IDLE, Phase.AWAITING_HEAD, _START),
+    Transition("body_begins", (Phase.AWAITING_HEAD,), Phase.AWAITING_FRAME),
+    Transition("error_status", (Phase.AWAITING_HEAD,), Phase.READING_ERROR_BODY),
+    Transition("first_frame", (Phase.AWAITING_FRAME,), Phase.READING),
+    Transition("pause", (Phase.READING, Phase.DRAINING), Phase.WAITING_FOR_VERDICTS),
+    Transition("resume", _PAUSED, Phase.READING),
+    Transition("terminator", (Phase.READING, *_PAUSED), Phase.DRAINING),
+    Transition("end_of_input", _STREAMING, Phase.CHUNK_CHECKS, _STOP_READING),
+    Transition("chunks_passed", (Phase.CHUNK_CHECKS,), Phase.FINAL_CHECKS, ("emit_text_done",)),
+    Transition("all_passed", (Phase.FINAL_CHECKS,), Phase.DONE, _SUCCEED),
+    Transition("fault", _STREAMING, Phase.SETTLING, _STOP_READING),
+    Transition("fault", _CHECKING, Phase.SETTLING),
+    Transition("error", _IDLE, Phase.FAILED, _FAIL_UNSTARTED),
+    Transition("abort", _IDLE, Phase.FAILED, _FAIL_UNSTARTED),
+    Transition("error", _STARTED, Phase.FAILED, _STOP_READING + _FAIL),
+    Transition("abort", _STARTED, Phase.FAILED, _STOP_READING + _FAIL),
+    Transition("error", _STREAMING, Phase.FAILED, _STOP_READING + _FAIL),
+    Transition("rejection", _STREAMING, Phase.FAILED, _STOP_READING + _FAIL),
+    Transition("abort", _STREAMING, Phase.FAILED, _STOP_READING + _FAIL),
+    Transition("error", _VALIDATING, Phase.FAILED, _FAIL),
+    Transition("rejection", _VALIDATING, Phase.FAILED, _FAIL),
+    Transition("abort", _VALIDATING, Phase.FAILED, _FAIL),
+)
+
+# What each input does in each phase. A row with no action ignores the input, and an input that has
+# no row is the caller's mistake. `abort(error)` is `transport_error` here, and `abort()` `give_up`.
+INPUTS = (
+    Transition("receive_head", (Phase.AWAITING_HEAD,), None, ("read_head",)),
+    Transition("receive", (Phase.AWAITING_HEAD,), None, ("skip_head", "read_bytes")),
+    Transition("receive", (Phase.AWAITING_FRAME, *_STREAMING), None, ("read_bytes",)),
+    Transition("receive", _ERROR_BODY, None, ("read_error_body",)),
+    Transition("receive", _VALIDATING + _OVER, None),
+    Transition("receive_frame", (Phase.AWAITING_HEAD,), None, ("skip_head", "read_frame")),
+    Transition("receive_frame", (Phase.AWAITING_FRAME, *_STREAMING), None, ("read_frame",)),
+    Transition("receive_frame", _ERROR_BODY + _VALIDATING + _OVER, None),
+    Transition("receive_eof", _BEFORE_FRAMES + _STREAMING, None, ("end_body",)),
+    Transition("receive_eof", _ERROR_BODY, None, ("report_status",)),
+    Transition("receive_eof", _VALIDATING + _OVER, None),
+    Transition("verdict", _STREAMING + _VALIDATING, None, ("take_verdict",)),
+    Transition("verdict", _OVER, None),
+    Transition("transport_error", _STREAMING, None, ("note_error", "end_body"), "has_terminator"),
+    Transition("transport_error", (*_BEFORE_FRAMES, Phase.READING), None, ("interrupt",)),
+    Transition("transport_error", (*_IDLE, *_PAUSED, Phase.SETTLING), None, ("abandon",)),
+    Transition("transport_error", _ERROR_BODY, None, ("report_status",)),  # the status says more
+    Transition("transport_error", _CHECKING, None, ("note_error",)),
+    Transition("transport_error", _OVER, None),
+    Transition("time_out", _IDLE + _STARTED + _STREAMING + _VALIDATING, None, ("fail",)),
+    Transition("time_out", _OVER, None),
+    Transition("give_up", _IDLE + _STARTED + _STREAMING + _VALIDATING, None, ("fail",)),
+    Transition("give_up", _OVER, None),
+)
+
+CHART = Table(Phase, TABLE + INPUTS)

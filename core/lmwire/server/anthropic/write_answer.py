@@ -1,0 +1,159 @@
+"""Writes Anthropic's Messages API."""
+
+from typing import Any, ClassVar
+
+from lmwire.server.write_answer.blocks import Block
+from lmwire.server.write_answer.errors import error_message, name_for_status
+from lmwire.server.write_answer.format import FinishWords, PartState, StreamFormat
+from lmwire.server.write_answer.frames import PLACEHOLDER, encode, named_event, present, template
+from lmwire.vocabulary.events import CitationDelta, ContinuationDelta, ErrorDetail
+
+_DELTAS = {
+    "text": {"type": "text_delta", "text": PLACEHOLDER},
+    "thinking": {"type": "thinking_delta", "thinking": PLACEHOLDER},
+    "call": {"type": "input_json_delta", "partial_json": PLACEHOLDER},
+}
+# The schema requires these of a message's usage, and allows null.
+_UNKNOWN_IN_USAGE = dict.fromkeys(("cache_creation", "inference_geo", "service_tier"))
+
+
+class AnthropicFormat(StreamFormat):
+    """Each block is a content block."""
+
+    label = "anthropic"
+    id_prefix = "msg_"
+    state_carrier = "thinking"
+    part_state: ClassVar[PartState] = {
+        "thinking_signature": ("thinking",),
+        "redacted_thinking": ("thinking",),
+        "caller": ("call",),
+        "toolset": ("call",),
+    }
+    message_state = frozenset({"container", "server_block"})
+    finish_words: ClassVar[FinishWords] = {
+        "stop": "end_turn",
+        "length": "max_tokens",
+        "tool_call": "tool_use",
+        "content_filter": "refusal",
+        "pause": "pause_turn",
+    }
+    missing_counters = ("input_audio_tokens", "output_audio_tokens")
+
+    def opening(self) -> bytes:
+        return named_event("message_start", message=self.whole())
+
+    def keep_alive(self) -> bytes:
+        return named_event("ping")
+
+    def accepts_state(self, block: Block, state: ContinuationDelta) -> bool:
+        if state.kind == "redacted_thinking":
+            return not block.fragments and not block.state
+        return state.kind == "thinking_signature" or block.index is None
+
+    def begin(self, block: Block) -> bytes:
+        empty, rest = _content(block, whole=False), b""
+        if block.kind in _DELTAS and empty["type"] != "redacted_thinking":
+            block.template = template(_delta(block, _DELTAS[block.kind]))
+        elif "input" in empty:  # clients expect a provider-run call's input in fragments too
+            text = encode(empty["input"]).decode()
+            empty = {**empty, "input": {}}
+            rest = _delta(block, {**_DELTAS["call"], "partial_json": text})
+        return named_event("content_block_start", index=block.index, content_block=empty) + rest
+
+    def end(self, block: Block) -> bytes:
+        deltas = [{"type": "citations_delta", "citation": _citation(c)} for c in block.citations]
+        if block.citations:
+            self.lose("where a citation points", "the events do not say", slot=block.slot)
+        if block.template and (signature := _signature(block)):
+            deltas.append({"type": "signature_delta", "signature": signature})
+        stop = named_event("content_block_stop", index=block.index)
+        return b"".join([*(_delta(block, delta) for delta in deltas), stop])
+
+    def closing(self) -> bytes:
+        self.lose_unknown_counts()
+        ending = named_event("message_delta", delta=self._ending(), usage=self._counts())
+        return ending + named_event("message_stop")
+
+    def failure(self, error: ErrorDetail) -> bytes:
+        return named_event(**self.error_body(error))
+
+    def whole(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "type": "message",
+            "role": "assistant",
+            "model": self.model,
+            "content": [_content(block, whole=True) for block in self.blocks],
+            **self._ending(),
+            "usage": self._counts() | _UNKNOWN_IN_USAGE,
+        }
+
+    def error_body(self, error: ErrorDetail) -> dict[str, Any]:
+        message = error_message(error, overflow="prompt is too long")
+        detail = {"type": name_for_status("anthropic", error, self.status), "message": message}
+        request_id = error.http_response.get("request_id")
+        return {"type": "error", "error": detail, "request_id": request_id}
+
+    def _ending(self) -> dict[str, Any]:
+        reason, sequence = self.finish_word, None
+        if reason == "end_turn" and self.stop_sequence is not None:
+            reason, sequence = "stop_sequence", self.stop_sequence
+        container = self.state.get("container")
+        return {
+            "stop_reason": reason,
+            "stop_sequence": sequence,
+            "stop_details": None,
+            "container": container and {"expires_at": "", **container},
+        }
+
+    def _counts(self) -> dict[str, Any]:
+        usage = self.usage
+        cached = (usage.cache_read_tokens or 0) + (usage.cache_write_tokens or 0)
+        return {
+            "input_tokens": max((usage.input_tokens or 0) - cached, 0),
+            "cache_read_input_tokens": usage.cache_read_tokens,
+            "cache_creation_input_tokens": usage.cache_write_tokens,
+            "output_tokens": usage.output_tokens or 0,
+            "output_tokens_details": present(thinking_tokens=usage.reasoning_tokens) or None,
+            "server_tool_use": None,
+        }
+
+
+def _delta(block: Block, delta: Any) -> bytes:
+    return named_event("content_block_delta", index=block.index, delta=delta)
+
+
+def _content(block: Block, whole: bool) -> dict[str, Any]:
+    """A block as a body has it, or as a stream opens it."""
+    state, text = block.state, block.text if whole else ""
+    if block.kind == "server":
+        return state["block"]
+    if block.kind == "call":
+        input = block.raw_input if whole else {}
+        extras = {"caller": state.get("caller", {"type": "direct"}), **state.get("toolset", {})}
+        return {"type": "tool_use", "id": block.id, "name": block.name, "input": input, **extras}
+    if "redacted_thinking" in state:
+        return {"type": "redacted_thinking", **state["redacted_thinking"]}
+    if block.packed_state and not block.fragments:
+        return {"type": "redacted_thinking", "data": block.packed_state}
+    if block.kind == "thinking":
+        signature = _signature(block) if whole else ""
+        return {"type": "thinking", "thinking": text, "signature": signature}
+    # The schema requires this field, and the Vercel AI SDK does not take null for it.
+    citations = [_citation(source) for source in block.citations if whole]
+    return {"type": "text", "text": text, "citations": citations}
+
+
+def _signature(block: Block) -> str:
+    own: str = block.state.get("thinking_signature", {}).get("signature", "")
+    return block.packed_state or own
+
+
+def _citation(source: CitationDelta) -> dict[str, Any]:
+    if source.url:
+        kind = "web_search_result_location"
+        place: dict[str, Any] = {"url": source.url, "title": source.title, "encrypted_index": ""}
+    else:
+        kind, place = "char_location", {"document_title": source.title, "document_index": 0}
+        place |= {"start_char_index": 0, "end_char_index": 0, "file_id": None}
+    return {"type": kind, "cited_text": source.text or "", **place}

@@ -1,0 +1,150 @@
+"""Reads requests for generateContent, on Gemini and Vertex."""
+
+from urllib.parse import unquote
+
+from lmwire.server.gemini import wire
+from lmwire.server.gemini.read_contents import Contents
+from lmwire.server.gemini.read_schema import json_schema
+from lmwire.server.read_request.problems import (
+    HELD_BY_ORIGIN,
+    TEXT_ONLY,
+    UNCHECKED,
+    invalid,
+    refusal,
+)
+from lmwire.server.read_request.reader import RequestReader
+from lmwire.server.read_request.results import RequestOutline
+from lmwire.server.read_request.shapes import check, parse
+from lmwire.server.read_request.tools import NOT_PORTABLE
+from lmwire.vocabulary.jsontext.text import Json
+from lmwire.vocabulary.parts import TextPart
+
+_BUILTIN_TOOLS = {
+    "googleSearch": "web_search",
+    "googleSearchRetrieval": "web_search",
+    "urlContext": "web_fetch",
+    "codeExecution": "code_execution",
+}
+_MODES = {"ANY": "required", "VALIDATED": "auto", "MODE_UNSPECIFIED": "auto"}
+_GENERATION = "generationConfig"
+
+
+class GeminiRequestReader(RequestReader):
+    """Reads the path and body of `POST /v1beta/models/<model>:generateContent`."""
+
+    label = "gemini"
+    messages_field = "contents"
+    answers_field = f"{_GENERATION}.candidateCount"
+    model_field = "path"
+
+    @classmethod
+    def outline(cls, body: Json, path: str) -> RequestOutline:
+        resource, _, method = unquote(path.partition("?")[0]).rpartition(":")
+        if method not in ("generateContent", "streamGenerateContent"):
+            raise invalid(
+                "path", "expected /v1beta/models/<model>:generateContent or its streaming form"
+            )
+        named = check(body.get("model"), str | None, "model") or ""
+        given = body.get(_GENERATION) or body.get("generation_config") or {}
+        config = check(given, Json, _GENERATION)
+        stop = config.get("stopSequences") or config.get("stop_sequences") or []
+        answers = config.get("candidateCount") or config.get("candidate_count") or 1
+        return RequestOutline(
+            model=_model(resource) or named.removeprefix("models/") or None,
+            stream=method == "streamGenerateContent",
+            stop=tuple(filter(None, check(stop, list[str], f"{_GENERATION}.stopSequences"))),
+            answers=check(answers, int, cls.answers_field),
+        )
+
+    def read(self, body: Json) -> None:
+        parsed = parse(body, wire.Body, "", self.losses)
+        if parsed.cached_content:
+            raise refusal("cachedContent", HELD_BY_ORIGIN)
+        if parsed.model_armor_config:
+            raise refusal("modelArmorConfig", UNCHECKED)
+        self._read_contents(parsed)
+        for index, tool in enumerate(wire.as_list(parsed.tools)):
+            self._read_tool(tool, f"tools[{index}]")
+        if parsed.tool_config and (calling := parsed.tool_config.function_calling_config):
+            self._read_tool_choice(calling)
+        self.copy(parsed, "service_tier", "store")
+        if config := parsed.generation_config:
+            self._read_settings(config)
+            self.set("response_format", _format(config))
+            if config.thinking_config:
+                self._read_thinking(config.thinking_config)
+
+    def _read_contents(self, body: wire.Body) -> None:
+        contents, system = Contents(self), body.system_instruction
+        if isinstance(system, str):
+            self.conversation.add("developer", [TextPart(system)])
+        elif system:
+            contents.read(system, "systemInstruction", "developer")
+        if not body.contents:
+            raise invalid("contents", "it needs at least one content")
+        for index, content in enumerate(wire.as_list(body.contents)):
+            contents.read(content, f"contents[{index}]")
+
+    def _read_tool(self, tool: wire.Tool, field: str) -> None:
+        for index, function in enumerate(wire.as_list(tool.function_declarations)):
+            schema = function.parameters_json_schema or json_schema(function.parameters)
+            place = f"{field}.functionDeclarations[{index}]"
+            self.tools.add_function(place, function.name, function.description, schema)
+        for name, key in zip(tool.__struct_fields__, tool.__struct_encode_fields__, strict=True):
+            options = getattr(tool, name)
+            if options is None or key == "functionDeclarations":
+                continue
+            if key not in _BUILTIN_TOOLS:
+                raise refusal(f"tools[{key}]", NOT_PORTABLE)
+            for excluded in ("excludeDomains", "exclude_domains"):
+                if excluded in options:
+                    options["blocked_domains"] = options.pop(excluded)
+            self.tools.add_builtin(field, _BUILTIN_TOOLS[key], options)
+
+    def _read_tool_choice(self, calling: wire.Calling) -> None:
+        field, allowed = "toolConfig.functionCallingConfig", calling.allowed_function_names or []
+        mode = calling.mode and calling.mode.upper()
+        if mode == "VALIDATED" and not allowed:  # with names, it is the only way to say "auto"
+            self.losses.add(f"{field}.mode", "arguments are not held to the schema")
+        self.set_tool_choice(field, mode and _MODES.get(mode, mode.lower()), allowed)
+
+    def _read_settings(self, config: wire.Generation) -> None:
+        if {each.upper() for each in config.response_modalities or ()} - {"TEXT"}:
+            raise refusal(f"{_GENERATION}.responseModalities", TEXT_ONLY)
+        self.set("max_tokens", config.max_output_tokens, f"{_GENERATION}.maxOutputTokens")
+        self.set("temperature", config.temperature, f"{_GENERATION}.temperature")
+        self.set("top_p", config.top_p, f"{_GENERATION}.topP")
+        if config.top_k is not None:
+            self.set("top_k", int(config.top_k), f"{_GENERATION}.topK")
+        self.set("seed", config.seed, f"{_GENERATION}.seed")
+        self.set("frequency_penalty", config.frequency_penalty, f"{_GENERATION}.frequencyPenalty")
+        self.set("presence_penalty", config.presence_penalty, f"{_GENERATION}.presencePenalty")
+        if config.response_logprobs or config.logprobs:
+            self.set("logprobs", config.logprobs or 0, f"{_GENERATION}.logprobs")
+
+    def _read_thinking(self, thinking: wire.Thinking) -> None:
+        level, budget = (thinking.thinking_level or "").lower(), thinking.thinking_budget
+        effort = None if level in ("", "thinking_level_unspecified") else level
+        if budget == -1:  # the model decides how long to think
+            effort, budget = effort or "on", None
+        summary = "auto" if thinking.include_thoughts else None
+        self.set_reasoning(f"{_GENERATION}.thinkingConfig", effort, budget, summary)
+
+
+def _model(resource: str) -> str:
+    """A tuned model or an endpoint keeps its collection's name, which `prepare` looks for."""
+    if "/models/" in f"/{resource}":
+        return f"/{resource}".partition("/models/")[2]
+    for collection in ("tunedModels/", "endpoints/"):
+        if collection in resource:
+            return collection + resource.partition(collection)[2]
+    return ""
+
+
+def _format(config: wire.Generation) -> Json | None:
+    schema = config.response_json_schema or json_schema(config.response_schema)
+    if config.response_mime_type not in (None, "text/plain", "application/json"):
+        raise refusal(f"{_GENERATION}.responseMimeType", "a Request asks for text or JSON")
+    if schema:
+        return {"type": "json_schema", "schema": schema}
+    return {"type": "json_object"} if config.response_mime_type == "application/json" else None

@@ -1,0 +1,155 @@
+"""Writes Chat Completions."""
+
+from collections.abc import Iterable
+from typing import Any, ClassVar
+
+from lmwire.server.packed_state import pack_call_id
+from lmwire.server.write_answer.blocks import Block
+from lmwire.server.write_answer.errors import openai_error
+from lmwire.server.write_answer.format import FinishWords, PartState, StreamFormat
+from lmwire.server.write_answer.frames import (
+    PLACEHOLDER,
+    data_event,
+    openai_counts,
+    openai_logprobs,
+    present,
+    template,
+)
+from lmwire.vocabulary.events import ContinuationDelta, ErrorDetail
+from lmwire.vocabulary.response import TokenLogprob
+
+_OVERFLOW = "This model's maximum context length is exceeded"
+_FIELDS = {"text": "content", "refusal": "refusal", "thinking": "reasoning_content"}
+
+
+class ChatFormat(StreamFormat):
+    """Blocks of one kind join into one field of the message, and calls are numbered from 0."""
+
+    label = "openai_chat"
+    id_prefix = "chatcmpl-"
+    state_carrier = "call_id"  # most clients keep nothing else that is opaque
+    has_refusals = True
+    part_state: ClassVar[PartState] = {"extra_content": ("call",), "call_item": ("call",)}
+    message_state = frozenset({"extra_content", "reasoning_details"})
+    packed_kinds = frozenset({"thinking_signature", "redacted_thinking"})  # from Databricks
+    finish_words: ClassVar[FinishWords] = {
+        "stop": "stop",
+        "length": "length",
+        "tool_call": "tool_calls",
+        "content_filter": "content_filter",
+    }
+    _calls = 0  # that have begun
+
+    def opening(self) -> bytes:
+        return self._chunk({"role": "assistant"})
+
+    def accepts_state(self, block: Block, state: ContinuationDelta) -> bool:
+        return state.kind == "extra_content" or block.index is None
+
+    def must_wait(self, block: Block) -> bool:
+        return "call_item" in block.state or super().must_wait(block)
+
+    def begin(self, block: Block) -> bytes:
+        if block.kind != "call":
+            block.template = template(self._chunk({_FIELDS[block.kind]: PLACEHOLDER}))
+            return b""
+        self._calls += 1
+        if "call_item" not in block.state:
+            block.template = template(self._call_chunk({"function": {"arguments": PLACEHOLDER}}))
+        return self._call_chunk(_call(block, ""))
+
+    def fragment_with_logprobs(
+        self, block: Block, text: str, logprobs: tuple[TokenLogprob, ...]
+    ) -> bytes:
+        field = _FIELDS[block.kind]
+        return self._chunk({field: text}, logprobs=_logprobs(**{field: logprobs}))
+
+    def end(self, block: Block) -> bytes:
+        if extra := block.state.get("extra_content"):
+            return self._call_chunk({"function": {"arguments": ""}, "extra_content": extra})
+        return b""
+
+    def closing(self) -> bytes:
+        # These lists go out once: OpenAI's SDK cannot merge entries that have no index.
+        extras = self._extras()
+        # Usage rides on a choice, since only clients that ask for it expect a chunk with none.
+        choice = {"index": 0, "delta": {}, "finish_reason": self.finish_word}
+        last = data_event(
+            self._envelope("chat.completion.chunk", choice) | present(usage=self._counts())
+        )
+        return (self._chunk(extras) if extras else b"") + last + b"data: [DONE]\n\n"
+
+    def failure(self, error: ErrorDetail) -> bytes:
+        return data_event(self.error_body(error))
+
+    def whole(self) -> dict[str, Any]:
+        message: dict[str, Any] = {"role": "assistant", "content": None, "refusal": None}
+        message["annotations"] = []
+        for kind, field in _FIELDS.items():
+            if text := "".join(block.text for block in self.blocks if block.kind == kind):
+                message[field] = text
+        calls = [
+            _call(block, block.text) | present(extra_content=block.state.get("extra_content"))
+            for block in self.blocks
+            if block.kind == "call"
+        ]
+        tokens = [token for block in self.blocks for token in block.logprobs]
+        choice = {
+            "index": 0,
+            "message": message | self._extras() | present(tool_calls=calls),
+            "logprobs": _logprobs(content=tokens) if tokens else None,
+            "finish_reason": self.finish_word,
+        }
+        return self._envelope("chat.completion", choice) | present(usage=self._counts())
+
+    def error_body(self, error: ErrorDetail) -> dict[str, Any]:
+        return {"error": openai_error(error, _OVERFLOW)}
+
+    def _envelope(self, kind: str, choice: dict[str, Any]) -> dict[str, Any]:
+        head = {"id": self.id, "object": kind, "created": self.created, "model": self.model}
+        return {**head, "choices": [choice]}
+
+    def _chunk(self, delta: dict[str, Any], **more: Any) -> bytes:
+        choice = {"index": 0, "delta": delta, **more, "finish_reason": None}
+        return data_event(self._envelope("chat.completion.chunk", choice))
+
+    def _call_chunk(self, entry: dict[str, Any]) -> bytes:
+        return self._chunk({"tool_calls": [{"index": self._calls - 1, **entry}]})
+
+    def _extras(self) -> dict[str, Any]:
+        notes, start = [], 0
+        for block in self.blocks:
+            end = start + (len(block.text) if block.kind == "text" else 0)
+            for source in block.citations:
+                cited = present(url=source.url, title=source.title or "", content=source.text)
+                span = {"url": "", "start_index": start, "end_index": end}
+                notes.append({"type": "url_citation", "url_citation": span | cited})
+            start = end
+        details = self.state.get("reasoning_details", {}).get("details")
+        if self.packed_state:
+            details = [{"type": "reasoning.encrypted", "data": self.packed_state, "index": 0}]
+        extra = self.state.get("extra_content")
+        return present(annotations=notes, reasoning_details=details, extra_content=extra)
+
+    def _counts(self) -> dict[str, Any]:
+        counts = openai_counts(self.usage, "prompt_tokens", "completion_tokens")
+        if counts:
+            self.lose_unknown_counts()
+        return counts
+
+
+def _call(block: Block, arguments: str) -> dict[str, Any]:
+    id = pack_call_id(block.id, block.packed_state)
+    if "call_item" in block.state:  # a custom tool, which takes free text
+        return {
+            "id": id,
+            "type": "custom",
+            "custom": {"name": block.name, "input": block.free_text},
+        }
+    function = {"name": block.name, "arguments": arguments}
+    return {"id": id, "type": "function", "function": function}
+
+
+def _logprobs(**tokens: Iterable[TokenLogprob]) -> dict[str, Any]:
+    """A choice's `logprobs`, from the tokens of its `content` or of its `refusal`."""
+    return {name: openai_logprobs(tokens.get(name, ())) or None for name in ("content", "refusal")}

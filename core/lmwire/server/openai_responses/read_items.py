@@ -1,0 +1,200 @@
+"""Reads the items of a Responses request's `input`."""
+
+from typing import Any
+
+from lmwire.dialects.openai_responses.read_items import is_providers_id
+from lmwire.server.openai_responses import wire
+from lmwire.server.openai_responses.read_tools import ToolReader
+from lmwire.server.read_request.content import read_content, unreadable
+from lmwire.server.read_request.media import url_source
+from lmwire.server.read_request.openai import read_file, read_marks
+from lmwire.server.read_request.problems import HELD_BY_ORIGIN, invalid, refusal
+from lmwire.server.read_request.reader import RequestReader
+from lmwire.server.read_request.shapes import Other, check
+from lmwire.server.read_request.tools import NOT_PORTABLE, read_arguments
+from lmwire.vocabulary.jsontext.text import Json
+from lmwire.vocabulary.parts import (
+    CitationPart,
+    ContinuationState,
+    ImagePart,
+    RefusalPart,
+    TextPart,
+    ThinkingPart,
+    ToolCallPart,
+    ToolResultPart,
+)
+
+# What the provider's own tools did in an earlier turn. The answer that followed stands without it.
+_PROVIDER_RUN = ("_search_call", "code_interpreter_call", "mcp_call", "mcp_list_tools")
+
+
+class Items:
+    """Adds each item to a reader's conversation."""
+
+    def __init__(self, reader: RequestReader, tool_reader: ToolReader) -> None:
+        self._reader, self._conversation = reader, reader.conversation
+        self._tool_reader = tool_reader
+        self._follows_reasoning = False
+
+    def read(self, items: list[Any]) -> None:
+        """Add the items of `input`."""
+        for index, item in enumerate(items):
+            kind, field = type(item), f"input[{index}]"
+            if kind is wire.Message:
+                self._read_message(item, field)
+            elif kind is wire.FunctionCall:
+                self._add_call(item, read_arguments(item.arguments, f"{field}.arguments"))
+            elif kind is wire.CustomCall:
+                self._add_call(item, {"input": item.input})
+            elif kind is wire.Output or kind is wire.CustomOutput:
+                self._read_output(item, field)
+            elif kind is wire.Reasoning:
+                self._read_reasoning(item)
+            elif kind is not Other:
+                self._read_tools(item, field)
+            elif item.kind == "item_reference":
+                self._read_reference(str(item.raw.get("id")), _next_item(items, index), field)
+            else:
+                self._read_other(item, field)
+            self._follows_reasoning = kind is wire.Reasoning
+
+    def _read_reference(self, id: str, following: Any, field: str) -> None:
+        """The Vercel AI SDK sends these by default. A tool loop can go on without two kinds."""
+        field += "[item_reference]"
+        before_call = id.startswith("msg_") and isinstance(following, wire.CallItem)
+        if not id.startswith("rs_") and not before_call:
+            advice = "send the item itself, as clients do with store set to false"
+            raise refusal(field, f"{HELD_BY_ORIGIN}; {advice}")
+        why = "earlier reasoning, or a remark before a tool call, was sent only as its id"
+        self._reader.losses.add(field, why)
+
+    def _read_output(self, item: wire.Output, field: str) -> None:
+        self._add_result(item.call_id, read_content(item.output, f"{field}.output", _prompt_part))
+        if isinstance(item.output, list):
+            read_marks(self._reader, item.output)
+
+    def _read_message(self, item: wire.Message, field: str) -> None:
+        if item.role == "assistant":
+            self._conversation.add("assistant", self._answer(item, f"{field}.content"))
+        else:
+            parts = read_content(item.content, f"{field}.content", _prompt_part)
+            self._conversation.add("user" if item.role == "user" else "developer", parts)
+        if isinstance(item.content, list):
+            read_marks(self._reader, item.content)
+
+    def _answer(self, item: wire.Message, field: str) -> list[Any]:
+        state: tuple[ContinuationState, ...] = ()
+        if item.phase:
+            state += self._conversation.state("message_phase", {"phase": item.phase})
+        if self._follows_reasoning and is_providers_id(item.id):  # the two go back as a pair
+            state += self._conversation.state("message_id", {"id": item.id})
+        if isinstance(item.content, str):
+            return [TextPart(item.content, state)]
+        parts: list[Any] = []
+        for index, block in enumerate(item.content):
+            if isinstance(block, wire.Text):
+                parts.append(TextPart(block.text, state))
+            elif isinstance(block, wire.Refusal):
+                parts.append(RefusalPart(block.refusal, state))
+            else:
+                parts.append(_prompt_part(block, f"{field}[{index}]"))
+            if type(block) is wire.OutputText and block.annotations:
+                place = f"{field}[{index}].annotations"
+                self._reader.losses.add(place, "only each source's address and title are kept")
+                parts += [_citation(note, place) for note in block.annotations]
+        return parts
+
+    def _read_reasoning(self, item: wire.Reasoning) -> None:
+        summary = "\n".join([each.text for each in item.summary or ()])
+        text = "".join([each.text for each in item.content or ()])
+        keys = {"id": item.id, "encrypted_content": item.encrypted_content}
+        kept: Json = {key: value for key, value in keys.items() if value}
+        if kept and text:
+            kept["content"] = []  # marks that the text goes back as content, not as a summary
+        if text and summary not in ("", text):
+            self._reader.losses.add("input[*].summary", "the reasoning itself takes its place")
+        state = self._conversation.state("reasoning_item", kept) if kept else ()
+        self._conversation.add("assistant", [ThinkingPart(text or summary, state)])
+
+    def _add_call(self, item: wire.CallItem, input: Json) -> None:
+        name = self._tool_reader.name(item.namespace, item.name)
+        call = ToolCallPart(item.call_id, name, input)
+        if self._follows_reasoning and is_providers_id(item.id) and type(item) is wire.FunctionCall:
+            paired = {"type": "function_call", "id": item.id}  # as for a message's id
+            call = ToolCallPart(call.id, name, input, self._conversation.state("call_item", paired))
+        self._conversation.answer().append(call)
+
+    def _add_result(self, id: str, content: list[Any]) -> None:
+        self._conversation.add("tool", [ToolResultPart(id, tuple(content))])
+
+    def _read_tools(self, item: wire.AddedTools | wire.FoundTools, field: str) -> None:
+        self._reader.losses.add(f"{field}.tools", "they are offered from the first message on")
+        self._tool_reader.add_later(item.tools, f"{field}.tools")
+        if isinstance(item, wire.FoundTools) and item.execution == "client" and item.call_id:
+            names = ", ".join(self._offered_names(item.tools)) or "none"
+            self._add_result(item.call_id, [TextPart(f"Tools found: {names}")])
+
+    def _offered_names(self, tools: list[Any], namespace: str | None = None) -> list[str]:
+        names = []
+        for tool in tools:
+            if isinstance(tool, wire.Namespace):
+                names += self._offered_names(tool.tools, tool.name)
+            elif not isinstance(tool, Other):
+                names.append(self._tool_reader.name(namespace, tool.name))
+        return names
+
+    def _read_other(self, item: Other, field: str) -> None:
+        kind, raw = item.kind, item.raw
+        if kind == "local_shell_call":
+            self._add_client_call(item, "action", field)
+        elif kind == "tool_search_call" and raw.get("execution") == "client":
+            self._add_client_call(item, "arguments", field)
+        elif kind == "local_shell_call_output":
+            output = check(raw.get("output"), str, f"{field}.output")
+            self._add_result(_call_id(raw, field), [TextPart(output)])
+        elif kind == "image_generation_call" and isinstance(raw.get("result"), str):
+            image = ImagePart(f"image/{raw.get('output_format') or 'png'}", raw["result"])
+            self._conversation.add("assistant", [image])
+        elif kind.endswith(_PROVIDER_RUN):
+            self._conversation.keep_block(raw)
+        else:
+            reason = HELD_BY_ORIGIN if "encrypted_content" in raw else NOT_PORTABLE
+            raise refusal(f"{field}[{kind}]", reason)
+
+    def _add_client_call(self, item: Other, key: str, field: str) -> None:
+        name, input = item.kind.removesuffix("_call"), {key: item.raw.get(key)}
+        self._conversation.add("assistant", [ToolCallPart(_call_id(item.raw, field), name, input)])
+
+
+def _call_id(raw: Json, field: str) -> str:
+    id: str = check(raw.get("call_id") or raw.get("id"), str, f"{field}.call_id")
+    return id
+
+
+def _citation(note: Json, field: str) -> CitationPart:
+    title = note.get("title") or note.get("filename") or note.get("file_id")
+    return CitationPart(*check([note.get("url"), title], list[str | None], field))
+
+
+def _prompt_part(block: Any, field: str) -> Any:
+    match block:
+        case wire.Text():
+            return TextPart(block.text)
+        case wire.Image() if block.image_url:
+            source = url_source(block.image_url, f"{field}.image_url")
+            return ImagePart(**source, detail=block.detail)
+        case wire.Image() if block.file_id:
+            return ImagePart(file_id=block.file_id, detail=block.detail)
+        case wire.Image():
+            raise invalid(field, "an image needs image_url or file_id")
+        case wire.Attachment():
+            return read_file(block, field)
+    raise unreadable(block, field)
+
+
+def _next_item(items: list[Any], index: int) -> Any:
+    """The item after this one, passing over a reference to reasoning. None if there is none."""
+    for item in items[index + 1 : index + 3]:
+        if type(item) is not Other or not str(item.raw.get("id")).startswith("rs_"):
+            return item
+    return None

@@ -1,0 +1,210 @@
+"""Writes OpenAI's Responses API."""
+
+from typing import Any, ClassVar
+
+from lmwire.server.openai_responses.write_echo import echoed_settings
+from lmwire.server.openai_responses.write_items import content_part, is_streamed, output_item
+from lmwire.server.write_answer.blocks import Block
+from lmwire.server.write_answer.errors import names_of, openai_error
+from lmwire.server.write_answer.format import FinishWords, PartState, StreamFormat
+from lmwire.server.write_answer.frames import (
+    PLACEHOLDER,
+    encode,
+    named_event,
+    openai_counts,
+    openai_logprobs,
+    template,
+)
+from lmwire.vocabulary.events import (
+    AudioDelta,
+    ContinuationDelta,
+    ErrorDetail,
+    ImageDelta,
+)
+from lmwire.vocabulary.response import TokenLogprob
+
+# By kind of block: the stem of its fragments' events, the field that has them joined, and its part.
+_FRAGMENTS = {
+    "text": ("response.output_text", "text", "response.content_part"),
+    "refusal": ("response.refusal", "refusal", "response.content_part"),
+    "thinking": ("response.reasoning_summary_text", "text", "response.reasoning_summary_part"),
+    "call": ("response.function_call_arguments", "arguments", None),
+}
+_OVERFLOW = "Your input exceeds the context window of this model"
+_PREFIXES = {"thinking": "rs", "call": "fc", "image": "ig"}
+
+
+class ResponsesFormat(StreamFormat):
+    """Each block is an output item."""
+
+    label = "openai"
+    id_prefix = "resp_"
+    state_carrier = "thinking"
+    has_refusals = True
+    message_state = frozenset({"server_block"})
+    part_state: ClassVar[PartState] = {
+        "reasoning_item": ("thinking",),
+        "message_phase": ("text", "refusal"),
+        "message_id": ("text", "refusal"),
+        "call_item": ("call",),
+    }
+    finish_words: ClassVar[FinishWords] = {
+        "stop": "completed",
+        "tool_call": "completed",
+        "length": "max_output_tokens",
+        "content_filter": "content_filter",
+        "unknown": "unknown",  # an incomplete response may give any reason
+    }
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._sequence = -1
+        self._item_id = ""  # of the open block
+        self._done: list[dict[str, Any]] = []
+
+    def opening(self) -> bytes:
+        response = self._response("in_progress")
+        kinds = ("response.created", "response.in_progress")
+        return b"".join(self._event(kind, response=response) for kind in kinds)
+
+    def keep_alive(self) -> bytes:
+        if not self.started:
+            return super().keep_alive()
+        # Only an event resets the Codex CLI's idle timer: a comment does not.
+        response = self._response("in_progress", output=[])
+        return self._event("response.in_progress", response=response)
+
+    def must_wait(self, block: Block) -> bool:
+        if block.kind == "call" and not is_streamed(block):
+            return True
+        after_reasoning = bool(self._done) and self._done[-1].get("type") == "reasoning"
+        if block.kind == "call" and after_reasoning and not (block.state or block.call.fragments):
+            return True  # its own id, which must go back with the reasoning's, follows its name
+        # A reasoning item's own id comes after its text, and an item may not change its id.
+        return (self.expects_state and block.kind == "thinking") or super().must_wait(block)
+
+    def accepts_state(self, block: Block, state: ContinuationDelta) -> bool:
+        late = state.kind == "message_phase" or state.data.get("type") == "function_call"
+        return block.index is None or late
+
+    def accepts_media(self, media: ImageDelta | AudioDelta) -> bool:
+        return media.type == "image" and bool(media.data)
+
+    def begin(self, block: Block) -> bytes:
+        self._item_id = self._choose_id(block)
+        item = output_item(block, self._item_id, "in_progress")
+        frames = self._event("response.output_item.added", output_index=block.index, item=item)
+        if not is_streamed(block):
+            return frames
+        stem, _, part = _FRAGMENTS[block.kind]
+        place = self._place(block)
+        more: dict[str, Any] = {"logprobs": []} if block.kind == "text" else {}
+        frame = named_event(
+            f"{stem}.delta", sequence_number=PLACEHOLDER, **place, delta=PLACEHOLDER, **more
+        )
+        block.template = template(frame)
+        if part is not None:
+            frames += self._event(
+                f"{part}.added", **place, part=content_part(Block(block.kind, None))
+            )
+        return frames
+
+    def fragment(self, block: Block, text: str) -> bytes:
+        if not block.template:
+            return b""
+        self._sequence += 1
+        head, middle, tail = block.template
+        return b"%b%d%b%b%b" % (head, self._sequence, middle, encode(text), tail)
+
+    def fragment_with_logprobs(
+        self, block: Block, text: str, logprobs: tuple[TokenLogprob, ...]
+    ) -> bytes:
+        if block.kind != "text":
+            return super().fragment_with_logprobs(block, text, logprobs)
+        fields = {**self._place(block), "delta": text, "logprobs": openai_logprobs(logprobs, ())}
+        return self._event("response.output_text.delta", **fields)
+
+    def end(self, block: Block) -> bytes:
+        frames = self._end_fragments(block) if block.template else []
+        cut = block.kind in ("text", "refusal") and self.finish_word not in (None, "completed")
+        item = output_item(block, self._item_id, "incomplete" if cut else "completed")
+        self._done.append(item)
+        frames.append(self._event("response.output_item.done", output_index=block.index, item=item))
+        return b"".join(frames)
+
+    def closing(self) -> bytes:
+        response = self.whole()
+        return self._event(f"response.{response['status']}", response=response)
+
+    def failure(self, error: ErrorDetail) -> bytes:
+        # The documented fields are flat, but OpenAI's SDK raises only for the nested ones.
+        detail = openai_error(error, _OVERFLOW)
+        flat = {"code": detail["code"], "message": detail["message"]}
+        frames = self._event("error", **flat, param=None, error=detail)
+        # The Codex CLI reads only this event, and retries unless it knows the code to be final.
+        if names_of(error).status in (400, 404) and error.code != "context_length":
+            flat["code"] = "invalid_prompt"
+        response = self._response("failed", error=flat)
+        return frames + self._event("response.failed", response=response)
+
+    def whole(self) -> dict[str, Any]:
+        if self.finish_word == "completed":
+            return self._response("completed", usage=self._counts())
+        why = {"reason": self.finish_word}
+        return self._response("incomplete", usage=self._counts(), incomplete_details=why)
+
+    def error_body(self, error: ErrorDetail) -> dict[str, Any]:
+        return {"error": openai_error(error, _OVERFLOW)}
+
+    def _counts(self) -> dict[str, Any] | None:
+        counts = openai_counts(self.usage, "input_tokens", "output_tokens")
+        if not counts:
+            return None
+        self.lose_unknown_counts()
+        # Strict clients cannot parse the response without these two.
+        counts.setdefault("input_tokens_details", {}).setdefault("cached_tokens", 0)
+        counts.setdefault("output_tokens_details", {}).setdefault("reasoning_tokens", 0)
+        return counts
+
+    def _event(self, type: str, **fields: Any) -> bytes:
+        self._sequence += 1
+        return named_event(type, sequence_number=self._sequence, **fields)
+
+    def _response(self, status: str, **fields: Any) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "object": "response",
+            "created_at": self.created,
+            "status": status,
+            "model": self.model,
+            "output": self._done,
+            **dict.fromkeys(("completed_at", "error", "incomplete_details", "usage")),
+            **echoed_settings(self.config, self.request_body),
+            **fields,
+        }
+
+    def _choose_id(self, block: Block) -> str:
+        kinds = ("reasoning_item", "message_id", "call_item")
+        own = next((block.state[kind].get("id") for kind in kinds if kind in block.state), None)
+        return own or f"{_PREFIXES.get(block.kind, 'msg')}_{self.make_id(block.index, block.id)}"
+
+    def _place(self, block: Block) -> dict[str, Any]:
+        place = {"item_id": self._item_id, "output_index": block.index}
+        if block.kind != "call":
+            place["summary_index" if block.kind == "thinking" else "content_index"] = 0
+        return place
+
+    def _end_fragments(self, block: Block) -> list[bytes]:
+        (stem, field, part), place = _FRAGMENTS[block.kind], self._place(block)
+        if part is None:
+            return [self._event(f"{stem}.done", **place, **{field: block.text})]
+        content, frames = content_part(block), []
+        for at, note in enumerate(content.get("annotations", ())):
+            kind = "response.output_text.annotation.added"
+            frames.append(self._event(kind, **place, annotation_index=at, annotation=note))
+        if any(source.text for source in block.citations):
+            self.lose("a citation's quoted text", slot=block.slot)
+        joined = {key: content[key] for key in (field, "logprobs") if key in content}
+        frames.append(self._event(f"{stem}.done", **place, **joined))
+        frames.append(self._event(f"{part}.done", **place, part=content))
+        return frames

@@ -1,0 +1,249 @@
+"""Carries one dialect's continuation state through a client that speaks another.
+
+A reasoning model needs its signatures back on the next turn, but a gateway's client may have no
+field for them, and a gateway that stored them could not scale by adding workers. So a writer packs
+them into an opaque string, and puts that where the client's wire has a string that clients echo: a
+signature, encrypted reasoning, or a call's id. `unpack_state` finds it in the next request.
+
+The string is a marker and then JSON in base64. It holds an outline of the answer's parts, because
+clients join, split and drop parts, and a provider wants them back as it sent them. It is neither
+secret nor signed: it holds only what the guards released, and it is checked like any client input.
+"""
+
+from base64 import b64decode, b64encode
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from lmwire.server.loss import Loss
+from lmwire.server.state_shapes import checked_state
+from lmwire.vocabulary.jsontext.text import json_text
+from lmwire.vocabulary.message import Message
+from lmwire.vocabulary.parts import (
+    ContinuationState,
+    MediaPart,
+    Part,
+    RefusalPart,
+    TextPart,
+    ThinkingPart,
+    ToolCallPart,
+    ToolResultPart,
+)
+
+# Eight base64 digits that both alphabets have, since Google's SDKs decode a signature and encode
+# it again. The number is the version of the format.
+_MARKER = "lmwire01"
+_ID_MARKER = "_" + _MARKER
+_ALL = 2**62  # characters
+_DAMAGED = Loss("reasoning state", "the client did not send it back as it was written")
+
+
+class PartOutline(Struct, omit_defaults=True):
+    """One part of an answer, with just enough to find it again in what a client sends back."""
+
+    kind: Literal["thinking", "text", "call", "media", "message"]  # the last is no part, only state
+    state: list[ContinuationState] = []
+    text: str = ""  # of thinking, in full, since many clients do not send it back
+    length: Annotated[int, Meta(ge=0)] | None = None  # of a text, if that had ended
+    name: str = ""  # of a call
+
+
+class _Packed(Struct):
+    response: str  # tells apart two answers that a client has joined
+    outlines: dict[int, PartOutline]  # by position in the answer
+
+
+def pack_state(response: str, outlines: dict[int, PartOutline]) -> str:
+    """Outlines as one base64 string. A later string's outline replaces one at the same position."""
+    text = json_text(msgspec.to_builtins(_Packed(response, outlines), str_keys=True))
+    return _MARKER + b64encode(text.encode(errors="backslashreplace")).decode()
+
+
+def pack_call_id(id: str, packed: str) -> str:
+    """A call's id with a string from `pack_state` in it, in characters that ids may have."""
+    if not packed:
+        return id
+    return f"{id}_{packed.rstrip('=').replace('+', '-').replace('/', '_')}"
+
+
+def has_packed_state(body: bytes) -> bool:
+    """Whether a request may hold packed state. No provider can take such a request as it is."""
+    return _MARKER.encode() in body
+
+
+def unpack_state(messages: Sequence[Message]) -> tuple[list[Message], list[Loss]]:
+    """A client's messages, with the upstream's own parts, state and call ids restored.
+
+    The messages must have been read as if all state were that of the client's dialect. Neighbouring
+    assistant messages that hold packed state are joined. State that is damaged is a loss.
+    """
+    restored: list[Message] = []
+    losses: set[Loss] = set()
+    for role, group in groupby(messages, lambda message: message.role):
+        run = list(group)
+        if role == "assistant":
+            restored += _restore_answer(run, losses)
+        elif role == "tool":
+            restored += [replace(each, parts=tuple(map(_with_own_id, each.parts))) for each in run]
+        else:
+            restored += run
+    return restored, list(losses)
+
+
+# Finding the strings
+
+
+def _restore_answer(run: list[Message], losses: set[Loss]) -> list[Message]:
+    parts = [part for message in run for part in message.parts]
+    message_state = [state for message in run for state in message.continuation]
+    strings = [packed for part in parts for packed in _strings_in_part(part)]
+    strings += [packed for state in message_state for packed in _strings_in(state)]
+    if not strings:
+        return run
+    outlines: dict[tuple[str, int], PartOutline] = {}
+    for string in strings:
+        if packed := _decode(string):
+            outlines |= {(packed.response, at): each for at, each in packed.outlines.items()}
+        else:
+            losses.add(_DAMAGED)
+    parts, unpacked = _rebuild(list(outlines.values()), list(_without_strings(parts)))
+    if not parts:
+        return []
+    return [Message("assistant", tuple(parts), (*_unpacked_only(message_state), *unpacked))]
+
+
+def _strings_in_part(part: Part) -> Iterator[str]:
+    if isinstance(part, ToolCallPart) and _ID_MARKER in part.id:
+        yield _MARKER + part.id.partition(_ID_MARKER)[2]
+    for state in part.continuation:
+        yield from _strings_in(state)
+
+
+def _strings_in(state: ContinuationState) -> list[str]:
+    values = list(state.data.values())
+    details = state.data.get("details")  # Chat's `reasoning_details`
+    if isinstance(details, list):
+        values = [detail.get("data") for detail in details if isinstance(detail, dict)]
+    return [value for value in values if isinstance(value, str) and value.startswith(_MARKER)]
+
+
+def _unpacked_only(states: Sequence[ContinuationState]) -> tuple[ContinuationState, ...]:
+    return tuple([state for state in states if not _strings_in(state)])
+
+
+def _without_strings(parts: list[Part]) -> Iterator[Part]:
+    """The parts with no packed state. Those that had nothing else are left out."""
+    for part in parts:
+        if part.continuation:
+            part = replace(part, continuation=_unpacked_only(part.continuation))
+        if not isinstance(part, TextPart | ThinkingPart) or part.text or part.continuation:
+            yield _with_own_id(part)
+
+
+def _with_own_id(part: Part) -> Part:
+    if isinstance(part, ToolCallPart | ToolResultPart) and _ID_MARKER in part.id:
+        return replace(part, id=part.id.partition(_ID_MARKER)[0])
+    return part
+
+
+def _decode(string: str) -> _Packed | None:
+    """None if the string is damaged, or holds state that no reader would have made."""
+    digits = string.removeprefix(_MARKER).rstrip("=")
+    try:
+        text = b64decode(digits + "=" * (-len(digits) % 4), altchars=b"-_", validate=True)
+        packed = msgspec.json.decode(text, type=_Packed)
+        for outline in packed.outlines.values():
+            outline.state = [checked_state(state) for state in outline.state]
+    except (ValueError, RecursionError, msgspec.DecodeError):
+        return None
+    return packed
+
+
+# Putting the answer together again
+
+
+def _rebuild(
+    outlines: list[PartOutline], sent: list[Part]
+) -> tuple[list[Part], list[ContinuationState]]:
+    """The parts in the upstream's order, and the message's state.
+
+    Thinking comes from the outlines. All else comes from the client, who may have edited it.
+    """
+    if any(outline.kind == "thinking" for outline in outlines):
+        sent = [part for part in sent if not isinstance(part, ThinkingPart) or part.continuation]
+    waiting = _SentParts(sent)
+    parts: list[Part] = []
+    message_state: list[ContinuationState] = []
+    for outline in outlines:
+        state = tuple(outline.state)
+        if outline.kind == "message":
+            message_state += [_placed(each, len(parts)) for each in state]
+        elif outline.kind == "thinking":
+            if outline.text or state:
+                parts.append(ThinkingPart(outline.text, state))
+        elif outline.kind == "text":
+            if text := waiting.take_text(outline.length):
+                parts.append(TextPart(text, state))
+        elif outline.kind == "media":
+            parts += waiting.take_media(state)
+        else:
+            parts += waiting.take_through_call(outline.name, state)
+    return [*parts, *waiting.take_rest()], message_state
+
+
+def _placed(state: ContinuationState, position: int) -> ContinuationState:
+    if state.kind == "server_block":
+        return replace(state, data={**state.data, "before": position})
+    return state
+
+
+class _SentParts:
+    """The parts that a client sent back, taken from the front."""
+
+    def __init__(self, parts: list[Part]) -> None:
+        self._parts = deque(parts)
+        self._offset = 0  # how much of the first part's text is taken
+
+    def take_text(self, length: int | None) -> str:
+        """`length` characters of the text that comes next, or all of it."""
+        pieces: list[str] = []
+        wanted = _ALL if length is None else length
+        while wanted and self._parts and isinstance(part := self._parts[0], TextPart | RefusalPart):
+            piece = part.text[self._offset : self._offset + wanted]
+            pieces.append(piece)
+            wanted -= len(piece)
+            self._offset += len(piece)
+            if self._offset == len(part.text):
+                self._take()
+        return "".join(pieces)
+
+    def take_media(self, state: tuple[ContinuationState, ...]) -> Iterator[Part]:
+        """The next part with this state, if it is media."""
+        if self._parts and isinstance(self._parts[0], MediaPart):
+            yield replace(self._take(), continuation=state)
+
+    def take_through_call(self, name: str, state: tuple[ContinuationState, ...]) -> Iterator[Part]:
+        """The parts up to the next call, and that call. It gets the state if it has this name."""
+        while self._parts:
+            part = self._take()
+            if isinstance(part, ToolCallPart):
+                if part.name == name:
+                    part = replace(part, continuation=(*state, *part.continuation))
+                yield part
+                return
+            yield part
+
+    def take_rest(self) -> Iterator[Part]:
+        while self._parts:
+            yield self._take()
+
+    def _take(self) -> Part:
+        part, offset, self._offset = self._parts.popleft(), self._offset, 0
+        if offset and isinstance(part, TextPart | RefusalPart):
+            return TextPart(part.text[offset:])
+        return part

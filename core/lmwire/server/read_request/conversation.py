@@ -1,0 +1,83 @@
+"""Gathers a request's system prompt, messages and cache marks."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from lmwire.server.read_request.problems import invalid
+from lmwire.vocabulary.jsontext.text import Json
+from lmwire.vocabulary.message import Message, Role
+from lmwire.vocabulary.parts import ContinuationState, TextPart
+
+SYSTEM = -1  # the place of a cache mark that comes before every message
+_EMPTY = (TextPart(""),)
+
+
+class _Turn(Struct, gc=False):
+    role: Role
+    parts: list[Any]
+
+
+class Conversation:
+    """Wires cut a conversation into different pieces, and this joins them into Messages.
+
+    Instructions that come before any message are the system prompt. Tool results that follow one
+    another share a message, and so do the pieces of one answer.
+    """
+
+    def __init__(self, label: str) -> None:
+        self._label = label
+        self._system: list[Any] = []
+        self._turns: list[_Turn] = []
+        self._states: dict[int, list[ContinuationState]] = {}  # by message
+        self.marks: dict[int, bool] = {}  # by message: whether the mark asks for a long lifetime
+
+    def add(self, role: Role, parts: list[Any], *, join: bool = True) -> None:
+        """Add parts. With `join=False` they always begin a message."""
+        turns = self._turns
+        if not turns and role == "developer" and all(type(part) is TextPart for part in parts):
+            self._system += parts
+        elif join and turns and turns[-1].role == role and role in ("assistant", "tool"):
+            turns[-1].parts += parts
+        else:
+            turns.append(_Turn(role, parts))
+
+    def answer(self) -> list[Any]:
+        """The parts of the answer that is being gathered, or of a new one, for adding to."""
+        if not self._turns or self._turns[-1].role != "assistant":
+            self._turns.append(_Turn("assistant", []))
+        return self._turns[-1].parts
+
+    def state(self, kind: str, data: Json) -> tuple[ContinuationState, ...]:
+        """A part's `continuation`, as the dialect's reader would have kept it."""
+        return (ContinuationState(self._label, kind, data),)
+
+    def keep(self, kind: str, data: Json) -> None:
+        """Keep state on the answer that is being gathered."""
+        self.answer()
+        self._states.setdefault(len(self._turns) - 1, []).extend(self.state(kind, data))
+
+    def keep_block(self, block: Json) -> None:
+        """Keep what a provider's own tool did, in its place in the answer (MAP-1)."""
+        self.keep("server_block", {"before": len(self.answer()), "block": block})
+
+    def mark(self, long: bool = False) -> None:
+        """The client asks for all that has been added so far to be cached."""
+        place = len(self._turns) - 1
+        self.marks[place] = long or self.marks.get(place, False)
+
+    def finish(self, field: str) -> tuple[str | Sequence[Any] | None, list[Message]]:
+        """The system prompt and the messages. `field` is where the wire keeps the messages."""
+        system = [part for part in self._system if part.text]
+        messages = [Message(turn.role, tuple(turn.parts) or _EMPTY) for turn in self._turns]
+        for index, states in self._states.items():
+            messages[index] = replace(messages[index], continuation=tuple(states))
+        if not messages:
+            if not system:
+                raise invalid(field, "it needs at least one message")
+            return None, [Message("developer", tuple(system))]
+        if len(system) == 1:
+            return system[0].text, messages
+        return tuple(system) or None, messages

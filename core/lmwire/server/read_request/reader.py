@@ -1,0 +1,123 @@
+"""The base class of each dialect's request reader."""
+
+from typing import Any, ClassVar
+
+from lmwire.dialects.write_request.settings import EFFORTS
+from lmwire.server.packed_state import unpack_state
+from lmwire.server.read_request.conversation import SYSTEM, Conversation
+from lmwire.server.read_request.problems import NO_MODEL, ONE_ANSWER, Losses, invalid, refusal
+from lmwire.server.read_request.results import IncomingRequest, RequestOutline
+from lmwire.server.read_request.tools import Tools
+from lmwire.vocabulary.config import CacheConfig, Config, Reasoning, ToolChoice
+from lmwire.vocabulary.jsontext.text import Json
+from lmwire.vocabulary.request import Request
+
+
+class RequestReader:
+    """Reads one request. A dialect implements `outline` and `read`.
+
+    `read` parses the body into Shapes, fills `conversation` and `tools`, and calls the `set`
+    methods. What it cannot map it adds to `losses`, or refuses.
+    """
+
+    label: ClassVar[str]  # the `provider` of its continuation state
+    messages_field: ClassVar[str] = "messages"
+    answers_field: ClassVar[str] = "n"
+    model_field: ClassVar[str] = "model"
+
+    def __init__(self) -> None:
+        self.losses = Losses()
+        self.conversation = Conversation(self.label)
+        self.tools = Tools(self.losses)
+        self.cache: Json = {}  # fields of a CacheConfig, besides those that the marks give
+        self._settings: Json = {}
+
+    @classmethod
+    def outline(cls, body: Json, path: str) -> RequestOutline:
+        """The few facts that a relay needs, from a body that may be impossible to translate."""
+        raise NotImplementedError
+
+    def read(self, body: Json) -> None:
+        """Map everything else in the body."""
+        raise NotImplementedError
+
+    def translate(self, body: Json, path: str, model: str | None, packed: bool) -> IncomingRequest:
+        """Read a whole body. `packed` says whether it may carry another dialect's state."""
+        outline = self.outline(body, path)
+        if not (model := model or outline.model):
+            raise invalid(self.model_field, NO_MODEL)
+        if outline.answers < 1:
+            raise invalid(self.answers_field, "it must be at least 1")
+        if outline.answers > 1:
+            raise refusal(self.answers_field, ONE_ANSWER)
+        self.read(body)
+        system, messages = self.conversation.finish(self.messages_field)
+        if packed:
+            messages, damaged = unpack_state(messages)
+            for loss in damaged:
+                self.losses.add(loss.what, loss.why)
+        config = Config(stop=outline.stop, cache=self._cache_config(), **self._settings)
+        request = Request(model, messages, system, tuple(self.tools.by_name.values()), config)
+        return IncomingRequest(request, outline.stream, self.losses.all(), self.tools.call_items)
+
+    def set(self, setting: str, value: Any, field: str | None = None) -> None:
+        """Set one of Config's fields unless `value` is None. `field` is the wire's name for it."""
+        if value is None:
+            return
+        try:
+            Config(**{setting: value})
+        except ValueError as error:
+            raise invalid(field or setting, str(error)) from None
+        self._settings[setting] = value
+
+    def copy(self, shape: Any, *settings: str) -> None:
+        """Set each setting from the field of `shape` that has its name."""
+        for setting in settings:
+            self.set(setting, getattr(shape, setting))
+
+    def set_tool_choice(
+        self, field: str, mode: Any, allowed: list[str], parallel: bool | None = None
+    ) -> None:
+        """Call this after the tools have been added. `mode` is None if the client gave none."""
+        if mode not in (None, "auto", "required", "none"):
+            raise invalid(field, "expected auto, required or none")
+        if not all(name in self.tools.by_name for name in allowed):
+            raise invalid(field, "it names a tool that the request does not have")
+        if mode is not None or allowed or parallel is not None:
+            self._settings["tool_choice"] = ToolChoice(mode or "auto", allowed, parallel)
+
+    def set_reasoning(
+        self, field: str, effort: Any, budget: int | None = None, summary: Any = None
+    ) -> None:
+        """`effort` is "none" or "off" for no reasoning, and "on" if the client names no level."""
+        if effort in ("none", "off") or budget == 0:
+            self._settings["reasoning"] = Reasoning("off")
+            return
+        if effort == "on" and budget:
+            effort = None
+        elif effort == "on":
+            effort = "medium"
+            self.losses.add(field, "it gives no level of effort, so medium is asked for")
+        if effort not in (None, *EFFORTS):
+            raise invalid(field, f"expected an effort of none, {', '.join(EFFORTS[1:])}")
+        if budget is not None and budget < 0:
+            raise invalid(field, "a budget cannot be negative")
+        if effort or budget:
+            self._settings["reasoning"] = Reasoning(effort, budget, summary)
+        elif summary:
+            self.losses.add(field, "a summary of the reasoning is asked for only with an effort")
+
+    def _cache_config(self) -> CacheConfig | None:
+        """A CacheConfig marks the system prompt and one message, so the last mark stands."""
+        cache, marks = self.cache, self.conversation.marks
+        if any(marks.values()):
+            cache["retention"] = "long"
+        places = [place for place in marks if place != SYSTEM]
+        if places and "prefix" not in cache:
+            cache["prefix_until_index"] = places.pop()
+        elif marks:
+            cache.setdefault("prefix", "stable")
+        if places:
+            field = f"{self.messages_field}[*] cache marks"
+            self.losses.add(field, "only the last is kept, and it covers the others")
+        return CacheConfig(**cache) if cache else None

@@ -1,0 +1,132 @@
+"""Checks a request's JSON against typed structs, and accounts for what they do not declare.
+
+A dialect declares the fields that it reads, and nothing else. Whatever has only those converts in
+one call to msgspec. What does not fit is taken apart here, so that an unknown key is listed as a
+loss and a wrong value is named. No dialect can drop a field by forgetting it.
+"""
+
+import re
+from contextlib import suppress
+from functools import cache
+from types import UnionType
+from typing import Any, ClassVar, TypeVar, Union, get_args, get_origin
+
+import msgspec
+from msgspec import Struct
+
+from lmwire.server.read_request.problems import Losses, invalid
+from lmwire.vocabulary.jsontext.text import Json
+
+S = TypeVar("S", bound="Shape")
+
+_SHORT_LIST = 16  # below this, msgspec takes longer to study an annotation than we take to loop
+_MISSING = re.compile(r"Object missing required field `(\w+)`")
+_QUOTED_VALUE = re.compile(r"(?s)(?<=enum value) .*")
+
+
+class Shape(Struct, forbid_unknown_fields=True, gc=False):
+    """An object in a request. A field that is null counts as absent."""
+
+    tag_is_optional: ClassVar[bool] = False  # in a union, an object without a tag is this one
+
+
+class Other(Shape, tag="other"):
+    """Put this in a union to receive the objects whose `type` is that of no other member."""
+
+    kind: str
+    raw: Json
+
+
+def parse(value: Json, kind: type[S], field: str, losses: Losses) -> S:
+    """`value` as a `kind`. `field` is its place in the body, or "" for the body itself."""
+    if field:  # a whole body seldom fits, and finding that out late would waste most of the work
+        try:
+            return msgspec.convert(value, kind)
+        except msgspec.ValidationError:
+            pass
+    declared, kept = _fields(kind), {}
+    for key, item in value.items():
+        if item is None or key == kind.__struct_config__.tag_field:
+            continue
+        inner = f"{field}.{key}" if field else key
+        if key in declared:
+            name, field_type = declared[key]
+            kept[name] = field_type.fit(item, inner, losses)
+        elif item not in ("", [], {}):
+            losses.add(inner)
+    parsed: S = check(kept, kind, field)
+    return parsed
+
+
+def check(value: Any, kind: Any, field: str) -> Any:
+    """`value` as `kind`, or an InvalidRequestError that names the field at fault."""
+    try:
+        return msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        reason, _, place = str(error).partition(" - at `$")
+    field += place.rstrip("`")
+    if missing := _MISSING.fullmatch(reason):
+        field, reason = f"{field}.{missing[1]}", "it is required"
+    raise invalid(field.removeprefix("."), _QUOTED_VALUE.sub("", reason[0].lower() + reason[1:]))
+
+
+class _FieldType:
+    """The Shapes and the list that an annotation allows, worked out once."""
+
+    def __init__(self, annotation: Any) -> None:
+        self.annotation = annotation
+        self.items: _FieldType | None = None
+        self.shapes: dict[Any, type[Shape]] = {}  # by tag; under None, the one that needs no tag
+        self.tag_field: str | None = None
+        is_union = get_origin(annotation) in (Union, UnionType)
+        for member in get_args(annotation) if is_union else (annotation,):
+            if get_origin(member) is list:
+                self.items = _FieldType(get_args(member)[0])
+            elif isinstance(member, type) and issubclass(member, Shape):
+                self.tag_field = member.__struct_config__.tag_field
+                self.shapes[member.__struct_config__.tag] = member
+                if member.tag_is_optional:
+                    self.shapes[None] = member
+
+    def fit(self, value: Any, field: str, losses: Losses) -> Any:
+        """Convert the Shapes within `value`. Whoever holds the result checks the rest."""
+        if type(value) is dict and self.shapes:
+            kind = self._choose(value, field)
+            if kind is Other:
+                return Other(value["type"], value)
+            return parse(value, kind, field, losses)
+        if type(value) is not list or self.items is None:
+            return value
+        if len(value) > _SHORT_LIST:
+            self.items._add_tags(value)
+            with suppress(msgspec.ValidationError):
+                return msgspec.convert(value, self.annotation)
+        fit = self.items.fit
+        return [fit(item, f"{field}[{index}]", losses) for index, item in enumerate(value)]
+
+    def _add_tags(self, values: list[Any]) -> None:
+        """msgspec needs a tag on every member of a union, even where the wire does not."""
+        if self.tag_field and None in self.shapes:
+            tag = self.shapes[None].__struct_config__.tag
+            for value in values:
+                if type(value) is dict and self.tag_field not in value:
+                    value[self.tag_field] = tag
+
+    def _choose(self, value: Json, field: str) -> type[Shape]:
+        tag = value.get(self.tag_field) if self.tag_field else None
+        if isinstance(tag, str) and (kind := self.shapes.get(tag) or self.shapes.get("other")):
+            return kind
+        if tag is None and None in self.shapes:
+            return self.shapes[None]
+        known = ", ".join(tag for tag in self.shapes if tag not in (None, "other"))
+        raise invalid(f"{field}.{self.tag_field}", f"expected one of {known}")
+
+
+@cache
+def _fields(kind: type[Shape]) -> dict[str, tuple[str, _FieldType]]:
+    """Each field's name on the wire and its type, by that name and by its snake_case one."""
+    return {
+        name: (field.encode_name, _FieldType(field.type))
+        for field in msgspec.structs.fields(kind)
+        for name in (field.name, field.encode_name)
+    }

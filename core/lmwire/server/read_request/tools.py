@@ -1,0 +1,81 @@
+"""Gathers a request's tools, and reads the arguments of earlier calls."""
+
+from typing import Any
+
+import msgspec
+
+from lmwire.dialects.write_request.builtins import PORTABLE_OPTIONS
+from lmwire.server.read_request.problems import Losses, invalid
+from lmwire.vocabulary.jsontext.text import Json
+from lmwire.vocabulary.request import BuiltinTool, FunctionTool, Tool
+
+NOT_PORTABLE = "only its own provider defines this tool"
+ALL_OFFERED = "every tool is offered at once, so there is none to search for"
+_decode_object = msgspec.json.Decoder(Json).decode
+
+
+class Tools:
+    """The tools of one request, by the names under which the model will see them."""
+
+    def __init__(self, losses: Losses) -> None:
+        self._losses = losses
+        self.by_name: dict[str, Tool] = {}
+        self.call_items: dict[str, Json] = {}
+
+    def add_function(
+        self,
+        field: str,
+        name: str,
+        description: str | None,
+        parameters: Json | None,
+        strict: bool | None = None,
+    ) -> None:
+        """Add a tool that the client runs."""
+        parameters = parameters or {"type": "object", "properties": {}}
+        self._add(field, FunctionTool(name, description, parameters, strict))
+
+    def add_free_text(
+        self, field: str, name: str, description: str | None, grammar: Json | None
+    ) -> None:
+        """Add a tool whose input is free text, as a function of one string."""
+        text = {"type": "string", "description": "The tool's whole input, as plain text."}
+        why = "it is offered as a function of one string"
+        if grammar:
+            syntax, definition = grammar.get("syntax"), grammar.get("definition")
+            text["description"] += f" It must match this {syntax} grammar:\n{definition}"
+            why += ", and its grammar is described but not enforced"
+        self._losses.add(f"tools[{name}]", why)
+        self.add_function(field, name, description, one_parameter("input", text))
+
+    def add_builtin(self, field: str, name: str, options: Json) -> None:
+        """Add a tool that the provider runs, with those options that other providers know too."""
+        config = {}
+        for key, value in options.items():
+            if key in PORTABLE_OPTIONS and value:
+                config[key] = value
+            elif value is not None:
+                self._losses.add(f"tools[{name}].{key}")
+        self._add(field, BuiltinTool(name, config or None))
+
+    def _add(self, field: str, tool: Tool) -> None:
+        if not tool.name:
+            raise invalid(f"{field}.name", "it is empty")
+        if self.by_name.setdefault(tool.name, tool) != tool:
+            raise invalid(f"{field}.name", "another tool has the same name")
+
+
+def one_parameter(name: str, schema: Json) -> Json:
+    """The schema of a function that takes one parameter."""
+    return {"type": "object", "properties": {name: schema}, "required": [name]}
+
+
+def read_arguments(arguments: str | Json, field: str) -> dict[str, Any]:
+    """The input of an earlier call, from its JSON text. Blank text means no arguments."""
+    if isinstance(arguments, dict):
+        return arguments
+    try:
+        return _decode_object(arguments)
+    except (msgspec.DecodeError, RecursionError):
+        if arguments.strip() in ("", "null"):
+            return {}
+        raise invalid(field, "expected the JSON text of an object") from None

@@ -1,0 +1,120 @@
+"""What clients ask besides answers: the list of models, and the number of tokens in a request."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from lmwire.dialects.prepare import PreparedRequest, prepare
+from lmwire.dialects.provider import Provider
+from lmwire.server.relay.client import ClientRequest
+from lmwire.server.relay.replies import WholeReply, json_reply
+from lmwire.vocabulary.errors import ProviderError, UnsupportedFeatureError, UnsupportedModelError
+
+_MODEL_PATHS = {
+    "openai_chat": "/models",
+    "openai_responses": "/models",
+    "anthropic": "/v1/models?limit=1000",
+    "gemini": "/v1beta/models?pageSize=1000",
+    "ollama": "/api/tags",
+}
+_COUNT_PATHS = {"anthropic": "/count_tokens", "openai_responses": "/input_tokens"}
+
+
+class _Model(Struct):
+    id: str = ""
+    name: str = ""
+
+
+class _Models(Struct):
+    data: list[_Model] | None = None
+    models: list[_Model] | None = None
+
+
+class _Count(Struct):
+    input_tokens: int | None = None
+    totalTokens: int | None = None
+
+
+def models_request(provider: Provider) -> PreparedRequest | None:
+    """The request for a provider's models, or None if it has no list at its base URL."""
+    if provider.dialect not in _MODEL_PATHS or provider.quirks.publisher:
+        return None
+    headers = {name.lower(): value for name, value in provider.headers.items()}
+    if provider.dialect == "anthropic":
+        headers.setdefault("anthropic-version", "2023-06-01")
+    return PreparedRequest("GET", _MODEL_PATHS[provider.dialect], headers, b"")
+
+
+def read_models(body: bytes) -> list[str]:
+    """The names in any provider's list of models."""
+    listed: _Models | list[_Model] = _decode(body, _Models | list[_Model], "a list of models")
+    if isinstance(listed, _Models):
+        listed = listed.data or listed.models or []
+    return [model.id or model.name.removeprefix("models/") for model in listed]
+
+
+def models_reply(dialect: str, names: Iterable[str], wanted: str = "") -> WholeReply:
+    """The list in a client's dialect, or only the model that is `wanted`."""
+    entries = {name: _model_entry(dialect, name) for name in names}
+    if wanted and wanted not in entries:
+        raise UnsupportedModelError(f"there is no model {wanted!r}")
+    models = list(entries.values())
+    if wanted:
+        body = entries[wanted]
+    elif dialect == "gemini":
+        body = {"models": models}
+    elif dialect == "anthropic":
+        first, last = next(iter(entries), None), next(reversed(entries), None)
+        body = {"data": models, "has_more": False, "first_id": first, "last_id": last}
+    else:
+        body = {"object": "list", "data": models}
+    return json_reply(msgspec.json.encode(body))
+
+
+def count_request(client: ClientRequest, provider: Provider, model: str) -> PreparedRequest:
+    """The client's request for a count. Only a provider of its own dialect can answer it."""
+    on_vertex = provider.dialect == "anthropic" and provider.quirks.publisher
+    if on_vertex or not client.goes_unchanged_to(provider):
+        message = f"{provider.name} cannot count tokens for this client, and lmwire does not guess"
+        raise UnsupportedFeatureError(message, feature="count_tokens")
+    prepared = client.unchanged(lambda request, _: prepare(provider, request, stream=False), model)
+    if provider.dialect == "gemini":
+        return replace(prepared, path=prepared.path.rpartition(":")[0] + ":countTokens")
+    return replace(prepared, path=prepared.path + _COUNT_PATHS[provider.dialect])
+
+
+def count_reply(dialect: str, body: bytes) -> WholeReply:
+    """The upstream's count for the client. Only the number is passed on."""
+    count: _Count = _decode(body, _Count, "a count of tokens")
+    name = "totalTokens" if dialect == "gemini" else "input_tokens"
+    fields = {name: getattr(count, name)}
+    if fields[name] is None:
+        raise ProviderError("the upstream's reply is not a count of tokens")
+    if dialect == "openai_responses":
+        fields["object"] = "response.input_tokens"
+    return json_reply(msgspec.json.encode(fields))
+
+
+def _model_entry(dialect: str, name: str) -> dict[str, Any]:
+    """The wires require a date, which the providers' lists do not all have."""
+    if dialect == "gemini":
+        methods = ["generateContent", "streamGenerateContent"]
+        return {
+            "name": f"models/{name}",
+            "displayName": name,
+            "supportedGenerationMethods": methods,
+        }
+    if dialect == "anthropic":
+        created = "1970-01-01T00:00:00Z"
+        return {"id": name, "type": "model", "display_name": name, "created_at": created}
+    return {"id": name, "object": "model", "created": 0, "owned_by": "lmwire"}
+
+
+def _decode(body: bytes, kind: Any, what: str) -> Any:
+    try:
+        return msgspec.json.decode(body, type=kind)
+    except (ValueError, RecursionError):
+        raise ProviderError(f"the upstream's reply is not {what}") from None

@@ -1,0 +1,219 @@
+"""The relay: a supervisor whose request comes from a client, and whose events go back to it.
+
+It is driven exactly as a `StreamSupervisor` is, so it needs no driver of its own. The reply is
+always written from the events that were released, and never from the upstream's bytes. That is why
+a guard holds for every pair of wires, and why a stream that was cut never looks whole.
+"""
+
+import re
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from lmwire.dialects.prepare import PreparedRequest, prepare
+from lmwire.dialects.provider import Provider
+from lmwire.dialects.providers import get_provider
+from lmwire.machine.attempt import AttemptMachine
+from lmwire.machine.machine import Headers, headers_by_name
+from lmwire.machine.outputs import Output
+from lmwire.machine.policy import Upstream
+from lmwire.machine.supervisor import StreamSupervisor
+from lmwire.server.loss import Loss
+from lmwire.server.read_request.problems import NO_MODEL, invalid
+from lmwire.server.relay.client import ClientRequest
+from lmwire.server.relay.replies import JsonArray, WholeReply, error_reply, is_plain, json_reply
+from lmwire.server.write_answer.writer import StreamWriter
+from lmwire.server.writers import stream_writer
+from lmwire.vocabulary.config import ToolChoice
+from lmwire.vocabulary.errors import Failure, UnsupportedFeatureError
+from lmwire.vocabulary.events import StreamEvent, StreamStartEvent
+from lmwire.vocabulary.limits import DEFAULT_LIMITS
+from lmwire.vocabulary.request import Request
+
+_PASSED_BACK = re.compile(r"(x-)?request-id|(x|anthropic)-ratelimit-[a-z0-9-]+")
+
+
+class Relay(StreamSupervisor):
+    """Answers one client's request from `upstream`. The options are those of `StreamSupervisor`.
+
+    Give `write` each output. When it or `keep_alive` first returns bytes, send `reply_status` and
+    `reply_headers`, and then those bytes. The reply is over when `reply_ended` is true. A request
+    that is refused raises here, and `error_reply` makes the reply for that.
+
+    `created` is the time in Unix seconds, and `seed` must be new for each request.
+    """
+
+    def __init__(
+        self,
+        client: ClientRequest,
+        upstream: Upstream,
+        *,
+        fallbacks: Iterable[Upstream] = (),
+        created: int = 0,
+        seed: str = "",
+        **options: Any,
+    ) -> None:
+        if not (client.model or upstream.model):
+            raise invalid("model", NO_MODEL)
+        self.client = client
+        self.reply_status = 0  # until the reply begins
+        self.reply_headers: dict[str, str] = {}
+        self.reply_ended = False
+        self.reply_error: Failure | None = None
+        self._created = created
+        self._writer: StreamWriter | None = None
+        self._unsent: list[bytes] = []
+        self._array = JsonArray() if client.wants_array else None
+        self._is_plain_stream = False  # the reply has begun, and is the writer's bytes as they are
+        self._upstream_headers: dict[str, str] = {}
+        request = client.request_for(upstream.provider)
+        first, *others = (self._relayed(each) for each in (upstream, *fallbacks))
+        super().__init__(
+            first, request, fallbacks=others, stream=client.stream, seed=seed, **options
+        )
+
+    @property
+    def losses(self) -> list[Loss]:
+        """What the request lost on its way to the upstream, and the answer on its way back."""
+        losses: list[Loss] = []
+        if self._is_translated:
+            losses += self.client.read().losses
+        for adaptation in getattr(self._prepared, "adaptations", ()):
+            if adaptation.action in ("dropped", "clamped", "substituted"):
+                losses.append(Loss(adaptation.field, adaptation.action))
+        if self._writer is not None:
+            losses += self._writer.losses
+        return losses
+
+    def receive_head(self, status: int, headers: Headers = ()) -> list[Output]:
+        """The head of the response to the latest request."""
+        headers = headers_by_name(headers.items() if hasattr(headers, "items") else headers)
+        # No guard searches headers, so under guards none of them leaves.
+        if not self._options["requirements"]:
+            passed = filter(_PASSED_BACK.fullmatch, headers)
+            self._upstream_headers = {key: headers[key] for key in passed if is_plain(headers[key])}
+        return super().receive_head(status, headers)
+
+    def write(self, output: object) -> bytes:
+        """The bytes of the reply's body that an output adds, which are often none."""
+        writer = self._writer
+        if writer is None:
+            if not isinstance(output, StreamEvent):
+                return b""
+            writer = self._writer = self._new_writer()
+        elif self.reply_ended:
+            return b""
+        data = writer.write(output)
+        if self._is_plain_stream and not writer.finished:
+            return data
+        self._unsent.append(data)
+        if writer.finished:
+            return self._end_reply(writer)
+        # A start event alone does not begin the reply, so that an error can still have its status.
+        if not self.client.stream or not data or type(output) is StreamStartEvent:
+            return b""
+        return self._take_unsent()
+
+    def keep_alive(self) -> bytes:
+        """Filler for a quiet stream. If the reply has not begun, this begins it, as a 200."""
+        if not self.client.stream or self.reply_ended:
+            return b""
+        self._unsent.append((self._writer or stream_writer(self.client.dialect)).keep_alive())
+        return self._take_unsent() or b"\n"
+
+    # The request
+
+    def _relayed(self, upstream: Upstream) -> Upstream:
+        return replace(upstream, prepare=partial(self._prepare_for, upstream))
+
+    def _prepare_for(self, upstream: Upstream, request: Request, stream: bool) -> PreparedRequest:
+        client = self.client
+        self._serving: Provider = get_provider(upstream.provider)
+        self._is_translated = self._one_call = False
+        write_request = upstream.prepare or self._prepare_plainly
+        is_repair = len(request.messages) != len(self.request.messages)
+        if client.goes_unchanged_to(self._serving) and not is_repair:
+            return client.unchanged(write_request, request.model)
+        client.read()  # which raises if `request` only stands in for the body
+        self._is_translated = True
+        try:
+            prepared = write_request(request, stream)
+        except UnsupportedFeatureError as error:
+            if error.feature != "config.tool_choice.parallel":
+                raise
+            self._one_call = True  # the upstream has no such setting, so the writer keeps to it
+            prepared = write_request(_allowing_parallel_calls(request), stream)
+        if self._serving.dialect == client.dialect:
+            return client.with_body_headers(prepared)
+        return prepared
+
+    def _new_machine(self) -> AttemptMachine:
+        machine = super()._new_machine()
+        if not self._is_translated:
+            machine.keep_item_ids()  # the client may refer to them, and only the upstream's exist
+        return machine
+
+    def _prepare_plainly(self, request: Request, stream: bool) -> PreparedRequest:
+        return prepare(self._serving, request, stream=stream)
+
+    # The reply
+
+    def _new_writer(self) -> StreamWriter:
+        """No event leaves before the last attempt, so by now the upstream is known."""
+        return stream_writer(
+            self.client.dialect,
+            source=self._serving,
+            created=self._created,
+            nonce=self._seed,
+            carry_state=True,
+            call_items=self.client.read().call_items if self._is_translated else None,
+            config=self.request.config,
+            request_body=self._body_to_echo(),
+            one_call=self._one_call,
+            limits=self._options.get("limits", DEFAULT_LIMITS),
+        )
+
+    def _body_to_echo(self) -> dict[str, Any]:
+        """Only a Responses body repeats the request, so no other wire pays to decode it."""
+        if self.client.dialect != "openai_responses":
+            return {}
+        body = self.client.fields_except("input")
+        if self._serving.dialect != self.client.dialect:
+            body["store"] = False  # nobody holds this response, whatever the client asked
+        return body
+
+    def _take_unsent(self) -> bytes:
+        if not self.reply_status:
+            self.reply_status = 200
+            self.reply_headers = {
+                "content-type": "application/json" if self._array else "text/event-stream",
+                "cache-control": "no-cache",
+                "x-accel-buffering": "no",  # or nginx would hold the stream back
+                **self._upstream_headers,
+            }
+            self._is_plain_stream = self._array is None
+        data = b"".join(self._unsent)
+        self._unsent.clear()
+        return self._array.write(data) if self._array else data
+
+    def _end_reply(self, writer: StreamWriter) -> bytes:
+        self.reply_ended = True
+        if writer.error:
+            self.reply_error = self.error or Failure.from_detail(writer.error)
+        if self.reply_error and not self.reply_status:
+            return self._whole(error_reply(self.client.dialect, self.reply_error))
+        if not self.client.stream:
+            return self._whole(json_reply(writer.body()))
+        return self._take_unsent() + (self._array.close() if self._array else b"")
+
+    def _whole(self, reply: WholeReply) -> bytes:
+        self.reply_status = reply.status
+        self.reply_headers = self._upstream_headers | reply.headers
+        return reply.body
+
+
+def _allowing_parallel_calls(request: Request) -> Request:
+    choice = replace(request.config.tool_choice or ToolChoice(), parallel=None)
+    return replace(request, config=replace(request.config, tool_choice=choice))

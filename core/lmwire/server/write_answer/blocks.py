@@ -1,0 +1,114 @@
+"""Blocks: the runs of one kind of content that a writer sends, one after another."""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from msgspec import Raw
+
+from lmwire.server.write_answer.escaping import ControlEscaper
+from lmwire.server.write_answer.frames import encode
+from lmwire.vocabulary.events import AudioDelta, CitationDelta, Delta, ImageDelta
+from lmwire.vocabulary.jsontext.tracker import LiveCall
+from lmwire.vocabulary.parts import ContinuationState
+from lmwire.vocabulary.response import TokenLogprob
+
+# A "server" block is provider-run activity, which goes out as it came in.
+Kind = Literal["text", "refusal", "thinking", "call", "image", "audio", "server"]
+
+
+class Block:
+    """One text, thought, tool call or medium of the answer. `slot` is its deltas' `part_index`."""
+
+    def __init__(self, kind: Kind, slot: int | None) -> None:
+        self.kind, self.slot = kind, slot
+        self.index: int | None = None  # among the blocks written; None until it has begun
+        self.closed = False
+        self.fragments: list[str] = []
+        self.fragments_sent = 0  # only counted while fragments may have to wait
+        self.template: list[bytes] = []  # a fragment's frame, split where the fragment goes
+        self.state: dict[str, dict[str, Any]] = {}  # of the target's own dialect, by kind
+        self.foreign_state: list[ContinuationState] = []  # of another dialect, to be packed
+        self.packed_state = ""  # that the format must write with this block
+        self.citations: list[CitationDelta] = []
+        self.logprobs: list[TokenLogprob] = []
+        self.image = ImageDelta()
+        self.audio: list[AudioDelta] = []
+        self.id = self.name = ""  # a call's, as written
+        self.call: LiveCall
+        self._escaper = ControlEscaper()
+
+    def take_arguments(self) -> None:
+        """Add to `fragments` what has arrived of a call's arguments."""
+        for fragment in self.call.fragments[len(self.fragments) :]:
+            self.fragments.append(self._escaper.escape(fragment))
+
+    def add_arguments(self, fragment: str) -> str:
+        """Take a fragment that cannot end a call, and return it as it is to be written at once."""
+        self.call.fragments.append(fragment)
+        self.fragments.append(escaped := self._escaper.escape(fragment))
+        self.fragments_sent += 1
+        return escaped
+
+    @property
+    def text(self) -> str:
+        """The text so far, or a call's arguments as JSON."""
+        return "".join(self.fragments)
+
+    @property
+    def input(self) -> dict[str, Any]:
+        """A whole call's arguments."""
+        assert self.call.part is not None
+        return self.call.part.input
+
+    @property
+    def raw_input(self) -> Raw:
+        """A call's arguments on one line. Parsing and encoding them could round a number."""
+        text = self.text.replace("\n", " ").replace("\r", " ")
+        return Raw(text.encode(errors="backslashreplace"))
+
+    @property
+    def free_text(self) -> str:
+        """The input of a call to a tool that takes text. A model may have ignored its schema."""
+        text = self.input.get("input")
+        return text if isinstance(text, str) else self.text
+
+    @property
+    def upstream_id(self) -> str | None:
+        """The id that the provider gave a call. A Response's stand-in for one does not count."""
+        if self.call.id == f"tool_call_{self.slot}":
+            return None
+        return self.call.id
+
+
+class CallQueue:
+    """Keeps each call in one piece: whatever follows a call waits until that is whole."""
+
+    def __init__(self) -> None:
+        self.waiting: deque[Block | Delta] = deque()
+        self.calls: dict[int, Block] = {}  # by slot
+
+    def add_call(self, call: LiveCall) -> None:
+        """Queue a call, unless it is known already."""
+        if call.part_index not in self.calls:
+            block = self.calls[call.part_index] = Block("call", call.part_index)
+            block.call = call
+            self.waiting.append(block)
+
+    def release(self, *, can_make_ids: bool) -> Iterator[Block | Delta]:
+        """What can be written now. An unfinished call comes again each time that it grows."""
+        while self.waiting:
+            head = self.waiting[0]
+            if isinstance(head, Block):
+                call = head.call
+                head.take_arguments()
+                if call.part is None:
+                    # Until its arguments begin, a call's name may still be growing.
+                    if head.upstream_id and call.name and call.is_object:
+                        yield head
+                    return
+                if not (head.upstream_id or can_make_ids):
+                    return
+                if not call.is_object:
+                    head.fragments = [encode(call.part.input).decode()]
+            yield self.waiting.popleft()

@@ -1,0 +1,252 @@
+"""Canonical events in, a dialect's bytes out.
+
+Three objects share the work, so that a dialect has only to spell its frames. The `StreamWriter`
+decides whether the answer is whole or has failed. A `BlockSequencer` puts the deltas in an order
+that every wire can carry. The dialect's `StreamFormat` gives the bytes for each step.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from lmwire.server.loss import Loss
+from lmwire.server.write_answer.blocks import Block
+from lmwire.server.write_answer.errors import names_of
+from lmwire.server.write_answer.format import StreamFormat
+from lmwire.server.write_answer.frames import encode
+from lmwire.server.write_answer.packer import StatePacker
+from lmwire.server.write_answer.sequencer import BlockSequencer
+from lmwire.vocabulary.config import Config
+from lmwire.vocabulary.errors import MisuseError
+from lmwire.vocabulary.events import (
+    WITHDRAWN,
+    Delta,
+    ErrorDetail,
+    StreamDeltaEvent,
+    StreamEndEvent,
+    StreamErrorEvent,
+    StreamStartEvent,
+    TextDelta,
+    ThinkingDelta,
+    ToolCallDelta,
+)
+from lmwire.vocabulary.jsontext.tracker import ToolCallTracker
+from lmwire.vocabulary.limits import DEFAULT_LIMITS, Limits
+from lmwire.vocabulary.response import FinishReason, Usage
+
+_EVENTS = (StreamDeltaEvent, StreamStartEvent, StreamEndEvent, StreamErrorEvent)
+_UNFINISHED = ErrorDetail("stream_assembly", "the stream ended before the answer was finished")
+_CALL_WITHDRAWN = ErrorDetail("server", "the provider withdrew a tool call: do not run it")
+
+
+class StreamWriter:
+    """Writes one stream in one format. `stream_writer` makes one, and describes the options."""
+
+    def __init__(
+        self,
+        format: StreamFormat,
+        *,
+        id: str | None = None,
+        model: str | None = None,
+        created: int = 0,
+        nonce: str = "",
+        source_label: str | None = None,
+        carry_state: bool = False,
+        call_items: Mapping[str, dict[str, Any]] | None = None,
+        config: Config | None = None,
+        request_body: Mapping[str, Any] | None = None,
+        one_call: bool = False,
+        limits: Limits = DEFAULT_LIMITS,
+    ) -> None:
+        """`source_label` is the label of the upstream's state, if known. Another dialect sends no
+        state that this one could use, so nothing is then held back to wait for any.
+        """
+        format.id, format.model = id or "", model or ""
+        format.created, format.nonce = created, nonce
+        format.call_items = call_items or {}
+        format.config = config or format.config
+        format.request_body = request_body or {}
+        format.expects_state = source_label in (None, format.label)
+        packer = None
+        may_need_packing = source_label != format.label or format.packed_kinds
+        if carry_state and format.state_carrier and may_need_packing:
+            packer = StatePacker(format)
+        self.format = format
+        self.finished = False
+        self.error: ErrorDetail | None = None
+        self._given_model = model
+        self._one_call = one_call
+        self._extra_calls: set[int | None] = set()  # the slots of the calls that are left out
+        self._sequencer = BlockSequencer(format, packer)
+        self._tracker = ToolCallTracker(limits)
+
+    @property
+    def content_type(self) -> str:
+        """The media type of what `write` returns."""
+        return self.format.content_type
+
+    @property
+    def label(self) -> str:
+        """The `provider` of the continuation state that the target has fields for."""
+        return self.format.label
+
+    @property
+    def started(self) -> bool:
+        """Whether the answer has begun. If it failed before that, `status` can still be sent."""
+        return self.format.started
+
+    @property
+    def status(self) -> int:
+        """The HTTP status that goes with `body()`. Set it to pass on an upstream's own."""
+        return self.format.status
+
+    @status.setter
+    def status(self, status: int) -> None:
+        self.format.status = status
+
+    @property
+    def losses(self) -> list[Loss]:
+        """What the target could not express so far."""
+        return list(self.format.losses)
+
+    def write(self, event: object) -> bytes:
+        """The whole frames that an event adds. Other outputs of a machine add nothing."""
+        # Fast path: nearly every event only continues the open block.
+        block = self._sequencer.streaming
+        if type(event) is StreamDeltaEvent and block and event.delta.part_index == block.slot:
+            delta = event.delta
+            if (
+                (type(delta) is TextDelta and not (delta.logprobs or delta.refusal))
+                or type(delta) is ThinkingDelta
+            ) and delta.type == block.kind:
+                block.fragments.append(delta.text)
+                return self.format.fragment(block, delta.text) if delta.text else b""
+            if type(delta) is ToolCallDelta and _only_continues(block, delta):
+                return self.format.fragment(block, block.add_arguments(delta.input))
+        if not isinstance(event, _EVENTS):
+            return b""
+        if self.finished:
+            if self.error is None:
+                raise MisuseError("an event came after the end event")
+            return b""
+        if isinstance(event, StreamErrorEvent):
+            self._fail(event.error)
+        else:
+            self._take(event)
+        output = self._sequencer.output
+        data = b"".join(output)
+        output.clear()
+        return data
+
+    def keep_alive(self) -> bytes:
+        """Bytes to send while there is nothing to write, so that nobody on the way times out."""
+        return b"" if self.finished else self.format.keep_alive()
+
+    def close(self, error: ErrorDetail = _UNFINISHED) -> bytes:
+        """No more events will come. Unless the stream is finished, this fails it."""
+        return b"" if self.finished else self.write(StreamErrorEvent(error))
+
+    def body(self) -> bytes:
+        """The finished stream as one JSON document: the reply to a call without streaming."""
+        if not self.finished:
+            raise MisuseError("body() needs an end event, an error event or close() first")
+        if self.error:
+            return encode(self.format.error_body(self.error))
+        return encode(self.format.whole())
+
+    def _take(self, event: StreamStartEvent | StreamDeltaEvent | StreamEndEvent) -> None:
+        if not self.format.started:
+            self._start(event if isinstance(event, StreamStartEvent) else StreamStartEvent())
+        if self._one_call and isinstance(event, StreamDeltaEvent) and self._is_extra(event.delta):
+            return
+        self._tracker.push(event)
+        if isinstance(event, StreamDeltaEvent):
+            self._add(event.delta)
+        elif isinstance(event, StreamEndEvent):
+            error = _UNFINISHED if event.finish_reason == "error" else self._check_calls()
+            if error:
+                self._fail(error)
+            else:
+                self._finish(event)
+
+    def _is_extra(self, delta: Delta) -> bool:
+        """Whether it belongs to a call after the first. The model asks again for what it needs."""
+        slot, calls = delta.part_index, self._sequencer.queue.calls
+        if delta.type == "tool_call" and calls and slot not in calls:
+            self._extra_calls.add(slot)
+            self.format.lose("a parallel tool call", "the client takes one at a time", slot=slot)
+        return slot in self._extra_calls
+
+    def _add(self, delta: Delta) -> None:
+        if delta.type == "tool_call":
+            self._sequencer.queue.add_call(self._tracker.calls[delta.part_index])
+        if delta.type != "continuation" or delta.kind != WITHDRAWN or delta.part_index is None:
+            self._sequencer.add(delta)
+        elif delta.provider == self.label:
+            pass  # the provider's own block follows, and tells its clients the same
+        elif not self._sequencer.withdraw(delta.part_index):
+            self._fail(_CALL_WITHDRAWN)
+
+    def _start(self, start: StreamStartEvent) -> None:
+        format = self.format
+        format.id = format.id or start.id or ""
+        if format.nonce and not format.id:
+            format.id = format.id_prefix + format.make_id()
+        format.model = format.model or start.model or ""
+        format.usage = start.usage or format.usage
+        format.started = True
+        self._sequencer.output.append(format.opening())
+
+    def _finish(self, end: StreamEndEvent) -> None:
+        format, sequencer = self.format, self._sequencer
+        reason = end.finish_reason or "stop"
+        format.usage = end.usage or Usage()
+        format.model = self._given_model or end.model or format.model
+        sequencer.flush()
+        format.finish_word = self._finish_word(reason)
+        format.stop_sequence = end.stop_sequence
+        sequencer.finish(will_continue=bool(sequencer.queue.calls) or reason == "pause")
+        for counter in format.missing_counters:
+            if getattr(format.usage, counter):
+                format.lose(f"usage.{counter}")
+        for item in end.unmapped:
+            format.lose(f"{item.type} at {item.path}", "the events have no place for it")
+        self.finished = True
+        sequencer.output.append(format.closing())
+
+    def _check_calls(self) -> ErrorDetail | None:
+        """The failure, if a call is not whole or is not the call that was announced."""
+        for slot, block in self._sequencer.queue.calls.items():
+            if block.call.part is None or block.name not in ("", block.call.name):
+                message = f"the tool call at part {slot} is cut off, malformed or was renamed"
+                return ErrorDetail("stream_assembly", message)
+            if block.id and block.upstream_id not in (None, block.id):
+                what = f"the call id {block.upstream_id!r}"
+                self.format.lose(what, f"{block.id!r} was already sent", slot=slot)
+        return None
+
+    def _finish_word(self, reason: FinishReason) -> str:
+        format, has_calls = self.format, bool(self._sequencer.queue.calls)
+        words = format.finish_words
+        if reason == "stop" and has_calls:
+            reason = "tool_call"
+        if reason not in words:  # an answer that may not be finished must not look it
+            format.lose(f"the finish reason {reason!r}", f"written as {words['length']!r}")
+            return words["length"]
+        if reason == "tool_call" and not has_calls and words[reason] == words["stop"]:
+            format.lose("the finish reason 'tool_call'", "there is no call to show it")
+        return words[reason]
+
+    def _fail(self, error: ErrorDetail) -> None:
+        self._sequencer.fail()
+        self.error = replace(error, message=error.message or error.code)
+        self.finished, self.status = True, names_of(error).status
+        self._sequencer.output.append(self.format.failure(self.error))
+
+
+def _only_continues(block: Block, delta: ToolCallDelta) -> bool:
+    """Whether a fragment can neither end the open call nor change its name or id."""
+    if block.kind != "call" or not delta.input.strip() or "}" in delta.input:
+        return False
+    return delta.name in (None, block.call.name) and delta.id in (None, block.call.id)
