@@ -23,19 +23,6 @@ def load_cases(folder):
 
 HARD_CASES = load_cases(ROOT / "tests" / "cases")
 RECORDINGS = load_cases(SHARED / "recordings")
-# These expect Anthropic's top-level counts, which leave out the compaction or the advisor that
-# their own `iterations` list. Here is the input, and the output, that those add up to.
-UNDERCOUNTED = {
-    "anthropic/anthropic-complete-6c94e0be.json": (4946, 171),
-    "anthropic/anthropic-complete-9fc94aa3.json": (5046, 265),
-    "anthropic/anthropic-complete-c20c30db.json": (55425, 136),
-    "anthropic/anthropic-stream-a509a774.sse": (4954, 163),
-    "anthropic/anthropic-stream-abe6694e.sse": (55377, 91),
-    "anthropic/anthropic-stream-e5b84108.sse": (7455, 7271),
-}
-for _case in RECORDINGS:
-    if _spent := UNDERCOUNTED.get(_case["file"]):
-        _case["expect"]["usage"] = {"input_tokens": _spent[0], "output_tokens": _spent[1]}
 needs_recordings = pytest.mark.skipif(not RECORDINGS, reason="../shared/recordings is absent")
 needs_exchanges = pytest.mark.skipif(
     not (SHARED / "exchanges").exists(), reason="../shared/exchanges is absent"

@@ -1,9 +1,9 @@
 """All of lmwire's IO. The HTTP sources are in `lmwire_adapters.httpx` and `.aiohttp`."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from lmwire import Retry
+from lmwire.vocabulary.lazy import lazy_names
 from lmwire_adapters.driver.calls import (
     Fallback,
     StreamOptions,
@@ -26,21 +26,16 @@ from lmwire_adapters.recording.replay import Replay
 from lmwire_adapters.sources.protocol import AsyncSource, Head, Opening, SyncSource
 
 # These would bring in anyio or httpx, so each is imported when it is first used.
-_LAZY = {"Access": "serve", "Gateway": "serve", "GuardedTransport": "httpx", "Route": "serve"}
+_LAZY = {
+    "lmwire_adapters.httpx": ("GuardedTransport",),
+    "lmwire_adapters.serve": ("Access", "Gateway", "Route"),
+}
 
 if TYPE_CHECKING:
     from lmwire_adapters.httpx import GuardedTransport
     from lmwire_adapters.serve import Access, Gateway, Route
-else:
-
-    def __getattr__(name):
-        if name not in _LAZY:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)
-
-    def __dir__():
-        return [*globals(), *_LAZY]
-
+else:  # a type checker that saw `__getattr__` would accept any name
+    __getattr__, __dir__ = lazy_names(globals(), _LAZY)
 
 __all__ = [
     "Access",

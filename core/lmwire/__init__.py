@@ -1,5 +1,7 @@
 """lmwire's core: provider bytes in; canonical events, validated text and span actions out."""
 
+from typing import TYPE_CHECKING
+
 from lmwire.dialects.dialect import Dialect
 from lmwire.dialects.prepare import PreparedRequest, prepare
 from lmwire.dialects.provider import Provider, Quirks, Variables
@@ -13,7 +15,6 @@ from lmwire.guards.chunking import (
     SentenceChunking,
     WordChunking,
 )
-from lmwire.guards.patterns.requirements import Forbid, Redact
 from lmwire.guards.requirements import (
     ChunkCheck,
     DecodesAs,
@@ -27,52 +28,44 @@ from lmwire.guards.requirements import (
 from lmwire.machine.attempt import Attempt
 from lmwire.machine.machine import StreamMachine
 from lmwire.machine.machine_chart import Phase, State
-from lmwire.machine.options import MachineOptions
+from lmwire.machine.options import MachineOptions, Retry, Upstream
 from lmwire.machine.outputs import (
     CancelTimer,
-    ChunkEvent,
     CleanupWarningEvent,
     CloseSource,
     CompletedEvent,
     ErrorEvent,
-    FullValidationEvent,
-    LifecycleEvent,
     Outcome,
     Output,
-    QuickCheckEvent,
     RetryEvent,
-    RunCheck,
     SendRequest,
     SetTimer,
     SpanAction,
     SpanEnd,
-    SpanEvent,
-    SpanName,
     SpanStart,
     StreamingDoneEvent,
     TimerName,
-    Validation,
 )
-from lmwire.machine.policy import Retry, Upstream
 from lmwire.machine.supervisor import StreamSupervisor
 from lmwire.materialize import (
     ResponseStream,
     StreamAccumulator,
     coalesce_stream,
     materialize_response,
+    response_to_events,
+)
+from lmwire.pipeline.reports import (
+    ChunkEvent,
+    FullValidationEvent,
+    LifecycleEvent,
+    QuickCheckEvent,
+    RunCheck,
+    SpanEvent,
+    SpanName,
+    Validation,
 )
 from lmwire.pipeline.stop import apply_client_side_stop
 from lmwire.pipeline.think_tags import ThinkTags
-from lmwire.server.loss import Loss
-from lmwire.server.openai_chat.shortcut import request_from_openai_chat
-from lmwire.server.read_request.results import IncomingRequest, RequestOutline
-from lmwire.server.relay.client import ClientRequest
-from lmwire.server.relay.relay import Relay
-from lmwire.server.relay.replies import WholeReply, error_reply
-from lmwire.server.wires import peek_request, read_request
-from lmwire.server.write_answer.writer import StreamWriter
-from lmwire.server.writers import WriterOptions, stream_writer
-from lmwire.to_events import response_to_events
 from lmwire.vocabulary.config import CacheConfig, Config, Effort, Reasoning, ToolChoice
 from lmwire.vocabulary.errors import (
     Aborted,
@@ -117,6 +110,7 @@ from lmwire.vocabulary.events import (
 from lmwire.vocabulary.json_form import from_dict, to_dict
 from lmwire.vocabulary.jsontext.partial import PartialJson
 from lmwire.vocabulary.jsontext.tracker import LiveCall, ToolCallTracker
+from lmwire.vocabulary.lazy import lazy_names
 from lmwire.vocabulary.limits import Limits
 from lmwire.vocabulary.message import Message, Role
 from lmwire.vocabulary.parts import (
@@ -146,6 +140,32 @@ from lmwire.vocabulary.response import (
     Unmapped,
     Usage,
 )
+
+# A program that only reads streams loads neither the pattern engine nor the server role.
+_LAZY = {
+    "lmwire.guards.patterns.requirements": ("Forbid", "Redact"),
+    "lmwire.server.loss": ("Loss",),
+    "lmwire.server.openai_chat.shortcut": ("request_from_openai_chat",),
+    "lmwire.server.read_request.reader": ("IncomingRequest", "RequestOutline"),
+    "lmwire.server.relay.client": ("ClientRequest",),
+    "lmwire.server.relay.relay": ("Relay",),
+    "lmwire.server.relay.replies": ("WholeReply", "error_reply"),
+    "lmwire.server.wires": ("WriterOptions", "peek_request", "read_request", "stream_writer"),
+    "lmwire.server.write_answer.writer": ("StreamWriter",),
+}
+
+if TYPE_CHECKING:
+    from lmwire.guards.patterns.requirements import Forbid, Redact
+    from lmwire.server.loss import Loss
+    from lmwire.server.openai_chat.shortcut import request_from_openai_chat
+    from lmwire.server.read_request.reader import IncomingRequest, RequestOutline
+    from lmwire.server.relay.client import ClientRequest
+    from lmwire.server.relay.relay import Relay
+    from lmwire.server.relay.replies import WholeReply, error_reply
+    from lmwire.server.wires import WriterOptions, peek_request, read_request, stream_writer
+    from lmwire.server.write_answer.writer import StreamWriter
+else:  # a type checker that saw `__getattr__` would accept any name
+    __getattr__, __dir__ = lazy_names(globals(), _LAZY)
 
 __all__ = [
     "Aborted",

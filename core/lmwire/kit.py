@@ -1,13 +1,11 @@
 """What a dialect's author needs beside `lmwire` itself (docs/writing-a-dialect.md)."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from lmwire.dialects.dialect import Dialect
 from lmwire.dialects.framing.base import Frame, Framer
 from lmwire.dialects.framing.eventstream import EventStreamFramer
-from lmwire.dialects.framing.json_array import JsonArrayFramer
-from lmwire.dialects.framing.ndjson import NdjsonFramer
+from lmwire.dialects.framing.plain_json import JsonArrayFramer, NdjsonFramer
 from lmwire.dialects.framing.sse import SseFramer
 from lmwire.dialects.read_answer.reader import Reader
 from lmwire.dialects.read_answer.usage import checked_usage
@@ -15,20 +13,26 @@ from lmwire.dialects.write_request.draft import Draft
 from lmwire.dialects.write_request.history import read_turns, system_text
 from lmwire.dialects.write_request.tools import Offer, declare, offer_tools
 from lmwire.dialects.write_request.turns import Accepts, Result, Turn
-from lmwire.server.read_request.problems import Losses
-from lmwire.server.write_answer.blocks import Block
-from lmwire.server.write_answer.format import StreamFormat
 from lmwire.vocabulary.jsontext.text import json_text
+from lmwire.vocabulary.lazy import lazy_names
+
+# Only a server needs these, and a dialect that is only read should not load the server role.
+_LAZY = {
+    "lmwire.server.read_request.problems": ("Losses",),
+    "lmwire.server.read_request.reader": ("RequestReader",),
+    "lmwire.server.read_request.shapes": ("Shape", "check", "parse"),
+    "lmwire.server.write_answer.blocks": ("Block",),
+    "lmwire.server.write_answer.format": ("StreamFormat",),
+}
 
 if TYPE_CHECKING:
+    from lmwire.server.read_request.problems import Losses
     from lmwire.server.read_request.reader import RequestReader
     from lmwire.server.read_request.shapes import Shape, check, parse
-
-# Only a server reads requests, so these are loaded when they are first asked for.
-_LAZY = {"RequestReader": "reader", "Shape": "shapes", "check": "shapes", "parse": "shapes"}
-
-StreamWriter = StreamFormat  # the name under which released dialects subclass it
-"""Another name for `StreamFormat`. It is not `lmwire.StreamWriter`."""
+    from lmwire.server.write_answer.blocks import Block
+    from lmwire.server.write_answer.format import StreamFormat
+else:  # a type checker that saw `__getattr__` would accept any name
+    __getattr__, __dir__ = lazy_names(globals(), _LAZY)
 
 __all__ = [
     "Accepts",
@@ -48,7 +52,6 @@ __all__ = [
     "Shape",
     "SseFramer",
     "StreamFormat",
-    "StreamWriter",
     "Turn",
     "check",
     "checked_usage",
@@ -59,13 +62,3 @@ __all__ = [
     "read_turns",
     "system_text",
 ]
-
-if not TYPE_CHECKING:  # or a type checker would accept any name
-
-    def __getattr__(name: str) -> Any:
-        if name not in _LAZY:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"lmwire.server.read_request.{_LAZY[name]}"), name)
-
-    def __dir__() -> list[str]:
-        return [*globals(), *_LAZY]

@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from lmwire.supervisor import chart as supervisor
-
-from lmwire import statechart
+from lmwire.machine import machine_chart as statechart
+from lmwire.machine import supervisor_chart as supervisor
 from lmwire.machine.table import Transition
 
 

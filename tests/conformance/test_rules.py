@@ -10,7 +10,7 @@ from lmwire_conformance.reports.runs import explain
 from lmwire_conformance.rules import COVERAGE, RULE_TEXTS, RULES, TOLERANCE
 from lmwire_conformance.subjects import Subject
 from tests.conformance.faults import FAULTS, broken, on_body, on_events, respelt
-from tests.support import ROOT, SHARED, UNDERCOUNTED, needs_recordings
+from tests.support import ROOT, SHARED, needs_recordings
 
 CHECKS = collect([ROOT / "tests" / "cases"])
 BY_ID = {check.id: check for check in CHECKS}
@@ -36,7 +36,7 @@ def test_lmwire_passes(rule):
 def test_lmwire_passes_on_the_recordings():
     checks = collect([SHARED / "recordings"])
     failed = not_passed(run(check, LMWIRE) for check in checks if check.rule == "CASES")
-    assert {id.partition("/recordings/")[2] for id in failed} == set(UNDERCOUNTED)
+    assert failed == {}
     derived = [check for check in checks if check.variant in ("next-turn", "signatures", "cause")]
     assert [check.id for check in derived if run(check, LMWIRE).failed] == []
 

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lmwire import get_dialect, materialize_response, to_dict
-from lmwire.server.writers import stream_writer
+from lmwire.server.wires import stream_writer
 from lmwire_conformance.strategies import cuts, slicings, traces
 from lmwire_conformance.trace import assembled, check_trace
 from tests.support import REQUEST, run

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from lmwire import NotConfiguredError, SpanEnd, SpanEvent, SpanStart
 from lmwire.machine import spans
+from lmwire.pipeline.reports import FIRST_CHUNK
 
 if TYPE_CHECKING:
     from opentelemetry.metrics import Histogram, Meter
@@ -60,7 +61,7 @@ class Tracing:
             self._start(output)
         elif isinstance(output, SpanEnd):
             self._end(output)
-        elif output == spans.FIRST_CHUNK:
+        elif output == FIRST_CHUNK:
             waited = self._attempts[-1][spans.TIME_TO_FIRST_CHUNK] = time.monotonic() - self._began
             self._open["generation"].set_attribute(spans.TIME_TO_FIRST_CHUNK, waited)
         elif isinstance(output, SpanEvent):

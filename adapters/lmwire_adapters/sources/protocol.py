@@ -20,7 +20,7 @@ from msgspec.structs import replace
 
 from lmwire import PreparedRequest, Provider, Request, UnsupportedFeatureError, prepare
 from lmwire.dialects.write_request.media import with_named_type
-from lmwire.vocabulary.media_paths import LoadedPath, replace_paths
+from lmwire.vocabulary.json_form import LoadedPath, replace_paths
 from lmwire.vocabulary.parts import MediaPart
 
 

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from lmwire import StreamMachine, get_dialect
 from lmwire.dialects.framing.base import BODY, ERROR, STRAY, BodyFramer, Framer
-from lmwire.dialects.framing.json_array import JsonArrayFramer
+from lmwire.dialects.framing.plain_json import JsonArrayFramer
 from lmwire.dialects.framing.sse import SseFramer
 from lmwire.dialects.read_answer.lenient import LenientJson
 from lmwire_adapters import Head

@@ -1,1 +1,1 @@
-"""The six dialects, their registry, the provider rows and the model tables."""
+"""The client's end of each wire: writes a provider's request, and reads its answer."""

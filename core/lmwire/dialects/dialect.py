@@ -9,17 +9,19 @@ from lmwire.dialects.framing.base import Framer
 from lmwire.dialects.framing.sse import SseFramer
 from lmwire.dialects.read_answer.reader import Reader
 from lmwire.dialects.write_request.draft import Draft
-from lmwire.server.write_answer.format import StreamFormat
 
 
 class Dialect(Struct, frozen=True):
-    """A wire format. Register one under the entry point group `lmwire.dialects`."""
+    """A wire format. Register one under the entry point group `lmwire.dialects`.
+
+    `writer` is a `StreamFormat` class and `request_reader` a `RequestReader` class. Only a server
+    needs them, so each may be given as "module:Class", which is imported on first use.
+    """
 
     name: str
     reader: type[Reader[Any]]
     framer: type[Framer] = SseFramer
     write_request: Callable[[Draft], None] | None = None
-    writer: type[StreamFormat] | None = None
+    writer: type[Any] | str | None = None
     takes_stop: bool = True  # whether its requests can carry stop sequences
-    # The RequestReader for `read_request`, or "module:Class" to import it only when it is needed.
     request_reader: type[Any] | str | None = None

@@ -14,8 +14,7 @@ from lmwire.dialects.dialect import Dialect
 from lmwire.dialects.provider import Provider
 from lmwire.dialects.providers import get_provider
 from lmwire.dialects.registry import get_dialect
-from lmwire.dialects.write_request.draft import Draft
-from lmwire.server.read_request.problems import ONE_ANSWER
+from lmwire.dialects.write_request.draft import ONE_ANSWER, Draft
 from lmwire.vocabulary.jsontext.text import Json
 from lmwire.vocabulary.request import Request
 from lmwire.vocabulary.response import Adaptation

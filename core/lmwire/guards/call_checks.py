@@ -7,7 +7,7 @@ from lmwire.guards.edits import to_json
 from lmwire.guards.releaser import Releaser
 from lmwire.guards.requirements import Requirement, Verdict
 from lmwire.guards.verdicts import VerdictLog
-from lmwire.machine.outputs import RunCheck
+from lmwire.pipeline.reports import RunCheck
 from lmwire.pipeline.stage import Fault
 from lmwire.vocabulary.limits import Limits
 

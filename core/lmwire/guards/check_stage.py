@@ -19,7 +19,7 @@ from lmwire.guards.patterns.stage import PatternStage
 from lmwire.guards.releaser import Channel, Releaser, is_plain
 from lmwire.guards.requirements import Content, MaxLength, Requirement, Verdict, read_on
 from lmwire.guards.verdicts import VerdictLog
-from lmwire.machine.outputs import RunCheck
+from lmwire.pipeline.reports import RunCheck
 from lmwire.pipeline.stage import Ending, Fault, Stage, Step
 from lmwire.vocabulary.errors import Failure
 from lmwire.vocabulary.events import (

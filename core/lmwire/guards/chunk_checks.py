@@ -10,7 +10,7 @@ from lmwire.guards.edits import Edit, apply_edits, overlapping
 from lmwire.guards.releaser import Channel
 from lmwire.guards.requirements import MaxLength, Requirement, Verdict
 from lmwire.guards.verdicts import VerdictLog
-from lmwire.machine.outputs import RunCheck
+from lmwire.pipeline.reports import RunCheck
 
 
 class Chunk(Struct):

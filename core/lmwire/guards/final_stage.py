@@ -6,10 +6,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from lmwire.guards.requirements import Requirement
-from lmwire.guards.verdicts import VerdictLog, rejection
-from lmwire.machine import spans
-from lmwire.machine.outputs import ChunkEvent, FullValidationEvent, RunCheck, Validation
+from lmwire.guards.verdicts import VerdictLog, evaluation, rejection
 from lmwire.pipeline.accumulator import Accumulator
+from lmwire.pipeline.reports import ChunkEvent, FullValidationEvent, RunCheck, Validation
 from lmwire.pipeline.stage import CHUNKS_PASSED, Fault, Stage, Step
 from lmwire.vocabulary.events import ContinuationDelta, StreamDeltaEvent, StreamEndEvent
 from lmwire.vocabulary.limits import Limits
@@ -87,7 +86,7 @@ class FinalStage(Stage):
     def _conclude(self) -> Step:
         results = self.validations = [result for result in self._results.values() if result]
         failed = next((result for result in results if not result.passed), None)
-        outputs: list[Any] = [spans.evaluation(result) for result in results]
+        outputs: list[Any] = [evaluation(result) for result in results]
         if self._reports:
             outputs.append(FullValidationEvent(failed is None, tuple(results)))
         if failed is not None:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from lmwire.guards.edits import Edit, apply_edits, overlapping
 from lmwire.guards.state import without_signatures
-from lmwire.machine.outputs import ChunkEvent
+from lmwire.pipeline.reports import ChunkEvent
 from lmwire.pipeline.stop import token_bytes
 from lmwire.vocabulary.events import (
     ContinuationDelta,

@@ -29,13 +29,13 @@ from lmwire.guards.requirements import (
     read_on,
 )
 from lmwire.guards.verdicts import VerdictLog
-from lmwire.machine.outputs import RunCheck, Validation
-from lmwire.pipeline.stage import Ending, Fault, Stage, Step, run_stage
+from lmwire.pipeline.reports import RunCheck, Validation
+from lmwire.pipeline.stage import Ending, Fault, Gate, Stage, Step, run_stage
 from lmwire.vocabulary.events import StreamEndEvent
 from lmwire.vocabulary.limits import Limits
 
 
-class GuardStage(Stage):
+class GuardStage(Gate):
     """Unlike other stages, it can keep an ending back while it waits for verdicts."""
 
     def __init__(

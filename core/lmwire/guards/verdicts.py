@@ -6,12 +6,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from lmwire.guards.requirements import Requirement, Result, Verdict
-from lmwire.machine import spans
-from lmwire.machine.outputs import QuickCheckEvent, RunCheck, Validation
+from lmwire.pipeline.reports import QuickCheckEvent, RunCheck, SpanEvent, Validation
 from lmwire.pipeline.stage import Fault
 from lmwire.vocabulary.errors import Failure
 
 _BARE = {result: Verdict(result) for result in (True, False, None)}
+
+_LABELS = {True: "pass", False: "fail", None: "unknown"}
 
 
 class VerdictLog:
@@ -82,12 +83,12 @@ class VerdictLog:
         result = Validation(name, verdict.passed, verdict.reason)
         self.streaming_failures.append(result)
         self.outputs.append(QuickCheckEvent(name, False, verdict.reason, offset))
-        self.outputs.append(spans.evaluation(result))
+        self.outputs.append(evaluation(result))
         return rejection(result)
 
     def broken(self, name: str, why: str, cause: BaseException | None = None) -> Fault:
         """Record that a check gave no verdict."""
-        self.outputs.append(spans.evaluation(Validation(name, None, why), broke=True))
+        self.outputs.append(evaluation(Validation(name, None, why), broke=True))
         message = f"the check {name} gave no verdict: {why}"
         return Fault(Failure("check_error", message, requirement=name), cause)
 
@@ -98,3 +99,15 @@ def rejection(result: Validation) -> Fault:
     if not reason:
         reason = "it did not pass" if result.passed is False else "it was undecided"
     return Fault(Failure("rejected", f"rejected by {name}: {reason}", requirement=name))
+
+
+def evaluation(result: Validation, broke: bool = False) -> SpanEvent:
+    """A verdict as an event of the stream's span, under OpenTelemetry's GenAI conventions."""
+    attributes = {"gen_ai.evaluation.name": result.requirement}
+    if broke:
+        attributes["error.type"] = "check_error"
+    else:
+        attributes["gen_ai.evaluation.score.label"] = _LABELS[result.passed]
+    if result.reason:
+        attributes["gen_ai.evaluation.explanation"] = result.reason
+    return SpanEvent("stream", "gen_ai.evaluation.result", attributes)

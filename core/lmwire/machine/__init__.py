@@ -1,1 +1,1 @@
-"""Several attempts behind one stream: retries, fallbacks, repair and deadlines."""
+"""The two statecharts, and the machine and the supervisor that run them."""

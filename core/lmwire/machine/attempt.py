@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from lmwire.machine import spans
 from lmwire.machine.machine import StreamMachine
-from lmwire.machine.policy import Upstream
+from lmwire.machine.options import Upstream
 from lmwire.pipeline.secrets import shows_secrets
 from lmwire.pipeline.stage import Fault
 from lmwire.vocabulary.errors import Failure

@@ -22,8 +22,9 @@ from lmwire.guards.requirements import RequirementLike
 from lmwire.machine import spans
 from lmwire.machine.base_stream import BaseStream
 from lmwire.machine.machine_chart import CHART, FINAL, STATE_OF, WANTS_DATA, Phase, State
-from lmwire.machine.outputs import CloseSource, Output, RunCheck, StreamingDoneEvent, Validation
+from lmwire.machine.outputs import CloseSource, Output, StreamingDoneEvent
 from lmwire.pipeline.pipeline import Pipeline, Progress
+from lmwire.pipeline.reports import RunCheck, Validation
 from lmwire.pipeline.stage import Fault, Milestone
 from lmwire.pipeline.think_tags import ThinkTags
 from lmwire.vocabulary.errors import Failure, MisuseError

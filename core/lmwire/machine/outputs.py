@@ -1,55 +1,27 @@
-"""What the machine outputs beside canonical events: lifecycle events and actions."""
+"""What the machines output beside canonical events and the reports of stages."""
 
 from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
 
 from lmwire.dialects.prepare import PreparedRequest
+from lmwire.pipeline.reports import (
+    ChunkEvent,
+    FullValidationEvent,
+    LifecycleEvent,
+    QuickCheckEvent,
+    RunCheck,
+    SpanEvent,
+    SpanName,
+)
 from lmwire.vocabulary.errors import Failure
 from lmwire.vocabulary.events import StreamEvent
-from lmwire.vocabulary.parts import ToolCallPart
-from lmwire.vocabulary.response import Response
 
 Outcome = Literal["done", "failed", "rejected", "cancelled"]
 """How a stream ended. "rejected" is a requirement's doing, and "cancelled" the caller's."""
 
-SpanName = Literal["stream", "generation"]
-"""The span of the whole stream, or that of the current attempt."""
-
 TimerName = Literal["deadline", "first_token", "backoff", "drain"]
 """The supervisor's timers. At most one of each name is set at a time."""
-
-
-class Validation(Struct, frozen=True, gc=False):
-    """One requirement's verdict. `passed` is None for unknown."""
-
-    requirement: str
-    passed: bool | None
-    reason: str = ""
-
-
-class LifecycleEvent(Struct, frozen=True):
-    """News for hooks. It needs no answer."""
-
-    type: ClassVar[str]
-
-
-class QuickCheckEvent(LifecycleEvent, frozen=True):
-    """A per-chunk check was answered. The text that it saw ends at `offset`."""
-
-    type: ClassVar[Literal["quick_check"]] = "quick_check"
-    requirement: str
-    passed: bool | None
-    reason: str
-    offset: int
-
-
-class ChunkEvent(LifecycleEvent, frozen=True, gc=False):
-    """A chunk of text was released."""
-
-    type: ClassVar[Literal["chunk"]] = "chunk"
-    text: str
-    index: int
 
 
 class StreamingDoneEvent(LifecycleEvent, frozen=True):
@@ -57,14 +29,6 @@ class StreamingDoneEvent(LifecycleEvent, frozen=True):
 
     type: ClassVar[Literal["streaming_done"]] = "streaming_done"
     full_text: str
-
-
-class FullValidationEvent(LifecycleEvent, frozen=True):
-    """The final checks have been answered. `validations` has their verdicts."""
-
-    type: ClassVar[Literal["full_validation"]] = "full_validation"
-    passed: bool
-    validations: tuple[Validation, ...]
 
 
 class RetryEvent(LifecycleEvent, frozen=True):
@@ -114,15 +78,6 @@ class SpanStart(Struct, frozen=True):
     parent: SpanName | None = None
 
 
-class SpanEvent(Struct, frozen=True):
-    """Add an event to a span that is open."""
-
-    type: ClassVar[Literal["span_event"]] = "span_event"
-    span: SpanName
-    name: str
-    attributes: dict[str, Any] = {}
-
-
 class SpanEnd(Struct, frozen=True):
     """`error` is the description of an error status, and None if the status stays unset."""
 
@@ -131,18 +86,6 @@ class SpanEnd(Struct, frozen=True):
     outcome: Outcome
     attributes: dict[str, Any]
     error: str | None = None
-
-
-class RunCheck(Struct, frozen=True):
-    """Check a `chunk`, a `call` or the `response`; then call `machine.verdict` with this."""
-
-    type: ClassVar[Literal["run_check"]] = "run_check"
-    id: int
-    requirement: str
-    chunk: str | None = None
-    response: Response | None = None
-    threaded: bool = False  # it may block, and is meant to run beside others
-    call: ToolCallPart | None = None
 
 
 class CloseSource(Struct, frozen=True):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from lmwire.machine.outputs import Validation
+from lmwire.pipeline.reports import Validation
 from lmwire.vocabulary.message import Message
 from lmwire.vocabulary.request import Request
 from lmwire.vocabulary.response import Response

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from lmwire.dialects.provider import Provider
-from lmwire.machine.outputs import Outcome, SpanEnd, SpanEvent, SpanName, SpanStart, Validation
+from lmwire.machine.outputs import Outcome, SpanEnd, SpanStart
+from lmwire.pipeline.reports import SpanName
 from lmwire.vocabulary.config import Config
 from lmwire.vocabulary.errors import Failure
 from lmwire.vocabulary.jsontext.text import json_text
@@ -13,7 +14,6 @@ from lmwire.vocabulary.parts import Part, as_parts
 from lmwire.vocabulary.request import Request
 from lmwire.vocabulary.response import Response, Usage
 
-FIRST_CHUNK = SpanEvent("generation", "lmwire.first_chunk")
 TIME_TO_FIRST_CHUNK = "gen_ai.response.time_to_first_chunk"
 DURATION_METRIC = "gen_ai.client.operation.duration"
 FIRST_CHUNK_METRIC = "gen_ai.client.operation.time_to_first_chunk"
@@ -29,8 +29,6 @@ METRIC_ATTRIBUTES = (
     "server.port",
     "error.type",
 )
-
-_LABELS = {True: "pass", False: "fail", None: "unknown"}
 
 
 def outcome_of(failure: Failure | None) -> Outcome:
@@ -85,17 +83,6 @@ def stream_end(released: Response | None, failure: Failure | None) -> SpanEnd:
         message = {**_message(released.message), "finish_reason": released.finish_reason}
         attributes["gen_ai.output.messages"] = json_text([message])
     return _end("stream", attributes, failure)
-
-
-def evaluation(result: Validation, broke: bool = False) -> SpanEvent:
-    attributes = {"gen_ai.evaluation.name": result.requirement}
-    if broke:
-        attributes["error.type"] = "check_error"
-    else:
-        attributes["gen_ai.evaluation.score.label"] = _LABELS[result.passed]
-    if result.reason:
-        attributes["gen_ai.evaluation.explanation"] = result.reason
-    return SpanEvent("stream", "gen_ai.evaluation.result", attributes)
 
 
 def _subject(provider: Provider, request: Request) -> dict[str, Any]:

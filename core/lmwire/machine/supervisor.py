@@ -16,24 +16,26 @@ from msgspec.structs import replace
 from lmwire.dialects.prepare import PreparedRequest, prepare
 from lmwire.dialects.provider import Provider
 from lmwire.dialects.providers import get_provider
-from lmwire.machine import spans
 from lmwire.machine.attempt import Attempt, AttemptMachine
 from lmwire.machine.base_stream import BaseStream
 from lmwire.machine.machine import ABORTED, Headers
 from lmwire.machine.machine_chart import Phase, State
-from lmwire.machine.options import MachineOptions, refuse_unknown_options
+from lmwire.machine.options import (
+    MachineOptions,
+    Retry,
+    Upstream,
+    refuse_unknown_options,
+    require_amount,
+)
 from lmwire.machine.outputs import (
     CancelTimer,
     CloseSource,
     Output,
     RetryEvent,
-    RunCheck,
     SendRequest,
     SetTimer,
     TimerName,
-    Validation,
 )
-from lmwire.machine.policy import Retry, Upstream, require_amount
 from lmwire.machine.repair import with_feedback
 from lmwire.machine.supervisor_chart import (
     ATTEMPTING,
@@ -46,6 +48,7 @@ from lmwire.machine.supervisor_chart import (
     RECOVERIES,
     SupervisorPhase,
 )
+from lmwire.pipeline.reports import FIRST_CHUNK, RunCheck, Validation
 from lmwire.vocabulary.errors import Failure, LMWireError, MisuseError, NotConfiguredError
 from lmwire.vocabulary.events import StreamDeltaEvent, StreamStartEvent, is_content
 from lmwire.vocabulary.request import Request
@@ -235,7 +238,7 @@ class StreamSupervisor(BaseStream):
                     self._move("release")
                 continue
             self._out.append(output)
-            if self._timers and (output is spans.FIRST_CHUNK or kind is CloseSource):
+            if self._timers and (output is FIRST_CHUNK or kind is CloseSource):
                 self._cancel("first_token")
         self._judge_attempt(failing_trigger)
         return self._outputs()

@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from lmwire.dialects.dialect import Dialect
 from lmwire.dialects.framing.base import BODY, ERROR, STRAY, Frame, Framer
 from lmwire.dialects.framing.choose import SniffingFramer
-from lmwire.dialects.models import guest_family
 from lmwire.dialects.read_answer.endings import stream_cut
 from lmwire.dialects.read_answer.failures import is_error, preview
 from lmwire.dialects.read_answer.lenient import LenientJson, convert_loosely
+from lmwire.dialects.write_request.models import guest_family
 from lmwire.pipeline.coalescer import Coalescer
 from lmwire.pipeline.stage import Fault, Step
 from lmwire.vocabulary.errors import (

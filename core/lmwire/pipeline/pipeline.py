@@ -13,15 +13,14 @@ an end event or a `Fault`. The machine turns those into transitions.
 
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec.structs import replace
 
 from lmwire.dialects.dialect import Dialect
-from lmwire.machine.outputs import RunCheck, Validation
-from lmwire.machine.spans import FIRST_CHUNK
 from lmwire.pipeline.accumulator import Accumulator
 from lmwire.pipeline.decoder import Decoder
+from lmwire.pipeline.reports import FIRST_CHUNK, RunCheck, Validation
 from lmwire.pipeline.secrets import mask_secrets
 from lmwire.pipeline.stage import (
     CHUNKS_PASSED,
@@ -33,6 +32,7 @@ from lmwire.pipeline.stage import (
     TERMINATOR,
     Ending,
     Fault,
+    Gate,
     Stage,
     end_stage,
     run_stage,
@@ -45,9 +45,6 @@ from lmwire.vocabulary.limits import Limits
 from lmwire.vocabulary.request import Request
 from lmwire.vocabulary.response import Adaptation, Response
 
-if TYPE_CHECKING:
-    from lmwire.guards.stage import GuardStage
-
 # Outputs, and whether a milestone or an ending may be among them.
 Progress = tuple[list[Any], bool]
 
@@ -57,7 +54,7 @@ class Pipeline:
         self,
         dialect: Dialect,
         request: Request,
-        guards: "GuardStage | None",
+        guards: Gate | None,
         adaptations: Sequence[Adaptation],
         limits: Limits,
         stream: bool,

@@ -11,8 +11,9 @@ from typing import Any, final
 
 from msgspec import Struct
 
+from lmwire.pipeline.reports import Report, RunCheck, Validation
 from lmwire.vocabulary.errors import Failure
-from lmwire.vocabulary.events import StreamEndEvent
+from lmwire.vocabulary.events import StreamDeltaEvent, StreamEndEvent, StreamStartEvent
 from lmwire.vocabulary.response import Response
 
 
@@ -43,6 +44,8 @@ class Milestone(Enum):
 FIRST_FRAME, PAUSE, RESUME, TERMINATOR, END_OF_INPUT, FAULT, CHUNKS_PASSED = Milestone
 
 Ending = StreamEndEvent | Fault
+# All that can travel between stages. Up to the guards, there are only the first two kinds.
+Flow = StreamStartEvent | StreamDeltaEvent | Report | Milestone
 Step = tuple[list[Any], Ending | None]
 
 
@@ -60,6 +63,57 @@ class Stage:
     def interrupt(self, fault: Fault) -> Step:
         """No more events will come, because an earlier stage has failed."""
         return [], fault
+
+
+class Gate(Stage):
+    """The last stage before the Response, which may wait for verdicts. The guards are one.
+
+    Unlike other stages it can keep an ending back, and its attributes are the facts by which the
+    machine's table decides whether to read on.
+    """
+
+    can_refuse: bool  # rather than only cut the text into chunks
+    wants_data: bool  # False while the checks need to catch up
+    pending: Fault | None  # it waits for the verdicts on the text before it
+
+    @property
+    def holding(self) -> bool:
+        """Whether something that was read has not been released."""
+        raise NotImplementedError
+
+    @property
+    def streaming_failures(self) -> list[Validation]:
+        """The verdicts that rejected a chunk or a tool call."""
+        raise NotImplementedError
+
+    @property
+    def final_validations(self) -> list[Validation]:
+        """The verdicts of the final checks."""
+        raise NotImplementedError
+
+    def awaits(self, check: RunCheck) -> bool:
+        """Whether the verdict on `check` is still needed."""
+        raise NotImplementedError
+
+    def run_check(self, check: RunCheck) -> object:
+        """Call the check's function. What it returns may need awaiting."""
+        raise NotImplementedError
+
+    def verdict(self, check: RunCheck, result: object) -> Step:
+        """Take the answer to a `RunCheck`."""
+        raise NotImplementedError
+
+    def abandon(self, fault: Fault) -> Step:
+        """Stop waiting for verdicts, and end now."""
+        raise NotImplementedError
+
+    def clean(self, text: str) -> str:
+        """A message, without any text that must not leave."""
+        raise NotImplementedError
+
+    def clean_end(self, end: StreamEndEvent) -> StreamEndEvent:
+        """The same for the end event of a response that is not whole."""
+        raise NotImplementedError
 
 
 def end_stage(stage: Stage, ending: Ending) -> Step:

@@ -12,17 +12,16 @@ secret nor signed: it holds only what the guards released, and it is checked lik
 
 from base64 import b64decode, b64encode
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from lmwire.server.loss import Loss
-from lmwire.server.state_shapes import checked_state
-from lmwire.vocabulary.jsontext.text import json_text
+from lmwire.vocabulary.jsontext.text import Json, json_text
 from lmwire.vocabulary.message import Message
 from lmwire.vocabulary.parts import (
     ContinuationState,
@@ -247,3 +246,58 @@ class _SentParts:
         if offset and isinstance(part, TextPart | RefusalPart):
             return TextPart(part.text[offset:])
         return part
+
+
+# The fields of each kind of continuation state, to check state that a client sends back.
+
+
+def _shape(required: dict[str, Any], **optional: Any) -> Any:
+    fields = required | {name: NotRequired[type] for name, type in optional.items()}
+    return TypedDict("State", fields)  # type: ignore[operator]
+
+
+_SERVER_BLOCK = _shape({"block": Json})
+_CLAUDE = {
+    "thinking_signature": _shape({"signature": str}),
+    "redacted_thinking": _shape({"data": str}),
+}
+# What the built-in request writers rely on, by provider and kind. Other fields are removed.
+_SHAPES: Mapping[str, Mapping[str, Any]] = {
+    "anthropic": {
+        **_CLAUDE,
+        "server_block": _SERVER_BLOCK,
+        "caller": Json,
+        "toolset": _shape({"toolset_name": str}),
+        "container": _shape({"id": str}, expires_at=str),
+    },
+    "bedrock": {**_CLAUDE, "server_block": _SERVER_BLOCK},
+    "gemini": {"thought_signature": _shape({"value": str}), "server_block": _SERVER_BLOCK},
+    "ollama": {},
+    "openai": {
+        "reasoning_item": _shape({}, id=str, encrypted_content=str, content=list[None]),
+        "message_id": _shape({"id": str}),
+        "message_phase": _shape({"phase": str}),
+        "call_item": _shape(
+            {"type": str},
+            caller=Json | None,
+            **dict.fromkeys(("id", "call_id", "name", "namespace", "status", "execution"), Any),
+        ),
+        "server_block": _SERVER_BLOCK,
+    },
+    "openai_chat": {
+        **_CLAUDE,
+        "reasoning_details": _shape({"details": list[Json]}),
+        "extra_content": Json,
+        "call_item": _shape({"type": str}),
+    },
+}
+
+
+def checked_state(state: ContinuationState) -> ContinuationState:
+    """State with only the fields of its kind. Raises ValueError if no reader would have made it."""
+    shapes = _SHAPES.get(state.provider)
+    if shapes is None:  # a third party's dialect, whose request writer must check its own state
+        return state
+    if state.kind not in shapes:
+        raise ValueError(f"{state.provider} has no state of the kind {state.kind!r}")
+    return replace(state, data=msgspec.convert(state.data, shapes[state.kind]))

@@ -1,12 +1,9 @@
-"""`read_request`: a client's HTTP request as a Request. It is the inverse of `prepare`."""
-
-from __future__ import annotations
+"""The server's half of a dialect, found by its name: `read_request` and `stream_writer`."""
 
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Mapping
-from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypedDict, TypeVar, Unpack
 
 import msgspec
 
@@ -15,12 +12,15 @@ from lmwire.dialects.provider import Provider
 from lmwire.dialects.providers import dialect_of
 from lmwire.dialects.registry import dialect_names, get_dialect
 from lmwire.server.packed_state import has_packed_state
-from lmwire.server.read_request.results import IncomingRequest, RequestOutline
+from lmwire.server.read_request.reader import IncomingRequest, RequestOutline, RequestReader
+from lmwire.server.write_answer.format import StreamFormat
+from lmwire.server.write_answer.writer import StreamWriter
+from lmwire.vocabulary.config import Config
 from lmwire.vocabulary.errors import InvalidRequestError
+from lmwire.vocabulary.limits import Limits
 
-if TYPE_CHECKING:
-    from lmwire.server.read_request.reader import RequestReader
-
+T = TypeVar("T")
+Target = str | Provider | Dialect
 Body = bytes | str | Mapping[str, Any]
 
 
@@ -55,21 +55,21 @@ def peek_request(
     return _request_reader(dialect).outline(_decode(_json_text(body)), path or "")
 
 
-def _request_reader(target: str | Provider | Dialect) -> type[RequestReader]:
+def _request_reader(target: Target) -> type[RequestReader]:
     dialect = dialect_of(target)
     if dialect.request_reader is None:
         able = ", ".join(name for name in dialect_names() if get_dialect(name).request_reader)
         raise ValueError(f"{dialect.name} requests cannot be read: only those of {able} can")
-    if isinstance(dialect.request_reader, str):
-        return _load(dialect.request_reader)
-    return dialect.request_reader
+    return _loaded(dialect.request_reader)
 
 
-@cache
-def _load(name: str) -> type[RequestReader]:
-    module, _, attribute = name.partition(":")
-    reader: type[RequestReader] = getattr(import_module(module), attribute)
-    return reader
+def _loaded(given: type[T] | str) -> type[T]:
+    """The class that a dialect gives, or that it names as "module:Class"."""
+    if not isinstance(given, str):
+        return given
+    module, _, name = given.partition(":")
+    loaded: type[T] = getattr(import_module(module), name)
+    return loaded
 
 
 def _json_text(body: Body) -> bytes:
@@ -107,3 +107,41 @@ def _plain_value(value: Any) -> Any:
 
 def _invalid_body(reason: str) -> InvalidRequestError:
     return InvalidRequestError(f"the body is invalid: {reason}", feature="body", status=400)
+
+
+class WriterOptions(TypedDict, total=False):
+    """The keyword arguments of `stream_writer`, which describes them."""
+
+    id: str | None
+    model: str | None
+    created: int
+    nonce: str
+    carry_state: bool
+    call_items: Mapping[str, dict[str, Any]] | None
+    config: Config | None
+    request_body: Mapping[str, Any] | None
+    one_call: bool
+    limits: Limits
+
+
+def stream_writer(
+    target: Target, *, source: Target | None = None, **options: Unpack[WriterOptions]
+) -> StreamWriter:
+    """A writer of one stream, in the dialect of `target`. `source` is the upstream's.
+
+    `id` and `model` replace the upstream's, and `created` is in Unix seconds. `nonce` is any string
+    that is new for each response; the ids that the writer makes up depend on it.
+
+    The other options are for a server that reads its clients' requests with `read_request`.
+    `carry_state` sends another dialect's reasoning state to the client, to come back next turn.
+    `call_items` and `config` are those of the request that was read, and `request_body` is its
+    JSON. `one_call` leaves out every tool call but the first, for an upstream that cannot be told
+    to make only one.
+    """
+    dialect = dialect_of(target)
+    if dialect.writer is None:
+        able = ", ".join(name for name in dialect_names() if get_dialect(name).writer)
+        raise ValueError(f"{dialect.name} streams cannot be written: only those of {able} can")
+    source_label = None if source is None else dialect_of(source).reader.label
+    format_class: type[StreamFormat] = _loaded(dialect.writer)
+    return StreamWriter(format_class(), source_label=source_label, **options)

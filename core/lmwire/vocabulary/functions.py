@@ -10,8 +10,12 @@ from typing import Annotated, Any, get_type_hints
 
 import msgspec
 
-from lmwire.vocabulary.schema import Schema, describe_types, inline_references
-from lmwire.vocabulary.schema_hints import annotated_description
+from lmwire.vocabulary.schema import (
+    Schema,
+    annotated_description,
+    describe_types,
+    inline_references,
+)
 from lmwire.vocabulary.typed import convert
 
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)

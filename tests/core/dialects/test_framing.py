@@ -8,8 +8,7 @@ from msgspec.structs import replace
 
 from lmwire import Limits, get_dialect
 from lmwire.dialects.framing.base import STRAY
-from lmwire.dialects.framing.json_array import JsonArrayFramer
-from lmwire.dialects.framing.ndjson import NdjsonFramer
+from lmwire.dialects.framing.plain_json import JsonArrayFramer, NdjsonFramer
 from lmwire.dialects.framing.sse import SseFramer
 from tests.inputs import aws_event, aws_message, bedrock, gemini
 from tests.support import chat_reads, cut_at, run, sliced

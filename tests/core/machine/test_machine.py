@@ -22,10 +22,10 @@ from lmwire import (
     SpanStart,
     StreamEndEvent,
     StreamMachine,
-    statechart,
 )
 from lmwire.dialects.openai_chat import wire
 from lmwire.kit import Reader
+from lmwire.machine import machine_chart as statechart
 from lmwire.machine.table import Table, Transition
 from tests.support import REQUEST, chat_reads, chunk, of_type, run, sse, text_of
 

@@ -7,7 +7,6 @@ import pytest
 import transitions
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
-from lmwire.supervisor import chart
 
 from lmwire import (
     CancelTimer,
@@ -31,6 +30,7 @@ from lmwire import (
     Usage,
     Verdict,
 )
+from lmwire.machine import supervisor_chart as chart
 from lmwire.machine.table import Table
 from tests.support import REQUEST, chat_reads, chunk, of_type, sse, text_of
 

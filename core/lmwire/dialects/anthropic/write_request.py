@@ -4,8 +4,6 @@ import re
 from functools import cache
 from typing import Any
 
-from lmwire.dialects.models import Model, model_of
-from lmwire.dialects.write_request.builtins import builtin_type
 from lmwire.dialects.write_request.claude import (
     ROLES,
     format_schema,
@@ -17,6 +15,7 @@ from lmwire.dialects.write_request.draft import Draft
 from lmwire.dialects.write_request.history import read_turns, stand_in_for_blank, system_text
 from lmwire.dialects.write_request.instructions import place_before_answers
 from lmwire.dialects.write_request.media import file_name, file_text, is_text_file
+from lmwire.dialects.write_request.models import Model, model_of
 from lmwire.dialects.write_request.settings import (
     path_segment,
     take_cache_marks,
@@ -24,7 +23,7 @@ from lmwire.dialects.write_request.settings import (
     take_service_tier,
     take_temperature_up_to_one,
 )
-from lmwire.dialects.write_request.tools import declare_with_strict, offer_tools
+from lmwire.dialects.write_request.tools import builtin_type, declare_with_strict, offer_tools
 from lmwire.dialects.write_request.turns import ANY_SOURCE, Accepts, Result, Turn, state
 from lmwire.vocabulary.jsontext.text import Json
 from lmwire.vocabulary.parts import (

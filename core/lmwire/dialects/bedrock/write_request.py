@@ -1,20 +1,44 @@
 """Writes requests for Bedrock's Converse API."""
 
-from lmwire.dialects.bedrock.write_messages import Messages, read_conversation
-from lmwire.dialects.models import Model, model_of
-from lmwire.dialects.write_request.builtins import builtin_options, builtin_type
-from lmwire.dialects.write_request.claude import format_schema, put_thinking, tool_schema
+import re
+from typing import Any
+
+from lmwire.dialects.write_request.claude import (
+    ROLES,
+    format_schema,
+    put_thinking,
+    tool_schema,
+    trim_prefill,
+)
 from lmwire.dialects.write_request.draft import Draft
-from lmwire.dialects.write_request.effort import take_model_effort
+from lmwire.dialects.write_request.history import read_turns, stand_in_for_blank, system_text
+from lmwire.dialects.write_request.instructions import place_before_answers
+from lmwire.dialects.write_request.media import extension, file_name, file_text, is_text_file
+from lmwire.dialects.write_request.models import Model, model_of
 from lmwire.dialects.write_request.settings import (
     path_segment,
+    take_cache_marks,
+    take_model_effort,
     take_schema_format,
     take_service_tier,
     take_temperature_up_to_one,
 )
-from lmwire.dialects.write_request.tools import declare_with_strict, offer_tools
-from lmwire.dialects.write_request.turns import Turn
+from lmwire.dialects.write_request.tools import (
+    builtin_options,
+    builtin_type,
+    declare_with_strict,
+    offer_tools,
+)
+from lmwire.dialects.write_request.turns import Accepts, Result, Turn, state
 from lmwire.vocabulary.jsontext.text import Json, json_text
+from lmwire.vocabulary.parts import (
+    ContinuationState,
+    MediaPart,
+    RefusalPart,
+    TextPart,
+    ThinkingPart,
+    ToolCallPart,
+)
 from lmwire.vocabulary.request import FunctionTool, Tool
 
 _PLACES = {
@@ -86,3 +110,157 @@ def _tool(draft: Draft, model: Model, tool: Tool) -> Json:
         return {"systemTool": {"name": name, **builtin_options(draft, tool, {})}}
     schema = {"json": tool_schema(draft, tool)}
     return {"toolSpec": declare_with_strict(tool, "inputSchema", schema)}
+
+
+# A conversation as Converse's messages, whose rules differ between families of models.
+
+_FULL_FAMILIES = ("claude", "nova")  # only these take a result's status, and text beside a result
+_DOCUMENT_FORMATS = ("pdf", "csv", "doc", "docx", "xls", "xlsx", "html", "txt", "md")
+_AFTER_DOCUMENT = "See the attached document."
+_AFTER_RESULTS = "I have the results."
+_OPENAI_REASONING = "cnNuX"  # how "rsn_" starts in base64
+
+
+def read_conversation(draft: Draft, model: Model) -> list[Turn]:
+    """The request's messages, in an order that Converse takes."""
+    turns = read_turns(draft, _accepts(model))
+    if model.late_system:
+        turns = place_before_answers(draft, turns)
+    trim_prefill(draft, turns)
+    if turns[0].role == "assistant":
+        turns.insert(0, Turn(0, "user", [stand_in_for_blank(draft)]))
+    return turns
+
+
+def _accepts(model: Model) -> Accepts:
+    sources = ("data",) if model.family == "claude" else ("data", "url")  # Claude reads no S3
+    in_results = dict.fromkeys(("image", "document", "video"), sources)
+    in_prompts = {**in_results, "audio": sources}
+    if model.family is not None and not model.result_media:
+        in_results = {}
+    return Accepts(
+        "bedrock",
+        {"user": in_prompts, "developer": in_prompts, "tool": in_results},
+        "[a-zA-Z0-9_-]{1,64}",
+        developer=bool(model.late_system),
+        file_names=True,
+        citations=True,
+        blank_text=False,
+        unsigned_thinking=False,
+        last_thinking=False,
+        trusts=lambda kept: _can_read(model.family, kept),
+    )
+
+
+def _can_read(family: str | None, kept: ContinuationState) -> bool:
+    """A response names no model here, so the form of its reasoning must tell who wrote it."""
+    if family is None or kept.kind not in ("thinking_signature", "redacted_thinking"):
+        return True
+    if str(kept.data.get("data")).startswith(_OPENAI_REASONING):
+        return family != "claude"
+    return family == "claude" or kept.kind == "redacted_thinking"
+
+
+class Messages:
+    """Writes the `system` and `messages` of one request."""
+
+    def __init__(self, draft: Draft, model: Model) -> None:
+        self._draft, self._model = draft, model
+        self._full = model.family in _FULL_FAMILIES
+        self._messages: list[Json] = []
+        self._names: set[str] = set()  # of the documents so far
+
+    def put(self, turns: list[Turn]) -> None:
+        """Put the system prompt and `turns` in the body."""
+        draft, lifetime, marked = self._draft, None, None
+        if self._full:
+            lifetime, marked = take_cache_marks(draft, turns, self._model.long_cache)
+        mark = [] if lifetime is None else [{"cachePoint": {"type": "default", **lifetime}}]
+        if system := system_text(draft):
+            draft.put("system", [{"text": system}, *mark])
+        for turn in turns:
+            blocks = self._blocks(turn.parts)
+            if self._lacks_text(blocks, turn is marked):
+                blocks.append(self._filler(_AFTER_DOCUMENT, "a document needs text after it here"))
+            self._add(turn.role, blocks + mark if turn is marked else blocks)
+        draft.put("messages", self._messages)
+
+    def _add(self, role: str, blocks: list[Json]) -> None:
+        """Roles must alternate, so turns of one role share a message."""
+        messages = self._messages
+        after_results = bool(messages) and "toolResult" in messages[-1]["content"][0]
+        if role == "user" and after_results and not self._full:
+            reason = "the model takes no text beside results, so an answer is put between them"
+            filler = self._filler(_AFTER_RESULTS, reason)
+            messages.append({"role": "assistant", "content": [filler]})
+        if messages and messages[-1]["role"] == ROLES[role]:
+            messages[-1]["content"] += blocks
+        else:
+            messages.append({"role": ROLES[role], "content": blocks})
+
+    def _lacks_text(self, blocks: list[Json], marked: bool) -> bool:
+        """A document is rejected with no text beside it, or with a cache point straight after."""
+        if not self._names or not any("document" in block for block in blocks):
+            return False
+        return (marked and "document" in blocks[-1]) or not any("text" in block for block in blocks)
+
+    def _filler(self, text: str, reason: str) -> Json:
+        self._draft.adapt("messages[*].content", "defaulted", reason, None, text)
+        return {"text": text}
+
+    def _blocks(self, parts: list[Any]) -> list[Json]:
+        blocks: list[Json] = []
+        for part in parts:
+            if type(part) is not TextPart or (part.text and not part.text.isspace()):
+                blocks.append(self._block(part))
+            elif blocks and "text" in blocks[-1]:  # a blank block is an error
+                blocks[-1]["text"] += part.text
+        return blocks or [{"text": stand_in_for_blank(self._draft).text}]
+
+    def _block(self, part: Any) -> Json:
+        kind = type(part)
+        if kind is TextPart or kind is RefusalPart:
+            return {"text": part.text}
+        if kind is ToolCallPart:
+            return {"toolUse": {"toolUseId": part.id, "name": part.name, "input": part.input}}
+        if kind is Result:
+            content = self._blocks(part.content if self._full else part.marked())
+            status = {"status": "error"} if part.is_error and self._full else {}
+            return {"toolResult": {"toolUseId": part.id, "content": content, **status}}
+        if kind is dict:
+            return dict(part)
+        if kind is ThinkingPart:
+            return {"reasoningContent": _reasoning(part)}
+        return self._media(part)
+
+    def _media(self, part: Any) -> Json:
+        if part.url is not None and not part.url.startswith("s3://"):
+            self._draft.refuse(f"messages[*].parts[{part.type}]", "give it as data or an s3:// url")
+        source = {"s3Location": {"uri": part.url}} if part.url else {"bytes": part.data}
+        media: Json = {"format": extension(part).replace("3gpp", "three_gp"), "source": source}
+        if part.type != "document":
+            return {part.type: media}
+        media["name"] = self._document_name(part)
+        if part.citations:
+            media["citations"] = {"enabled": True}
+        if is_text_file(part) and part.citations:  # text can be cited only when it is sent as text
+            media.update(format="txt", source={"text": file_text(self._draft, part)})
+        elif is_text_file(part) and media["format"] not in _DOCUMENT_FORMATS:
+            media["format"] = "txt"
+        return {"document": media}
+
+    def _document_name(self, part: MediaPart) -> str:
+        """Each document needs a name of its own, of letters, digits, brackets and single spaces."""
+        name = " ".join(re.findall(r"[a-zA-Z0-9()\[\]-]+", file_name(part) or ""))[:180].strip()
+        number = len(self._names) + 1
+        name = name or f"Document {number}"
+        while name in self._names:
+            name += f" ({number})"
+        self._names.add(name)
+        return name
+
+
+def _reasoning(part: ThinkingPart) -> Json:
+    if redacted := state(part, "redacted_thinking"):
+        return {"redactedContent": redacted["data"]}
+    return {"reasoningText": {"text": part.text, **(state(part, "thinking_signature") or {})}}

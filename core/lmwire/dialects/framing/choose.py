@@ -2,8 +2,7 @@
 
 from lmwire.dialects.framing.base import BodyFramer, Frame, Framer
 from lmwire.dialects.framing.eventstream import EventStreamFramer
-from lmwire.dialects.framing.json_array import JsonArrayFramer
-from lmwire.dialects.framing.ndjson import NdjsonFramer
+from lmwire.dialects.framing.plain_json import JsonArrayFramer, NdjsonFramer
 from lmwire.dialects.framing.sse import SseFramer
 from lmwire.vocabulary.limits import Limits
 

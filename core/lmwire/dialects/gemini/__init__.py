@@ -3,12 +3,11 @@
 from lmwire.dialects.dialect import Dialect
 from lmwire.dialects.gemini.read_answer import GeminiReader
 from lmwire.dialects.gemini.write_request import write_request
-from lmwire.server.gemini.write_answer import GeminiFormat
 
 DIALECT = Dialect(
     "gemini",
     GeminiReader,
     write_request=write_request,
-    writer=GeminiFormat,
+    writer="lmwire.server.gemini.write_answer:GeminiFormat",
     request_reader="lmwire.server.gemini.read_request:GeminiRequestReader",
 )

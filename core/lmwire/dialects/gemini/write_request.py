@@ -4,20 +4,25 @@ import re
 from functools import cache
 from typing import Any
 
-from lmwire.dialects.gemini.write_resources import cache_name, model_path
-from lmwire.dialects.gemini.write_schemas import is_openapi
-from lmwire.dialects.models import Model, get_model, model_of
-from lmwire.dialects.write_request.builtins import builtin_options, builtin_type
 from lmwire.dialects.write_request.draft import Draft
-from lmwire.dialects.write_request.effort import take_model_effort
 from lmwire.dialects.write_request.history import read_turns, stand_in_for_blank, system_text
+from lmwire.dialects.write_request.models import Model, get_model, model_of
 from lmwire.dialects.write_request.settings import (
+    path_segment,
     put_logprobs,
     take_format,
+    take_model_effort,
     take_service_tier,
     take_summary,
 )
-from lmwire.dialects.write_request.tools import declare, is_strict, object_schema, offer_tools
+from lmwire.dialects.write_request.tools import (
+    builtin_options,
+    builtin_type,
+    declare,
+    is_strict,
+    object_schema,
+    offer_tools,
+)
 from lmwire.dialects.write_request.turns import (
     ANY_SOURCE,
     Accepts,
@@ -250,3 +255,102 @@ class _Contents:
         if media:
             written["parts"] = [self._part(part) for part in media]
         return written
+
+
+# The names of models and stored caches, which Gemini and Vertex spell differently.
+
+_LOCATION = re.compile("projects/[^/]+/locations/[^/]+")
+_VERTEX_COLLECTIONS = ("publishers", "endpoints")
+
+
+def model_path(draft: Draft) -> str:
+    """The model's path under the base URL."""
+    name = draft.request.model.removeprefix("models/")
+    if publisher := draft.quirks.publisher:
+        return _path(draft, _vertex_model(draft, name, publisher))
+    if "/" in name:  # it names its own collection, as "tunedModels/x" does
+        return "/v1beta" + _path(draft, name)
+    return f"/v1beta/models/{path_segment(draft, name)}"
+
+
+def cache_name(draft: Draft, resource: str) -> str:
+    """A stored cache's whole name. On Vertex that starts with the base URL's project."""
+    if "/" not in resource:
+        resource = f"cachedContents/{resource}"
+    if not draft.quirks.publisher or resource.startswith("projects/"):
+        return resource
+    if (location := _location(draft)) is None:
+        draft.refuse("config.cache.resource", "give its whole name, from projects/ on")
+    name = f"{location}/{resource}"
+    if "{" in location:  # the sources fill these in first, but `prepare` reads no variable
+        reason = "fill in its variables as you do the base URL's, or give its whole name"
+        draft.adapt("config.cache.resource", "client_side", reason, resource, name)
+    return name
+
+
+def _path(draft: Draft, name: str) -> str:
+    return "".join([f"/{path_segment(draft, segment)}" for segment in name.split("/")])
+
+
+def _vertex_model(draft: Draft, name: str, publisher: str) -> str:
+    if given := _LOCATION.match(name):
+        name, location = name[given.end() + 1 :], _location(draft)
+        if location != given[0]:
+            reason = "the project and the location are those of the base URL"
+            draft.adapt("model", "substituted", reason, draft.request.model, name)
+    first, slash, rest = name.partition("/")
+    if not slash:
+        return f"publishers/{publisher}/models/{name}"
+    return name if first in _VERTEX_COLLECTIONS else f"publishers/{first}/models/{rest}"
+
+
+def _location(draft: Draft) -> str | None:
+    found = _LOCATION.search(draft.provider.base_url or "")
+    return found[0] if found else None
+
+
+# Which of Gemini's two fields a schema goes in (MAP-16).
+#
+# The older field takes a subset of OpenAPI and rejects the rest. The newer one takes JSON Schema.
+
+# fmt: off
+_KEYWORDS = {
+    "type", "format", "title", "description", "nullable", "enum", "minItems", "maxItems",
+    "properties", "required", "minProperties", "maxProperties", "minLength", "maxLength",
+    "pattern", "example", "propertyOrdering", "default", "items", "minimum", "maximum",
+}
+# fmt: on
+_TYPES = ("string", "number", "integer", "boolean", "array", "object")
+_FORMATS = (None, "enum", "date-time", "float", "double", "int32", "int64")
+
+
+def is_openapi(schema: Any) -> bool:
+    """Whether the older field takes this schema, on Gemini and on Vertex alike."""
+    nodes = [schema]
+    for node in nodes:  # grows as it goes
+        if not isinstance(node, dict) or not _fits(node):
+            return False
+        nodes += node.get("properties", {}).values()
+        if "items" in node:
+            nodes.append(node["items"])
+    return True
+
+
+def _fits(node: dict[str, Any]) -> bool:
+    kind = str(node.get("type")).lower()
+    if kind not in _TYPES or not node.keys() <= _KEYWORDS or node.get("format") not in _FORMATS:
+        return False
+    if (kind == "array") != ("items" in node):
+        return False
+    if "enum" in node and not (kind == "string" and _is_names(node["enum"])):
+        return False
+    if "properties" not in node and "required" not in node:
+        return True
+    properties, required = node.get("properties", {}), node.get("required", [])
+    if kind != "object" or not isinstance(properties, dict) or not _is_names(required):
+        return False
+    return all(name in properties for name in required)
+
+
+def _is_names(value: Any) -> bool:
+    return isinstance(value, list) and all(type(each) is str and each for each in value)

@@ -1,10 +1,14 @@
 """Writes requests for Ollama's native chat API."""
 
-from lmwire.dialects.models import model_of
 from lmwire.dialects.write_request.draft import Draft
-from lmwire.dialects.write_request.effort import take_model_effort
 from lmwire.dialects.write_request.history import read_turns, system_text
-from lmwire.dialects.write_request.settings import put_logprobs, take_format, take_summary
+from lmwire.dialects.write_request.models import model_of
+from lmwire.dialects.write_request.settings import (
+    put_logprobs,
+    take_format,
+    take_model_effort,
+    take_summary,
+)
 from lmwire.dialects.write_request.tools import declare, offer_tools
 from lmwire.dialects.write_request.turns import Accepts, Turn, in_call_order
 from lmwire.vocabulary.jsontext.text import Json

@@ -6,9 +6,13 @@ import msgspec
 
 from lmwire.dialects.openai_chat import wire
 from lmwire.dialects.openai_chat.read_calls import CallTracker
-from lmwire.dialects.openai_chat.read_fields import TEXT_PARTS, THINKING_PARTS, content_parts
-from lmwire.dialects.openai_chat.read_reasoning import Reasoning
-from lmwire.dialects.openai_chat.read_usage import read_usage
+from lmwire.dialects.openai_chat.read_fields import (
+    TEXT_PARTS,
+    THINKING_PARTS,
+    Reasoning,
+    content_parts,
+    read_usage,
+)
 from lmwire.dialects.read_answer.endings import RepeatFilter, finish_reason
 from lmwire.dialects.read_answer.logprobs import read_logprobs
 from lmwire.dialects.read_answer.reader import Reader

@@ -3,13 +3,12 @@
 from lmwire.dialects.dialect import Dialect
 from lmwire.dialects.openai_responses.read_answer import ResponsesReader
 from lmwire.dialects.openai_responses.write_request import write_request
-from lmwire.server.openai_responses.write_answer import ResponsesFormat
 
 DIALECT = Dialect(
     "openai_responses",
     ResponsesReader,
     write_request=write_request,
-    writer=ResponsesFormat,
+    writer="lmwire.server.openai_responses.write_answer:ResponsesFormat",
     takes_stop=False,
     request_reader="lmwire.server.openai_responses.read_request:ResponsesRequestReader",
 )

@@ -1,11 +1,9 @@
 """Writes requests for OpenAI's Responses API."""
 
-from lmwire.dialects.models import Model, model_of
 from lmwire.dialects.openai_responses.write_input import accepts, write_items
-from lmwire.dialects.write_request.builtins import builtin_options, builtin_type
 from lmwire.dialects.write_request.draft import Draft
-from lmwire.dialects.write_request.effort import take_model_effort
 from lmwire.dialects.write_request.history import read_turns
+from lmwire.dialects.write_request.models import Model, model_of
 from lmwire.dialects.write_request.openai import (
     SYSTEM,
     drop_rejected_sampling,
@@ -14,7 +12,8 @@ from lmwire.dialects.write_request.openai import (
     put_caching,
     with_system_turn,
 )
-from lmwire.dialects.write_request.tools import declare, offer_tools
+from lmwire.dialects.write_request.settings import take_model_effort
+from lmwire.dialects.write_request.tools import builtin_options, builtin_type, declare, offer_tools
 from lmwire.vocabulary.jsontext.text import Json
 from lmwire.vocabulary.parts import VideoPart
 from lmwire.vocabulary.request import FunctionTool, Tool

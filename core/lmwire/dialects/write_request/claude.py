@@ -2,11 +2,10 @@
 
 from itertools import takewhile
 
-from lmwire.dialects.models import Model
 from lmwire.dialects.write_request.draft import Draft
-from lmwire.dialects.write_request.effort import take_model_effort
 from lmwire.dialects.write_request.history import drop_thinking
-from lmwire.dialects.write_request.settings import drop_settings, take_summary
+from lmwire.dialects.write_request.models import Model
+from lmwire.dialects.write_request.settings import drop_settings, take_model_effort, take_summary
 from lmwire.dialects.write_request.tools import object_schema
 from lmwire.dialects.write_request.turns import Turn
 from lmwire.vocabulary.config import THINKING_BUDGETS

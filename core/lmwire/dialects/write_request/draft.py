@@ -11,6 +11,8 @@ from lmwire.vocabulary.jsontext.text import Json
 from lmwire.vocabulary.request import Request
 from lmwire.vocabulary.response import Action, Adaptation
 
+ONE_ANSWER = "a Response holds one answer; send several requests"
+
 
 class Draft:
     """A dialect's `write_request` sets `path`, fills `body`, and takes the settings it can send.

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from lmwire.dialects.models import Model
 from lmwire.dialects.write_request.draft import Draft
 from lmwire.dialects.write_request.history import system_text
 from lmwire.dialects.write_request.media import extension
+from lmwire.dialects.write_request.models import Model
 from lmwire.dialects.write_request.settings import drop_settings
 from lmwire.dialects.write_request.turns import Result, Turn
 from lmwire.vocabulary.jsontext.text import Json

@@ -5,6 +5,7 @@ from typing import get_args
 from urllib.parse import quote
 
 from lmwire.dialects.write_request.draft import Draft
+from lmwire.dialects.write_request.models import Model
 from lmwire.dialects.write_request.turns import Turn
 from lmwire.vocabulary.config import Effort
 from lmwire.vocabulary.jsontext.text import Json
@@ -124,3 +125,20 @@ def path_segment(draft: Draft, name: str) -> str:
     if not name.strip("."):  # a client would resolve it as a step along the path
         draft.refuse("model", f"{draft.request.model!r} is not a model's name")
     return quote(name, safe="")
+
+
+# The reasoning effort to send, given what is known of the model and of its host.
+
+
+def take_model_effort(draft: Draft, model: Model, efforts: Sequence[str] = EFFORTS) -> str | None:
+    """The nearest effort among `efforts` that the model has. None if it is to be sent none."""
+    if "reasoning.effort" not in draft.untaken:
+        return None
+    if model.can_think:
+        shared = [effort for effort in model.efforts or efforts if effort in efforts]
+        return take_effort(draft, shared)
+    asked = draft.take("reasoning.effort")
+    if asked is not None:
+        action: Action = "satisfied" if asked == "off" else "dropped"
+        draft.adapt("config.reasoning.effort", action, "the model does not reason", asked)
+    return None

@@ -1,17 +1,28 @@
 """Reads requests for Anthropic's Messages API."""
 
 import re
+from typing import Any
 from urllib.parse import unquote
 
-from lmwire.dialects.write_request.builtins import PORTABLE_NAMES
+from lmwire.dialects.write_request.tools import PORTABLE_NAMES
 from lmwire.server.anthropic import wire
-from lmwire.server.anthropic.read_messages import Messages
+from lmwire.server.read_request.media import text_source, url_source
 from lmwire.server.read_request.problems import HELD_BY_ORIGIN, invalid, refusal, refuse_fields
-from lmwire.server.read_request.reader import RequestReader
-from lmwire.server.read_request.results import RequestOutline
-from lmwire.server.read_request.shapes import Other, check, parse
+from lmwire.server.read_request.reader import RequestOutline, RequestReader
+from lmwire.server.read_request.shapes import Other, check, parse, unreadable
 from lmwire.server.read_request.tools import ALL_OFFERED, NOT_PORTABLE
 from lmwire.vocabulary.jsontext.text import Json, json_text
+from lmwire.vocabulary.message import Role
+from lmwire.vocabulary.parts import (
+    CitationPart,
+    ContinuationState,
+    DocumentPart,
+    ImagePart,
+    TextPart,
+    ThinkingPart,
+    ToolCallPart,
+    ToolResultPart,
+)
 
 _REFUSED = {"container": HELD_BY_ORIGIN, "mcp_servers": "only Anthropic would call these servers"}
 _VERSION = re.compile(r"_\d{8}$")
@@ -109,3 +120,170 @@ class AnthropicRequestReader(RequestReader):
                 effort = "high"  # Anthropic's default
             field = "thinking.budget_tokens" if effort is None else "output_config.effort"
             self.set_reasoning(field, effort, thinking.budget_tokens, summary)
+
+
+# Reads the system prompt and the messages of a Messages request.
+
+_ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "system": "developer"}
+
+
+class Messages:
+    """Adds each message to a reader's conversation."""
+
+    def __init__(self, reader: RequestReader) -> None:
+        self._losses, self._conversation = reader.losses, reader.conversation
+
+    def read(self, role: str, content: str | list[Any], field: str) -> None:
+        """Add one message. `field` is the place of its content in the body."""
+        if isinstance(content, str):
+            self._conversation.add(_ROLES[role], [TextPart(content)])
+        elif role == "assistant":
+            self._read_answer(content, field)
+        else:
+            self._read_prompt(_ROLES[role], content, field)
+
+    def mark(self, block: Any) -> None:
+        """Take note of the cache mark on a block or a tool, if it has one."""
+        if type(block) is Other:
+            marked = {"cache_control": block.raw.get("cache_control")}
+            block = parse(marked, wire.Markable, block.kind, self._losses)
+        if block.cache_control:
+            self._conversation.mark(long=block.cache_control.ttl == "1h")
+
+    def _read_prompt(self, role: Role, blocks: list[Any], field: str) -> None:
+        """Results get a message of their own, ahead of whatever else the user says."""
+        parts, others = [], []
+        for index, block in enumerate(blocks):
+            if type(block) is not wire.Result:
+                parts += self._prompt_parts(block, f"{field}[{index}]")
+                others.append(block)
+            elif type(block.content) is str and not block.cache_control:  # as most are
+                self._add_result(block, (TextPart(block.content),))
+            else:
+                self._read_result(block, f"{field}[{index}].content")
+        if others or not blocks:
+            self._conversation.add(role, parts)
+        for block in others:
+            self.mark(block)
+
+    def _read_result(self, block: wire.Result, field: str) -> None:
+        nested = [wire.Text(block.content)] if isinstance(block.content, str) else block.content
+        self._add_result(block, tuple(self._nested_parts(nested, field)))
+        for each in (*nested, block):
+            self.mark(each)
+
+    def _add_result(self, block: wire.Result, content: tuple[Any, ...]) -> None:
+        result = ToolResultPart(block.tool_use_id, content, None, block.is_error or False)
+        self._conversation.add("tool", [result])
+
+    def _nested_parts(self, blocks: list[Any], field: str) -> list[Any]:
+        parts = []
+        for index, block in enumerate(blocks):
+            parts += self._prompt_parts(block, f"{field}[{index}]")
+        return parts
+
+    def _prompt_parts(self, block: Any, field: str) -> list[Any]:
+        match block:
+            case wire.Text():
+                if block.citations:
+                    self._losses.add(f"{field}.citations")
+                return [TextPart(block.text)]
+            case wire.Image():
+                return [ImagePart(**_source(block.source, f"{field}.source"))]
+            case wire.Document():
+                return self._document(block, field)
+            case wire.SearchResult():
+                self._losses.add(f"{field}[search_result]", "it goes on as plain text")
+                heading = TextPart(f"{block.title} ({block.source})")
+                return [heading, *self._nested_parts(block.content, f"{field}.content")]
+            case wire.ToolReference():
+                self._losses.add(f"{field}[tool_reference]", "it goes on as plain text")
+                return [TextPart(f"The tool {block.tool_name} is available.")]
+        raise unreadable(block, field)
+
+    def _document(self, block: wire.Document, field: str) -> list[Any]:
+        source, parts = block.source, []
+        if block.context:
+            self._losses.add(f"{field}.context", "it goes on as text before the document")
+            parts.append(TextPart(block.context))
+        if not isinstance(source, wire.ContentSource):
+            cites = bool(block.citations and block.citations.enabled)
+            fields = _source(source, f"{field}.source")
+            return [*parts, DocumentPart(**fields, title=block.title, citations=cites)]
+        self._losses.add(
+            f"{field}.source[content]", "it goes on as plain content, with no citations"
+        )
+        if block.title:
+            parts.append(TextPart(block.title))
+        nested = [wire.Text(source.content)] if isinstance(source.content, str) else source.content
+        return parts + self._nested_parts(nested, f"{field}.source.content")
+
+    def _read_answer(self, blocks: list[Any], field: str) -> None:
+        parts = self._conversation.answer()
+        for index, block in enumerate(blocks):
+            kind = type(block)
+            if kind is wire.Text and not block.citations:
+                parts.append(TextPart(block.text))
+            elif kind is wire.ToolUse:
+                states = self._call_state(block) if block.caller or block.toolset_name else ()
+                parts.append(ToolCallPart(block.id, block.name, block.input, states))
+            elif kind is Other:
+                self._read_server_block(block, f"{field}[{index}]")
+            else:
+                parts += self._answer_parts(block, f"{field}[{index}]")
+            if kind is Other or block.cache_control:
+                self.mark(block)
+
+    def _answer_parts(self, block: Any, field: str) -> list[Any]:
+        state = self._conversation.state
+        match block:
+            case wire.Text():
+                self._losses.add(f"{field}.citations", "only each source and its passage are kept")
+                cited = [_citation(each, f"{field}.citations") for each in block.citations or ()]
+                return [TextPart(block.text), *cited]
+            case wire.Thinking() if block.signature:
+                signed = state("thinking_signature", {"signature": block.signature})
+                return [ThinkingPart(block.thinking, signed)]
+            case wire.Thinking():
+                return [ThinkingPart(block.thinking)]
+            case wire.Redacted():
+                return [ThinkingPart("", state("redacted_thinking", {"data": block.data}))]
+            case wire.Result():
+                raise invalid(f"{field}.type", "only the user's messages hold a tool_result")
+        return self._prompt_parts(block, field)
+
+    def _call_state(self, call: wire.ToolUse) -> tuple[ContinuationState, ...]:
+        states: tuple[ContinuationState, ...] = ()
+        if call.caller and call.caller != {"type": "direct"}:
+            states += self._conversation.state("caller", call.caller)
+        if call.toolset_name:
+            states += self._conversation.state("toolset", {"toolset_name": call.toolset_name})
+        return states
+
+    def _read_server_block(self, block: Other, field: str) -> None:
+        if block.kind != "compaction":
+            kept = {key: value for key, value in block.raw.items() if key != "cache_control"}
+            self._conversation.keep_block(kept)
+        elif isinstance(summary := block.raw.get("content"), str):
+            # It stands for the messages before it, which the client is free to leave out.
+            self._losses.add(f"{field}[compaction]", "its summary goes on as plain text")
+            self._conversation.add("assistant", [TextPart(summary)])
+        else:
+            raise refusal(f"{field}[compaction]", HELD_BY_ORIGIN)
+
+
+def _source(source: Any, field: str) -> Json:
+    match source:
+        case wire.Base64Source():
+            return {"media_type": source.media_type, "data": source.data}
+        case wire.TextSource():
+            return text_source(source.data)
+        case wire.UrlSource():
+            return url_source(source.url, f"{field}.url")
+    return {"file_id": source.file_id}
+
+
+def _citation(source: Json, field: str) -> CitationPart:
+    url = source.get("url") or source.get("source")
+    title = source.get("title") or source.get("document_title")
+    return CitationPart(*check([url, title, source.get("cited_text")], list[str | None], field))

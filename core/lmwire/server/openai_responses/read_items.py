@@ -5,12 +5,11 @@ from typing import Any
 from lmwire.dialects.openai_responses.read_items import is_providers_id
 from lmwire.server.openai_responses import wire
 from lmwire.server.openai_responses.read_tools import ToolReader
-from lmwire.server.read_request.content import read_content, unreadable
 from lmwire.server.read_request.media import url_source
 from lmwire.server.read_request.openai import read_file, read_marks
 from lmwire.server.read_request.problems import HELD_BY_ORIGIN, invalid, refusal
 from lmwire.server.read_request.reader import RequestReader
-from lmwire.server.read_request.shapes import Other, check
+from lmwire.server.read_request.shapes import Other, check, read_content, unreadable
 from lmwire.server.read_request.tools import NOT_PORTABLE, read_arguments
 from lmwire.vocabulary.jsontext.text import Json
 from lmwire.vocabulary.parts import (

@@ -11,8 +11,7 @@ from lmwire.server.read_request.problems import (
     refusal,
     refuse_fields,
 )
-from lmwire.server.read_request.reader import RequestReader
-from lmwire.server.read_request.results import RequestOutline
+from lmwire.server.read_request.reader import RequestOutline, RequestReader
 from lmwire.server.read_request.shapes import check, parse
 from lmwire.vocabulary.jsontext.text import Json
 from lmwire.vocabulary.parts import TextPart

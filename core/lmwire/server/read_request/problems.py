@@ -9,7 +9,6 @@ from lmwire.vocabulary.errors import InvalidRequestError, UnsupportedFeatureErro
 
 NO_PLACE = "a Request has no place for it"
 HELD_BY_ORIGIN = "it names state that only the provider which made it holds"
-ONE_ANSWER = "a Response holds one answer; send several requests"
 TEXT_ONLY = "a Request cannot ask for an answer in speech or pictures"
 UNCHECKED = "the answer would go without the check that it asks for"
 NO_MODEL = "the request names no model"

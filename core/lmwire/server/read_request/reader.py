@@ -1,16 +1,43 @@
-"""The base class of each dialect's request reader."""
+"""The base class of each dialect's request reader, and what reading a request gives."""
 
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
+from msgspec import Struct
+
+from lmwire.dialects.write_request.draft import ONE_ANSWER
 from lmwire.dialects.write_request.settings import EFFORTS
+from lmwire.server.loss import Loss
 from lmwire.server.packed_state import unpack_state
 from lmwire.server.read_request.conversation import SYSTEM, Conversation
-from lmwire.server.read_request.problems import NO_MODEL, ONE_ANSWER, Losses, invalid, refusal
-from lmwire.server.read_request.results import IncomingRequest, RequestOutline
+from lmwire.server.read_request.problems import NO_MODEL, Losses, invalid, refusal
 from lmwire.server.read_request.tools import Tools
 from lmwire.vocabulary.config import CacheConfig, Config, Reasoning, ToolChoice
 from lmwire.vocabulary.jsontext.text import Json
 from lmwire.vocabulary.request import Request
+
+
+class IncomingRequest(Struct, frozen=True):
+    """A client's request, whether it asks for a stream, and what has no place in `request`.
+
+    Some of a client's tools, such as those that take free text, are offered as plain functions.
+    `call_items` gives, by the function's name, the form in which the client expects its calls.
+    """
+
+    request: Request
+    stream: bool
+    losses: tuple[Loss, ...] = ()
+    call_items: Mapping[str, dict[str, Any]] = {}
+
+
+class RequestOutline(Struct, frozen=True):
+    """What a relay must know about a request that it passes on untranslated."""
+
+    model: str | None
+    stream: bool
+    stop: tuple[str, ...] = ()
+    include_usage: bool = True  # whether the client expects a stream to report usage
+    answers: int = 1  # how many alternative answers it asks for
 
 
 class RequestReader:

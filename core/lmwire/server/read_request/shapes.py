@@ -6,6 +6,7 @@ loss and a wrong value is named. No dialect can drop a field by forgetting it.
 """
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from types import UnionType
@@ -14,8 +15,10 @@ from typing import Any, ClassVar, TypeVar, Union, get_args, get_origin
 import msgspec
 from msgspec import Struct
 
-from lmwire.server.read_request.problems import Losses, invalid
+from lmwire.server.read_request.problems import Losses, invalid, refusal
+from lmwire.vocabulary.errors import LMWireError
 from lmwire.vocabulary.jsontext.text import Json
+from lmwire.vocabulary.parts import TextPart
 
 S = TypeVar("S", bound="Shape")
 
@@ -130,3 +133,22 @@ def _fields(kind: type[Shape]) -> dict[str, tuple[str, _FieldType]]:
         for field in msgspec.structs.fields(kind)
         for name in (field.name, field.encode_name)
     }
+
+
+# A message's content, on wires where it is a string or a list of typed blocks.
+
+
+def read_content(
+    content: str | list[Any], field: str, read_block: Callable[[Any, str], Any]
+) -> list[Any]:
+    """The parts of some content. `read_block` takes a block and its field, and gives a part."""
+    if isinstance(content, str):
+        return [TextPart(content)]
+    return [read_block(block, f"{field}[{index}]") for index, block in enumerate(content)]
+
+
+def unreadable(block: Any, field: str) -> LMWireError:
+    """The error for a block that can be no part of a prompt or of a tool's result."""
+    if isinstance(block, Other):
+        return refusal(f"{field}[{block.kind}]", "no part holds this type of content")
+    return invalid(f"{field}.type", "only the assistant's messages hold this type of content")

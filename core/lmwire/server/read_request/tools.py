@@ -1,10 +1,11 @@
 """Gathers a request's tools, and reads the arguments of earlier calls."""
 
+from collections import OrderedDict, defaultdict
 from typing import Any
 
 import msgspec
 
-from lmwire.dialects.write_request.builtins import PORTABLE_OPTIONS
+from lmwire.dialects.write_request.tools import PORTABLE_OPTIONS
 from lmwire.server.read_request.problems import Losses, invalid
 from lmwire.vocabulary.jsontext.text import Json
 from lmwire.vocabulary.request import BuiltinTool, FunctionTool, Tool
@@ -79,3 +80,36 @@ def read_arguments(arguments: str | Json, field: str) -> dict[str, Any]:
         if arguments.strip() in ("", "null"):
             return {}
         raise invalid(field, "expected the JSON text of an object") from None
+
+
+# Ids for tool calls, on wires that pair a result with its call by order, and perhaps by name.
+
+
+class CallIds:
+    """An id depends only on the calls before it, so a cached prefix stays valid."""
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._waiting: defaultdict[str | None, OrderedDict[str, None]] = defaultdict(OrderedDict)
+        self._answering = False
+
+    def call(self, name: str | None = None, id: str | None = None) -> str:
+        """The id of the next call: its own if it has one."""
+        if self._answering:  # a call that an earlier round left unanswered stays so
+            self._waiting.clear()
+            self._answering = False
+        self._count += 1
+        id = id or f"call_{self._count}"
+        self._waiting[name][id] = None
+        return id
+
+    def answer(self, name: str | None = None, id: str | None = None) -> str | None:
+        """The id of the call that a result answers, or None if no call of that name waits."""
+        self._answering = True
+        waiting = self._waiting[name]
+        if not waiting:
+            return None
+        if id is None or id not in waiting:
+            return waiting.popitem(last=False)[0]
+        del waiting[id]
+        return id

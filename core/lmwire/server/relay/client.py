@@ -11,9 +11,10 @@ from msgspec.structs import replace
 from lmwire.dialects.prepare import PreparedRequest
 from lmwire.dialects.provider import Provider
 from lmwire.dialects.providers import get_provider
+from lmwire.dialects.write_request.draft import ONE_ANSWER
 from lmwire.server.packed_state import has_packed_state
-from lmwire.server.read_request.problems import ONE_ANSWER, invalid, refusal
-from lmwire.server.read_request.results import IncomingRequest
+from lmwire.server.read_request.problems import invalid, refusal
+from lmwire.server.read_request.reader import IncomingRequest
 from lmwire.server.wires import peek_request, read_request
 from lmwire.vocabulary.config import Config
 from lmwire.vocabulary.errors import InvalidRequestError, LMWireError

@@ -17,15 +17,15 @@ from lmwire.dialects.provider import Provider
 from lmwire.dialects.providers import get_provider
 from lmwire.machine.attempt import AttemptMachine
 from lmwire.machine.machine import Headers, headers_by_name
+from lmwire.machine.options import Upstream
 from lmwire.machine.outputs import Output
-from lmwire.machine.policy import Upstream
 from lmwire.machine.supervisor import StreamSupervisor
 from lmwire.server.loss import Loss
 from lmwire.server.read_request.problems import NO_MODEL, invalid
 from lmwire.server.relay.client import ClientRequest
 from lmwire.server.relay.replies import JsonArray, WholeReply, error_reply, is_plain, json_reply
+from lmwire.server.wires import stream_writer
 from lmwire.server.write_answer.writer import StreamWriter
-from lmwire.server.writers import stream_writer
 from lmwire.vocabulary.config import ToolChoice
 from lmwire.vocabulary.errors import Failure, UnsupportedFeatureError
 from lmwire.vocabulary.events import StreamEvent, StreamStartEvent

@@ -4,7 +4,7 @@ import re
 from math import ceil
 from typing import NamedTuple
 
-from lmwire.server.writers import stream_writer
+from lmwire.server.wires import stream_writer
 from lmwire.vocabulary.errors import Failure
 
 _HEADER_VALUE = re.compile(r"[\w.:+=/-]{1,200}", re.ASCII)

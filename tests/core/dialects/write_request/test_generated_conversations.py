@@ -25,7 +25,7 @@ from lmwire import (
     get_provider,
     prepare,
 )
-from lmwire.dialects.openai_responses import answer_items
+from lmwire.dialects.openai_responses import write_input
 from lmwire.dialects.write_request import history
 from tests.core.dialects.write_request.wire_rules import assert_valid
 
@@ -165,5 +165,5 @@ def test_the_fast_paths_only_skip_work(target, messages):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(history, "_is_plain_text", lambda part: False)
         patch.setattr(history._History, "_add_plain_answer", lambda *_: False)
-        patch.setattr(answer_items, "_plain_items", lambda turn: None)
+        patch.setattr(write_input, "_plain_items", lambda turn: None)
         assert prepare(provider, request) == fast

@@ -27,7 +27,7 @@ from lmwire import (
     response_to_events,
     stream_writer,
 )
-from lmwire.dialects.models import Model, get_model
+from lmwire.dialects.write_request.models import Model, get_model
 from lmwire_adapters.httpx import HttpxSource
 from lmwire_adapters.sources.protocol import prepare_for
 from tests.core.dialects.write_request.test_prepare import at

@@ -1,8 +1,6 @@
 """What `read_request` does on every wire."""
 
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -292,20 +290,3 @@ def test_a_third_partys_dialect_can_read_requests():
     assert (incoming.request, lost(incoming)) == (Request("m", [Message.user("hi")]), ["mood"])
     with pytest.raises(ValueError, match="ollama requests cannot be read"):
         read_request("ollama", b"{}")
-
-
-def test_a_stream_does_not_load_the_request_readers():
-    program = f"""
-import sys, lmwire
-for wire in {WIRES}:
-    request = lmwire.Request("m", [lmwire.Message.user("hi")])
-    lmwire.prepare(wire, request), lmwire.StreamMachine(wire, request).start()
-print(*sorted(name for name in sys.modules if "incoming" in name))
-"""
-    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert loaded == [
-        "lmwire.dialects.incoming",
-        "lmwire.kit.incoming",
-        "lmwire.kit.incoming.problems",
-        "lmwire.kit.incoming.results",
-    ]

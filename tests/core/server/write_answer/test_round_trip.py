@@ -17,7 +17,7 @@ from lmwire import (
     Usage,
     response_to_events,
 )
-from lmwire.server.writers import stream_writer
+from lmwire.server.wires import stream_writer
 from tests.core.server.write_answer.sdks import TARGETS
 from tests.support import cut_at, run
 

@@ -8,7 +8,7 @@ import lmwire as lw
 from lmwire import ErrorDetail, MisuseError, StreamEndEvent, StreamErrorEvent, Usage
 from lmwire import TextDelta as Text
 from lmwire import ToolCallDelta as Call
-from lmwire.server.writers import stream_writer
+from lmwire.server.wires import stream_writer
 from tests.core.server.write_answer.schemas import frames_of, violations
 from tests.core.server.write_answer.sdks import TARGETS, read_with_sdk, sdk_error
 from tests.support import deltas as deltas_of
