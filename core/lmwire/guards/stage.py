@@ -32,6 +32,7 @@ from lmwire.guards.verdicts import VerdictLog
 from lmwire.pipeline.reports import RunCheck, Validation
 from lmwire.pipeline.stage import Ending, Fault, Gate, Stage, Step, run_stage
 from lmwire.vocabulary.events import StreamEndEvent
+from lmwire.vocabulary.request import Request
 from lmwire.vocabulary.limits import Limits
 
 
@@ -40,12 +41,13 @@ class GuardStage(Gate):
 
     def __init__(
         self,
-        model: str,
+        request: Request,
         chunking: Chunking | None,
         requirements: Sequence[RequirementLike],
         hold: bool,
         limits: Limits,
     ) -> None:
+        model = request.model
         self.can_refuse = bool(requirements or hold)  # rather than only cut the text into chunks
         self.wants_data = True
         self.pending: Fault | None = None  # it waits for the verdicts on the text before it

@@ -48,7 +48,9 @@ class AttemptMachine(StreamMachine):
     def _start_generation_span(self) -> None:
         if self._traced:
             provider, content = self._provider, self._record_content
-            start = spans.generation_start(provider, self.request, self._stream, content)
+            start = spans.generation_start(
+                provider, self.request, self._stream, content, self._adaptations
+            )
             start.attributes.update(spans.server(self._upstream.address))
             self._out.append(start)
 

@@ -36,6 +36,9 @@ from lmwire.vocabulary.response import Adaptation, Response
 Headers = Mapping[str, str] | Mapping[bytes, bytes] | Iterable[tuple[str | bytes, str | bytes]]
 
 ABORTED = Failure("aborted", "the stream was closed before it was finished")
+# The `provider_code` of a TransportError which says that bytes already read were damaged, as a
+# failed checksum does. Unlike a broken connection, it fails the answer after its terminator too.
+DAMAGED = "damaged_body"
 _ERROR_BODY_BYTES = 1 << 20
 _FAILING_TRIGGERS = {"rejected": "rejection", "aborted": "abort"}
 # Reading a member off its enum class is slow, so those that every stream needs are read once.
@@ -80,7 +83,7 @@ class StreamMachine(BaseStream):
             # Imported here to keep `import lmwire` quick for programs that use no guard.
             from lmwire.guards.stage import GuardStage
 
-            guards = GuardStage(request.model, chunking, requirements, hold, limits)
+            guards = GuardStage(request, chunking, requirements, hold, limits)
         if isinstance(secrets, str):
             secrets = [secrets]
         self._pipeline = Pipeline(
@@ -88,6 +91,7 @@ class StreamMachine(BaseStream):
         )
         self._frame_type = dialect.reader.frame_type
         self._stream = stream
+        self._adaptations = adaptations
         self._status = 200
         self._headers: Headers = ()
         self._error_body = bytearray()
@@ -226,7 +230,7 @@ class StreamMachine(BaseStream):
         self._follow(self._pipeline.verdict(check, result))
 
     def _has_terminator(self, fault: Fault) -> bool:
-        return self._pipeline.is_terminated
+        return self._pipeline.is_terminated and fault.failure.provider_code != DAMAGED
 
     def _note_error(self, fault: Fault) -> None:
         """The answer had ended, so this is only worth a warning, and only if the answer stands."""
@@ -249,7 +253,9 @@ class StreamMachine(BaseStream):
 
     def _start_generation_span(self) -> None:
         provider, request = self._provider, self.request
-        start = spans.generation_start(provider, request, self._stream, self._record_content)
+        start = spans.generation_start(
+            provider, request, self._stream, self._record_content, self._adaptations
+        )
         self._out.append(start)
 
     def _close_source(self) -> None:

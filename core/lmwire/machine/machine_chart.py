@@ -109,7 +109,9 @@ INPUTS = (
     Transition("verdict", _STREAMING + _VALIDATING, None, ("take_verdict",)),
     Transition("verdict", _OVER, None),
     Transition("transport_error", _STREAMING, None, ("note_error", "end_body"), "has_terminator"),
-    Transition("transport_error", (*_BEFORE_FRAMES, Phase.READING), None, ("interrupt",)),
+    Transition(
+        "transport_error", (*_BEFORE_FRAMES, Phase.READING, Phase.DRAINING), None, ("interrupt",)
+    ),
     Transition("transport_error", (*_IDLE, *_PAUSED, Phase.SETTLING), None, ("abandon",)),
     Transition("transport_error", _ERROR_BODY, None, ("report_status",)),  # the status says more
     Transition("transport_error", _CHECKING, None, ("note_error",)),

@@ -12,7 +12,7 @@ from lmwire.vocabulary.jsontext.text import json_text
 from lmwire.vocabulary.message import Message
 from lmwire.vocabulary.parts import Part, as_parts
 from lmwire.vocabulary.request import Request
-from lmwire.vocabulary.response import Response, Usage
+from lmwire.vocabulary.response import Adaptation, Response, Usage
 
 TIME_TO_FIRST_CHUNK = "gen_ai.response.time_to_first_chunk"
 DURATION_METRIC = "gen_ai.client.operation.duration"
@@ -44,7 +44,11 @@ def stream_start(provider: Provider, request: Request) -> SpanStart:
 
 
 def generation_start(
-    provider: Provider, request: Request, stream: bool, content: bool
+    provider: Provider,
+    request: Request,
+    stream: bool,
+    content: bool,
+    adaptations: Iterable[Adaptation],
 ) -> SpanStart:
     operation = "generate_content" if provider.dialect == "gemini" else "chat"
     attributes = _subject(provider, request)
