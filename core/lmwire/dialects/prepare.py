@@ -4,9 +4,6 @@ A dialect writes the request into a `Draft`, and takes from it each setting that
 settings that it leaves are recorded or refused here, so that rule is the same on every wire.
 """
 
-from collections.abc import Mapping
-from typing import Any
-
 import msgspec
 from msgspec import Struct
 
@@ -80,16 +77,18 @@ def _refuse_several_answers(draft: Draft, extensions: Json) -> None:
         draft.refuse("config.extensions", ONE_ANSWER)
 
 
-def _extended(body: Json, extensions: Mapping[str, Any]) -> Json:
+def _extended(body: Json, extensions: Json) -> Json:
     """Objects are merged, save one that names its `type`: two types' fields would not mix."""
     merged = dict(body)
     for key, value in extensions.items():
         both = isinstance(value, dict) and isinstance(body.get(key), dict)
-        merged[key] = _extended(body[key], value) if both and "type" not in value else value
+        if both and "type" not in value:
+            value = _extended(body[key], value)
+        merged[key] = value
     return merged
 
 
-def _settle(draft: Draft, setting: str, value: Any) -> None:
+def _settle(draft: Draft, setting: str, value: object) -> None:
     """Account for a setting that the dialect did not take."""
     field = f"config.{setting}"
     if (setting, value) in _DEFAULTS:

@@ -2,7 +2,6 @@
 
 import re
 from functools import cache
-from typing import Any
 
 from lmwire.dialects.write_request.claude import (
     ROLES,
@@ -24,7 +23,16 @@ from lmwire.dialects.write_request.settings import (
     take_temperature_up_to_one,
 )
 from lmwire.dialects.write_request.tools import builtin_type, declare_with_strict, offer_tools
-from lmwire.dialects.write_request.turns import ANY_SOURCE, Accepts, Result, Turn, state
+from lmwire.dialects.write_request.turns import (
+    ANY_SOURCE,
+    Accepts,
+    Media,
+    Result,
+    Turn,
+    TurnPart,
+    server_block,
+    state,
+)
 from lmwire.vocabulary.jsontext.text import Json
 from lmwire.vocabulary.parts import (
     ContinuationState,
@@ -123,8 +131,10 @@ def _put_tools(draft: Draft) -> None:
     if forced := offer.forced:
         name = written[forced.name].get("name", forced.name)
         draft.put("tool_choice", {"type": "tool", "name": name})
+    elif offer.mode == "required":
+        draft.put("tool_choice.type", "any")
     else:
-        draft.put("tool_choice.type", "any" if offer.mode == "required" else offer.mode)
+        draft.put("tool_choice.type", offer.mode)
     if draft.take("tool_choice.parallel") is False:
         draft.put("tool_choice.disable_parallel_tool_use", True)
 
@@ -159,6 +169,8 @@ def _put_container(draft: Draft, turns: list[Turn]) -> None:
 
 
 class _Messages:
+    """Writes the `system` and `messages` of one request."""
+
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
         self._documents: list[Json] = []
@@ -182,6 +194,7 @@ class _Messages:
             self._cite_all_or_none()
 
     def _cite_all_or_none(self) -> None:
+        """Anthropic rejects a request in which only some documents ask to be cited."""
         uncited = [block for block in self._documents if "citations" not in block]
         if uncited and len(uncited) < len(self._documents):
             for block in uncited:
@@ -189,19 +202,18 @@ class _Messages:
             field, reason = "messages[*].parts[document].citations", "it cites all or none"
             self._draft.adapt(field, "substituted", reason, False, True)
 
-    def _block(self, part: Any) -> Json:
-        kind = type(part)
-        if kind is TextPart or kind is RefusalPart:
+    def _block(self, part: TurnPart) -> Json:
+        if type(part) is TextPart or type(part) is RefusalPart:
             return {"type": "text", "text": part.text}
-        if kind is ToolCallPart:
+        if type(part) is ToolCallPart:
             return _call(part)
-        if kind is Result:
+        if type(part) is Result:
             return self._result(part)
-        if kind is dict:
-            return dict(part)
-        if kind is ThinkingPart:
+        if type(part) is ThinkingPart:
             return _thinking(part)
-        return self._media(part)
+        if isinstance(part, MediaPart):
+            return self._media(part)
+        return server_block(part)
 
     def _result(self, result: Result) -> Json:
         parts = result.content
@@ -212,12 +224,13 @@ class _Messages:
             block["content"] = [self._block(part) for part in parts]
         if result.is_error:
             block["is_error"] = True
+            # Anthropic rejects an error with no content.
             block["content"] = block["content"] or stand_in_for_blank(self._draft).text
         if result.call and result.call.continuation:  # a toolset is named on the result too
             block.update(state(result.call, "toolset") or {})
         return block
 
-    def _media(self, part: Any) -> Json:
+    def _media(self, part: Media) -> Json:
         block: Json = {"type": part.type, "source": self._source(part)}
         if part.type == "document":
             self._documents.append(block)

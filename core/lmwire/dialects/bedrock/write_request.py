@@ -1,7 +1,7 @@
-"""Writes requests for Bedrock's Converse API."""
+"""Writes requests for Bedrock's Converse API, whose rules differ between families of models."""
 
 import re
-from typing import Any
+from collections.abc import Sequence
 
 from lmwire.dialects.write_request.claude import (
     ROLES,
@@ -29,7 +29,15 @@ from lmwire.dialects.write_request.tools import (
     declare_with_strict,
     offer_tools,
 )
-from lmwire.dialects.write_request.turns import Accepts, Result, Turn, state
+from lmwire.dialects.write_request.turns import (
+    Accepts,
+    Media,
+    Result,
+    Turn,
+    TurnPart,
+    server_block,
+    state,
+)
 from lmwire.vocabulary.jsontext.text import Json, json_text
 from lmwire.vocabulary.parts import (
     ContinuationState,
@@ -48,6 +56,11 @@ _PLACES = {
 _TIERS = {"standard": "default", "standard_only": "default", "auto": None, "scale": None}
 _OWN = "additionalModelRequestFields."  # what Converse hands to the model untouched
 _NOVA_TOOLS = {"web_search": "nova_grounding", "code_execution": "nova_code_interpreter"}
+_FULL_FAMILIES = ("claude", "nova")  # only these take a result's status, and text beside a result
+_DOCUMENT_FORMATS = ("pdf", "csv", "doc", "docx", "xls", "xlsx", "html", "txt", "md")
+_AFTER_DOCUMENT = "See the attached document."
+_AFTER_RESULTS = "I have the results."
+_OPENAI_REASONING = "cnNuX"  # how "rsn_" starts in base64
 
 
 def write_request(draft: Draft) -> None:
@@ -55,7 +68,7 @@ def write_request(draft: Draft) -> None:
     model = model_of(draft)
     method = "converse-stream" if draft.stream else "converse"
     draft.path = f"/model/{path_segment(draft, draft.request.model)}/{method}"
-    turns = read_conversation(draft, model)
+    turns = _read_conversation(draft, model)
     _put_model_fields(draft, model, turns)
     draft.copy(_PLACES)
     draft.put("serviceTier.type", take_service_tier(draft, _TIERS))
@@ -64,7 +77,7 @@ def write_request(draft: Draft) -> None:
     if format := take_schema_format(draft):
         _put_format(draft, format)
     _put_tools(draft, model, turns)
-    Messages(draft, model).put(turns)
+    _Messages(draft, model).put(turns)
 
 
 def _put_model_fields(draft: Draft, model: Model, turns: list[Turn]) -> None:
@@ -112,22 +125,13 @@ def _tool(draft: Draft, model: Model, tool: Tool) -> Json:
     return {"toolSpec": declare_with_strict(tool, "inputSchema", schema)}
 
 
-# A conversation as Converse's messages, whose rules differ between families of models.
-
-_FULL_FAMILIES = ("claude", "nova")  # only these take a result's status, and text beside a result
-_DOCUMENT_FORMATS = ("pdf", "csv", "doc", "docx", "xls", "xlsx", "html", "txt", "md")
-_AFTER_DOCUMENT = "See the attached document."
-_AFTER_RESULTS = "I have the results."
-_OPENAI_REASONING = "cnNuX"  # how "rsn_" starts in base64
-
-
-def read_conversation(draft: Draft, model: Model) -> list[Turn]:
+def _read_conversation(draft: Draft, model: Model) -> list[Turn]:
     """The request's messages, in an order that Converse takes."""
     turns = read_turns(draft, _accepts(model))
     if model.late_system:
         turns = place_before_answers(draft, turns)
     trim_prefill(draft, turns)
-    if turns[0].role == "assistant":
+    if turns[0].role == "assistant":  # Converse wants the user to speak first
         turns.insert(0, Turn(0, "user", [stand_in_for_blank(draft)]))
     return turns
 
@@ -161,7 +165,7 @@ def _can_read(family: str | None, kept: ContinuationState) -> bool:
     return family == "claude" or kept.kind == "redacted_thinking"
 
 
-class Messages:
+class _Messages:
     """Writes the `system` and `messages` of one request."""
 
     def __init__(self, draft: Draft, model: Model) -> None:
@@ -202,13 +206,15 @@ class Messages:
         """A document is rejected with no text beside it, or with a cache point straight after."""
         if not self._names or not any("document" in block for block in blocks):
             return False
-        return (marked and "document" in blocks[-1]) or not any("text" in block for block in blocks)
+        if marked and "document" in blocks[-1]:
+            return True
+        return not any("text" in block for block in blocks)
 
     def _filler(self, text: str, reason: str) -> Json:
         self._draft.adapt("messages[*].content", "defaulted", reason, None, text)
         return {"text": text}
 
-    def _blocks(self, parts: list[Any]) -> list[Json]:
+    def _blocks(self, parts: Sequence[TurnPart]) -> list[Json]:
         blocks: list[Json] = []
         for part in parts:
             if type(part) is not TextPart or (part.text and not part.text.isspace()):
@@ -217,23 +223,28 @@ class Messages:
                 blocks[-1]["text"] += part.text
         return blocks or [{"text": stand_in_for_blank(self._draft).text}]
 
-    def _block(self, part: Any) -> Json:
-        kind = type(part)
-        if kind is TextPart or kind is RefusalPart:
+    def _block(self, part: TurnPart) -> Json:
+        if type(part) is TextPart or type(part) is RefusalPart:
             return {"text": part.text}
-        if kind is ToolCallPart:
+        if type(part) is ToolCallPart:
             return {"toolUse": {"toolUseId": part.id, "name": part.name, "input": part.input}}
-        if kind is Result:
-            content = self._blocks(part.content if self._full else part.marked())
-            status = {"status": "error"} if part.is_error and self._full else {}
-            return {"toolResult": {"toolUseId": part.id, "content": content, **status}}
-        if kind is dict:
-            return dict(part)
-        if kind is ThinkingPart:
+        if type(part) is Result:
+            return {"toolResult": self._result(part)}
+        if type(part) is ThinkingPart:
             return {"reasoningContent": _reasoning(part)}
-        return self._media(part)
+        if isinstance(part, MediaPart):
+            return self._media(part)
+        return server_block(part)
 
-    def _media(self, part: Any) -> Json:
+    def _result(self, result: Result) -> Json:
+        if not self._full:  # it takes no status, so the text tells of an error
+            return {"toolUseId": result.id, "content": self._blocks(result.marked())}
+        written: Json = {"toolUseId": result.id, "content": self._blocks(result.content)}
+        if result.is_error:
+            written["status"] = "error"
+        return written
+
+    def _media(self, part: Media) -> Json:
         if part.url is not None and not part.url.startswith("s3://"):
             self._draft.refuse(f"messages[*].parts[{part.type}]", "give it as data or an s3:// url")
         source = {"s3Location": {"uri": part.url}} if part.url else {"bytes": part.data}

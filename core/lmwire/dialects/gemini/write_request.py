@@ -2,8 +2,8 @@
 
 import re
 from functools import cache
-from typing import Any
 
+from lmwire.dialects.gemini.write_schema import is_openapi
 from lmwire.dialects.write_request.draft import Draft
 from lmwire.dialects.write_request.history import read_turns, stand_in_for_blank, system_text
 from lmwire.dialects.write_request.models import Model, get_model, model_of
@@ -28,12 +28,14 @@ from lmwire.dialects.write_request.turns import (
     Accepts,
     Result,
     Turn,
+    TurnPart,
     in_call_order,
+    server_block,
     state,
 )
 from lmwire.vocabulary.config import THINKING_BUDGETS
 from lmwire.vocabulary.jsontext.text import Json
-from lmwire.vocabulary.parts import MediaPart, TextPart, ThinkingPart, ToolCallPart
+from lmwire.vocabulary.parts import MediaPart, RefusalPart, TextPart, ThinkingPart, ToolCallPart
 from lmwire.vocabulary.request import BuiltinTool, FunctionTool
 
 _MEDIA = dict.fromkeys(("image", "audio", "video", "document", "binary"), ANY_SOURCE)
@@ -60,13 +62,15 @@ _TIERS = {"default": "standard", "standard_only": "standard", "auto": None, "sca
 _MODES = {"auto": "AUTO", "required": "ANY", "none": "NONE"}
 _MADE_UP_ID = re.compile(r"tool_call_\d+")  # what a call gets that came with no id (MAP-9)
 _UNSIGNED = "skip_thought_signature_validator"  # Google's stand-in, for calls made elsewhere
+_LOCATION = re.compile("projects/[^/]+/locations/[^/]+")
+_VERTEX_COLLECTIONS = ("publishers", "endpoints")
 
 
 def write_request(draft: Draft) -> None:
     """Fill in `draft` for generateContent."""
     model = model_of(draft)
     method = "streamGenerateContent?alt=sse" if draft.stream else "generateContent"
-    draft.path = f"{model_path(draft)}:{method}"
+    draft.path = f"{_model_path(draft)}:{method}"
     draft.copy(_PLACES)
     draft.put("serviceTier", take_service_tier(draft, _TIERS))
     put_logprobs(draft, "generationConfig.responseLogprobs", "generationConfig.logprobs")
@@ -126,7 +130,7 @@ def _take_budget(draft: Draft, model: Model) -> int | None:
 
 def _use_cache(draft: Draft, resource: str, turns: list[Turn]) -> list[Turn]:
     """A stored cache holds the system prompt, the tools and the first turns. Returns the rest."""
-    draft.put("cachedContent", cache_name(draft, resource))
+    draft.put("cachedContent", _cache_name(draft, resource))
     for field in ("system", "tools"):
         if getattr(draft.request, field):
             draft.adapt(field, "dropped", "the stored cache's own is used")
@@ -166,9 +170,11 @@ def _chooses_builtins(draft: Draft) -> bool:
     builtins = {tool.name for tool in tools if isinstance(tool, BuiltinTool)}
     if not builtins:
         return False
+    if len(builtins) == len(tools):
+        return True
     if choice.mode == "required":
-        return len(builtins) == len(tools) or not builtins.isdisjoint(choice.allowed)
-    return len(builtins) == len(tools) or choice.mode == "none" or bool(choice.allowed)
+        return not builtins.isdisjoint(choice.allowed)
+    return choice.mode == "none" or bool(choice.allowed)
 
 
 def _function(tool: FunctionTool) -> Json:
@@ -184,6 +190,8 @@ def _builtin(draft: Draft, tool: BuiltinTool) -> Json:
 
 
 class _Contents:
+    """Writes the `contents` of one request."""
+
     def __init__(self, draft: Draft, model: Model) -> None:
         self._draft = draft
         self._ids: set[str] = set()  # the call ids that are sent
@@ -191,7 +199,7 @@ class _Contents:
 
     def write(self, turns: list[Turn]) -> list[Json]:
         if not self._draft.quirks.publisher:  # Vertex rejects call ids
-            results = [result for turn in turns if turn.role == "tool" for result in turn.parts]
+            results = [result for turn in turns if turn.role == "tool" for result in turn.results]
             self._ids = {each.id for each in results if not _MADE_UP_ID.fullmatch(each.given.id)}
         contents: list[Json] = []
         for turn in turns:
@@ -209,6 +217,7 @@ class _Contents:
         return contents
 
     def _sign_first_call(self, parts: list[Json]) -> None:
+        """Gemini 3 signs the first call of each answer, and rejects it if it is unsigned."""
         for part in parts:
             if "functionCall" in part:
                 if "thoughtSignature" not in part:
@@ -217,28 +226,23 @@ class _Contents:
                     self._draft.adapt(field, "defaulted", reason, None, _UNSIGNED)
                 return
 
-    def _part(self, part: Any) -> Json:
-        kind = type(part)
+    def _part(self, part: TurnPart) -> Json:
         written: Json
-        if kind is Result:
+        if type(part) is TextPart or type(part) is ThinkingPart or type(part) is RefusalPart:
+            written = {"text": part.text}
+        elif type(part) is Result:
             return {"functionResponse": self._result(part)}
-        if kind is dict:
-            return dict(part)
-        if kind is ToolCallPart:
+        elif type(part) is ToolCallPart:
             written = {"functionCall": {"name": part.name, "args": part.input}}
             if part.id in self._ids:
                 written["functionCall"]["id"] = part.id
-        elif kind is TextPart or not isinstance(part, MediaPart):
-            written = {"text": part.text}
-        elif part.data is not None:
-            written = {"inlineData": {"mimeType": part.media_type, "data": part.data}}
+        elif isinstance(part, MediaPart):
+            written = _media(part)
         else:
-            written = {
-                "fileData": {"mimeType": part.media_type, "fileUri": part.url or part.file_id}
-            }
+            return server_block(part)
         if part.continuation and (signature := state(part, "thought_signature")):
             written["thoughtSignature"] = signature["value"]
-        if kind is ThinkingPart:
+        if type(part) is ThinkingPart:
             written["thought"] = True
         return written
 
@@ -257,13 +261,16 @@ class _Contents:
         return written
 
 
+def _media(part: MediaPart) -> Json:
+    if part.data is not None:
+        return {"inlineData": {"mimeType": part.media_type, "data": part.data}}
+    return {"fileData": {"mimeType": part.media_type, "fileUri": part.url or part.file_id}}
+
+
 # The names of models and stored caches, which Gemini and Vertex spell differently.
 
-_LOCATION = re.compile("projects/[^/]+/locations/[^/]+")
-_VERTEX_COLLECTIONS = ("publishers", "endpoints")
 
-
-def model_path(draft: Draft) -> str:
+def _model_path(draft: Draft) -> str:
     """The model's path under the base URL."""
     name = draft.request.model.removeprefix("models/")
     if publisher := draft.quirks.publisher:
@@ -273,7 +280,7 @@ def model_path(draft: Draft) -> str:
     return f"/v1beta/models/{path_segment(draft, name)}"
 
 
-def cache_name(draft: Draft, resource: str) -> str:
+def _cache_name(draft: Draft, resource: str) -> str:
     """A stored cache's whole name. On Vertex that starts with the base URL's project."""
     if "/" not in resource:
         resource = f"cachedContents/{resource}"
@@ -307,50 +314,3 @@ def _vertex_model(draft: Draft, name: str, publisher: str) -> str:
 def _location(draft: Draft) -> str | None:
     found = _LOCATION.search(draft.provider.base_url or "")
     return found[0] if found else None
-
-
-# Which of Gemini's two fields a schema goes in (MAP-16).
-#
-# The older field takes a subset of OpenAPI and rejects the rest. The newer one takes JSON Schema.
-
-# fmt: off
-_KEYWORDS = {
-    "type", "format", "title", "description", "nullable", "enum", "minItems", "maxItems",
-    "properties", "required", "minProperties", "maxProperties", "minLength", "maxLength",
-    "pattern", "example", "propertyOrdering", "default", "items", "minimum", "maximum",
-}
-# fmt: on
-_TYPES = ("string", "number", "integer", "boolean", "array", "object")
-_FORMATS = (None, "enum", "date-time", "float", "double", "int32", "int64")
-
-
-def is_openapi(schema: Any) -> bool:
-    """Whether the older field takes this schema, on Gemini and on Vertex alike."""
-    nodes = [schema]
-    for node in nodes:  # grows as it goes
-        if not isinstance(node, dict) or not _fits(node):
-            return False
-        nodes += node.get("properties", {}).values()
-        if "items" in node:
-            nodes.append(node["items"])
-    return True
-
-
-def _fits(node: dict[str, Any]) -> bool:
-    kind = str(node.get("type")).lower()
-    if kind not in _TYPES or not node.keys() <= _KEYWORDS or node.get("format") not in _FORMATS:
-        return False
-    if (kind == "array") != ("items" in node):
-        return False
-    if "enum" in node and not (kind == "string" and _is_names(node["enum"])):
-        return False
-    if "properties" not in node and "required" not in node:
-        return True
-    properties, required = node.get("properties", {}), node.get("required", [])
-    if kind != "object" or not isinstance(properties, dict) or not _is_names(required):
-        return False
-    return all(name in properties for name in required)
-
-
-def _is_names(value: Any) -> bool:
-    return isinstance(value, list) and all(type(each) is str and each for each in value)

@@ -12,7 +12,7 @@ from lmwire.dialects.write_request.settings import (
 from lmwire.dialects.write_request.tools import declare, offer_tools
 from lmwire.dialects.write_request.turns import Accepts, Turn, in_call_order
 from lmwire.vocabulary.jsontext.text import Json
-from lmwire.vocabulary.parts import ImagePart, ThinkingPart, ToolCallPart
+from lmwire.vocabulary.parts import ImagePart, RefusalPart, TextPart, ThinkingPart, ToolCallPart
 from lmwire.vocabulary.request import FunctionTool, Tool
 
 _ACCEPTS = Accepts("ollama", {"user": {"image": ["data"]}, "assistant": {"image": ["data"]}})
@@ -50,7 +50,7 @@ def _put_thinking(draft: Draft) -> None:
     take_summary(draft)
     if effort == "off":
         draft.put("think", False)
-    elif draft.quirks.efforts or model.efforts:
+    elif draft.quirks.efforts or model.efforts:  # it has levels, as gpt-oss does
         draft.put("think", effort)
     elif effort:
         draft.put("think", True)
@@ -85,7 +85,8 @@ def _message(turn: Turn) -> Json:
             message.setdefault("images", []).append(part.data)
         elif type(part) is ThinkingPart:
             message["thinking"] = message.get("thinking", "") + part.text
-        else:
+        elif isinstance(part, (TextPart, RefusalPart)):
             texts.append(part.text)
-    message["content"] = ("" if turn.role == "assistant" else "\n").join(texts)
+    separator = "" if turn.role == "assistant" else "\n"  # an answer is joined as it streamed
+    message["content"] = separator.join(texts)
     return message

@@ -1,30 +1,16 @@
 """Writes requests for Chat Completions. How each server differs is in its provider's row."""
 
-from functools import cache
-from typing import Any
-
+from lmwire.dialects.openai_chat.write_messages import write_messages
 from lmwire.dialects.write_request.draft import Draft
-from lmwire.dialects.write_request.history import drop_thinking, read_turns
-from lmwire.dialects.write_request.instructions import keep_first_only
-from lmwire.dialects.write_request.media import extension
 from lmwire.dialects.write_request.models import Model, model_of
 from lmwire.dialects.write_request.openai import (
-    CACHE_MARK,
-    FOREIGN_FILE_ID,
     drop_rejected_sampling,
-    file_fields,
     fit_account_settings,
-    media_url,
     named_schema,
-    put_caching,
-    result_output,
-    upload_name,
-    with_system_turn,
 )
 from lmwire.dialects.write_request.settings import (
     EFFORTS,
     put_logprobs,
-    take_cache_marks,
     take_model_effort,
     take_summary,
 )
@@ -35,9 +21,7 @@ from lmwire.dialects.write_request.tools import (
     declare_with_strict,
     offer_tools,
 )
-from lmwire.dialects.write_request.turns import Accepts, Result, Turn, state
-from lmwire.vocabulary.jsontext.text import Json, json_text
-from lmwire.vocabulary.parts import TextPart, ThinkingPart, ToolCallPart
+from lmwire.vocabulary.jsontext.text import Json
 from lmwire.vocabulary.request import BuiltinTool, FunctionTool, Tool
 
 _SAME = ("max_tokens", "temperature", "top_p", "stop", "seed", "store", "service_tier")
@@ -73,9 +57,9 @@ def write_request(draft: Draft) -> None:
 def _take_effort(draft: Draft, model: Model) -> str | None:
     efforts = EFFORTS[:-1] if model.family == "gpt" else EFFORTS  # its "max" is for Responses
     effort = take_model_effort(draft, model, efforts)
-    choice = draft.request.config.tool_choice
-    forced = choice is not None and choice.mode == "required"
-    if forced and effort != "off" and not draft.quirks.thinking_with_forced_tool:
+    if (
+        draft.forces_a_call and effort != "off" and not draft.quirks.thinking_with_forced_tool
+    ):  # DeepSeek
         reason = "the model cannot think when it is made to call a tool"
         draft.adapt("config.reasoning", "substituted", reason, effort, "off")
         return "off"
@@ -83,29 +67,47 @@ def _take_effort(draft: Draft, model: Model) -> str | None:
 
 
 def _put_reasoning(draft: Draft, effort: str) -> None:
-    style = draft.quirks.reasoning
-    on = effort != "off"
-    if style == "object" and on and (budget := draft.take("reasoning.thinking_budget")):
-        draft.put("reasoning.max_tokens", budget)
-    elif style == "object":
-        draft.put("reasoning", {"effort": effort} if on else {"enabled": False})
-    elif style == "switch":
-        draft.put("thinking.type", "enabled" if on else "disabled")
-        draft.put("reasoning_effort", effort if on else None)
-    elif style == "template":
-        draft.put("chat_template_kwargs.enable_thinking", on)
-        draft.put("chat_template_kwargs.reasoning_effort", effort if on else None)
+    if effort == "off":
+        _turn_reasoning_off(draft)
     else:
-        draft.put("reasoning_effort", effort if on else "none")
-    if take_summary(draft) and style == "parsed":
+        _put_effort(draft, effort)
+    if take_summary(draft) and draft.quirks.reasoning == "parsed":  # Groq
         draft.put("reasoning_format", "parsed")
+
+
+def _turn_reasoning_off(draft: Draft) -> None:
+    match draft.quirks.reasoning:
+        case "object":  # OpenRouter
+            draft.put("reasoning.enabled", False)
+        case "switch":  # DeepSeek
+            draft.put("thinking.type", "disabled")
+        case "template":  # llama.cpp
+            draft.put("chat_template_kwargs.enable_thinking", False)
+        case _:
+            draft.put("reasoning_effort", "none")
+
+
+def _put_effort(draft: Draft, effort: str) -> None:
+    match draft.quirks.reasoning:
+        case "object":  # OpenRouter takes a budget or an effort, not both
+            if budget := draft.take("reasoning.thinking_budget"):
+                draft.put("reasoning.max_tokens", budget)
+            else:
+                draft.put("reasoning.effort", effort)
+        case "switch":  # DeepSeek
+            draft.put("thinking.type", "enabled")
+            draft.put("reasoning_effort", effort)
+        case "template":  # llama.cpp
+            draft.put("chat_template_kwargs.enable_thinking", True)
+            draft.put("chat_template_kwargs.reasoning_effort", effort)
+        case _:
+            draft.put("reasoning_effort", effort)
 
 
 def _put_format(draft: Draft) -> None:
     if not (format := draft.take("response_format")):
         return
-    choice = draft.request.config.tool_choice
-    if choice and choice.mode == "required" and not draft.quirks.format_with_forced_tool:
+    if draft.forces_a_call and not draft.quirks.format_with_forced_tool:  # xAI
         draft.refuse("config.tool_choice.mode", "with a response_format, no tool would be called")
     draft.put("response_format.type", format["type"])
     if format["type"] == "json_schema":
@@ -122,7 +124,7 @@ def _put_tools(draft: Draft, model: Model) -> None:
             draft.put("web_search_options", builtin_options(draft, tool, {}))
         else:
             tools.append(_tool(draft, tool))
-    if not tools:
+    if not tools:  # OpenAI rejects `parallel_tool_calls` with no tools
         draft.untaken.pop("tool_choice.parallel", None)
         return
     draft.put("tools", tools)
@@ -144,204 +146,3 @@ def _tool(draft: Draft, tool: Tool) -> Json:
     if isinstance(tool, FunctionTool):
         return {"type": "function", "function": declare_with_strict(tool, "parameters")}
     return {"type": builtin_type(draft, tool, {}, own=""), **builtin_options(draft, tool, {})}
-
-
-# A conversation as the messages of a Chat Completions request.
-
-_SOURCES = {
-    "image": ("data", "url"),
-    "audio": ("data",),
-    "video": ("data", "url"),
-    "document": ("data", "file_id"),
-}
-_MISTRAL_SOURCES = _SOURCES | {"document": ("data", "url")}
-# How OpenRouter's `format` of a reasoning detail starts: the families that may have written it.
-_DETAIL_FAMILIES = {
-    "anthropic": ("claude",),
-    "google": ("gemini",),
-    "openai": ("gpt", "gpt-oss", "grok"),
-    "azure": ("gpt",),
-    "xai": ("grok",),
-}
-
-
-def write_messages(draft: Draft, model: Model) -> list[Json]:
-    """The request's `messages`. The cache settings are taken here, since they mark messages."""
-    quirks = draft.quirks
-    accepts = _accepts(tuple(quirks.media), tuple(quirks.result_media), quirks.style)
-    turns = with_system_turn(draft, read_turns(draft, accepts))
-    if model.late_system is False:
-        turns = keep_first_only(draft, turns)
-    marked, mark = _take_caching(draft, model, turns)
-    writer = _Messages(draft, model)
-    messages: list[Json] = []
-    for turn in turns:
-        messages += writer.write(turn)
-        if marked and any(turn is each for each in marked):
-            _mark_last_text(messages, mark)
-    if not messages:
-        draft.refuse("messages", "they are all empty")
-    if quirks.style == "mistral" and messages[-1]["role"] == "assistant":
-        messages[-1]["prefix"] = True  # an answer to continue, which is rejected without this
-    return messages
-
-
-@cache
-def _accepts(in_prompts: tuple[str, ...], in_results: tuple[str, ...], style: str) -> Accepts:
-    sources = _MISTRAL_SOURCES if style == "mistral" else _SOURCES
-    kinds = {"user": in_prompts, "tool": in_results}
-    media = {role: {kind: sources.get(kind, ()) for kind in kinds[role]} for role in kinds}
-    return Accepts(
-        "openai_chat",
-        media,
-        detail=True,
-        file_names=True,
-        text_files=False,
-        foreign_file_id=FOREIGN_FILE_ID,
-    )
-
-
-def _take_caching(draft: Draft, model: Model, turns: list[Turn]) -> tuple[list[Turn], Json]:
-    """The turns at which a cached prefix ends, and the mark that says so."""
-    if not draft.quirks.cache_hints:
-        return [], {}
-    if model.family != "claude":
-        marked = put_caching(draft, model, turns)
-        return [marked] if marked else [], CACHE_MARK
-    # Claude caches only up to Anthropic's own marks, which routers pass on.
-    lifetime, marked = take_cache_marks(draft, turns)
-    if lifetime is None:
-        return [], {}
-    draft.put("prompt_cache_key", draft.take("cache.key"))
-    system = turns[0] if draft.request.system else None
-    mark = {"cache_control": {"type": "ephemeral", **lifetime}}
-    return [turn for turn in (system, marked) if turn], mark
-
-
-def _mark_last_text(messages: list[Json], mark: Json) -> None:
-    for message in reversed(messages):
-        if message["content"] and isinstance(message["content"], str):
-            message["content"] = [{"type": "text", "text": message["content"]}]
-        for block in reversed(message["content"] or ()):
-            if block["type"] == "text":
-                block.update(mark)
-                return
-
-
-class _Messages:
-    def __init__(self, draft: Draft, model: Model) -> None:
-        self._draft, self._model, self._quirks = draft, model, draft.quirks
-
-    def write(self, turn: Turn) -> list[Json]:
-        role, parts = turn.role, turn.parts
-        if role == "assistant":
-            return self._answer(turn)
-        if role == "tool":
-            return list(map(self._result, parts))
-        plain = len(parts) == 1 and type(parts[0]) is TextPart
-        content = parts[0].text if plain else [self._block(part) for part in parts]
-        # Many servers know no developer role, and OpenAI takes "system" for it.
-        return [{"role": role if role == "user" else "system", "content": content}]
-
-    def _result(self, result: Result) -> Json:
-        content = result_output(result, self._block)
-        return {"role": "tool", "tool_call_id": result.id, "content": content}
-
-    def _answer(self, turn: Turn) -> list[Json]:
-        texts, thoughts, calls = [], [], []
-        for part in turn.parts:
-            if type(part) is ToolCallPart:
-                calls.append(_call(part))
-            elif type(part) is ThinkingPart:
-                thoughts.append(part.text)
-            else:
-                texts.append(part.text)
-        text = "".join(texts)
-        if not text and not calls:  # strict servers reject an answer that says nothing
-            drop_thinking(self._draft, "the answer was cut short before it said anything")
-            return []
-        message: Json = {"role": "assistant", "content": text or None}
-        if thoughts and (signed := _signed_blocks(turn)):
-            message["content"] = signed + ([{"type": "text", "text": text}] if text else [])
-        elif turn.continuation and (details := self._readable_details(turn)):
-            message["reasoning_details"] = details
-        elif thoughts or self._quirks.needs_thinking:
-            self._put_thinking(message, "\n".join(thoughts))
-        if calls:
-            message["tool_calls"] = calls
-        if turn.continuation and (extra := state(turn, "extra_content")):
-            message["extra_content"] = extra
-        return [message]
-
-    def _readable_details(self, turn: Turn) -> list[Json]:
-        details: list[Json] = (state(turn, "reasoning_details") or {}).get("details", [])
-        routed = "models" in (self._draft.request.config.extensions or {})  # any of them may answer
-        family = None if routed else self._model.family
-        if family is None:
-            return details
-        for detail in details:
-            maker = str(detail.get("format")).partition("-")[0]
-            if maker in _DETAIL_FAMILIES and family not in _DETAIL_FAMILIES[maker]:
-                reason = "it is the state of another family of models"
-                self._draft.adapt("messages[*].continuation", "dropped", reason)
-                return []
-        return details
-
-    def _put_thinking(self, message: Json, thinking: str) -> None:
-        field = self._quirks.thinking_field
-        if field is None:
-            drop_thinking(self._draft, "the server has no field for earlier thinking")
-        elif not self._model.can_think:
-            drop_thinking(self._draft, "the model does not reason")
-        elif field == "content":
-            blocks: list[Json] = [
-                {"type": "thinking", "thinking": [{"type": "text", "text": thinking}]}
-            ]
-            if message["content"]:
-                blocks.append({"type": "text", "text": message["content"]})
-            message["content"] = blocks
-        else:
-            message[field] = thinking
-
-    def _block(self, part: Any) -> Json:
-        mistral = self._quirks.style == "mistral"
-        if part.type == "text":
-            return {"type": "text", "text": part.text}
-        if part.type == "image":
-            detail = {"detail": part.detail} if part.detail else {}
-            return {"type": "image_url", "image_url": {"url": media_url(part), **detail}}
-        if part.type == "video":
-            return {"type": "video_url", "video_url": {"url": media_url(part)}}
-        if part.type == "audio":
-            audio = {"data": part.data, "format": extension(part)}
-            return {"type": "input_audio", "input_audio": part.data if mistral else audio}
-        if mistral:
-            named = {"document_url": media_url(part), "document_name": upload_name(part)}
-            return {"type": "document_url", **named}
-        return {"type": "file", "file": file_fields(part)}
-
-
-def _signed_blocks(turn: Turn) -> list[Json]:
-    """Databricks gives Claude's signed thinking as a block of the content, and wants that back."""
-    first = turn.parts[0]
-    if type(first) is not ThinkingPart or not first.continuation:
-        return []
-    if signed := state(first, "thinking_signature"):
-        summary = {"type": "summary_text", "text": first.text, **signed}
-    elif redacted := state(first, "redacted_thinking"):
-        summary = {"type": "summary_encrypted_text", **redacted}
-    else:
-        return []
-    return [{"type": "reasoning", "summary": [summary]}]
-
-
-def _call(call: ToolCallPart) -> Json:
-    written: Json
-    if call.continuation and state(call, "call_item"):
-        written = {"id": call.id, "type": "custom", "custom": {"name": call.name, **call.input}}
-    else:
-        function = {"name": call.name, "arguments": json_text(call.input)}
-        written = {"id": call.id, "type": "function", "function": function}
-    if call.continuation and (extra := state(call, "extra_content")):
-        written["extra_content"] = extra
-    return written

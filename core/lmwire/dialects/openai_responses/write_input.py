@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import Any
 
 from lmwire.dialects.write_request.draft import Draft
 from lmwire.dialects.write_request.history import drop_thinking
@@ -14,7 +13,7 @@ from lmwire.dialects.write_request.openai import (
     media_url,
     result_output,
 )
-from lmwire.dialects.write_request.turns import ANY_SOURCE, Accepts, Result, Turn, state
+from lmwire.dialects.write_request.turns import ANY_SOURCE, Accepts, Content, Result, Turn, state
 from lmwire.vocabulary.jsontext.text import Json, json_text
 from lmwire.vocabulary.parts import (
     ContinuationState,
@@ -66,20 +65,20 @@ def write_items(draft: Draft, turns: list[Turn], marked: Turn | None) -> list[Js
     items: list[Json] = []
     for turn in turns:
         if turn.role == "assistant":
-            items += write_answer(draft, turn)
+            items += _answer(draft, turn)
         elif turn.role == "tool":
-            for result in turn.parts:
+            for result in turn.results:
                 items.append(_output(draft, result))
         else:
-            content = [_block(part) for part in turn.parts]
+            content = [_block(part) for part in turn.content]
             if turn is marked:
                 content[-1] |= CACHE_MARK
             items.append({"type": "message", "role": turn.role, "content": content})
     return items
 
 
-def _block(part: Any) -> Json:
-    if type(part) is TextPart:
+def _block(part: Content) -> Json:
+    if part.type == "text":
         return {"type": "input_text", "text": part.text}
     if part.type == "image":
         return {"type": "input_image", **_image(part), "detail": part.detail or "auto"}
@@ -91,7 +90,7 @@ def _block(part: Any) -> Json:
     return {"type": "input_file", **file_fields(part)}
 
 
-def _image(part: Any) -> Json:
+def _image(part: ImagePart) -> Json:
     return {"file_id": part.file_id} if part.file_id else {"image_url": media_url(part)}
 
 
@@ -113,26 +112,25 @@ def _output(draft: Draft, result: Result) -> Json:
 def _special_output(draft: Draft, kind: str, result: Result) -> Json:
     """These answers have fields of their own, which one DataPart can always give."""
     given, media = result.given.content, result.media()
-    if len(given) == 1 and type(given[0]) is DataPart and isinstance(given[0].value, dict):
-        return given[0].value
+    only = given[0] if len(given) == 1 else None
+    if type(only) is DataPart and isinstance(only.value, dict):
+        return only.value
     if kind == "apply_patch_call" and not media:
         return {"status": "failed" if result.is_error else "completed", "output": result.text()}
     if kind == "local_shell_call" and not media:
         return {"output": result.marked_text()}
-    if kind == "computer_call" and [p.type for p in given] == ["image"] and not result.is_error:
-        return {"output": {"type": "computer_screenshot", **_image(given[0])}}
+    if kind == "computer_call" and type(only) is ImagePart and not result.is_error:
+        return {"output": {"type": "computer_screenshot", **_image(only)}}
     reason = f"answer a {kind} with one DataPart that holds the fields of its output item"
     return draft.refuse(f"messages[*].tool_result[{result.id}]", reason)
 
 
-# An earlier answer as the items of a request's `input`.
-#
-# OpenAI ties a reasoning item to the item that followed it. It takes their two ids together or not
-# at all, and rejects the request if it finds only one.
+def _answer(draft: Draft, turn: Turn) -> list[Json]:
+    """The items of one assistant turn.
 
-
-def write_answer(draft: Draft, turn: Turn) -> list[Json]:
-    """The items of one assistant turn."""
+    OpenAI ties a reasoning item to the item that followed it. It takes their two ids together or
+    not at all, and rejects the request if it finds only one.
+    """
     if plain := _plain_items(turn):
         return plain
     items = _items(draft, turn)
@@ -165,16 +163,17 @@ def _plain_items(turn: Turn) -> list[Json] | None:
 def _items(draft: Draft, turn: Turn) -> list[Json]:
     items: list[Json] = []
     message: Json = {}  # the last one, which the next text may join
-    for part in turn.parts:
+    for part in turn.answer:
         if type(part) is ToolCallPart:
             items.append(_call(part))
-        elif type(part) is dict:
+        elif isinstance(part, dict):
             items.append(dict(part))
         elif type(part) is ThinkingPart:
             items.append(_reasoning(draft, part))
         else:
             phase = state(part, "message_phase") or {}
-            if not items or items[-1] is not message or phase.get("phase") != message.get("phase"):
+            follows_text = bool(items) and items[-1] is message
+            if not follows_text or phase.get("phase") != message.get("phase"):
                 # llama.cpp needs the type.
                 message = {"type": "message", "role": "assistant", "content": [], **phase}
                 message.update(state(part, "message_id") or {})
@@ -204,7 +203,8 @@ def _reasoning(draft: Draft, part: ThinkingPart) -> Json:
     """Hosts of open models want the reasoning itself back; OpenAI, only its summary (MAP-7.8)."""
     kept = state(part, "reasoning_item")
     item = {"type": "reasoning", **(kept or {}), "summary": []}
-    if part.text and (not kept or "content" in kept or draft.quirks.thinking_field == "content"):
+    is_whole = not kept or "content" in kept or draft.quirks.thinking_field == "content"
+    if part.text and is_whole:
         item["content"] = [{"type": "reasoning_text", "text": part.text}]
     elif part.text:
         item["summary"] = [{"type": "summary_text", "text": part.text}]

@@ -55,7 +55,7 @@ def write_request(draft: Draft) -> None:
         schema = named_schema(format) if format["type"] == "json_schema" else {}
         draft.put("text.format", {"type": format["type"], **schema})
     if turns[0].index == SYSTEM and turns[0] is not marked:  # `instructions` has no room for a mark
-        draft.put("instructions", turns.pop(0).parts[0].text)
+        draft.put("instructions", turns.pop(0).texts()[0])
     draft.put("input", write_items(draft, turns, marked))
 
 

@@ -33,7 +33,7 @@ def put_thinking(draft: Draft, model: Model, turns: list[Turn], within: str = ""
     """Write the reasoning settings under `within`. Returns the limit on output tokens."""
     effort = _take_effort(draft, model, turns)
     _drop_rejected_sampling(draft, model, thinks=effort not in (None, "off"))
-    if effort == "off" and model.thinks_unasked:
+    if effort == "off" and model.thinks_unasked:  # for the others, saying nothing turns it off
         draft.put(f"{within}thinking.type", "disabled")
     if effort is None or effort == "off":
         return _take_max_tokens(draft, model, 0)
@@ -52,10 +52,10 @@ def _take_effort(draft: Draft, model: Model, turns: list[Turn]) -> str | None:
     effort = take_model_effort(draft, model)
     if effort in (None, "off") or model.family != "claude" or model.takes_effort:
         return effort
-    choice = draft.request.config.tool_choice
-    if choice is not None and choice.mode == "required":
+    answers = _answers_in_progress(turns)
+    if draft.forces_a_call:
         reason = "the model cannot think when it is made to call a tool"
-    elif (answers := _answers_in_progress(turns)) and type(answers[0].parts[0]) is not ThinkingPart:
+    elif answers and type(answers[0].parts[0]) is not ThinkingPart:
         reason = "the model cannot start to think in the middle of an answer or a tool loop"
         _remove_thinking(draft, answers, reason)
     else:
@@ -162,9 +162,12 @@ def _fit_schema(schema: Json) -> Json:
 
 def trim_prefill(draft: Draft, turns: list[Turn]) -> None:
     """An answer that the model is to continue may not end with white space."""
-    parts = turns[-1].parts if turns[-1].role == "assistant" else []
-    while parts and type(parts[-1]) is TextPart and parts[-1].text[-1:].isspace():
-        if text := parts.pop().text.rstrip():
+    if turns[-1].role != "assistant":
+        return
+    parts = turns[-1].parts
+    while parts and type(last := parts[-1]) is TextPart and last.text[-1:].isspace():
+        parts.pop()
+        if text := last.text.rstrip():
             parts.append(TextPart(text))
         reason = "white space is cut from the end of an answer that is to be continued"
         draft.adapt("messages[-1].parts[text]", "substituted", reason)

@@ -30,13 +30,19 @@ class Draft:
         self.adaptations: dict[str, Adaptation] = {}
         self.untaken = _settings(request.config)
 
+    @property
+    def forces_a_call(self) -> bool:
+        """Whether the caller requires a tool to be called."""
+        choice = self.request.config.tool_choice
+        return choice is not None and choice.mode == "required"
+
     def take(self, setting: str) -> Any:
         """A setting's value, now the dialect's to send. None if unset or the server lacks it."""
         if setting not in self.untaken or self.quirks.fields.get(setting, setting) is None:
             return None
         return self.untaken.pop(setting)
 
-    def put(self, place: str, value: Any) -> None:
+    def put(self, place: str, value: object) -> None:
         """Set a place in the body, such as "options.seed", unless `value` is None."""
         if value is None:
             return
@@ -55,7 +61,7 @@ class Draft:
                 self.put(place, self.take(setting))
 
     def adapt(
-        self, field: str, action: Action, reason: str, asked: Any = None, applied: Any = None
+        self, field: str, action: Action, reason: str, asked: object = None, applied: object = None
     ) -> None:
         """Record that `field`, such as "config.seed", does not go as asked. Once for each field."""
         if field not in self.adaptations:

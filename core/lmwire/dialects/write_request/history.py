@@ -6,28 +6,42 @@ what is dropped, moved or refused is decided once, here, and a dialect only has 
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TypeGuard, TypeVar
 
 from msgspec.structs import replace
 
 from lmwire.dialects.write_request.draft import Draft
 from lmwire.dialects.write_request.media import fit_media, is_text_file
 from lmwire.dialects.write_request.pairing import Pairing
-from lmwire.dialects.write_request.turns import EMPTY, Accepts, Turn, is_blank, state
+from lmwire.dialects.write_request.turns import (
+    EMPTY,
+    Accepts,
+    AnswerPart,
+    Content,
+    Media,
+    States,
+    Turn,
+    TurnPart,
+    is_blank,
+    state,
+)
 from lmwire.vocabulary.jsontext.text import json_text
-from lmwire.vocabulary.message import Message
+from lmwire.vocabulary.message import Message, Role
 from lmwire.vocabulary.parts import (
     CitationPart,
-    ContinuationState,
     DataPart,
     MediaPart,
+    Part,
+    PromptPart,
     RefusalPart,
     TextPart,
     ThinkingPart,
     ToolCallPart,
+    ToolResultPart,
 )
 
-States = tuple[ContinuationState, ...]
+P = TypeVar("P", bound=Part)
+_Given = Sequence[PromptPart | CitationPart]  # the content of a prompt or of a result
 
 
 def read_turns(draft: Draft, accepts: Accepts) -> list[Turn]:
@@ -53,9 +67,8 @@ def as_user_turn(draft: Draft, turn: Turn) -> Turn:
     """A developer's turn, for a place where the wire or the model has no such role."""
     reason = "there is no developer role here, so a user turn is marked [developer]"
     draft.adapt("messages[*].role", "substituted", reason, "developer", "user")
-    texts = [part.text for part in turn.parts if type(part) is TextPart]
     media = [part for part in turn.parts if type(part) is not TextPart]
-    return Turn(turn.index, "user", [TextPart("\n".join(["[developer]", *texts])), *media])
+    return Turn(turn.index, "user", [TextPart("\n".join(["[developer]", *turn.texts()])), *media])
 
 
 def drop_thinking(draft: Draft, reason: str) -> None:
@@ -77,22 +90,19 @@ class _History:
         self._pairing = Pairing(draft, accepts)
         self._turns: list[Turn] = []
         # Media that its own turn cannot hold, by the id() of the turn that it must follow.
-        self._displaced: dict[int, list[Any]] = {}
+        self._displaced: dict[int, list[TurnPart]] = {}
         self._other_family = False  # whether another family of models wrote this message
 
     def read(self) -> list[Turn]:
+        # A Message has checked that its parts suit its role, which its type cannot say.
         for index, message in enumerate(self._draft.request.messages):
-            role, parts = message.role, message.parts
-            if role == "assistant":
+            if message.role == "assistant":
                 if not self._add_plain_answer(index, message):
                     self._add_answer(index, message)
-            elif role == "tool":
-                self._add_results(index, parts)
-            elif role == "user" or self._accepts.developer:
-                self._turns.append(Turn(index, role, self._prompt(parts, role)))
+            elif message.role == "tool":
+                self._add_results(index, message.parts)  # type: ignore[arg-type]
             else:
-                turn = Turn(index, role, self._prompt(parts, "user"))
-                self._turns.append(as_user_turn(self._draft, turn))
+                self._add_prompt(index, message.role, message.parts)  # type: ignore[arg-type]
         if not self._turns:
             self._draft.refuse("messages", "they are all empty")
         self._pairing.finish(self._turns[-1])
@@ -106,7 +116,7 @@ class _History:
                 turns.append(Turn(turn.index, "user", parts))
         return turns
 
-    def _displace(self, after: Turn, heading: str, media: list[Any]) -> None:
+    def _displace(self, after: Turn, heading: str, media: list[Content]) -> None:
         self._displaced.setdefault(id(after), []).extend([TextPart(heading), *media])
 
     # State
@@ -122,22 +132,31 @@ class _History:
         self._draft.adapt("messages[*].continuation", "dropped", reason)
         return tuple(own)
 
-    def _with_own_state(self, part: Any) -> Any:
+    def _with_own_state(self, part: P) -> P:
         own = self._own(part.continuation)
         return part if own is part.continuation else replace(part, continuation=own)
 
     # Prompts and results
 
-    def _prompt(self, parts: Sequence[Any], role: str) -> list[Any]:
+    def _add_prompt(self, index: int, role: Role, parts: _Given) -> None:
+        if role == "user" or self._accepts.developer:
+            self._turns.append(Turn(index, role, self._prompt(parts, role)))
+        else:
+            turn = Turn(index, role, self._prompt(parts, "user"))
+            self._turns.append(as_user_turn(self._draft, turn))
+
+    def _prompt(self, parts: _Given, role: Role) -> list[TurnPart]:
         if len(parts) == 1 and _is_plain_text(parts[0]):
             return [parts[0]]
         if content := self._content(parts, role):
-            return content
-        return [TextPart("") if self._accepts.blank_text else stand_in_for_blank(self._draft)]
+            return [*content]
+        if self._accepts.blank_text:
+            return [TextPart("")]
+        return [stand_in_for_blank(self._draft)]
 
-    def _content(self, parts: Sequence[Any], role: str) -> list[Any]:
+    def _content(self, parts: _Given, role: Role) -> list[Content]:
         """Text and media, less the texts that the wire would reject for being blank."""
-        content = []
+        content: list[Content] = []
         for part in parts:
             if isinstance(part, MediaPart):
                 part = fit_media(self._draft, self._accepts, part, role)
@@ -148,16 +167,17 @@ class _History:
             content.append(self._with_own_state(part) if part.continuation else part)
         return content
 
-    def _add_results(self, index: int, parts: Sequence[Any]) -> None:
+    def _add_results(self, index: int, parts: Sequence[ToolResultPart]) -> None:
+        content: list[Content]
         for part in parts:
-            content, moved = part.content, None
-            if len(content) == 1 and _is_plain_text(content[0]):  # as nearly all results are
-                content = [content[0]]
+            given, moved = part.content, None
+            if len(given) == 1 and _is_plain_text(given[0]):  # as nearly all results are
+                content = [given[0]]
             else:
-                kept, moved = self._split_result(content)
+                kept, moved = self._split_result(given)
                 content = self._content(kept, "tool") or [TextPart("")]
             result, turn = self._pairing.add_result(part, content)
-            if turn is None:
+            if turn is None:  # the server holds the call
                 turn = Turn(index, "tool", [])
                 self._turns.append(turn)
             elif turn is not self._turns[-1]:
@@ -169,13 +189,15 @@ class _History:
             if moved:
                 self._displace(turn, f"[result of {result.id}]", self._content(moved, "user"))
 
-    def _split_result(self, parts: Sequence[Any]) -> tuple[Sequence[Any], list[Any]]:
+    def _split_result(self, parts: _Given) -> tuple[_Given, list[Media]]:
         """What a result can hold, and the media that must follow it in a user turn."""
         in_result = self._accepts.media.get("tool", ())
         in_prompt = self._accepts.media.get("user", ())
-        kept, moved = [], []
+        kept: list[PromptPart | CitationPart] = []
+        moved: list[Media] = []
         for part in parts:
-            if part.type in in_prompt and part.type not in in_result and not is_text_file(part):
+            only_in_prompt = part.type in in_prompt and part.type not in in_result
+            if only_in_prompt and isinstance(part, MediaPart) and not is_text_file(part):
                 moved.append(part)
                 kept.append(TextPart(f"[The {part.type} follows in the next user message.]"))
                 field = f"messages[*].tool_result.content[{part.type}]"
@@ -198,9 +220,10 @@ class _History:
         for part in message.parts:
             if not (_is_plain_text(part) or (type(part) is ToolCallPart and not part.continuation)):
                 return False
-        parts, results = [*message.parts], Turn(index, "tool", [])
+        parts: list[TurnPart] = [*message.parts]  # type: ignore[list-item]
+        results = Turn(index, "tool", [])
         turns.append(Turn(index, "assistant", parts))
-        for at, part in enumerate(parts):
+        for at, part in enumerate(message.parts):
             if type(part) is ToolCallPart:
                 parts[at] = self._pairing.add_call(part, results)
                 if turns[-1] is not results:
@@ -225,11 +248,11 @@ class _History:
         elif images:
             turns.append(Turn(index, "user", [TextPart("[assistant]"), *images]))
 
-    def _answer(self, index: int, message: Message, results: Turn) -> tuple[Turn, list[Any]]:
+    def _answer(self, index: int, message: Message, results: Turn) -> tuple[Turn, list[Content]]:
         """The answer's turn, and the images that cannot be in it."""
         own = self._answer_state(message)
-        parts: list[Any] = []  # None holds the place of a part that is not sent
-        images: list[Any] = []
+        parts: list[AnswerPart | None] = []  # None holds the place of a part that is not sent
+        images: list[Content] = []
         for part in message.parts:
             if part.continuation:
                 part = self._with_own_state(part)
@@ -242,29 +265,27 @@ class _History:
             else:
                 parts.append(self._answer_text(part, message))
         self._other_family = False
-        for each in reversed(own):
-            if each.kind == "server_block":
-                parts.insert(min(each.data["before"], len(message.parts)), each.data["block"])
-        parts = [part for part in parts if part is not None]
-        while not self._accepts.last_thinking and parts and type(parts[-1]) is ThinkingPart:
+        _insert_server_blocks(parts, own, len(message.parts))
+        sent: list[TurnPart] = [part for part in parts if part is not None]
+        while not self._accepts.last_thinking and sent and type(sent[-1]) is ThinkingPart:
             drop_thinking(self._draft, "an answer that was cut short cannot end with thinking")
-            parts.pop()
-        return Turn(index, "assistant", parts, own), images
+            sent.pop()
+        return Turn(index, "assistant", sent, own), images
 
     def _answer_state(self, message: Message) -> States:
         origin, family = state(message, "origin"), self._accepts.family
         self._other_family = bool(origin and family and origin.get("family") != family)
         return self._own(message.continuation)
 
-    def _drop_citation(self, citation: CitationPart, parts: list[Any]) -> None:
+    def _drop_citation(self, citation: CitationPart, parts: list[AnswerPart | None]) -> None:
         reason = "the cited text goes back without its sources"
         self._draft.adapt("messages[*].parts[citation]", "dropped", reason)
-        last = parts[-1].continuation if parts and parts[-1] else ()
+        last = getattr(parts[-1], "continuation", ()) if parts else ()
         if citation.continuation and citation.continuation != last:  # its slot had no text
             parts.append(TextPart("", citation.continuation))
 
-    def _answer_text(self, part: Any, message: Message) -> Any:
-        if type(part) not in (TextPart, ThinkingPart, RefusalPart):
+    def _answer_text(self, part: Part, message: Message) -> AnswerPart | None:
+        if not isinstance(part, (TextPart, ThinkingPart, RefusalPart)):
             return _as_text(part)
         if part.continuation:
             return part
@@ -276,7 +297,7 @@ class _History:
             return None
         return part
 
-    def _answer_media(self, part: Any, message: Message, images: list[Any]) -> Any:
+    def _answer_media(self, part: Media, message: Message, images: list[Content]) -> Content | None:
         """Models make images and speech that most wires do not take back as the assistant's."""
         field = f"messages[*].parts[{part.type}]"
         if part.type not in self._accepts.media.get("assistant", ()):
@@ -291,16 +312,24 @@ class _History:
         return fit_media(self._draft, self._accepts, part, "assistant")
 
 
-def _is_plain_text(part: Any) -> bool:
+def _insert_server_blocks(parts: list[AnswerPart | None], states: States, count: int) -> None:
+    """Put each block that the provider ran back before the part that followed it, of `count`."""
+    for each in reversed(states):  # from the end, so that the earlier places stay true
+        if each.kind == "server_block":
+            parts.insert(min(each.data["before"], count), each.data["block"])
+
+
+def _is_plain_text(part: Part) -> TypeGuard[TextPart]:
     """Whether every wire takes it as it is."""
     if type(part) is not TextPart or part.continuation:
         return False
     return part.text != "" and not part.text.isspace()
 
 
-def _as_text(part: Any) -> TextPart:
-    if type(part) is DataPart:
+def _as_text(part: Part) -> TextPart:
+    if isinstance(part, DataPart):
         return TextPart(json_text(part.value))
-    if type(part) is CitationPart:
+    if isinstance(part, CitationPart):
         return TextPart(" — ".join(filter(None, (part.title, part.url, part.text))))
+    assert isinstance(part, TextPart)  # the callers have dealt with every other kind
     return TextPart(part.text)

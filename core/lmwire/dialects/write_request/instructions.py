@@ -30,7 +30,9 @@ def _joined(draft: Draft, instructions: list[Turn], before: list[Turn]) -> Turn:
     parts = [part for turn in instructions for part in turn.parts]
     joined = Turn(instructions[-1].index, "developer", parts)
     follows_user = bool(before) and before[-1].role != "assistant"
-    return joined if follows_user and _is_text(joined) else as_user_turn(draft, joined)
+    if follows_user and _is_text(joined):
+        return joined
+    return as_user_turn(draft, joined)
 
 
 def keep_first_only(draft: Draft, turns: list[Turn]) -> list[Turn]:
@@ -40,7 +42,7 @@ def keep_first_only(draft: Draft, turns: list[Turn]) -> list[Turn]:
         if turn.role != "developer" or not placed:
             placed.append(turn)
         elif placed[-1].role == "developer":
-            text = "\n\n".join([part.text for part in placed[-1].parts + turn.parts])
+            text = "\n\n".join(placed[-1].texts() + turn.texts())
             placed[-1] = Turn(turn.index, "developer", [TextPart(text)])
         else:
             placed.append(as_user_turn(draft, turn))

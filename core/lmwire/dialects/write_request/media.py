@@ -2,14 +2,18 @@
 
 import re
 from base64 import b64encode
-from typing import Any
+from typing import TypeVar
 from urllib.parse import unquote_to_bytes
 
 from msgspec.structs import replace
 
 from lmwire.dialects.write_request.draft import Draft
-from lmwire.dialects.write_request.turns import Accepts
-from lmwire.vocabulary.parts import DocumentPart, MediaPart, TextPart
+from lmwire.dialects.write_request.turns import Accepts, Content, Media
+from lmwire.vocabulary.jsontext.text import Json
+from lmwire.vocabulary.message import Role
+from lmwire.vocabulary.parts import BinaryPart, DocumentPart, ImagePart, MediaPart, TextPart
+
+M = TypeVar("M", bound=MediaPart)
 
 _OFFICE = "application/vnd.openxmlformats-officedocument."
 _EXTENSIONS = {
@@ -38,13 +42,13 @@ _BY_EXTENSION = {
 }
 
 
-def named_type(name: str) -> dict[str, Any]:
+def named_type(name: str) -> Json:
     """A part's `media_type`, if the extension of a file's name or URL tells it."""
     extension = name.partition("?")[0].rpartition(".")[2].lower()
     return {"media_type": _BY_EXTENSION[extension]} if extension in _BY_EXTENSION else {}
 
 
-def with_named_type(part: MediaPart, name: str) -> MediaPart:
+def with_named_type(part: M, name: str) -> M:
     """A part that has only its class's default type gets the one that its path or URL tells."""
     if part.media_type != type(part)(url=name).media_type:
         return part
@@ -54,7 +58,10 @@ def with_named_type(part: MediaPart, name: str) -> MediaPart:
 def extension(part: MediaPart) -> str:
     """The usual file extension for the media type, which several wires take in its place."""
     kind = part.media_type.partition(";")[0].strip().lower()
-    return _EXTENSIONS.get(kind) or kind.partition("/")[2].partition("+")[0].removeprefix("x-")
+    if kind in _EXTENSIONS:
+        return _EXTENSIONS[kind]
+    subtype = kind.partition("/")[2]
+    return subtype.partition("+")[0].removeprefix("x-")  # as in "svg+xml" and "x-wav"
 
 
 def is_text_file(part: MediaPart) -> bool:
@@ -71,12 +78,14 @@ def file_text(draft: Draft, part: MediaPart) -> str:
         draft.refuse("messages[*].parts[document]", "a text document is UTF-8, given as base64")
 
 
-def file_name(part: Any) -> str | None:
+def file_name(part: MediaPart) -> str | None:
     """A document's title or a file's name, for a wire with one field for both."""
-    return getattr(part, "title", None) or getattr(part, "filename", None)
+    if isinstance(part, DocumentPart):
+        return part.title or part.filename
+    return part.filename if isinstance(part, BinaryPart) else None
 
 
-def fit_media(draft: Draft, accepts: Accepts, part: Any, role: str) -> Any:
+def fit_media(draft: Draft, accepts: Accepts, part: Media, role: Role) -> Content:
     """`part` as a message of `role` can hold it. Refuses what the wire cannot take."""
     place = "tool_result.content" if role == "tool" else "parts"
     field = f"messages[*].{place}[{part.type}]"
@@ -86,10 +95,7 @@ def fit_media(draft: Draft, accepts: Accepts, part: Any, role: str) -> Any:
         part = with_named_type(part, part.url)
     sources = accepts.media.get(role, {}).get(part.type)
     if is_text_file(part) and not (sources and accepts.text_files):
-        draft.adapt(field, "substituted", "a document of plain text goes as text")
-        _record_dropped_fields(draft, replace(accepts, file_names=True), part, field)
-        heading = f"[document: {name}]" if (name := file_name(part)) else "[document]"
-        return TextPart(f"{heading}\n{file_text(draft, part)}")
+        return _as_text(draft, accepts, part, field)
     if not sources:
         draft.refuse(field, f"its {role} messages hold no {part.type}")
     if part.path is not None:
@@ -102,12 +108,20 @@ def fit_media(draft: Draft, accepts: Accepts, part: Any, role: str) -> Any:
     return part
 
 
+def _as_text(draft: Draft, accepts: Accepts, part: Media, field: str) -> TextPart:
+    draft.adapt(field, "substituted", "a document of plain text goes as text")
+    _record_dropped_fields(draft, replace(accepts, file_names=True), part, field)
+    name = file_name(part)
+    heading = f"[document: {name}]" if name else "[document]"
+    return TextPart(f"{heading}\n{file_text(draft, part)}")
+
+
 def is_data_url(url: str) -> bool:
     """Whether a URL holds its own content."""
     return url[:5].lower() == "data:"
 
 
-def data_url_fields(url: str) -> dict[str, Any]:
+def data_url_fields(url: str) -> Json:
     """A part's `data` from a `data:` URL, and its `media_type` if the URL names one."""
     head, _, data = url[5:].partition(",")
     if not head.lower().endswith(";base64"):
@@ -116,10 +130,10 @@ def data_url_fields(url: str) -> dict[str, Any]:
     return {"media_type": media_type, "data": data} if media_type else {"data": data}
 
 
-def _record_dropped_fields(draft: Draft, accepts: Accepts, part: Any, field: str) -> None:
-    if getattr(part, "detail", None) not in (None, "auto") and not accepts.detail:
+def _record_dropped_fields(draft: Draft, accepts: Accepts, part: Media, field: str) -> None:
+    if isinstance(part, ImagePart) and part.detail not in (None, "auto") and not accepts.detail:
         draft.adapt(f"{field}.detail", "dropped", "images have no detail", part.detail)
-    if getattr(part, "citations", False) and not accepts.citations:
+    if isinstance(part, DocumentPart) and part.citations and not accepts.citations:
         draft.adapt(f"{field}.citations", "dropped", "a document cannot ask to be cited", True)
     for name in ("filename", "title"):
         if (value := getattr(part, name, None)) and not accepts.file_names:

@@ -41,6 +41,10 @@ class Model(Struct, frozen=True, kw_only=True):
     late_system: bool | None = None  # system messages in mid-conversation; None: as its wire does
     result_media: bool | None = None  # media inside a tool result; None: as its wire does
 
+    def thinks(self, effort: str | None) -> bool:
+        """Whether it reasons when it is sent this effort, or none."""
+        return self.thinks_unasked if effort is None else effort != "off"
+
 
 class _Rule(Struct, frozen=True):
     family: str

@@ -1,16 +1,15 @@
 """What OpenAI's two wires share."""
 
 from collections.abc import Callable
-from typing import Any
 
 from lmwire.dialects.write_request.draft import Draft
 from lmwire.dialects.write_request.history import system_text
-from lmwire.dialects.write_request.media import extension
+from lmwire.dialects.write_request.media import extension, file_name
 from lmwire.dialects.write_request.models import Model
 from lmwire.dialects.write_request.settings import drop_settings
-from lmwire.dialects.write_request.turns import Result, Turn
+from lmwire.dialects.write_request.turns import Content, Media, Result, Turn
 from lmwire.vocabulary.jsontext.text import Json
-from lmwire.vocabulary.parts import MediaPart, TextPart
+from lmwire.vocabulary.parts import BinaryPart, DocumentPart, MediaPart, TextPart
 
 CACHE_MARK = {"prompt_cache_breakpoint": {"mode": "explicit"}}
 SYSTEM = -1  # the index of the turn that holds the system prompt
@@ -30,8 +29,11 @@ def put_caching(draft: Draft, model: Model, turns: list[Turn]) -> Turn | None:
         draft.take("cache.prefix")  # which is what these servers cache unasked
     if model.family != "gpt" or not model.cache_marks:
         return None
-    marked = None if mode == "off" else _turn_to_mark(draft, turns)
-    if mode == "off" or marked is not None:
+    if mode == "off":  # only what is marked is cached, and nothing is
+        draft.put("prompt_cache_options.mode", "explicit")
+        return None
+    marked = _turn_to_mark(draft, turns)
+    if marked is not None:
         draft.put("prompt_cache_options.mode", "explicit")
     return marked
 
@@ -39,7 +41,9 @@ def put_caching(draft: Draft, model: Model, turns: list[Turn]) -> Turn | None:
 def _turn_to_mark(draft: Draft, turns: list[Turn]) -> Turn | None:
     until = draft.untaken.get("cache.prefix_until_index")
     if until is None:
-        return turns[0] if turns[0].index == SYSTEM and draft.take("cache.prefix") else None
+        if turns[0].index == SYSTEM and draft.take("cache.prefix"):
+            return turns[0]
+        return None
     until = min(until, turns[-1].index)
     for turn in reversed(turns):
         is_prompt = turn.role != "assistant" and turn.index != SYSTEM
@@ -60,7 +64,7 @@ def with_system_turn(draft: Draft, turns: list[Turn]) -> list[Turn]:
 
 def drop_rejected_sampling(draft: Draft, model: Model, effort: str | None) -> None:
     """OpenAI's reasoning models reject these settings, some of them only while they reason."""
-    thinks = model.thinks_unasked if effort is None else effort != "off"
+    thinks = model.thinks(effort)
     if model.sampling == "free" or (model.sampling == "unless_thinking" and not thinks):
         return
     reason = "the model's sampling is fixed while it reasons"
@@ -89,7 +93,7 @@ def named_schema(format: Json) -> Json:
     return {"name": format.get("name") or "response", "schema": format["schema"], **given}
 
 
-def result_output(result: Result, block: Callable[[Any], Json]) -> str | list[Json]:
+def result_output(result: Result, block: Callable[[Content], Json]) -> str | list[Json]:
     """A result's content: one string, or blocks if it has media."""
     for part in result.content:
         if type(part) is not TextPart:
@@ -102,13 +106,15 @@ def media_url(part: MediaPart) -> str:
     return part.url or f"data:{part.media_type};base64,{part.data}"
 
 
-def file_fields(part: Any) -> Json:
+def file_fields(part: Media) -> Json:
     """The fields of a file block."""
     if part.data is None:
         return {"file_url": part.url} if part.url else {"file_id": part.file_id}
     return {"filename": upload_name(part), "file_data": media_url(part)}
 
 
-def upload_name(part: Any) -> str:
+def upload_name(part: Media) -> str:
     """A file name that ends with an extension, from which the server tells the file's kind."""
-    return part.filename or f"{getattr(part, 'title', None) or 'file'}.{extension(part)}"
+    if isinstance(part, DocumentPart | BinaryPart) and part.filename:
+        return part.filename
+    return f"{file_name(part) or 'file'}.{extension(part)}"

@@ -7,14 +7,13 @@ every later turn.
 import re
 from functools import lru_cache
 from itertools import chain
-from typing import Any
 from zlib import crc32
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from lmwire.dialects.write_request.draft import Draft
-from lmwire.dialects.write_request.turns import Accepts, Result, Turn
+from lmwire.dialects.write_request.turns import Accepts, Content, Result, Turn
 from lmwire.vocabulary.parts import TextPart, ToolCallPart, ToolResultPart
 
 _NAME = re.compile("[a-zA-Z0-9_-]{1,64}")  # what every wire takes as a tool's name
@@ -58,13 +57,15 @@ class Pairing:
         waiting.append(_OpenCall(call, given_id, len(self._ids), results))
         return call
 
-    def add_result(self, part: ToolResultPart, content: list[Any]) -> tuple[Result, Turn | None]:
+    def add_result(
+        self, part: ToolResultPart, content: list[Content]
+    ) -> tuple[Result, Turn | None]:
         """Returns the result, and the turn that it belongs in if its call is here."""
         if waiting := self._open.get(part.id):
             opened = waiting.pop(0)
             return _result(opened, part, content), opened.results
         field = f"messages[*].tool_result[{part.id}]"
-        if waiting is not None:
+        if waiting is not None:  # the id is known, and none of its calls is still open
             self._draft.refuse(field, "that call already has a result")
         if not self._accepts.stored_calls:
             reason = "no earlier message has that call; append response.message before its results"
@@ -77,8 +78,9 @@ class Pairing:
             if opened.results is last and not last.parts:
                 reason = "the conversation ends before its result; append Message.tool(id, output)"
                 self._draft.refuse(f"messages[*].tool_call[{opened.given_id}]", reason)
-            part = ToolResultPart(opened.given_id, (TextPart(_NO_RESULT),), is_error=True)
-            opened.results.parts.append(_result(opened, part, [*part.content]))
+            text = TextPart(_NO_RESULT)
+            part = ToolResultPart(opened.given_id, (text,), is_error=True)
+            opened.results.parts.append(_result(opened, part, [text]))
             reason = "a call that has no result is answered with an error"
             self._draft.adapt("messages[*].tool_result", "defaulted", reason, None, _NO_RESULT)
 
@@ -88,9 +90,11 @@ class Pairing:
         The new one depends only on what came before, so a cached prefix stays valid.
         """
         id = given
-        while id in self._ids or id is given:
-            id = f"c{crc32(f'{id} {len(self._ids)}'.encode()):08x}"
-        return id
+        while True:
+            digest = crc32(f"{id} {len(self._ids)}".encode())
+            id = f"c{digest:08x}"  # nine letters and digits, the only form that Mistral takes
+            if id not in self._ids:
+                return id
 
     def _name_to_send(self, name: str) -> str:
         if _NAME.fullmatch(name) or any(tool.name == name for tool in self._draft.request.tools):
@@ -101,6 +105,6 @@ class Pairing:
         return valid
 
 
-def _result(opened: _OpenCall, part: ToolResultPart, content: list[Any]) -> Result:
+def _result(opened: _OpenCall, part: ToolResultPart, content: list[Content]) -> Result:
     call = opened.call
     return Result(call.id, call.name, content, part.is_error, part, call, opened.order)

@@ -14,10 +14,24 @@ from lmwire.vocabulary.response import Action
 EFFORTS: tuple[str, ...] = get_args(Effort)
 
 
-def take_effort(draft: Draft, levels: Sequence[str] = EFFORTS) -> str | None:
+def take_model_effort(draft: Draft, model: Model, efforts: Sequence[str] = EFFORTS) -> str | None:
+    """The nearest effort among `efforts` that the model has. None if it is to be sent none."""
+    if "reasoning.effort" not in draft.untaken:
+        return None
+    if model.can_think:
+        shared = [effort for effort in model.efforts or efforts if effort in efforts]
+        return _take_nearest_effort(draft, shared)
+    asked = draft.take("reasoning.effort")
+    if asked is not None:
+        action: Action = "satisfied" if asked == "off" else "dropped"
+        draft.adapt("config.reasoning.effort", action, "the model does not reason", asked)
+    return None
+
+
+def _take_nearest_effort(draft: Draft, levels: Sequence[str]) -> str | None:
     """The nearest effort that the model has. One that asks for reasoning never turns it off."""
     asked: str | None = draft.take("reasoning.effort")
-    if of_host := draft.quirks.efforts:
+    if of_host := draft.quirks.efforts:  # where the two share none, the host's word is final
         levels = [level for level in levels if level in of_host] or of_host
     if asked is None or asked in levels:
         return asked
@@ -110,14 +124,18 @@ def take_cache_marks(
     keyed = prefix is None and "cache.key" in draft.untaken
     if until is None and (prefix == "history" or keyed):
         until = len(draft.request.messages)
-    marked = None
-    if until is not None:
-        earlier = [turn for turn in turns if turn.index <= until and turn.parts]
-        marked = earlier[-1] if earlier else None
+    marked = None if until is None else _last_turn_until(turns, until)
     if marked is None and not draft.request.system:
         reason = 'there is no system prompt to mark; prefix="history" marks the messages'
         draft.adapt("config.cache", "dropped", reason)
     return lifetime, marked
+
+
+def _last_turn_until(turns: list[Turn], index: int) -> Turn | None:
+    for turn in reversed(turns):
+        if turn.index <= index and turn.parts:
+            return turn
+    return None
 
 
 def path_segment(draft: Draft, name: str) -> str:
@@ -125,20 +143,3 @@ def path_segment(draft: Draft, name: str) -> str:
     if not name.strip("."):  # a client would resolve it as a step along the path
         draft.refuse("model", f"{draft.request.model!r} is not a model's name")
     return quote(name, safe="")
-
-
-# The reasoning effort to send, given what is known of the model and of its host.
-
-
-def take_model_effort(draft: Draft, model: Model, efforts: Sequence[str] = EFFORTS) -> str | None:
-    """The nearest effort among `efforts` that the model has. None if it is to be sent none."""
-    if "reasoning.effort" not in draft.untaken:
-        return None
-    if model.can_think:
-        shared = [effort for effort in model.efforts or efforts if effort in efforts]
-        return take_effort(draft, shared)
-    asked = draft.take("reasoning.effort")
-    if asked is not None:
-        action: Action = "satisfied" if asked == "off" else "dropped"
-        draft.adapt("config.reasoning.effort", action, "the model does not reason", asked)
-    return None

@@ -1,4 +1,4 @@
-"""Which tools are sent, and how much of the choice among them (MAP-8, MAP-17)."""
+"""Which tools are sent, how each is declared, and how much of the choice goes (MAP-8, MAP-17)."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -36,16 +36,12 @@ def offer_tools(draft: Draft, level: ChoiceLevel, strict: bool = False) -> Offer
         return Offer(tools)
     level = draft.quirks.tool_choice or level
     mode, names = draft.take("tool_choice.mode"), draft.take("tool_choice.allowed") or []
-    if mode == "required" and (not tools or level == "nothing"):
-        reason = "the server cannot be made to call a tool" if tools else "there are no tools"
-        draft.refuse("config.tool_choice.mode", reason)
+    if mode == "required" and not tools:
+        draft.refuse("config.tool_choice.mode", "there are no tools")
+    if mode == "required" and level == "nothing":
+        draft.refuse("config.tool_choice.mode", "the server cannot be made to call a tool")
     if not tools or mode == "none":
-        draft.untaken.pop("tool_choice.parallel", None)  # no calls, so none in parallel
-        if tools and level != "nothing":
-            return Offer(tools, mode)
-        if tools:
-            draft.adapt("config.tool_choice.mode", "client_side", "no tools were sent", mode)
-        return Offer()
+        return _offer_no_call(draft, level)
     by_name = {tool.name: tool for tool in tools}
     offer = Offer(tools, mode, [by_name[name] for name in dict.fromkeys(names)])
     if level == "subset" or (level == "one" and offer.forced):
@@ -55,6 +51,17 @@ def offer_tools(draft: Draft, level: ChoiceLevel, strict: bool = False) -> Offer
         reason, sent = "only the allowed tools were sent", [tool.name for tool in tools]
         draft.adapt("config.tool_choice.allowed", "client_side", reason, names, sent)
     return Offer(tools, None if level == "nothing" else mode)
+
+
+def _offer_no_call(draft: Draft, level: ChoiceLevel) -> Offer:
+    draft.untaken.pop("tool_choice.parallel", None)  # no calls, so none in parallel
+    tools = draft.request.tools
+    if not tools:
+        return Offer()
+    if level == "nothing":
+        draft.adapt("config.tool_choice.mode", "client_side", "no tools were sent", "none")
+        return Offer()
+    return Offer(tools, "none")
 
 
 def is_strict(tool: Tool) -> bool:
@@ -118,7 +125,9 @@ def builtin_options(draft: Draft, tool: BuiltinTool, places: Mapping[str, str]) 
         field = f"tools[{tool.name}].{name}"
         if name in places:
             outer, _, inner = places[name].partition(".")
-            options[outer] = {**options.get(outer, {}), inner: value} if inner else value
+            if inner:  # beside what the caller put there in the wire's own spelling
+                value = {**options.get(outer, {}), inner: value}
+            options[outer] = value
         elif relied_on:
             draft.refuse(field, "its tool cannot be held to a list of domains in this way")
         else:

@@ -1,12 +1,29 @@
 """The form in which a dialect gets a conversation, and how it says what its wire takes."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Protocol
 
 from msgspec import Struct
 
 from lmwire.vocabulary.jsontext.text import Json
-from lmwire.vocabulary.parts import ContinuationState, TextPart, ToolCallPart, ToolResultPart
+from lmwire.vocabulary.message import Role
+from lmwire.vocabulary.parts import (
+    AudioPart,
+    BinaryPart,
+    ContinuationState,
+    DocumentPart,
+    ImagePart,
+    RefusalPart,
+    TextPart,
+    ThinkingPart,
+    ToolCallPart,
+    ToolResultPart,
+    VideoPart,
+)
+
+Media = ImagePart | AudioPart | VideoPart | DocumentPart | BinaryPart
+Content = TextPart | Media  # what a prompt or a result holds
+States = tuple[ContinuationState, ...]
 
 ANY_SOURCE = ("data", "url", "file_id")
 EMPTY = "(empty)"  # stands in for blank text where a wire rejects that
@@ -38,15 +55,15 @@ class Result(Struct, gc=False):
 
     id: str
     name: str | None
-    content: list[Any]
+    content: list[Content]
     is_error: bool
     given: ToolResultPart
     call: ToolCallPart | None
     order: int  # of the call
 
-    def media(self) -> list[Any]:
+    def media(self) -> list[Media]:
         """The content that is not text."""
-        return [part for part in self.content if type(part) is not TextPart]
+        return [part for part in self.content if not isinstance(part, TextPart)]
 
     def text(self) -> str:
         """The text of the content, one part a line."""
@@ -58,7 +75,7 @@ class Result(Struct, gc=False):
         """The text, with any error told in it."""
         return _ERROR_MARK + self.text() if self.is_error else self.text()
 
-    def marked(self) -> list[Any]:
+    def marked(self) -> list[Content]:
         """The content, with any error told in its text."""
         if not self.is_error:
             return self.content
@@ -69,25 +86,59 @@ class Result(Struct, gc=False):
         return [TextPart(_ERROR_MARK.strip()), *self.content]
 
 
-class Turn(Struct, gc=False):
-    """A message whose parts are text, media, thinking, refusals, calls, Results, and dicts.
+# A dict is a block that the provider ran itself, in its wire form.
+AnswerPart = Content | ThinkingPart | RefusalPart | ToolCallPart | Json
+TurnPart = AnswerPart | Result
 
-    A dict is a provider-run block in its wire form. All state in here is the wire's own.
+
+class Turn(Struct, gc=False):
+    """A message as a wire can take it. All state in here is the wire's own.
+
+    Its role says what its parts are: `content`, `answer` and `results` give them as that type.
     """
 
     index: int  # in the request's messages
-    role: str
-    parts: list[Any]
-    continuation: tuple[ContinuationState, ...] = ()
+    role: Role
+    parts: list[TurnPart]
+    continuation: States = ()
+
+    @property
+    def content(self) -> list[Content]:
+        """The parts of a user's or a developer's turn."""
+        return self.parts  # type: ignore[return-value]
+
+    @property
+    def answer(self) -> list[AnswerPart]:
+        """The parts of an assistant's turn."""
+        return self.parts  # type: ignore[return-value]
+
+    @property
+    def results(self) -> list[Result]:
+        """The parts of a tool turn."""
+        return self.parts  # type: ignore[return-value]
+
+    def texts(self) -> list[str]:
+        """The text of each part that is plain text."""
+        return [part.text for part in self.parts if type(part) is TextPart]
 
 
-def state(holder: Any, kind: str) -> Json | None:
+class _HasState(Protocol):
+    @property
+    def continuation(self) -> States: ...
+
+
+def state(holder: _HasState, kind: str) -> Json | None:
     """The data of one kind of state on a message, a Turn or a part."""
-    states: tuple[ContinuationState, ...] = holder.continuation
-    for each in states:
+    for each in holder.continuation:
         if each.kind == kind:
             return each.data
     return None
+
+
+def server_block(part: TurnPart) -> Json:
+    """A part that is of no other kind, as a copy that a dialect may add to."""
+    assert isinstance(part, dict)
+    return dict(part)
 
 
 def is_blank(text: str) -> bool:
@@ -97,4 +148,4 @@ def is_blank(text: str) -> bool:
 
 def in_call_order(turn: Turn) -> list[Result]:
     """A tool turn's results in the order of their calls, for a wire that matches by position."""
-    return sorted(turn.parts, key=lambda result: result.order)
+    return sorted(turn.results, key=lambda result: result.order)
