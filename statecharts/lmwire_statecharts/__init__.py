@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 
+from lmwire_statecharts.charts import Detail
 from lmwire_statecharts.graphviz import dot, svg
 from lmwire_statecharts.marks import Trace
 from lmwire_statecharts.mermaid import mermaid
 from lmwire_statecharts.scxml import scxml
 
-__all__ = ["FORMATS", "Trace", "dot", "mermaid", "scxml", "svg"]
+__all__ = ["FORMATS", "Detail", "Trace", "dot", "mermaid", "scxml", "svg"]
 
-FORMATS: dict[str, Callable[[Trace | None, str | None], str]] = {
+FORMATS: dict[str, Callable[..., str]] = {
     "mermaid": mermaid,
     "dot": dot,
     "svg": svg,

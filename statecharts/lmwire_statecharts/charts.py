@@ -1,11 +1,21 @@
-"""The two tables as charts: boxes, which may hold other boxes, and the arrows between them."""
+"""The two tables as charts: boxes, which may hold other boxes, and the arrows between them.
+
+The simpler charts are made from the full ones by leaving things out, so all come from the tables
+that run.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from lmwire.machine import machine_chart as statechart
 from lmwire.machine import supervisor_chart as supervisor
 from lmwire.machine.table import Transition
+
+Detail = Literal["states", "phases", "actions"]
+"""The six states alone; the phases and the supervisor too; or also what each row does."""
+
+DETAILS: tuple[Detail, ...] = get_args(Detail)
+DELTA = "delta"  # the label of the loop on `streaming`
 
 
 class Arrow(NamedTuple):
@@ -31,7 +41,7 @@ class Chart(NamedTuple):
 
     def id(self, box: str) -> str:
         """A name that is unique when both charts stand in one document."""
-        return str(box) if self is MACHINE else f"{self.name}_{box}"
+        return str(box) if self.name == "machine" else f"{self.name}_{box}"
 
     def phases(self, box: str) -> Sequence[str]:
         return self.states.get(box, (box,))
@@ -68,8 +78,40 @@ MACHINE = Chart("machine", "StreamMachine: each attempt", statechart.PHASES, sta
 CHARTS = {chart.name: chart for chart in (SUPERVISOR, MACHINE)}
 
 
-def chosen(only: str | None) -> list[Chart]:
-    """Both charts, or the one of that name."""
+def _between_states() -> Iterable[Transition]:
+    """The rows that change the state, and the input that goes round inside `streaming`."""
+    for row in statechart.TABLE:
+        dest = statechart.STATE_OF[statechart.Phase(str(row.dest))]
+        for state, phases in statechart.PHASES.items():
+            if state is not dest and not set(phases).isdisjoint(row.sources):
+                yield Transition(row.trigger, (state,), dest)
+    streaming = statechart.State.STREAMING
+    for row in statechart.INPUTS:
+        if row.trigger == "receive" and set(statechart.PHASES[streaming]) <= set(row.sources):
+            yield Transition(DELTA, (streaming,), streaming)
+
+
+STATES = Chart(
+    "machine",
+    "StreamMachine",
+    {state: (state,) for state in statechart.State},
+    tuple(dict.fromkeys(_between_states())),
+)
+
+
+def chosen(only: str | None, detail: Detail) -> list[Chart]:
+    """The charts to draw. The supervisor has no simpler form than its phases."""
     if only is not None and only not in CHARTS:
         raise ValueError(f"unknown chart {only!r}; known: {', '.join(CHARTS)}")
-    return [chart for chart in CHARTS.values() if only in (None, chart.name)]
+    if detail not in DETAILS:
+        raise ValueError(f"unknown detail {detail!r}; known: {', '.join(DETAILS)}")
+    if detail == "states" and only != "supervisor":
+        return [STATES]
+    charts = [chart for chart in CHARTS.values() if only in (None, chart.name)]
+    if detail == "actions":
+        return charts
+    return [_without_actions(chart) for chart in charts]
+
+
+def _without_actions(chart: Chart) -> Chart:
+    return chart._replace(rows=[row._replace(actions=()) for row in chart.rows])

@@ -7,12 +7,18 @@ from typing import Any
 from lmwire import Forbid
 from lmwire_adapters.cli.show import emit
 from lmwire_statecharts import FORMATS, Trace
-from lmwire_statecharts.charts import CHARTS
+from lmwire_statecharts.charts import CHARTS, DETAILS
 
 
 def add_command(subparsers: Any) -> None:
     parser = subparsers.add_parser("chart", help="draw the statecharts")
     parser.add_argument("--format", choices=FORMATS, default="mermaid", help="default: mermaid")
+    parser.add_argument(
+        "--detail",
+        choices=DETAILS,
+        default="states",
+        help="the six states (the default); the phases and the supervisor; or the actions too",
+    )
     parser.add_argument("--only", choices=CHARTS, help="draw one of the two charts")
     parser.add_argument(
         "--trace",
@@ -34,7 +40,7 @@ def _run(args: argparse.Namespace) -> None:
     if args.trace is None and (args.dialect or args.forbid):
         raise ValueError("--dialect and --forbid need --trace FILE")
     trace = None if args.trace is None else _trace(args)
-    emit(FORMATS[args.format](trace, args.only).encode())
+    emit(FORMATS[args.format](trace, args.only, args.detail).encode())
 
 
 def _trace(args: argparse.Namespace) -> Trace:

@@ -5,20 +5,20 @@ import html
 import subprocess
 
 from lmwire import NotConfiguredError
-from lmwire_statecharts.charts import Arrow, Chart, chosen
+from lmwire_statecharts.charts import STATES, Arrow, Chart, Detail, chosen
 from lmwire_statecharts.marks import COLOURS, FADED, INK, MUTED, Marks, Trace
 
 _FONT = 'fontname="Helvetica"'
 
 
-def dot(trace: Trace | None = None, only: str | None = None) -> str:
+def dot(trace: Trace | None = None, only: str | None = None, detail: Detail = "actions") -> str:
     """Both charts, or `only` the "machine" or the "supervisor", with a trace marked on them."""
     lines = [
         f"graph [{_FONT}, bgcolor=white, compound=true, pad=0.3, nodesep=0.4, ranksep=0.3]",
         f'node [{_FONT}, shape=box, style="rounded,filled", width=1.4, penwidth=1.5]',
         f"edge [{_FONT}, fontsize=11, arrowsize=0.8]",
     ]
-    for chart in chosen(only):
+    for chart in chosen(only, detail):
         marks = Marks(chart, trace)
         body = [
             f'{chart.id("entry")} [shape=point, width=0.14, color="{INK}"]',
@@ -27,13 +27,15 @@ def dot(trace: Trace | None = None, only: str | None = None) -> str:
             *(_edge(chart, arrow, marks) for arrow in chart.arrows()),
             *_cause(chart, marks),
         ]
-        lines += _cluster(chart.name, chart.title, "#d0d7de", body)
+        if chart is not STATES:  # which stands alone, and needs no frame
+            body = _cluster(chart.name, chart.title, "#d0d7de", body)
+        lines += body
     return "digraph stream {\n" + "".join(f"    {line}\n" for line in lines) + "}\n"
 
 
-def svg(trace: Trace | None = None, only: str | None = None) -> str:
+def svg(trace: Trace | None = None, only: str | None = None, detail: Detail = "actions") -> str:
     """Like `dot`, drawn by Graphviz. Raises NotConfiguredError if that is not installed."""
-    source = dot(trace, only)
+    source = dot(trace, only, detail)
     try:
         result = subprocess.run(
             ["dot", "-Tsvg"], input=source, capture_output=True, encoding="utf-8"

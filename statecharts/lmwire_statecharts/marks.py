@@ -3,9 +3,9 @@
 from textwrap import wrap
 from typing import NamedTuple
 
-from lmwire import Failure
+from lmwire import Failure, State
 from lmwire.machine.table import Transition
-from lmwire_statecharts.charts import Arrow, Chart
+from lmwire_statecharts.charts import DELTA, STATES, Arrow, Chart
 
 MARK = "▶"  # so that a trace does not rest on colour alone
 INK, MUTED, FADED = "#1f2328", "#57606a", "#8c959f"
@@ -32,12 +32,14 @@ class Trace(list[Step]):
     """The steps that changed a machine's `state`, in order.
 
     `steps` also has those between phases, and the supervisor's. `causes` has the failures.
+    `has_deltas` says whether any content was released, which changes no phase.
     """
 
     def __init__(self) -> None:
         super().__init__()
         self.steps: list[Step] = []
         self.causes: dict[str, list[Failure]] = {}
+        self.has_deltas = False
 
 
 class Marks:
@@ -46,9 +48,7 @@ class Marks:
     def __init__(self, chart: Chart, trace: Trace | None) -> None:
         self.traced = trace is not None
         self._chart = chart
-        self._steps = (
-            {s for s in trace.steps if s.chart == chart.name} if trace is not None else set()
-        )
+        self._steps = set() if trace is None else _steps_on(chart, trace)
         self._failures = [] if trace is None else trace.causes.get(chart.name, [])
 
     def fired(self, arrow: Arrow, row: Transition | None = None) -> bool:
@@ -86,6 +86,15 @@ class Marks:
         if len(said) > _MOST_CAUSES:
             lines.append(f"and {len(said) - _MOST_CAUSES} more")
         return lines
+
+
+def _steps_on(chart: Chart, trace: Trace) -> set[Step]:
+    if chart is not STATES:
+        return {step for step in trace.steps if step.chart == chart.name}
+    steps = set(trace)
+    if trace.has_deltas:
+        steps.add(Step(chart.name, State.STREAMING, DELTA, State.STREAMING))
+    return steps
 
 
 def _cause(failure: Failure) -> str:

@@ -2,23 +2,43 @@
 
 import re
 
-from lmwire_statecharts.charts import Chart, chosen
+from lmwire_statecharts.charts import STATES, Chart, Detail, chosen
 from lmwire_statecharts.marks import COLOURS, INK, Marks, Trace
 
 
-def mermaid(trace: Trace | None = None, only: str | None = None) -> str:
+def mermaid(trace: Trace | None = None, only: str | None = None, detail: Detail = "actions") -> str:
     """Both charts, or `only` the "machine" or the "supervisor", with a trace marked on them."""
     lines: list[str] = []
     link_styles: list[str] = []  # Mermaid knows an arrow only by its number in the document
-    for chart in chosen(only):
+    charts = chosen(only, detail)
+    if charts == [STATES]:
+        return _simple(Marks(STATES, trace))
+    for chart in charts:
         marks = Marks(chart, trace)
-        body = _boxes(chart, marks) + _arrows(chart, marks, link_styles)
+        body = ["direction TB", *_boxes(chart, marks), *_arrows(chart, marks, link_styles)]
         lines += _subgraph(chart.name, chart.title, body)
         lines.append(f"style {chart.name} fill:#ffffff,stroke:#d0d7de,color:{INK}")
-    lines += [f"linkStyle {number} {style}" for number, style in enumerate(link_styles)]
+    return _flowchart("TB", lines + _styles(link_styles))
+
+
+def _simple(marks: Marks) -> str:
+    """The six states. With no trace to show it has no styles, so that it reads as text too."""
+    link_styles: list[str] = []
+    arrows = _arrows(STATES, marks, link_styles)
+    if not marks.traced:
+        return _flowchart("LR", [re.sub("</?b>", "", arrow) for arrow in arrows])
+    return _flowchart("LR", _boxes(STATES, marks) + arrows + _styles(link_styles))
+
+
+def _flowchart(direction: str, lines: list[str]) -> str:
+    return f"flowchart {direction}\n" + "".join(f"    {line}\n" for line in lines)
+
+
+def _styles(link_styles: list[str]) -> list[str]:
+    lines = [f"linkStyle {number} {style}" for number, style in enumerate(link_styles)]
     for name, (fill, outline) in COLOURS.items():
         lines.append(f"classDef is_{name} fill:{fill},stroke:{outline},color:{INK}")
-    return "flowchart TB\n" + "".join(f"    {line}\n" for line in lines)
+    return lines
 
 
 def _subgraph(id: str, title: str, body: list[str]) -> list[str]:
@@ -30,7 +50,7 @@ def _boxes(chart: Chart, marks: Marks) -> list[str]:
         shape = f'(["{phase}"])' if chart.is_final(phase) else f'("{phase}")'
         return f"{chart.id(phase)}{shape}:::is_{marks.look(phase)}"
 
-    lines = ["direction TB"]
+    lines: list[str] = []
     for state, phases in chart.states.items():
         if chart.is_nested(state):
             lines += _subgraph(state, state, [*map(box, phases)])

@@ -2,15 +2,15 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from lmwire_statecharts.charts import Chart, chosen
+from lmwire_statecharts.charts import Chart, Detail, chosen
 from lmwire_statecharts.marks import Marks, Trace
 
 
-def scxml(trace: Trace | None = None, only: str | None = None) -> str:
+def scxml(trace: Trace | None = None, only: str | None = None, detail: Detail = "actions") -> str:
     """Both charts as parallel regions, or `only` the "machine" or the "supervisor"."""
     namespaces = {"xmlns": "http://www.w3.org/2005/07/scxml", "xmlns:lmwire": "urn:lmwire"}
     root = Element("scxml", namespaces, version="1.0", name="stream")
-    charts = chosen(only)
+    charts = chosen(only, detail)
     if len(charts) == 1:
         _fill(root, charts[0], trace)
     else:

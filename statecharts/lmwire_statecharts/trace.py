@@ -30,6 +30,7 @@ def trace(
         with handle, suppress(LMWireError):
             handle.finish()
         _note(result, SUPERVISOR, handle.supervisor)
+        result.has_deltas |= any(trigger == "release" for _, trigger in handle.supervisor.path)
         for machine in handle.supervisor.machines:
             for step in _note(result, MACHINE, machine):
                 source_state, dest_state = STATE_OF[Phase(step.source)], STATE_OF[Phase(step.dest)]

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from lmwire import Phase
+from lmwire import Phase, State
 from lmwire_adapters.cli import main
 from lmwire_statecharts import FORMATS, dot, mermaid, scxml, svg
 from lmwire_statecharts.charts import CHARTS
@@ -94,6 +94,32 @@ def test_a_format_has_every_row_and_marks_only_those_that_fired(draw, read, char
         assert sum(drawn.values()) == 1 and by_phase(drawn)[row]
 
 
+@pytest.mark.parametrize(
+    ("draw", "read"), [(mermaid, read_mermaid), (dot, read_dot), (scxml, read_scxml)]
+)
+def test_the_simple_chart_has_the_six_states_and_the_loop(draw, read):
+    fired = trace(ROOT / "docs/examples/answer.sse")
+    drawn = read(draw(fired, None, "states"))
+    assert {box for _, *boxes, _ in drawn for box in boxes} == set(State)
+    assert {row[:3] for row, marked in drawn.items() if marked} == {
+        ("start", "idle", "started"),
+        ("first_frame", "started", "streaming"),
+        ("delta", "streaming", "streaming"),
+        ("end_of_input", "streaming", "validating"),
+        ("all_passed", "validating", "done"),
+    }
+
+
+def test_the_phases_are_drawn_without_their_actions():
+    phases, full = (read_mermaid(mermaid(detail=detail)) for detail in ("phases", "actions"))
+    assert set(phases) == {(*row[:3], ()) for row in full}
+
+
+def test_the_readme_has_what_the_command_draws(capsys):
+    assert main(["chart"]) == 0
+    assert f"```mermaid\n{capsys.readouterr().out}```" in (ROOT / "README.md").read_text("utf-8")
+
+
 def test_states_off_the_path_are_greyed():
     drawn = mermaid(trace_of(Step("machine", "idle", "start", "awaiting_head")))
     assert '"awaiting_head"):::is_active' in drawn and '"reading"):::is_unvisited' in drawn
@@ -132,7 +158,7 @@ def test_the_generated_svg_is_fresh_whichever_graphviz_drew_it():
 def test_the_command_prints_text_formats_without_graphviz(format, capsys, monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     assert main(["chart", "--format", format, "--only", "supervisor"]) == 0
-    assert capsys.readouterr().out == FORMATS[format](None, "supervisor")
+    assert capsys.readouterr().out == FORMATS[format](None, "supervisor", "phases")
 
 
 def test_svg_without_graphviz_gets_a_clear_message(capsys, monkeypatch, tmp_path):

@@ -97,13 +97,13 @@ def test_the_command_draws_the_trace(format, capsys):
     assert main(["chart", "--format", format, *options]) == 0
     fired = trace(ANSWER, requirements=[Forbid("capital")])
     assert fired[-1].trigger == "rejection"
-    assert capsys.readouterr().out == FORMATS[format](fired, None)
+    assert capsys.readouterr().out == FORMATS[format](fired, None, "states")
 
 
 def test_the_trace_may_come_from_standard_input(capsys, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(HELLO[0])))
     assert main(["chart", "--trace", "-"]) == 0
-    assert 'streaming ==>|"<b>▶ error</b>' in capsys.readouterr().out
+    assert 'streaming ==>|"rejection, abort, <b>▶ error</b>' in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
