@@ -27,7 +27,6 @@ from lmwire.guards.requirements import (
 )
 from lmwire.machine.attempt import Attempt
 from lmwire.machine.machine import StreamMachine
-from lmwire.machine.machine_chart import Phase, State
 from lmwire.machine.options import MachineOptions, Retry, Upstream
 from lmwire.machine.outputs import (
     CancelTimer,
@@ -66,6 +65,7 @@ from lmwire.pipeline.reports import (
 )
 from lmwire.pipeline.stop import apply_client_side_stop
 from lmwire.pipeline.think_tags import ThinkTags
+from lmwire.statechart import Phase, State
 from lmwire.vocabulary.config import CacheConfig, Config, Effort, Reasoning, ToolChoice
 from lmwire.vocabulary.errors import (
     Aborted,

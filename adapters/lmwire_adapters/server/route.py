@@ -2,10 +2,9 @@
 
 import time
 from collections.abc import Awaitable, Callable
-from functools import partial
 from typing import Any, Unpack
 
-from lmwire import ClientRequest, Relay
+from lmwire import ClientRequest, Relay, StreamSupervisor, Upstream
 from lmwire.machine.options import refuse_unknown_options
 from lmwire_adapters.driver.backend import Backend
 from lmwire_adapters.driver.calls import Fallback, StreamOptions, as_fallback, set_up
@@ -63,12 +62,14 @@ class Relayed:
             each for each in fallbacks if client.can_go_to(each.source.provider)
         ]
         self.has_hooks = bool(options["hooks"])
-        new_relay = partial(Relay, client, created=int(time.time()))
+
+        def new_supervisor(upstream: Upstream, **options: Any) -> StreamSupervisor:
+            self.relay = Relay(client, upstream, created=int(time.time()), **options)
+            return self.relay.supervisor
+
         first = Fallback(route.source, route.model)
-        self._parts = set_up("Relay", new_relay, first, backend, options)
+        self._parts = set_up("Relay", new_supervisor, first, backend, options)
         self.driver = self._parts[0]
-        assert isinstance(self.driver.supervisor, Relay)
-        self.relay = self.driver.supervisor
 
     def async_stream(self) -> AsyncStream:
         """The handle to enter and to read events from, under an async backend."""

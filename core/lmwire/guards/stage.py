@@ -32,8 +32,8 @@ from lmwire.guards.verdicts import VerdictLog
 from lmwire.pipeline.reports import RunCheck, Validation
 from lmwire.pipeline.stage import Ending, Fault, Gate, Stage, Step, run_stage
 from lmwire.vocabulary.events import StreamEndEvent
-from lmwire.vocabulary.request import Request
 from lmwire.vocabulary.limits import Limits
+from lmwire.vocabulary.request import Request
 
 
 class GuardStage(Gate):

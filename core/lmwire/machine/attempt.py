@@ -1,18 +1,17 @@
-"""One attempt of a supervised stream."""
+"""The attempts of a supervised stream: what the next one will send, and what each came to."""
 
-from typing import Any
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from lmwire.machine import spans
-from lmwire.machine.machine import StreamMachine
+from lmwire.dialects.prepare import PreparedRequest, prepare
+from lmwire.dialects.provider import Provider
+from lmwire.dialects.providers import get_provider
 from lmwire.machine.options import Upstream
-from lmwire.pipeline.secrets import shows_secrets
-from lmwire.pipeline.stage import Fault
-from lmwire.vocabulary.errors import Failure
+from lmwire.vocabulary.errors import Failure, LMWireError, NotConfiguredError
 from lmwire.vocabulary.request import Request
-from lmwire.vocabulary.response import Response, Usage
+from lmwire.vocabulary.response import Usage
 
 
 class Attempt(Struct, frozen=True):
@@ -24,42 +23,61 @@ class Attempt(Struct, frozen=True):
     usage: Usage
 
 
-class AttemptMachine(StreamMachine):
-    """A machine that leaves the beginning and the end of the stream to its supervisor."""
+class NextAttempt:
+    """Which upstream is asked, and for what. A retry leaves it as it is, and other rows change it.
 
-    def __init__(self, upstream: Upstream, request: Request, traced: bool, **options: Any) -> None:
-        super().__init__(upstream.provider, request, secrets=upstream.secrets, **options)
-        self.draft: Response | None = None  # the answer, if it was rejected
-        self._upstream = upstream
-        self._traced = traced
+    The first request is prepared at once, so that a refusal raises before anything has started.
+    After that a refusal is kept in `prepared`, and counts as the failure of an attempt.
+    """
 
-    def summary(self) -> Attempt:
-        return Attempt(self._provider.name, self.request.model, self.error, self.snapshot().usage)
+    def __init__(
+        self, upstreams: Iterable[str | Provider | Upstream], request: Request, stream: bool
+    ) -> None:
+        self._upstreams = [_as_upstream(given) for given in upstreams]
+        self._original = request
+        self._stream = stream
+        self.index = 0  # of the upstream: 0 is the first choice
+        self.upstream = self._upstreams[0]
+        self.request = self._request_for_upstream()
+        self.prepared: PreparedRequest | LMWireError = self._prepare()
+        self.sends = 0  # how often this very request has been sent
 
-    def keep_item_ids(self) -> None:
-        self._pipeline.keep_item_ids()
+    @property
+    def has_fallback(self) -> bool:
+        return self.index + 1 < len(self._upstreams)
 
-    def _fail(self, fault: Fault) -> None:
-        self.draft = fault.draft
-        if shows_secrets(fault.cause, self._upstream.secrets):
-            fault = replace(fault, cause=None)  # the message has its type and its masked text
-        super()._fail(fault)
+    def fall_back(self) -> None:
+        """Ask the next upstream, for the original request and not for a repair of it."""
+        self.index += 1
+        self.upstream = self._upstreams[self.index]
+        self.ask(self._request_for_upstream())
 
-    def _start_generation_span(self) -> None:
-        if self._traced:
-            provider, content = self._provider, self._record_content
-            start = spans.generation_start(
-                provider, self.request, self._stream, content, self._adaptations
-            )
-            start.attributes.update(spans.server(self._upstream.address))
-            self._out.append(start)
+    def ask(self, request: Request) -> None:
+        """Ask the same upstream for something else."""
+        self.request, self.sends = request, 0
+        try:
+            self.prepared = self._prepare()
+        except LMWireError as refusal:
+            self.prepared = refusal
+        except Exception as error:  # such as a file that cannot be read
+            why = f"{type(error).__name__}: {error}"
+            self.prepared = NotConfiguredError(f"the request could not be prepared: {why}")
+            self.prepared.__cause__ = error
 
-    def _end_generation_span(self) -> None:
-        if self._traced:
-            super()._end_generation_span()
+    def _request_for_upstream(self) -> Request:
+        if self.upstream.model is None:
+            return self._original
+        return replace(self._original, model=self.upstream.model)
 
-    def _leave_to_supervisor(self) -> None:
-        """These actions concern the whole stream, which may have other attempts."""
+    def _prepare(self) -> PreparedRequest:
+        if self.upstream.prepare is None:
+            return prepare(self.upstream.provider, self.request, stream=self._stream)
+        return self.upstream.prepare(self.request, self._stream)
 
-    _start_stream_span = _end_stream_span = _leave_to_supervisor
-    _emit_warning = _emit_end = _emit_error = _emit_completed = _leave_to_supervisor
+
+def _as_upstream(given: str | Provider | Upstream) -> Upstream:
+    upstream = given if isinstance(given, Upstream) else Upstream(given)
+    get_provider(upstream.provider)  # an unknown name raises now, not when the fallback is needed
+    if isinstance(upstream.secrets, Iterator):  # it would mask only the first message
+        return replace(upstream, secrets=tuple(upstream.secrets))
+    return upstream

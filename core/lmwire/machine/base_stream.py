@@ -1,6 +1,11 @@
-"""What `StreamMachine` and `StreamSupervisor` share: a table to fire, and how a stream ends."""
+"""What `StreamMachine` and `StreamSupervisor` share: a table to fire, and how a stream ends.
 
-from typing import Any, ClassVar
+Both work in the same way. An input method looks itself up in the table, the row's actions append
+to `_out`, and the method returns what has gathered there.
+"""
+
+from enum import StrEnum
+from typing import ClassVar
 
 from lmwire.dialects.provider import Provider
 from lmwire.machine import spans
@@ -15,39 +20,46 @@ from lmwire.vocabulary.response import Response
 class BaseStream:
     _chart: ClassVar[Table]
 
-    def __init__(self, provider: Provider, request: Request, record_content: bool) -> None:
+    def __init__(
+        self, provider: Provider, request: Request, traced: bool, record_content: bool
+    ) -> None:
         self.request = request
         self.response: Response | None = None
         self.end: StreamEndEvent | None = None
         self.error: Failure | None = None
         self.cause: BaseException | None = None  # the exception behind `error`, if there is one
         self.warning: str | None = None  # what went wrong after the answer's end
-        self.path: list[tuple[Any, str]] = []  # each transition taken: its source and trigger
-        self.phase: Any
+        self.path: list[tuple[StrEnum, str]] = []  # each transition taken: its source and trigger
+        self.phase: StrEnum
         self._provider = provider
+        self._traced = traced
         self._record_content = record_content
         self._out: list[Output] = []
 
     def snapshot(self) -> Response:
         raise NotImplementedError
 
-    def _take(self, name: str, *args: Any) -> list[Output]:
+    def _take(self, name: str, *args: object) -> list[Output]:
         """Look an input up in the table, and return the outputs that it caused."""
         if not self._chart.triggers[name](self, *args):
             raise self._out_of_order(name)
         return self._outputs()
 
     def _move(self, trigger: str) -> None:
+        """Take the row for something that has happened, which leaves no choice."""
         self.path.append((self.phase, trigger))
         if not self._chart.triggers[trigger](self):
             raise self._out_of_order(trigger)
 
-    def _try_move(self, trigger: str) -> bool:
-        self.path.append((self.phase, trigger))
-        if self._chart.triggers[trigger](self):
-            return True
-        self.path.pop()
-        return False
+    def _report(self, fact: str) -> None:
+        """Let the table choose: take the first row for `fact` whose condition holds, if any."""
+        chart, phase = self._chart, self.phase
+        for trigger in chart.choices.get((fact, phase), ()):
+            # Noted first, because the row's actions may take further rows.
+            self.path.append((phase, trigger))
+            if chart.triggers[trigger](self):
+                return
+            self.path.pop()
 
     def _outputs(self) -> list[Output]:
         outputs, self._out = self._out, []
@@ -59,7 +71,8 @@ class BaseStream:
     # The actions that begin and end a stream
 
     def _start_stream_span(self) -> None:
-        self._out.append(spans.stream_start(self._provider, self.request))
+        if self._traced:
+            self._out.append(spans.stream_start(self._provider, self.request))
 
     def _emit_warning(self) -> None:
         if self.warning is not None:
@@ -72,10 +85,12 @@ class BaseStream:
     def _emit_error(self) -> None:
         assert self.error is not None
         self._out.append(StreamErrorEvent(self.error.detail()))
-        if self.error.code != "aborted":
+        if self.error.code != "aborted":  # a caller who gives up is no error for hooks to log
             self._out.append(ErrorEvent(self.error))
 
     def _end_stream_span(self) -> None:
+        if not self._traced:
+            return
         content = self.snapshot() if self._record_content else None
         self._out.append(spans.stream_end(content, self.error))
 

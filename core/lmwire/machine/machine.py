@@ -1,13 +1,17 @@
 """The state machine for one response: inputs in, a list of outputs out, and no IO.
 
-This class decides nothing by itself. An input is looked up in `statechart.INPUTS`, whose action
-usually hands it to the pipeline. The pipeline's outputs carry milestones and in the end an ending,
-and each of those fires a row of `statechart.TABLE`.
+This class decides nothing by itself: the tables in `machine_chart.py` do. An input is looked up in
+`INPUTS`, whose action usually hands it to the pipeline. What comes back is passed on by `_follow`,
+which tells `TABLE` of each milestone, of the ending, and that a step has been taken.
+
+The class is laid out as the tables read it: inputs, then the actions of `INPUTS`, then the
+conditions and the actions of `TABLE`.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 from msgspec.structs import replace
@@ -25,6 +29,7 @@ from lmwire.machine.machine_chart import CHART, FINAL, STATE_OF, WANTS_DATA, Pha
 from lmwire.machine.outputs import CloseSource, Output, StreamingDoneEvent
 from lmwire.pipeline.pipeline import Pipeline, Progress
 from lmwire.pipeline.reports import RunCheck, Validation
+from lmwire.pipeline.secrets import shows_secrets
 from lmwire.pipeline.stage import Fault, Milestone
 from lmwire.pipeline.think_tags import ThinkTags
 from lmwire.vocabulary.errors import Failure, MisuseError
@@ -39,8 +44,7 @@ ABORTED = Failure("aborted", "the stream was closed before it was finished")
 # The `provider_code` of a TransportError which says that bytes already read were damaged, as a
 # failed checksum does. Unlike a broken connection, it fails the answer after its terminator too.
 DAMAGED = "damaged_body"
-_ERROR_BODY_BYTES = 1 << 20
-_FAILING_TRIGGERS = {"rejected": "rejection", "aborted": "abort"}
+_ERROR_BODY_BYTES = 1 << 20  # what follows adds nothing to a message, and may never end
 # Reading a member off its enum class is slow, so those that every stream needs are read once.
 _IDLE, _AWAITING_HEAD = Phase.IDLE, Phase.AWAITING_HEAD
 _READING, _SETTLING = Phase.READING, Phase.SETTLING
@@ -52,6 +56,10 @@ class StreamMachine(BaseStream):
 
     Each input returns the outputs that it caused, in order. A provider's fault is an output.
     Only a call out of order raises (MisuseError), and it changes nothing.
+
+    `adaptations` are those of the prepared request, and `secrets` are masked in error messages.
+    `address` is the server's host and port, for spans, and `traced=False` leaves out the spans'
+    starts and ends. `verbatim` keeps what only a client of the provider's own dialect has use for.
     """
 
     _chart = CHART
@@ -70,14 +78,15 @@ class StreamMachine(BaseStream):
         stream: bool = True,
         record_content: bool = False,
         secrets: Iterable[str] = (),
+        address: tuple[str, int] | None = None,
+        traced: bool = True,
+        verbatim: bool = False,
     ) -> None:
-        if type(provider) is str or not isinstance(provider, Dialect):
-            row = get_provider(provider)
-            dialect = get_dialect(row.dialect)
-        else:
-            dialect, row = provider, Provider(provider.name, provider.name)
-        super().__init__(row, request, record_content)
+        row, dialect = _row_and_dialect(provider)
+        super().__init__(row, request, traced, record_content)
         self.phase: Phase = _IDLE
+        self.draft: Response | None = None
+        """A rejected answer that `hold` kept back, to show to the model when asking again."""
         guards = None
         if chunking is not None or requirements or hold:
             # Imported here to keep `import lmwire` quick for programs that use no guard.
@@ -87,13 +96,15 @@ class StreamMachine(BaseStream):
         if isinstance(secrets, str):
             secrets = [secrets]
         self._pipeline = Pipeline(
-            dialect, request, guards, adaptations, limits, stream, secrets, think_tags
+            dialect, request, guards, adaptations, limits, stream, secrets, think_tags, verbatim
         )
+        self._secrets = secrets
+        self._address = address
         self._frame_type = dialect.reader.frame_type
         self._stream = stream
         self._adaptations = adaptations
         self._status = 200
-        self._headers: Headers = ()
+        self._headers: list[tuple[str | bytes, str | bytes]] = []  # decoded only when needed
         self._error_body = bytearray()
 
     @property
@@ -107,10 +118,21 @@ class StreamMachine(BaseStream):
         return self.phase in WANTS_DATA
 
     @property
+    def provider(self) -> Provider:
+        """The row of the provider whose response this is."""
+        return self._provider
+
+    @property
+    def headers(self) -> dict[str, str]:
+        """The response's headers, with their names in lower case."""
+        return {_text(name).lower(): _text(value) for name, value in self._headers}
+
+    @property
     def triggers(self) -> list[str]:
         """The triggers that have changed `state`, in order. `path` has those of `phase` too."""
-        states = [*(STATE_OF[source] for source, _ in self.path), self.state]
-        return [step[1] for at, step in enumerate(self.path) if states[at] != states[at + 1]]
+        states = [STATE_OF[Phase(source)] for source, _ in self.path] + [self.state]
+        steps = zip(self.path, pairwise(states), strict=True)
+        return [trigger for (_, trigger), (before, after) in steps if before != after]
 
     @property
     def streaming_failures(self) -> list[Validation]:
@@ -155,10 +177,12 @@ class StreamMachine(BaseStream):
         if self.phase is _READING and type(data) is bytes:
             outputs, eventful = self._pipeline.receive(data)
             if not eventful:
-                return outputs
+                return outputs  # type: ignore[return-value]  # so it has no milestone or ending
             self._follow((outputs, eventful))
             return self._outputs()
-        return self._take("receive", data if type(data) is bytes else bytes(memoryview(data)))
+        if type(data) is not bytes:  # a caller may reuse its buffer, so it is copied
+            data = bytes(memoryview(data))
+        return self._take("receive", data)
 
     def receive_frame(self, frame: object) -> list[Output]:
         """A frame that is already decoded into its dialect's `frame_type`."""
@@ -168,7 +192,7 @@ class StreamMachine(BaseStream):
         if self.phase is _READING:  # the same fast path as in `receive`
             outputs, eventful = self._pipeline.receive_frame(frame)
             if not eventful:
-                return outputs
+                return outputs  # type: ignore[return-value]  # so it has no milestone or ending
             self._follow((outputs, eventful))
             return self._outputs()
         return self._take("receive_frame", frame)
@@ -191,16 +215,18 @@ class StreamMachine(BaseStream):
         """The caller's time is up. The stream fails as `timeout` at once, even amid checks."""
         return self._take("time_out", Fault(Failure.of("timeout", message)))
 
-    # The actions of `statechart.INPUTS`
+    # The actions of `INPUTS`, and its one condition
 
     def _read_head(self, status: int, headers: Headers) -> None:
         self._status = status
+        # Not `Mapping`: the headers of http.client have `items`, and are none.
         self._headers = list(headers.items() if hasattr(headers, "items") else headers)
-        self._move("body_begins" if 200 <= status < 300 else "error_status")
+        self._report("head")
 
     def _skip_head(self, content: object) -> None:
+        """A caller may leave the head out, which counts as a 200."""
         if content != b"":
-            self._move("body_begins")
+            self._report("head")
 
     def _read_bytes(self, data: bytes) -> None:
         self._follow(self._pipeline.receive(data))
@@ -209,8 +235,8 @@ class StreamMachine(BaseStream):
         self._follow(self._pipeline.receive_frame(frame))
 
     def _end_body(self, *_: Fault) -> None:
-        if self.phase is _AWAITING_HEAD:
-            self._move("body_begins")
+        if self.phase is _AWAITING_HEAD:  # neither a head nor a byte came
+            self._report("head")
         self._follow(self._pipeline.finish())
 
     def _read_error_body(self, data: bytes) -> None:
@@ -220,9 +246,7 @@ class StreamMachine(BaseStream):
 
     def _report_status(self, *_: Fault) -> None:
         body = self._error_body.decode(errors="replace")
-        failure = http_failure(
-            self._status, headers_by_name(self._headers), body, self._pipeline.clean
-        )
+        failure = http_failure(self._status, self.headers, body, self._pipeline.clean)
         self._fail(Fault(failure, keeps_partial=False))
 
     def _take_verdict(self, check: RunCheck, result: object) -> None:
@@ -243,27 +267,57 @@ class StreamMachine(BaseStream):
         self._follow(self._pipeline.abandon(fault))
 
     def _fail(self, fault: Fault) -> None:
+        self.draft = fault.draft
         self.error = self._cleaned(fault.failure)  # first, since a snapshot depends on it
         if fault.keeps_partial:
             self.error = replace(self.error, partial=self.snapshot())
-        self.cause = fault.cause
-        self._move(_FAILING_TRIGGERS.get(self.error.code, "error"))
+        # A traceback would print the key. The message still has the cause's type and masked text.
+        if not shows_secrets(fault.cause, self._secrets):
+            self.cause = fault.cause
+        self._report("failure")
 
-    # The actions of `statechart.TABLE`. Those that begin and end the stream are BaseStream's.
+    # The conditions of `TABLE`
+
+    def _status_is_2xx(self) -> bool:
+        return 200 <= self._status < 300
+
+    def _fault_is_waiting(self) -> bool:
+        return self._pipeline.pending_failure is not None
+
+    def _checks_are_behind(self) -> bool:
+        return not self._pipeline.wants_data
+
+    def _checks_caught_up(self) -> bool:
+        return self._pipeline.wants_data
+
+    def _only_eof_is_left(self) -> bool:
+        return self._pipeline.is_terminated and self._pipeline.wants_data
+
+    def _was_rejected(self) -> bool:
+        return self.error is not None and self.error.code == "rejected"
+
+    def _caller_gave_up(self) -> bool:
+        return self.error is not None and self.error.code == "aborted"
+
+    # The actions of `TABLE`. Those that begin and end the stream are BaseStream's.
 
     def _start_generation_span(self) -> None:
-        provider, request = self._provider, self.request
+        if not self._traced:
+            return
         start = spans.generation_start(
-            provider, request, self._stream, self._record_content, self._adaptations
+            self._provider, self.request, self._stream, self._record_content, self._adaptations
         )
+        start.attributes.update(spans.server(self._address))
         self._out.append(start)
 
     def _close_source(self) -> None:
         self._out.append(_CLOSE)
 
     def _end_generation_span(self) -> None:
+        if not self._traced:
+            return
         failure = self.error
-        if failure is None and self.phase is _SETTLING:
+        if failure is None and self.phase is _SETTLING:  # the stream has yet to fail with it
             assert self._pipeline.pending_failure is not None
             failure = self._cleaned(self._pipeline.pending_failure)
         self._out.append(spans.generation_end(self._pipeline.generation(), failure))
@@ -274,22 +328,19 @@ class StreamMachine(BaseStream):
     # Helpers
 
     def _follow(self, progress: Progress) -> None:
-        """Pass the pipeline's outputs on, and make a transition at each milestone and ending."""
-        outputs, eventful = progress
-        if not eventful:
-            self._out += outputs
-            return
+        """Pass the pipeline's outputs on, and tell the table of each milestone in its place."""
+        outputs, _ = progress
         for output in outputs:
-            kind = type(output)
-            if kind is Milestone:
-                self._move(output._value_)
-            elif kind is Fault:
+            if type(output) is Milestone:
+                self._move(output._value_)  # `value` is a property, and slow
+            elif type(output) is Fault:
                 self._fail(output)
-            elif kind is StreamEndEvent:
+            elif isinstance(output, StreamEndEvent):
                 self.response, self.end = self._pipeline.response, output
                 self._move("all_passed")
             else:
                 self._out.append(output)
+        self._report("step")
 
     def _require(self, check: RunCheck) -> None:
         if not self._pipeline.awaits(check):
@@ -297,7 +348,8 @@ class StreamMachine(BaseStream):
 
     def _cleaned(self, failure: Failure) -> Failure:
         """With what the head says of it, and without keys or text that a guard withholds."""
-        clean, failure = self._pipeline.clean, with_head(failure, headers_by_name(self._headers))
+        clean = self._pipeline.clean
+        failure = with_head(failure, self.headers)
         return replace(
             failure,
             message=clean(failure.message),
@@ -306,10 +358,16 @@ class StreamMachine(BaseStream):
         )
 
 
-def headers_by_name(headers: Iterable[Any]) -> dict[str, str]:
-    """Header pairs as text, with names in lower case. h11 and ASGI give them as bytes."""
+def _row_and_dialect(provider: str | Provider | Dialect) -> tuple[Provider, Dialect]:
+    """A dialect that is given as itself need not be registered, so it gets a row of its own."""
+    if isinstance(provider, Dialect):
+        return Provider(provider.name, provider.name), provider
+    row = get_provider(provider)
+    return row, get_dialect(row.dialect)
 
-    def text(value: str | bytes) -> str:
-        return value.decode("latin-1") if isinstance(value, bytes | bytearray) else str(value)
 
-    return {text(name).lower(): text(value) for name, value in headers}
+def _text(value: str | bytes) -> str:
+    """A header's name or value. h11 and ASGI give them as bytes."""
+    if isinstance(value, bytes | bytearray):
+        return value.decode("latin-1")
+    return str(value)

@@ -3,12 +3,20 @@
 A `State` says where a response stands, and a `Phase` is the nested state inside it. The phase
 alone decides what an input does, by `INPUTS`. That may move the response on, by `TABLE`.
 
+Most rows are for something that leaves no choice, such as the first frame. The others answer to a
+fact that the machine reports, and their conditions choose among them:
+
+- `head`: the status is known, so the body is either an answer or an error.
+- `step`: the pipeline has taken an input, so it may be time to pause, resume, drain or settle.
+- `failure`: the response has an error, which is a rejection, an abort or any other.
+
 Actions are methods of `StreamMachine`, called in order once the phase has changed. Each path from
 `idle` to a final state passes each closing action once, which is why the source closes and the
 spans end exactly once.
 """
 
 from enum import StrEnum
+from functools import partial
 
 from lmwire.machine.table import Table, Transition
 
@@ -52,11 +60,15 @@ PHASES = {
 STATE_OF = {phase: state for state, phases in PHASES.items() for phase in phases}
 FINAL = (State.DONE, State.FAILED)
 
-_IDLE, _STARTED, _STREAMING, _VALIDATING = (PHASES[state] for state in list(State)[:4])
+_IDLE = PHASES[State.IDLE]
+_STARTED = PHASES[State.STARTED]
+_STREAMING = PHASES[State.STREAMING]
+_VALIDATING = PHASES[State.VALIDATING]
 _OVER = (Phase.DONE, Phase.FAILED)
 _BEFORE_FRAMES = (Phase.AWAITING_HEAD, Phase.AWAITING_FRAME)
 _ERROR_BODY = (Phase.READING_ERROR_BODY,)
 _PAUSED = (Phase.WAITING_FOR_VERDICTS,)
+_UNPAUSED = (Phase.READING, Phase.DRAINING)
 _CHECKING = (Phase.CHUNK_CHECKS, Phase.FINAL_CHECKS)
 
 WANTS_DATA = frozenset({*_STARTED, Phase.READING, Phase.DRAINING})
@@ -67,29 +79,35 @@ _SUCCEED = ("emit_warning", "emit_end", "end_stream_span", "emit_completed")
 _FAIL = ("emit_error", "end_stream_span", "emit_completed")
 _FAIL_UNSTARTED = ("close_source", "emit_error", "emit_completed")
 
+_head = partial(Transition, fact="head")
+_step = partial(Transition, fact="step")
+_failure = partial(Transition, fact="failure")
+
 TABLE = (
+    # The way to an answer.
     Transition("start", _IDLE, Phase.AWAITING_HEAD, _START),
-    Transition("body_begins", (Phase.AWAITING_HEAD,), Phase.AWAITING_FRAME),
-    Transition("error_status", (Phase.AWAITING_HEAD,), Phase.READING_ERROR_BODY),
+    _head("body_begins", (Phase.AWAITING_HEAD,), Phase.AWAITING_FRAME, (), "status_is_2xx"),
+    _head("error_status", (Phase.AWAITING_HEAD,), Phase.READING_ERROR_BODY),
     Transition("first_frame", (Phase.AWAITING_FRAME,), Phase.READING),
-    Transition("pause", (Phase.READING, Phase.DRAINING), Phase.WAITING_FOR_VERDICTS),
-    Transition("resume", _PAUSED, Phase.READING),
-    Transition("terminator", (Phase.READING, *_PAUSED), Phase.DRAINING),
     Transition("end_of_input", _STREAMING, Phase.CHUNK_CHECKS, _STOP_READING),
     Transition("chunks_passed", (Phase.CHUNK_CHECKS,), Phase.FINAL_CHECKS, ("emit_text_done",)),
     Transition("all_passed", (Phase.FINAL_CHECKS,), Phase.DONE, _SUCCEED),
-    Transition("fault", _STREAMING, Phase.SETTLING, _STOP_READING),
-    Transition("fault", _CHECKING, Phase.SETTLING),
-    Transition("error", _IDLE, Phase.FAILED, _FAIL_UNSTARTED),
-    Transition("abort", _IDLE, Phase.FAILED, _FAIL_UNSTARTED),
-    Transition("error", _STARTED, Phase.FAILED, _STOP_READING + _FAIL),
-    Transition("abort", _STARTED, Phase.FAILED, _STOP_READING + _FAIL),
-    Transition("error", _STREAMING, Phase.FAILED, _STOP_READING + _FAIL),
-    Transition("rejection", _STREAMING, Phase.FAILED, _STOP_READING + _FAIL),
-    Transition("abort", _STREAMING, Phase.FAILED, _STOP_READING + _FAIL),
-    Transition("error", _VALIDATING, Phase.FAILED, _FAIL),
-    Transition("rejection", _VALIDATING, Phase.FAILED, _FAIL),
-    Transition("abort", _VALIDATING, Phase.FAILED, _FAIL),
+    # Whether to read on. A fault comes first, since nothing more is wanted after one. The checks
+    # come before the terminator, so that a driver's drain timer does not run while they do.
+    _step("fault", _STREAMING, Phase.SETTLING, _STOP_READING, "fault_is_waiting"),
+    _step("fault", _CHECKING, Phase.SETTLING, (), "fault_is_waiting"),
+    _step("pause", _UNPAUSED, Phase.WAITING_FOR_VERDICTS, (), "checks_are_behind"),
+    _step("terminator", (Phase.READING, *_PAUSED), Phase.DRAINING, (), "only_eof_is_left"),
+    _step("resume", _PAUSED, Phase.READING, (), "checks_caught_up"),
+    # The ways to fail. What is left to close depends on the state: `validating` has no source.
+    _failure("rejection", _STREAMING, Phase.FAILED, _STOP_READING + _FAIL, "was_rejected"),
+    _failure("rejection", _VALIDATING, Phase.FAILED, _FAIL, "was_rejected"),
+    _failure("abort", _IDLE, Phase.FAILED, _FAIL_UNSTARTED, "caller_gave_up"),
+    _failure("abort", _STARTED + _STREAMING, Phase.FAILED, _STOP_READING + _FAIL, "caller_gave_up"),
+    _failure("abort", _VALIDATING, Phase.FAILED, _FAIL, "caller_gave_up"),
+    _failure("error", _IDLE, Phase.FAILED, _FAIL_UNSTARTED),
+    _failure("error", _STARTED + _STREAMING, Phase.FAILED, _STOP_READING + _FAIL),
+    _failure("error", _VALIDATING, Phase.FAILED, _FAIL),
 )
 
 # What each input does in each phase. A row with no action ignores the input, and an input that has
@@ -99,6 +117,7 @@ INPUTS = (
     Transition("receive", (Phase.AWAITING_HEAD,), None, ("skip_head", "read_bytes")),
     Transition("receive", (Phase.AWAITING_FRAME, *_STREAMING), None, ("read_bytes",)),
     Transition("receive", _ERROR_BODY, None, ("read_error_body",)),
+    # Bytes can be on their way when the source is closed, so late ones are no mistake.
     Transition("receive", _VALIDATING + _OVER, None),
     Transition("receive_frame", (Phase.AWAITING_HEAD,), None, ("skip_head", "read_frame")),
     Transition("receive_frame", (Phase.AWAITING_FRAME, *_STREAMING), None, ("read_frame",)),
@@ -108,10 +127,9 @@ INPUTS = (
     Transition("receive_eof", _VALIDATING + _OVER, None),
     Transition("verdict", _STREAMING + _VALIDATING, None, ("take_verdict",)),
     Transition("verdict", _OVER, None),
+    # Some servers reset the connection after the terminator, when the answer is already whole.
     Transition("transport_error", _STREAMING, None, ("note_error", "end_body"), "has_terminator"),
-    Transition(
-        "transport_error", (*_BEFORE_FRAMES, Phase.READING, Phase.DRAINING), None, ("interrupt",)
-    ),
+    Transition("transport_error", _BEFORE_FRAMES + _UNPAUSED, None, ("interrupt",)),
     Transition("transport_error", (*_IDLE, *_PAUSED, Phase.SETTLING), None, ("abandon",)),
     Transition("transport_error", _ERROR_BODY, None, ("report_status",)),  # the status says more
     Transition("transport_error", _CHECKING, None, ("note_error",)),

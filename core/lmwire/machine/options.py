@@ -33,15 +33,13 @@ def refuse_unknown_options(function: str, given: Mapping[str, object], known: An
             raise TypeError(f"{function}() got an unexpected keyword argument {name!r}")
 
 
-# Where a supervised stream may be sent, and how often.
-
-
 class Upstream(Struct, frozen=True):
     """A provider that a `StreamSupervisor` can ask.
 
     `model` replaces the request's. `secrets` are masked in error messages, and are read only when
     there is one. `prepare(request, stream)` stands in for `lmwire.prepare`. `address` is a host and
     a port, for spans. An upstream that is not `retryable` is never sent the same request twice.
+    `verbatim` is passed on to the machine of each attempt.
     """
 
     provider: str | Provider
@@ -50,6 +48,7 @@ class Upstream(Struct, frozen=True):
     prepare: Callable[[Request, bool], PreparedRequest] | None = None
     address: tuple[str, int] | None = None
     retryable: bool = True
+    verbatim: bool = False
 
     def __repr__(self) -> str:
         name = self.provider if isinstance(self.provider, str) else self.provider.name

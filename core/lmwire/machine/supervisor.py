@@ -1,24 +1,26 @@
 """The second state machine, which puts several attempts behind one stream. It does no IO either.
 
-Each attempt is a `StreamMachine`, and inputs go to the current one. The supervisor watches what
-comes out: it holds the start event back until there is content, and when an attempt ends, its
-table says whether another follows. A driver only has to obey the actions among the outputs.
+Each attempt is an ordinary `StreamMachine`, used through its public interface alone, and inputs go
+to the current one. The supervisor watches what comes out. It holds the start event back until
+there is content, and it leaves out the events that end a stream, since this one may go on. When an
+attempt is over, the table in `supervisor_chart.py` says whether another follows.
+
+A driver only has to obey the actions among the outputs.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, Literal, Unpack
 from zlib import crc32
 
 from msgspec.structs import replace
 
-from lmwire.dialects.prepare import PreparedRequest, prepare
 from lmwire.dialects.provider import Provider
 from lmwire.dialects.providers import get_provider
-from lmwire.machine.attempt import Attempt, AttemptMachine
+from lmwire.machine.attempt import Attempt, NextAttempt
 from lmwire.machine.base_stream import BaseStream
-from lmwire.machine.machine import ABORTED, Headers
+from lmwire.machine.machine import ABORTED, Headers, StreamMachine
 from lmwire.machine.machine_chart import Phase, State
 from lmwire.machine.options import (
     MachineOptions,
@@ -29,11 +31,16 @@ from lmwire.machine.options import (
 )
 from lmwire.machine.outputs import (
     CancelTimer,
+    CleanupWarningEvent,
     CloseSource,
+    CompletedEvent,
+    ErrorEvent,
     Output,
     RetryEvent,
     SendRequest,
     SetTimer,
+    SpanEnd,
+    SpanStart,
     TimerName,
 )
 from lmwire.machine.repair import with_feedback
@@ -45,12 +52,17 @@ from lmwire.machine.supervisor_chart import (
     DONE,
     FAILED,
     IDLE,
-    RECOVERIES,
     SupervisorPhase,
 )
 from lmwire.pipeline.reports import FIRST_CHUNK, RunCheck, Validation
-from lmwire.vocabulary.errors import Failure, LMWireError, MisuseError, NotConfiguredError
-from lmwire.vocabulary.events import StreamDeltaEvent, StreamStartEvent, is_content
+from lmwire.vocabulary.errors import Failure, LMWireError, MisuseError
+from lmwire.vocabulary.events import (
+    StreamDeltaEvent,
+    StreamEndEvent,
+    StreamErrorEvent,
+    StreamStartEvent,
+    is_content,
+)
 from lmwire.vocabulary.request import Request
 from lmwire.vocabulary.response import Response, Usage
 
@@ -59,6 +71,10 @@ from lmwire.vocabulary.response import Response, Usage
 _DRAIN_SECONDS = {Phase.DRAINING: 0.25, Phase.READING_ERROR_BODY: 5.0}
 _GRACE_SECONDS = 0.05
 _CALLERS_OWN = ("rejected", "check_error", "aborted")  # another provider would not mend these
+# With these a machine ends its stream. The supervisor makes its own, after the last attempt.
+_ENDINGS = frozenset(
+    {StreamEndEvent, StreamErrorEvent, ErrorEvent, CleanupWarningEvent, CompletedEvent}
+)
 _READING, _ATTEMPT_DONE, _ATTEMPT_FAILED = Phase.READING, Phase.DONE, Phase.FAILED
 
 
@@ -93,25 +109,24 @@ class StreamSupervisor(BaseStream):
         require_amount("repair", repair)
         require_amount("first_token_timeout", first_token_timeout or 0)
         require_amount("deadline", deadline or 0)
-        self._upstreams = [_as_upstream(given) for given in (provider, *fallbacks)]
-        row = get_provider(self._upstreams[0].provider)
-        super().__init__(row, request, options.get("record_content", False))
+        self._next = NextAttempt((provider, *fallbacks), request, stream)
+        row = get_provider(self._next.upstream.provider)
+        super().__init__(row, request, traced, options.get("record_content", False))
         self.phase: SupervisorPhase = IDLE
         # Every attempt needs the requirements, and an iterator would leave the second unguarded.
         options["requirements"] = tuple(options.get("requirements") or ())
-        if repair:
+        if repair:  # an answer can be asked for again only if none of it has left
             options["hold"] = True
         self._options = options
-        self._stream, self._seed, self._traced = stream, seed, traced
+        self._stream, self._seed = stream, seed
         self._retry = retries if isinstance(retries, Retry) else Retry(retries)
         self._repairs_left = repair
         self._first_token_timeout, self._deadline = first_token_timeout, deadline
         self._timers: list[TimerName] = []  # those that are set
         self._waited = 0.0  # the least time that can have passed, going by the timers
         self._held: list[Output] = []  # this attempt's events from before its first content
-        self.machines: list[AttemptMachine] = []  # one for each attempt so far
-        self._upstream = 0  # the index of the one being asked
-        self._prepare(self._request_for_upstream())  # a refusal raises here, before anything starts
+        self._is_overdue = False
+        self.machines: list[StreamMachine] = []  # one for each attempt so far
         self.machine = self._new_machine()  # the latest attempt's
 
     @property
@@ -119,7 +134,9 @@ class StreamSupervisor(BaseStream):
         """The current attempt's state. It is `done` or `failed` only once the stream is."""
         if self.phase is BACKING_OFF:
             return State.STARTED
-        return State.FAILED if self.phase is FAILED else self.machine.state
+        if self.phase is FAILED:  # perhaps between two attempts
+            return State.FAILED
+        return self.machine.state
 
     @property
     def finished(self) -> bool:
@@ -134,7 +151,10 @@ class StreamSupervisor(BaseStream):
     @property
     def attempts(self) -> list[Attempt]:
         """Each request so far, in order, the one under way included."""
-        return [machine.summary() for machine in self.machines]
+        return [
+            Attempt(each.provider.name, each.request.model, each.error, each.snapshot().usage)
+            for each in self.machines
+        ]
 
     @property
     def usage(self) -> Usage:
@@ -175,8 +195,8 @@ class StreamSupervisor(BaseStream):
 
     def receive_head(self, status: int, headers: Headers = ()) -> list[Output]:
         """The head of the response to the latest request."""
-        outputs = self.machine.receive_head(status, headers)
-        return self._follow(outputs) if self.machine.phase in _DRAIN_SECONDS else outputs
+        self._follow(self.machine.receive_head(status, headers))
+        return self._outputs()
 
     def receive(self, data: bytes) -> list[Output]:
         """The next bytes of its body, sliced anyhow."""
@@ -184,104 +204,137 @@ class StreamSupervisor(BaseStream):
         # The fast path: in the middle of the last attempt there is nothing to hold or decide.
         if self.phase is COMMITTED and self.machine.phase is _READING:
             return outputs
-        return self._follow(outputs)
+        self._follow(outputs)
+        return self._outputs()
 
     def receive_frame(self, frame: object) -> list[Output]:
         """In place of bytes: a frame that is already decoded."""
         outputs = self.machine.receive_frame(frame)
         if self.phase is COMMITTED and self.machine.phase is _READING:  # as in `receive`
             return outputs
-        return self._follow(outputs)
+        self._follow(outputs)
+        return self._outputs()
 
     def receive_eof(self) -> list[Output]:
         """Its body has ended."""
-        return self._follow(self.machine.receive_eof())
+        self._end_body()
+        return self._outputs()
 
     def verdict(self, check: RunCheck, result: object) -> list[Output]:
         """Answer a check. A verdict that is no longer needed is ignored."""
-        return self._follow(self.machine.verdict(check, result)) if self.awaits(check) else []
+        if self.awaits(check):
+            self._follow(self.machine.verdict(check, result))
+        return self._outputs()
 
     def abort(self, error: BaseException | None = None) -> list[Output]:
         """The transport failed with `error`, which ends one attempt. With none, the stream ends."""
-        if self.phase is IDLE or (self.phase is BACKING_OFF and error is None):
-            return self._stop("abort", ABORTED if error is None else Failure.from_exception(error))
-        return self._follow(self.machine.abort(error), "abort" if error is None else None)
+        if error is None:
+            return self._take("cancel")
+        return self._take("transport_error", error)
 
     def timer_fired(self, name: TimerName) -> list[Output]:
         """A timer has run out. The source that is open, if any, is then always closed."""
-        if name not in self._timers:
+        if name not in self._timers:  # it was cancelled while the driver was about to fire it
             return []
         self._timers.remove(name)
-        if name == "backoff":
-            self._move("backoff_over")
-            return self._outputs()
-        if name == "deadline":
-            return self._pass_deadline()
-        if name == "first_token":
-            self._waited += self._first_token_timeout or 0.0
-        if self.machine.phase in _DRAIN_SECONDS:
-            return self.receive_eof()  # the status or the answer says more than a timeout would
-        message = f"no content arrived within {self._first_token_timeout:g} s"
-        return self._follow(self.machine.time_out(message))
+        return self._take(f"{name}_timer")
 
-    # From an attempt's outputs to the next transition
+    # From an attempt's outputs to the facts that the table goes by
 
-    def _follow(self, outputs: list[Output], failing_trigger: str | None = None) -> list[Output]:
-        """`failing_trigger` ends the whole stream if the attempt has failed."""
+    def _follow(self, outputs: list[Output]) -> None:
         if self.phase is not ATTEMPTING and self.phase is not COMMITTED:
-            return outputs  # there are none, since the attempt is over
+            return  # a late input, which the finished attempt has ignored
+        self._pass_on(outputs)
+        machine = self.machine
+        self._time_the_drain(machine.phase)
+        if machine.phase is _ATTEMPT_DONE:
+            self.response, self.end, self.warning = machine.response, machine.end, machine.warning
+            self._move("succeed")
+        elif machine.phase is _ATTEMPT_FAILED:
+            assert machine.error is not None
+            self._fail(machine.error, machine.cause)
+
+    def _pass_on(self, outputs: list[Output]) -> None:
         for output in outputs:
             kind = type(output)
             if self.phase is ATTEMPTING and (kind is StreamDeltaEvent or kind is StreamStartEvent):
                 self._held.append(output)
                 if is_content(output):
                     self._move("release")
-                continue
-            self._out.append(output)
-            if self._timers and (output is FIRST_CHUNK or kind is CloseSource):
-                self._cancel("first_token")
-        self._judge_attempt(failing_trigger)
-        return self._outputs()
+            elif kind not in _ENDINGS and not (self._traced and _is_stream_span(output)):
+                self._out.append(output)
+                if self._timers and (output is FIRST_CHUNK or kind is CloseSource):
+                    self._cancel("first_token")
 
-    def _judge_attempt(self, failing_trigger: str | None = None) -> None:
-        machine = self.machine
-        if machine.phase not in _DRAIN_SECONDS:
+    def _time_the_drain(self, phase: Phase) -> None:
+        """Keep the drain timer set for just as long as the attempt is draining."""
+        if phase not in _DRAIN_SECONDS:
             self._cancel("drain")
         elif "drain" not in self._timers:
-            self._set(SetTimer("drain", _DRAIN_SECONDS[machine.phase], _GRACE_SECONDS))
-        if machine.phase is _ATTEMPT_DONE:
-            self.response, self.end, self.warning = machine.response, machine.end, machine.warning
-            self._move("succeed")
-        elif machine.phase is _ATTEMPT_FAILED:
-            recovered = failing_trigger is None and any(map(self._try_move, RECOVERIES))
-            if not recovered:
-                self.error, self.cause = machine.error, machine.cause
-                self._move(failing_trigger or "give_up")
+            self._set(SetTimer("drain", _DRAIN_SECONDS[phase], _GRACE_SECONDS))
 
-    def _pass_deadline(self) -> list[Output]:
-        message = f"the deadline of {self._deadline:g} s has passed"
-        if self.phase is BACKING_OFF:
-            message += f", while waiting to retry after: {self._failure().message}"
-            return self._stop("deadline", Failure.of("timeout", message))
-        machine = self.machine
+    def _fail(self, failure: Failure, cause: BaseException | None = None) -> None:
+        """The stream ends with this, unless a row finds another way: see `_announce`."""
+        self.error, self.cause = failure, cause
+        self._report("failure")
+
+    # The actions of `INPUTS`, and its one condition
+
+    def _is_draining(self) -> bool:
+        return self.machine.phase in _DRAIN_SECONDS
+
+    def _end_body(self) -> None:
+        self._follow(self.machine.receive_eof())
+
+    def _end_backoff(self) -> None:
+        self._move("backoff_over")
+
+    def _count_wait(self) -> None:
+        self._waited += self._first_token_timeout or 0.0
+
+    def _miss_first_token(self) -> None:
+        message = f"no content arrived within {self._first_token_timeout:g} s"
+        self._follow(self.machine.time_out(message))
+
+    def _note_deadline(self) -> None:
+        self._is_overdue = True
+
+    def _miss_deadline(self) -> None:
         # After its terminator the answer is whole, and only the body's end was being waited for.
-        outputs = machine.receive_eof() if machine.phase is Phase.DRAINING else []
-        return self._follow(outputs + machine.time_out(message), "deadline")
+        if self.machine.phase is Phase.DRAINING:
+            self._pass_on(self.machine.receive_eof())
+        self._follow(self.machine.time_out(f"the deadline of {self._deadline:g} s has passed"))
 
-    def _stop(self, trigger: str, failure: Failure) -> list[Output]:
-        """End the stream while no attempt is under way."""
-        self.error = replace(failure, partial=self.snapshot())
-        self._move(trigger)
-        return self._outputs()
+    def _miss_retry(self) -> None:
+        message = (
+            f"the deadline of {self._deadline:g} s has passed, "
+            f"while waiting to retry after: {self._failure().message}"
+        )
+        self._fail(Failure.of("timeout", message, partial=self.snapshot()))
 
-    # The table's conditions
+    def _abort_attempt(self, error: BaseException | None = None) -> None:
+        self._follow(self.machine.abort(error))
+
+    def _stop_unsent(self, error: BaseException | None = None) -> None:
+        failure = ABORTED if error is None else Failure.from_exception(error)
+        self._fail(replace(failure, partial=self.snapshot()))
+
+    # The conditions of `TABLE`
+
+    def _caller_gave_up(self) -> bool:
+        return self.error is not None and self.error.code == "aborted"
+
+    def _time_is_up(self) -> bool:
+        return self._is_overdue
 
     def _may_retry(self) -> bool:
-        if isinstance(self._prepared, LMWireError) or not self._upstreams[self._upstream].retryable:
+        was_refused = isinstance(self._next.prepared, LMWireError)
+        if was_refused or not self._next.upstream.retryable:
             return False
         delay = self._delay()
         if delay is None:
             return False
+        # A fallback can start at once, so it is better than a wait that outlasts the deadline.
         too_late = self._deadline is not None and self._waited + delay >= self._deadline
         return not (too_late and self._may_fall_back())
 
@@ -289,18 +342,9 @@ class StreamSupervisor(BaseStream):
         return self._repairs_left > 0 and self._failure().code == "rejected"
 
     def _may_fall_back(self) -> bool:
-        has_another = self._upstream + 1 < len(self._upstreams)
-        return has_another and self._failure().code not in _CALLERS_OWN
+        return self._next.has_fallback and self._failure().code not in _CALLERS_OWN
 
-    # The table's actions. Those that end the stream are BaseStream's.
-
-    def _start_stream_span(self) -> None:
-        if self._traced:
-            super()._start_stream_span()
-
-    def _end_stream_span(self) -> None:
-        if self._traced:
-            super()._end_stream_span()
+    # The actions of `TABLE`. Those that begin and end the stream are BaseStream's.
 
     def _set_deadline(self) -> None:
         if self._deadline is not None:
@@ -316,26 +360,26 @@ class StreamSupervisor(BaseStream):
         self._announce("repair")
         self._repairs_left -= 1
         verdicts = self.streaming_failures + self.final_validations
-        self._prepare_later(with_feedback(self._asking, self.machine.draft, verdicts))
+        self._next.ask(with_feedback(self._next.request, self.machine.draft, verdicts))
 
     def _next_upstream(self) -> None:
         self._announce("fallback")
-        self._upstream += 1
-        self._prepare_later(self._request_for_upstream())
+        self._next.fall_back()
 
     def _send_request(self) -> None:
-        if self.machines:
+        if self.machines:  # the first was made with the supervisor, so that bad options raise there
             self.machine = self._new_machine()
         self.machines.append(self.machine)
-        if isinstance(self._prepared, LMWireError):
-            self.machine.abort(self._prepared)  # nothing was opened, so it has no output to obey
-            self._judge_attempt()
+        prepared = self._next.prepared
+        if isinstance(prepared, LMWireError):
+            self.machine.abort(prepared)  # nothing was opened, so it has no output to obey
+            self._follow([])
             return
-        self._sends += 1
-        self._out += self.machine.start()
+        self._next.sends += 1
+        self._pass_on(self.machine.start())
         if self._first_token_timeout is not None:
             self._set(SetTimer("first_token", self._first_token_timeout, _GRACE_SECONDS))
-        self._out.append(SendRequest(self._upstream, self._prepared))
+        self._out.append(SendRequest(self._next.index, prepared))
 
     def _emit_held(self) -> None:
         self._out += self._held
@@ -352,45 +396,27 @@ class StreamSupervisor(BaseStream):
         return self.machine.error
 
     def _delay(self) -> float | None:
+        # The core has no randomness, so a hash of the seed stands in for it.
         jitter = crc32(f"{len(self.machines)} {self._seed}".encode()) / 2**32
-        return self._retry.delay(self._sends, self._failure(), jitter)
+        return self._retry.delay(self._next.sends, self._failure(), jitter)
 
     def _announce(self, kind: Literal["retry", "fallback", "repair"], delay: float = 0.0) -> None:
-        self._held.clear()  # the consumer never learns of that attempt
+        """Another attempt follows, so only hooks learn of the one that failed."""
+        self._held.clear()
+        self.error = self.cause = None
         self._out.append(RetryEvent(len(self.machines), delay, self._failure(), kind))
 
-    def _request_for_upstream(self) -> Request:
-        model = self._upstreams[self._upstream].model
-        return self.request if model is None else replace(self.request, model=model)
-
-    def _prepare(self, request: Request) -> None:
-        """Make `request` the one that the next attempts send."""
-        upstream = self._upstreams[self._upstream]
-        self._asking, self._sends = request, 0
-        self._prepared: PreparedRequest | LMWireError
-        if upstream.prepare is None:
-            self._prepared = prepare(upstream.provider, request, stream=self._stream)
-        else:
-            self._prepared = upstream.prepare(request, self._stream)
-
-    def _prepare_later(self, request: Request) -> None:
-        """Once the stream has started, a refusal is the failure of an attempt."""
-        try:
-            self._prepare(request)
-        except LMWireError as refusal:
-            self._prepared = refusal
-        except Exception as error:  # such as a file that cannot be read
-            why = f"{type(error).__name__}: {error}"
-            self._prepared = NotConfiguredError(f"the request could not be prepared: {why}")
-            self._prepared.__cause__ = error
-
-    def _new_machine(self) -> AttemptMachine:
-        return AttemptMachine(
-            self._upstreams[self._upstream],
-            self._asking,
-            self._traced,
-            adaptations=getattr(self._prepared, "adaptations", ()),
+    def _new_machine(self) -> StreamMachine:
+        upstream, prepared = self._next.upstream, self._next.prepared
+        return StreamMachine(
+            upstream.provider,
+            self._next.request,
+            adaptations=() if isinstance(prepared, LMWireError) else prepared.adaptations,
             stream=self._stream,
+            secrets=upstream.secrets,
+            address=upstream.address,
+            traced=self._traced,
+            verbatim=upstream.verbatim,
             **self._options,
         )
 
@@ -404,9 +430,6 @@ class StreamSupervisor(BaseStream):
             self._out.append(CancelTimer(name))
 
 
-def _as_upstream(given: str | Provider | Upstream) -> Upstream:
-    upstream = given if isinstance(given, Upstream) else Upstream(given)
-    get_provider(upstream.provider)  # an unknown name raises now, not when the fallback is needed
-    if isinstance(upstream.secrets, Iterator):  # it would mask only the first message
-        return replace(upstream, secrets=tuple(upstream.secrets))
-    return upstream
+def _is_stream_span(output: Output) -> bool:
+    """Whether it starts or ends the span of a whole stream, which is the supervisor's to do."""
+    return isinstance(output, SpanStart | SpanEnd) and output.span == "stream"

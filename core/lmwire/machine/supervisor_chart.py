@@ -1,10 +1,14 @@
-"""The statechart of a supervised stream. Its actions are methods of `StreamSupervisor`.
+"""The statechart of a supervised stream. Its conditions and actions are `StreamSupervisor`'s.
 
 No row leads out of `committed` but to an ending. That is the rule that two answers are never
 spliced: once content has been released, there is no other attempt.
+
+The supervisor reports the fact `failure` when an attempt has failed, and the rows for that fact
+choose what follows. Their order is the policy.
 """
 
 from enum import StrEnum
+from functools import partial
 
 from lmwire.machine.table import Table, Transition
 
@@ -23,29 +27,51 @@ class SupervisorPhase(StrEnum):
 IDLE, ATTEMPTING, BACKING_OFF, COMMITTED, DONE, FAILED = SupervisorPhase
 
 _OPEN = (ATTEMPTING, COMMITTED)
-_FAIL = ("emit_held", "cancel_timers", "emit_error", "end_stream_span", "emit_completed")
-_SUCCEED = (
-    *("emit_held", "cancel_timers", "emit_warning"),
-    *("emit_end", "end_stream_span", "emit_completed"),
-)
+_UNDER_WAY = (*_OPEN, BACKING_OFF)
+_OVER = (DONE, FAILED)
+_UNCOMMITTED = (ATTEMPTING,)
+
+_WIND_UP = ("emit_held", "cancel_timers")
+_CLOSE = ("end_stream_span", "emit_completed")
+_SUCCEED = (*_WIND_UP, "emit_warning", "emit_end", *_CLOSE)
+_FAIL = (*_WIND_UP, "emit_error", *_CLOSE)
+
+_failure = partial(Transition, fact="failure")
 
 TABLE = (
     Transition("start", (IDLE,), ATTEMPTING, ("start_stream_span", "set_deadline", "send_request")),
     Transition("release", (ATTEMPTING,), COMMITTED, ("emit_held",)),
-    Transition("retry", (ATTEMPTING,), BACKING_OFF, ("back_off",), "may_retry"),
     Transition("backoff_over", (BACKING_OFF,), ATTEMPTING, ("send_request",)),
-    Transition("repair", (ATTEMPTING,), ATTEMPTING, ("add_feedback", "send_request"), "may_repair"),
-    Transition(
-        "fall_back", (ATTEMPTING,), ATTEMPTING, ("next_upstream", "send_request"), "may_fall_back"
-    ),
     Transition("succeed", _OPEN, DONE, _SUCCEED),
-    Transition("give_up", _OPEN, FAILED, _FAIL),
-    Transition("deadline", (*_OPEN, BACKING_OFF), FAILED, _FAIL),
-    Transition("abort", (*_OPEN, BACKING_OFF), FAILED, _FAIL),
-    Transition("abort", (IDLE,), FAILED, ("emit_error", "emit_completed")),
+    # The caller's word and the caller's deadline come before any attempt to recover.
+    _failure("abort", (IDLE,), FAILED, ("emit_error", "emit_completed")),
+    _failure("abort", _UNDER_WAY, FAILED, _FAIL, "caller_gave_up"),
+    _failure("deadline", _UNDER_WAY, FAILED, _FAIL, "time_is_up"),
+    # The cheapest recovery comes first: the same request, then a longer one, then another model.
+    _failure("retry", _UNCOMMITTED, BACKING_OFF, ("back_off",), "may_retry"),
+    _failure("repair", _UNCOMMITTED, ATTEMPTING, ("add_feedback", "send_request"), "may_repair"),
+    _failure(
+        "fall_back", _UNCOMMITTED, ATTEMPTING, ("next_upstream", "send_request"), "may_fall_back"
+    ),
+    _failure("give_up", _OPEN, FAILED, _FAIL),
 )
 
-# When an attempt fails, these are tried in order. If no row takes one, the supervisor gives up.
-RECOVERIES = ("retry", "repair", "fall_back")
+# What the timers and `abort` do in each phase. The other inputs go straight to the attempt, whose
+# own table says what they do. `abort(error)` is `transport_error` here, and `abort()` is `cancel`.
+INPUTS = (
+    Transition("backoff_timer", (BACKING_OFF,), None, ("end_backoff",)),
+    Transition("drain_timer", _OPEN, None, ("end_body",)),
+    # A status or a whole answer says more than a timeout would.
+    Transition("first_token_timer", _OPEN, None, ("count_wait", "end_body"), "is_draining"),
+    Transition("first_token_timer", _OPEN, None, ("count_wait", "miss_first_token")),
+    Transition("deadline_timer", _OPEN, None, ("note_deadline", "miss_deadline")),
+    Transition("deadline_timer", (BACKING_OFF,), None, ("note_deadline", "miss_retry")),
+    Transition("transport_error", _OPEN, None, ("abort_attempt",)),
+    Transition("transport_error", (IDLE,), None, ("stop_unsent",)),
+    Transition("transport_error", (BACKING_OFF, *_OVER), None),  # that source is closed already
+    Transition("cancel", _OPEN, None, ("abort_attempt",)),
+    Transition("cancel", (IDLE, BACKING_OFF), None, ("stop_unsent",)),
+    Transition("cancel", _OVER, None),
+)
 
-CHART = Table(SupervisorPhase, TABLE)
+CHART = Table(SupervisorPhase, TABLE + INPUTS)

@@ -1,7 +1,8 @@
 """Runs a table of transitions on the `transitions` library. Both statecharts use it.
 
-One `transitions.Machine` with no model serves every stream and thread: only a stream holds state,
-in its attribute `phase`.
+The library holds the states and the rows, and refuses a row that names an unknown state. One
+`transitions.Machine` with no model serves every stream and thread: only a stream holds state, in
+its attribute `phase`. `_FastEvent` replaces the library's way of firing a row, and nothing else.
 """
 
 from collections.abc import Callable, Iterable
@@ -16,6 +17,9 @@ class Transition(NamedTuple):
 
     With no `dest` the phase stays as it is. Of several rows for one phase and trigger, the first
     whose `condition` holds is taken. Actions and conditions name the stream's private methods.
+
+    No code fires a row that has a `fact`. The code only reports the fact, and the rows that
+    answer to it are tried in the table's order. So the table, and not the code, makes the choice.
     """
 
     trigger: str
@@ -23,6 +27,15 @@ class Transition(NamedTuple):
     dest: StrEnum | None
     actions: tuple[str, ...] = ()
     condition: str | None = None
+    fact: str | None = None
+
+
+class _Row(NamedTuple):
+    """What `_FastEvent` needs of a `transitions.Transition`."""
+
+    condition: str | None
+    dest: StrEnum | None
+    actions: list[str]
 
 
 class _FastEvent(transitions.Event):
@@ -34,19 +47,21 @@ class _FastEvent(transitions.Event):
 
     def __init__(self, name: str, machine: transitions.Machine) -> None:
         super().__init__(name, machine)
-        # By source phase: the condition, the destination and the actions of each transition.
-        self._rows: dict[Any, list[tuple[Any, Any, list[Any]]]] = {}
+        self._rows_by_source: dict[StrEnum, list[_Row]] = {}
 
-    def add_transition(self, transition: transitions.Transition) -> None:
+    def add_transition(self, transition: Any) -> None:
         super().add_transition(transition)
-        states: dict[Any, Any] = self.machine.states
-        condition = transition.conditions[0].func if transition.conditions else None
-        dest = None if transition.dest is None else states[transition.dest].value
-        rows = self._rows.setdefault(states[transition.source].value, [])
-        rows.append((condition, dest, transition.after))
+        states: Any = self.machine.states  # the library's stubs know nothing of enum states
+        condition = dest = None
+        if transition.conditions:
+            condition = transition.conditions[0].func
+        if transition.dest is not None:
+            dest = states[transition.dest].value
+        rows = self._rows_by_source.setdefault(states[transition.source].value, [])
+        rows.append(_Row(condition, dest, transition.after))
 
-    def trigger(self, model: Any, *args: Any) -> bool:
-        for condition, dest, actions in self._rows.get(model.phase, ()):
+    def trigger(self, model: Any, *args: object) -> bool:
+        for condition, dest, actions in self._rows_by_source.get(model.phase, ()):
             if condition is not None and not getattr(model, condition)(*args):
                 continue
             if dest is not None:
@@ -65,7 +80,10 @@ class _FastMachine(transitions.Machine):
 
 
 class Table:
-    """`triggers[name](stream, *args)` takes the row for a trigger, and says if there was one."""
+    """`triggers[name](stream, *args)` takes the row for a trigger, and says if there was one.
+
+    `choices[fact, phase]` lists the triggers that answer to a fact, in the order to try them.
+    """
 
     def __init__(
         self,
@@ -81,7 +99,11 @@ class Table:
             ignore_invalid_triggers=True,
             model_attribute="phase",
         )
+        self.choices: dict[tuple[str, StrEnum], list[str]] = {}
         for row in rows:
+            if row.fact is not None:
+                for source in row.sources:
+                    self.choices.setdefault((row.fact, source), []).append(row.trigger)
             machine.add_transition(
                 row.trigger,
                 list(row.sources),

@@ -1,13 +1,13 @@
 """Folds canonical events into a Response (MAP-2, MAP-9)."""
 
 import base64
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from msgspec.structs import replace
 
 from lmwire.pipeline.coalescer import merge_ends
-from lmwire.pipeline.stage import Ending, Fault, Stage, Step
+from lmwire.pipeline.stage import Ending, Fault, Flow, Stage, Step
 from lmwire.vocabulary.errors import Failure, LimitError
 from lmwire.vocabulary.events import (
     WITHDRAWN,
@@ -78,7 +78,8 @@ class Slot:
         elif delta.type == "continuation":
             self.state += (ContinuationState(delta.provider, delta.kind, delta.data),)
         elif delta.type == "image":
-            self._image = delta if delta.data or delta.url or delta.file_id else self._image
+            if delta.data or delta.url or delta.file_id:  # a later preview replaces an earlier
+                self._image = delta
         elif delta.data or delta.url or delta.file_id:
             self._audio.append(delta)
 
@@ -97,7 +98,7 @@ class Slot:
             parts.append(self._joined_audio())
         for url, title, text in self._citations:
             parts.append(CitationPart(url, title, text, self.state))
-        if self.state and not parts and not self.arguments:
+        if self.state and not parts and not self.arguments:  # state needs a part to travel on
             parts.append(TextPart("", self.state))
         return parts
 
@@ -115,9 +116,12 @@ class Slot:
 
 
 def _source(delta: ImageDelta | AudioDelta) -> tuple[str | None, str | None, str | None, None]:
+    """A media part's `data`, `url`, `file_id` and `path`, of which it may have only one."""
     if delta.data:
         return delta.data, None, None, None
-    return (None, delta.url, None, None) if delta.url else (None, None, delta.file_id, None)
+    if delta.url:
+        return None, delta.url, None, None
+    return None, None, delta.file_id, None
 
 
 class Accumulator(Stage):
@@ -136,7 +140,7 @@ class Accumulator(Stage):
         self._model = model
         self._limits = limits
         self._is_streamed = is_streamed
-        self._unfolded: list[Any] = []
+        self._unfolded: list[object] = []
         self._start = _NO_START
         self._end = _NO_END
         self._slots: dict[int, Slot] = {}
@@ -146,15 +150,19 @@ class Accumulator(Stage):
         self._index: int | None = None  # of the slot last written, which `_slot` is
         self._slot: Slot
 
-    def feed(self, events: list[Any]) -> Step:
+    def feed(self, events: list[Flow]) -> Step:
         self.add(events)
         return events, None
 
     def finish(self, end: StreamEndEvent) -> Step:
         return [], self.conclude(end)
 
-    def add(self, events: list[Any]) -> None:
-        """Outputs that are not canonical events are passed over, and so are error events."""
+    def add(self, events: Iterable[object]) -> None:
+        """Outputs that are not canonical events are passed over, and so are error events.
+
+        Events are only noted here, and folded into their slots a batch at a time. One loop over
+        many costs far less than a call for each frame.
+        """
         unfolded = self._unfolded
         unfolded += events
         if len(unfolded) > _BATCH:
@@ -179,8 +187,9 @@ class Accumulator(Stage):
         """The Response under `end`, or by default under the end event that was fed."""
         self._fold()
         end = end or self._end
-        # A token limit can have cut only the last part.
-        last = max(self._slots, default=0) if end.finish_reason in MAYBE_CUT else None
+        last = None
+        if end.finish_reason in MAYBE_CUT:  # a token limit can have cut only the last part
+            last = max(self._slots, default=0)
         parts: list[Part] = []
         has_call = False
         for index in sorted(self._slots):
@@ -196,7 +205,7 @@ class Accumulator(Stage):
                 parts.append(call)
                 has_call = True
         reason = end.finish_reason or "unknown"
-        if has_call and end.finish_reason in ("stop", None):
+        if has_call and end.finish_reason in ("stop", None):  # as Gemini and Ollama end a call
             reason = "tool_call"
         if reason == "tool_call" and not has_call:
             return _fault("the finish reason announces a tool call, but none came", "LW-1")
@@ -218,7 +227,9 @@ class Accumulator(Stage):
                 call = self._call(index, slot, may_be_cut=True)
                 if not isinstance(call, Fault):
                     parts.append(call)
-        return self._build(parts, "error" if reason == "stop" else reason, end, None)
+        if reason == "stop":  # a partial must never pass for a finished answer
+            reason = "error"
+        return self._build(parts, reason, end, None)
 
     def _fold(self) -> None:
         events, self._unfolded = self._unfolded, []
@@ -252,7 +263,7 @@ class Accumulator(Stage):
 
     def _add_delta(self, delta: Delta) -> None:
         index = delta.part_index
-        if index is None:
+        if index is None:  # state that belongs to the whole message
             if delta.type == "continuation":
                 self._state.append(ContinuationState(delta.provider, delta.kind, delta.data))
             return

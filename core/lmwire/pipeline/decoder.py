@@ -1,4 +1,11 @@
-"""Bytes to canonical events: the framer, the decoder, the dialect's reader and the coalescer."""
+"""Bytes to canonical events: the framer, the decoder, the dialect's reader and the coalescer.
+
+A frame takes the first of three paths that fits it. Each gives the same events as the next would.
+
+1. `feed` itself: the read is exactly one frame, in mid-stream, and it decodes into its struct.
+2. `_read_frames`: any slicing, and the stream's first and last frames.
+3. `_read_slowly`: a whole body, `[DONE]`, an error, or JSON that does not fit the struct.
+"""
 
 import re
 from collections.abc import Callable, Sequence
@@ -65,7 +72,7 @@ class Decoder:
         self._framer: Framer = SniffingFramer(dialect.framer, limits)
         self._coalescer = Coalescer(model, tuple(adaptations))
         self._limits = limits
-        self._room = limits.response_bytes
+        self._room = limits.response_bytes  # how many more may come
         self._lenient = LenientJson()
         self._quote = quote
         self._opening = b""  # the body's first bytes, to show if no answer comes
@@ -129,8 +136,7 @@ class Decoder:
             if not reader.terminated and reader.finish_reason is None:
                 raise stream_cut("the stream ended early, with no finish reason and no terminator")
             reader.close()
-            if reader.kept_state and (family := guest_family(reader.label, self._model)):
-                reader.keep("origin", {"family": family})
+            self._note_origin()
             return events, self._end_event(self._usage(), self._provider_data())
         except Exception as error:
             return events, self._blame(error)
@@ -149,6 +155,14 @@ class Decoder:
     def whole_body_usage(self) -> Usage | None:
         """The usage of a body that is not a stream, which is known as soon as its text is."""
         return self.end_so_far().usage if self._whole_body else None
+
+    def _note_origin(self) -> None:
+        """A wire may serve another vendor's model, whose state is good for that family alone."""
+        reader = self.reader
+        if not reader.kept_state:
+            return
+        if family := guest_family(reader.label, self._model):
+            reader.keep("origin", {"family": family})
 
     def _usage(self) -> Usage | None:
         return None if self.reader.counts is None else self.reader.usage()
@@ -170,15 +184,16 @@ class Decoder:
         )
 
     def _frames(self, data: bytes) -> list[Frame]:
+        """The whole frames that `data` completes. A fault is left in the framer, to follow them."""
         if self._steady and self._room >= 0:
             return self._framer.feed(data)
-        if self._room < 0:
+        if self._room < 0:  # what fits is still read, so the slicing does not change the result
             data = data[: self._room]
         if len(self._opening) < _OPENING_BYTES and not self.reader.started:
             self._opening += data[: _OPENING_BYTES - len(self._opening)]
         framer = self._framer
         frames = framer.feed(data)
-        if isinstance(framer, SniffingFramer) and framer.chosen:
+        if isinstance(framer, SniffingFramer) and framer.chosen:  # later reads go straight to it
             framer = self._framer = framer.chosen
         if self._room < 0 and framer.fault is None:
             framer.fault = self._limits.exceeded("response_bytes", "the response")
@@ -193,7 +208,7 @@ class Decoder:
             try:
                 frame = None if is_odd else decode(payload)
             except _UNDECODED:
-                frame = None
+                frame = None  # the slow path finds out why
             if frame is None:
                 self._read_slowly(name, payload, last)
             elif self._steady and not reader.terminated:
@@ -207,21 +222,23 @@ class Decoder:
         whole = self._whole_body = name == BODY
         if payload.strip() == _DONE and name != ERROR:
             # Gateways add it to streams of any dialect, and to streams that broke upstream.
-            return reader.terminate() if reader.finish_reason or reader.is_settled() else None
+            if reader.finish_reason or reader.is_settled():
+                reader.terminate()
+            return None
         try:
             value = self._parse(payload, streamed=not whole)
         except ValueError as error:
             return self._read_garbage(name, payload, last, error)
         if name == ERROR or _reports_error(value):
             raise reader.error(value)
-        if not isinstance(value, dict):
+        if not isinstance(value, dict):  # such as `data: null`, which says nothing
             return None
         if whole:
             self._body = value
             return self._read_loosely(
                 reader.read_body, value, reader.body_type or reader.frame_type
             )
-        if name and name != STRAY:
+        if name and name != STRAY:  # the event's name stands in for a `type` that is missing
             value = {"type": name.decode(errors="replace")} | value
         return self._read_loosely(reader.read, value, reader.frame_type)
 
@@ -237,7 +254,7 @@ class Decoder:
         try:
             frame: Any = convert_loosely(value, kind, self.reader.skip)
         except msgspec.ValidationError:
-            if self.reader.knows(value):
+            if self.reader.knows(value):  # a kind of frame that is new may have any shape
                 raise
         else:
             self._read_watched(read, frame)
@@ -245,16 +262,18 @@ class Decoder:
     def _read_garbage(self, name: bytes, payload: bytes, last: bool, error: ValueError) -> None:
         """Decide what a frame that is not JSON means."""
         text = payload.strip()
-        if name == ERROR and not (last and text[:1] in b"{"):
+        is_cut_json = last and text[:1] in b"{"
+        if name == ERROR and not is_cut_json:  # an error in plain words
             raise self.reader.error(text.decode(errors="replace"))
         if self.reader.terminated or _KEEP_ALIVE.match(text):
             return
-        if name == STRAY and text[:1] != b"{":
+        if name == STRAY and text[:1] != b"{":  # a line that is no field of server-sent events
             if _DATA_LINE.search(text):  # skipping it would lose part of the answer
                 raise ProviderError("a data line has other text before it", rule="LW-10")
             if b"{" in text:
                 self.reader.skip("frame", "unknown SSE field")
         elif not self.reader.started and (name == BODY or not _has_json(text)):
+            # Before any answer, other text is left for `_no_answer` to describe.
             if name == BODY:
                 message = f"the body is not whole JSON: {_why(error)}"
                 raise ProviderError(message, rule="LW-3", retryable=not text.endswith(b"}"))
@@ -266,7 +285,8 @@ class Decoder:
     def _read_watched(self, read: Callable[[Any], None], frame: Any) -> None:
         """Read a frame at the stream's edges, where MAP-3 and MAP-4 need enforcing."""
         reader, events = self.reader, self.reader.events
-        before, late = len(events), reader.terminated
+        before = len(events)
+        late = reader.terminated  # then it may still bring usage, but no content
         try:
             read(frame)
         finally:

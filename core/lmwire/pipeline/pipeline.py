@@ -8,12 +8,12 @@ accumulator makes sure that the answer can be assembled as it was read, so that 
 the provider's failure whatever the checks go on to say.
 
 Every method returns outputs in order. Among them may be `Milestone`s, and last of all the ending:
-an end event or a `Fault`. The machine turns those into transitions.
+an end event or a `Fault`. The pipeline never chooses a phase. It reports those, and the facts
+`wants_data`, `is_terminated` and `pending_failure`, and the machine's table goes by them.
 """
 
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -25,13 +25,10 @@ from lmwire.pipeline.secrets import mask_secrets
 from lmwire.pipeline.stage import (
     CHUNKS_PASSED,
     END_OF_INPUT,
-    FAULT,
     FIRST_FRAME,
-    PAUSE,
-    RESUME,
-    TERMINATOR,
     Ending,
     Fault,
+    Flow,
     Gate,
     Stage,
     end_stage,
@@ -45,11 +42,14 @@ from lmwire.vocabulary.limits import Limits
 from lmwire.vocabulary.request import Request
 from lmwire.vocabulary.response import Adaptation, Response
 
-# Outputs, and whether a milestone or an ending may be among them.
-Progress = tuple[list[Any], bool]
+# Outputs, and whether there may be news for the table. False promises that they have no milestone
+# and no ending, and that reading can go on, so the machine may return them without a look.
+Progress = tuple[Sequence[Flow | Ending], bool]
 
 
 class Pipeline:
+    """`guards` is the last stage before the Response, and None if nothing is guarded."""
+
     def __init__(
         self,
         dialect: Dialect,
@@ -60,28 +60,37 @@ class Pipeline:
         stream: bool,
         secrets: Iterable[str],
         think_tags: ThinkTags,
+        verbatim: bool,
     ) -> None:
         self._guards = guards
         self._secrets = secrets
         # Bytes that are no answer never reach the guards, so under guards they are not quoted.
-        quote = None if guards and guards.can_refuse else partial(mask_secrets, secrets=secrets)
+        quote = None
+        if guards is None or not guards.can_refuse:
+            quote = partial(mask_secrets, secrets=secrets)
         decoder = self._decoder = Decoder(dialect, request.model, adaptations, limits, quote)
         self._reader = decoder.reader
-        is_streamed = decoder.is_streamed if stream else None
-        self._released = self._as_read = Accumulator(request.model, limits, is_streamed)
-        if guards is not None:
-            self._as_read = Accumulator(request.model, limits, is_streamed)
-        self._text_stages: list[Stage] = []  # those between the decoder and `_as_read`
+        self._reader.keeps_item_ids = verbatim
+
+        # The stages between the decoder and the first accumulator.
+        self._text_stages: list[Stage] = []
         if think_tags:
             self._text_stages.append(ThinkTagStage(think_tags))
         if request.config.stop:
             on_server = dialect.takes_stop and not _stops_on_client(adaptations)
             stop = StopStage(request.config.stop, on_server, decoder.whole_body_usage)
             self._text_stages.append(stop)
+
+        # With no guards, what was read is what is released, so one accumulator is both.
+        is_streamed = decoder.is_streamed if stream else None
+        self._released = self._as_read = Accumulator(request.model, limits, is_streamed)
+        if guards is not None:
+            self._as_read = Accumulator(request.model, limits, is_streamed)
+
         self._is_plain = guards is None and not self._text_stages  # no stage holds or rewrites
-        self._began = self._has_content = False
-        self._reported = RESUME  # what the machine was last told about reading on
-        self._input_ending: Ending | None = None
+        self._has_frame = False
+        self._has_content = False
+        self._input_ending: Ending | None = None  # as the stages before the guards gave it
 
     # Inputs
 
@@ -108,13 +117,13 @@ class Pipeline:
 
     def verdict(self, check: RunCheck, result: object) -> Progress:
         assert self._guards is not None
-        return self._release(*self._guards.verdict(check, result))
+        return self._release(*self._guards.verdict(check, result)), True
 
     def abandon(self, fault: Fault) -> Progress:
         """Fail now, and wait for no verdict. A fault that was already on its way comes first."""
         if self._guards is None:
             return [fault], True
-        return self._release(*self._guards.abandon(fault))
+        return self._release(*self._guards.abandon(fault)), True
 
     # What the machine may ask
 
@@ -124,6 +133,11 @@ class Pipeline:
         return self._released.response
 
     @property
+    def wants_data(self) -> bool:
+        """False while the checks need to catch up."""
+        return self._guards is None or self._guards.wants_data
+
+    @property
     def is_terminated(self) -> bool:
         """Whether the wire has said that nothing follows."""
         return self._reader.terminated
@@ -131,8 +145,9 @@ class Pipeline:
     @property
     def pending_failure(self) -> Failure | None:
         """A failure that is waiting for the verdicts on the text before it."""
-        fault = self._guards and self._guards.pending
-        return fault.failure if fault else None
+        if self._guards is None or self._guards.pending is None:
+            return None
+        return self._guards.pending.failure
 
     @property
     def streaming_failures(self) -> list[Validation]:
@@ -145,7 +160,7 @@ class Pipeline:
     def awaits(self, check: RunCheck) -> bool:
         return self._guards is not None and self._guards.awaits(check)
 
-    def run_check(self, check: RunCheck) -> Any:
+    def run_check(self, check: RunCheck) -> object:
         assert self._guards is not None
         return self._guards.run_check(check)
 
@@ -157,10 +172,6 @@ class Pipeline:
 
     def released_text(self) -> str:
         return (self._released.response or self._released.snapshot()).message.text
-
-    def keep_item_ids(self) -> None:
-        """Have the reader give the provider's id for each message item, as continuation state."""
-        self._reader.keeps_item_ids = True
 
     def snapshot(self, refused: bool = False) -> Response:
         """What has been released, with the usage so far."""
@@ -179,7 +190,9 @@ class Pipeline:
             return None
         end = self._input_ending
         if not isinstance(end, StreamEndEvent):
-            return self.snapshot(refused=self._guards is not None and not end)
+            # With no ending at all, it may be a guard that stopped the answer.
+            return self.snapshot(refused=self._guards is not None and end is None)
+        # The model finished, and the guards have yet to pass it all.
         if self._guards is not None:
             end = self._guards.clean_end(replace(end, provider_data=None))
         seen = self._released.snapshot(end)
@@ -187,99 +200,93 @@ class Pipeline:
 
     # The way through
 
-    def _advance(self, events: list[Any], ending: Ending | None) -> Progress:
+    def _advance(self, events: list[Flow], ending: Ending | None) -> Progress:
         """Take a step of the decoder's through all the other stages."""
-        if not self._has_content and (events or (self._reader.frames and not self._began)):
-            return self._await_content(events, ending)
-        if ending is not None or self._text_stages or self._reader.terminated:
-            return self._pass_on(events, ending)
+        if not self._has_content:
+            return self._await_content(events, ending), True
+        if ending is not None or self._reader.terminated:
+            return self._pass_on(events, ending), True
+        if self._text_stages:
+            outputs = self._pass_on(events, None)
+            return outputs, self._has_news(outputs)
         # The middle of a stream, where there is news only if the guards have some.
-        if (guards := self._guards) is not None:
+        guards = self._guards
+        if guards is not None:
             self._as_read.add(events)
             events, ending = guards.feed(events)
-            if ending or guards.pending or not guards.wants_data or self._reported is not RESUME:
-                return self._release(events, ending)
+            if ending or guards.pending or not guards.wants_data:
+                return self._release(events, ending), True
         self._released.add(events)
         return events, False
 
-    def _await_content(self, events: list[Any], ending: Ending | None) -> Progress:
-        """Mark the first frame and the first content, each in its place among the outputs."""
-        before: list[Any] = []
-        if not self._began:
-            self._began = True
-            before.append(FIRST_FRAME)
-        at = _first_content(events)
-        if at is not None:
-            self._has_content = True
-            if self._is_plain:  # nothing is held back, so the mark can travel with the events
-                events.insert(at, FIRST_CHUNK)
-            else:
-                if at:
-                    before += self._pass_on(events[:at], None)[0]
-                if before and isinstance(before[-1], Fault):
-                    return before, True
-                before.append(FIRST_CHUNK)
-                events = events[at:]
-        outputs, eventful = self._pass_on(events, ending)
-        if before:
-            return before + outputs, True
-        return outputs, eventful
+    def _has_news(self, outputs: list[Flow | Ending]) -> bool:
+        """Whether a step in mid-stream has ended the input or the answer, or must pause it."""
+        if self._input_ending is not None or (outputs and type(outputs[-1]) is Fault):
+            return True
+        guards = self._guards
+        return guards is not None and (guards.pending is not None or not guards.wants_data)
 
-    def _pass_on(self, events: list[Any], ending: Ending | None) -> Progress:
+    def _await_content(self, events: list[Flow], ending: Ending | None) -> list[Flow | Ending]:
+        """Mark the first frame and the first content, each in its place among the outputs."""
+        outputs: list[Flow | Ending] = []
+        if not self._has_frame and (events or self._reader.frames):
+            self._has_frame = True
+            outputs.append(FIRST_FRAME)
+        at = _first_content(events)
+        if at is None:
+            return outputs + self._pass_on(events, ending)
+        self._has_content = True
+        if self._is_plain:  # nothing is held back, so the mark can travel with the events
+            events.insert(at, FIRST_CHUNK)
+            return outputs + self._pass_on(events, ending)
+        # The mark is for the time at which content arrived, so it must not wait in a stage.
+        if at:
+            outputs += self._pass_on(events[:at], None)
+            if outputs and type(outputs[-1]) is Fault:
+                return outputs
+        outputs.append(FIRST_CHUNK)
+        return outputs + self._pass_on(events[at:], ending)
+
+    def _pass_on(self, events: list[Flow], ending: Ending | None) -> list[Flow | Ending]:
+        """The general path, which any step can take."""
         for stage in self._text_stages:
             events, ending = run_stage(stage, events, ending)
         self._as_read.add(events)
         if ending is not None:
-            return self._end_input(events, ending), True
+            return self._end_input(events, ending)
         if self._guards is None:
-            return self._report(events)
+            return [*events]
         return self._release(*self._guards.feed(events))
 
-    def _end_input(self, events: list[Any], ending: Ending) -> list[Any]:
-        if type(ending) is not Fault:
-            ending = self._as_read.conclude(ending)
+    def _end_input(self, events: list[Flow], ending: Ending) -> list[Flow | Ending]:
+        """The body has ended, or a stage before the guards has ended the answer."""
+        if not isinstance(ending, Fault):
+            ending = self._as_read.conclude(ending)  # a fault, if a call is cut, for one
         guards = self._guards
         if guards is None:
             self._input_ending = ending
-            if type(ending) is Fault:
+            if isinstance(ending, Fault):
                 return [*events, ending]
             return [*events, END_OF_INPUT, CHUNKS_PASSED, ending]
+        # A refusal of these last events comes first, as it would had they come in an earlier read.
         outputs, refusal = guards.feed(events)
         if refusal is not None or guards.pending is not None:
-            return self._release(outputs, refusal)[0]
+            return self._release(outputs, refusal)
         self._input_ending = ending
         if not isinstance(ending, Fault):
             outputs = [*outputs, END_OF_INPUT]
         last_outputs, last_ending = end_stage(guards, ending)
-        return self._release(outputs + last_outputs, last_ending)[0]
+        return self._release(outputs + last_outputs, last_ending)
 
-    def _release(self, outputs: list[Any], ending: Ending | None) -> Progress:
+    def _release(self, outputs: list[Flow], ending: Ending | None) -> list[Flow | Ending]:
         """Take a step of the guards' into the Response."""
         outputs, ending = run_stage(self._released, outputs, ending)
         if ending is None:
-            return self._report(outputs)
-        return [*outputs, ending], True
-
-    def _report(self, outputs: list[Any]) -> Progress:
-        """Add a milestone if there is news about whether to read on."""
-        guards = self._guards
-        if guards is not None and guards.pending is not None:
-            status = FAULT
-        elif self._input_ending is not None:
-            return outputs, True
-        elif guards is not None and not guards.wants_data:
-            status = PAUSE
-        elif self._reader.terminated:
-            status = TERMINATOR
-        else:
-            status = RESUME
-        if status is self._reported:
-            return outputs, False
-        self._reported = status
-        return [*outputs, status], True
+            return [*outputs]
+        return [*outputs, ending]
 
 
-def _first_content(events: list[Any]) -> int | None:
+def _first_content(events: list[Flow]) -> int | None:
     for at, event in enumerate(events):
         if is_content(event):
             return at
@@ -287,4 +294,5 @@ def _first_content(events: list[Any]) -> int | None:
 
 
 def _stops_on_client(adaptations: Sequence[Adaptation]) -> bool:
+    """Whether `prepare` kept the stop sequences from the server, as for a model that has none."""
     return any((a.field, a.action) == ("config.stop", "client_side") for a in adaptations)

@@ -28,20 +28,17 @@ class Fault(Struct, frozen=True):
     text_is_whole: bool = False  # it is a call that was refused, so the text before it has ended
 
 
+@final
 class Milestone(Enum):
     """Marks a place among the pipeline's outputs. Its value is the trigger that fires there."""
 
     FIRST_FRAME = "first_frame"
-    PAUSE = "pause"
-    RESUME = "resume"
-    TERMINATOR = "terminator"
     END_OF_INPUT = "end_of_input"
-    FAULT = "fault"
     CHUNKS_PASSED = "chunks_passed"
 
 
 # Reading a member off its enum class is slow, so each has a plain name too.
-FIRST_FRAME, PAUSE, RESUME, TERMINATOR, END_OF_INPUT, FAULT, CHUNKS_PASSED = Milestone
+FIRST_FRAME, END_OF_INPUT, CHUNKS_PASSED = Milestone
 
 Ending = StreamEndEvent | Fault
 # All that can travel between stages. Up to the guards, there are only the first two kinds.
@@ -52,7 +49,7 @@ Step = tuple[list[Any], Ending | None]
 class Stage:
     """A stage returns an ending once at most, and is not called after that."""
 
-    def feed(self, events: list[Any]) -> Step:
+    def feed(self, events: list[Flow]) -> Step:
         """Take the next events."""
         raise NotImplementedError
 
@@ -123,7 +120,7 @@ def end_stage(stage: Stage, ending: Ending) -> Step:
     return stage.finish(ending)
 
 
-def run_stage(stage: Stage, events: list[Any], ending: Ending | None) -> Step:
+def run_stage(stage: Stage, events: list[Flow], ending: Ending | None) -> Step:
     """Hand an earlier stage's step to `stage`. An ending of its own comes first, and so wins."""
     events, own_ending = stage.feed(events)
     if own_ending is not None or ending is None:

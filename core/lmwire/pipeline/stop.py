@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
-from lmwire.pipeline.stage import Fault, Stage, Step
-from lmwire.vocabulary.events import StreamDeltaEvent, StreamEndEvent, StreamEvent, TextDelta
+from lmwire.pipeline.stage import Fault, Flow, Stage, Step
+from lmwire.vocabulary.events import StreamDeltaEvent, StreamEndEvent, TextDelta
 from lmwire.vocabulary.parts import Part, RefusalPart, TextPart
 from lmwire.vocabulary.response import Response, TokenLogprob, Usage
 
@@ -24,10 +24,10 @@ class StopStage(Stage):
         self._on_server = on_server
         self._final_usage = final_usage
         self._hit: str | None = None  # the sequence that was found
-        self._held: list[StreamEvent] = []
+        self._held: list[Flow] = []
         self._text = ""  # of the held events
 
-    def feed(self, events: list[StreamEvent]) -> Step:
+    def feed(self, events: list[Flow]) -> Step:
         return self._cut(events), self._own_ending()
 
     def finish(self, end: StreamEndEvent) -> Step:
@@ -49,8 +49,8 @@ class StopStage(Stage):
         # How much was read beyond the sequence is chance, so none of it counts (MAP-13).
         return StreamEndEvent("stop", self._final_usage(), stop_sequence=self._hit)
 
-    def _cut(self, events: Iterable[StreamEvent]) -> list[StreamEvent]:
-        passed: list[StreamEvent] = []
+    def _cut(self, events: Iterable[Flow]) -> list[Flow]:
+        passed: list[Flow] = []
         for event in events:
             delta = _text_delta(event)
             if self._hit:
@@ -64,7 +64,7 @@ class StopStage(Stage):
                 passed += self._release(_open_from(self._text, self._stop))
         return passed
 
-    def _release(self, settled: int) -> list[StreamEvent]:
+    def _release(self, settled: int) -> list[Flow]:
         """Pass on what lies before `settled`, from where a sequence may still begin."""
         found = _first_hit(self._text, self._stop)
         # A longer sequence that began earlier could still complete, and would cut earlier.
@@ -114,7 +114,7 @@ def apply_client_side_stop(response: Response, stop: Sequence[str]) -> Response:
     )
 
 
-def _text_delta(event: StreamEvent) -> TextDelta | None:
+def _text_delta(event: Flow) -> TextDelta | None:
     if type(event) is StreamDeltaEvent and type(event.delta) is TextDelta:
         return event.delta
     return None

@@ -6,11 +6,11 @@ tag is layout, and is dropped with it.
 """
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Literal
 
 from msgspec.structs import replace
 
-from lmwire.pipeline.stage import Fault, Stage, Step
+from lmwire.pipeline.stage import Fault, Flow, Stage, Step
 from lmwire.vocabulary.events import StreamDeltaEvent, StreamEndEvent, TextDelta, ThinkingDelta
 
 ThinkTags = bool | Literal["open"]
@@ -33,9 +33,9 @@ class ThinkTagStage(Stage):
         self._tag = ""  # what may be the start of a tag
         self._has_thought = False
         self._slot = 0
-        self._out: list[Any] = []
+        self._out: list[Flow] = []
 
-    def feed(self, events: list[Any]) -> Step:
+    def feed(self, events: list[Flow]) -> Step:
         if self._read is None:
             return events, None
         for event in events:
@@ -56,7 +56,7 @@ class ThinkTagStage(Stage):
     def interrupt(self, fault: Fault) -> Step:
         return self._flush(), fault
 
-    def _flush(self) -> list[Any]:
+    def _flush(self) -> list[Flow]:
         """What looked like the start of a tag was not one."""
         if self._held:
             self._begin_without_tag()

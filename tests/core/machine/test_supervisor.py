@@ -71,7 +71,9 @@ def answer(text, tokens):
 
 
 def test_every_action_and_condition_is_a_method():
-    names = [name for row in chart.TABLE for name in (*row.actions, row.condition) if name]
+    names = [
+        name for row in chart.TABLE + chart.INPUTS for name in (*row.actions, row.condition) if name
+    ]
     assert all(hasattr(StreamSupervisor, f"_{name}") for name in names)
 
 
@@ -121,7 +123,7 @@ def test_the_table_runs_the_same_on_the_stock_classes(monkeypatch):
     assert [trigger for _, trigger in supervisor.path] == [
         *("start", "retry", "backoff_over", "fall_back", "repair", "release", "succeed")
     ]
-    table = Table(chart.SupervisorPhase, chart.TABLE, transitions.Machine)
+    table = Table(chart.SupervisorPhase, chart.TABLE + chart.INPUTS, transitions.Machine)
     monkeypatch.setattr(StreamSupervisor, "_chart", table)
     assert play(*replies, **options)[1] == outputs
 

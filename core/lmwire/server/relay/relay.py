@@ -1,25 +1,29 @@
-"""The relay: a supervisor whose request comes from a client, and whose events go back to it.
+"""The relay: it holds a supervisor, whose request comes from a client and whose events go back.
 
-It is driven exactly as a `StreamSupervisor` is, so it needs no driver of its own. The reply is
-always written from the events that were released, and never from the upstream's bytes. That is why
-a guard holds for every pair of wires, and why a stream that was cut never looks whole.
+It uses only what any program can. Each `Upstream` that it gives the supervisor has a `prepare` of
+the relay's, which makes the request from the client's. The supervisor's outputs come back by way of
+the driver, through `write`.
+
+The reply is always written from the events that were released, and never from the upstream's bytes.
+That is why a guard holds for every pair of wires, and why a stream that was cut never looks whole.
 """
 
 import re
 from collections.abc import Iterable
+from enum import StrEnum
 from functools import partial
-from typing import Any
+from typing import Any, Generic, TypeVar, cast
 
 from msgspec.structs import replace
 
 from lmwire.dialects.prepare import PreparedRequest, prepare
 from lmwire.dialects.provider import Provider
 from lmwire.dialects.providers import get_provider
-from lmwire.machine.attempt import AttemptMachine
-from lmwire.machine.machine import Headers, headers_by_name
+from lmwire.machine.attempt import Attempt
+from lmwire.machine.machine_chart import State
 from lmwire.machine.options import Upstream
-from lmwire.machine.outputs import Output
 from lmwire.machine.supervisor import StreamSupervisor
+from lmwire.pipeline.reports import Validation
 from lmwire.server.loss import Loss
 from lmwire.server.read_request.problems import NO_MODEL, invalid
 from lmwire.server.relay.client import ClientRequest
@@ -28,22 +32,51 @@ from lmwire.server.wires import stream_writer
 from lmwire.server.write_answer.writer import StreamWriter
 from lmwire.vocabulary.config import ToolChoice
 from lmwire.vocabulary.errors import Failure, UnsupportedFeatureError
-from lmwire.vocabulary.events import StreamEvent, StreamStartEvent
-from lmwire.vocabulary.limits import DEFAULT_LIMITS
+from lmwire.vocabulary.events import StreamEndEvent, StreamEvent, StreamStartEvent
+from lmwire.vocabulary.limits import DEFAULT_LIMITS, Limits
 from lmwire.vocabulary.request import Request
+from lmwire.vocabulary.response import Adaptation, Response, Usage
+
+T = TypeVar("T")
 
 _PASSED_BACK = re.compile(r"(x-)?request-id|(x|anthropic)-ratelimit-[a-z0-9-]+")
 
 
-class Relay(StreamSupervisor):
+class _OfSupervisor(Generic[T]):
+    """A read-only attribute of a relay that is its supervisor's attribute of the same name."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, relay: "Relay | None", owner: type) -> T:
+        # `help()` looks attributes up on the class, where there is no relay.
+        return cast(T, self if relay is None else getattr(relay.supervisor, self._name))
+
+
+class Relay:
     """Answers one client's request from `upstream`. The options are those of `StreamSupervisor`.
 
+    Drive it as you would its `supervisor`, whose inputs and results it has too.
     Give `write` each output. When it or `keep_alive` first returns bytes, send `reply_status` and
     `reply_headers`, and then those bytes. The reply is over when `reply_ended` is true. A request
     that is refused raises here, and `error_reply` makes the reply for that.
 
     `created` is the time in Unix seconds, and `seed` must be new for each request.
     """
+
+    state = _OfSupervisor[State]()
+    finished = _OfSupervisor[bool]()
+    wants_data = _OfSupervisor[bool]()
+    response = _OfSupervisor[Response | None]()
+    end = _OfSupervisor[StreamEndEvent | None]()
+    error = _OfSupervisor[Failure | None]()
+    cause = _OfSupervisor[BaseException | None]()
+    warning = _OfSupervisor[str | None]()
+    path = _OfSupervisor[list[tuple[StrEnum, str]]]()
+    attempts = _OfSupervisor[list[Attempt]]()
+    usage = _OfSupervisor[Usage]()
+    streaming_failures = _OfSupervisor[list[Validation]]()
+    final_validations = _OfSupervisor[list[Validation]]()
 
     def __init__(
         self,
@@ -67,12 +100,28 @@ class Relay(StreamSupervisor):
         self._unsent: list[bytes] = []
         self._array = JsonArray() if client.wants_array else None
         self._is_plain_stream = False  # the reply has begun, and is the writer's bytes as they are
-        self._upstream_headers: dict[str, str] = {}
-        request = client.request_for(upstream.provider)
+        self._limits: Limits = options.get("limits", DEFAULT_LIMITS)
+        options["requirements"] = tuple(options.get("requirements") or ())
+        self._is_guarded = bool(options["requirements"])
+        self._seed = seed
+        self._adaptations: tuple[Adaptation, ...] = ()  # of the latest request
+        self.request = client.request_for(upstream.provider)
         first, *others = (self._relayed(each) for each in (upstream, *fallbacks))
-        super().__init__(
-            first, request, fallbacks=others, stream=client.stream, seed=seed, **options
+        self.supervisor = supervisor = StreamSupervisor(
+            first, self.request, fallbacks=others, stream=client.stream, seed=seed, **options
         )
+        # The inputs are the supervisor's own methods, so a frame pays for no call in between.
+        self.start = supervisor.start
+        self.receive_head = supervisor.receive_head
+        self.receive = supervisor.receive
+        self.receive_frame = supervisor.receive_frame
+        self.receive_eof = supervisor.receive_eof
+        self.verdict = supervisor.verdict
+        self.abort = supervisor.abort
+        self.timer_fired = supervisor.timer_fired
+        self.awaits = supervisor.awaits
+        self.run_check = supervisor.run_check
+        self.snapshot = supervisor.snapshot
 
     @property
     def losses(self) -> list[Loss]:
@@ -80,21 +129,12 @@ class Relay(StreamSupervisor):
         losses: list[Loss] = []
         if self._is_translated:
             losses += self.client.read().losses
-        for adaptation in getattr(self._prepared, "adaptations", ()):
+        for adaptation in self._adaptations:
             if adaptation.action in ("dropped", "clamped", "substituted"):
                 losses.append(Loss(adaptation.field, adaptation.action))
         if self._writer is not None:
             losses += self._writer.losses
         return losses
-
-    def receive_head(self, status: int, headers: Headers = ()) -> list[Output]:
-        """The head of the response to the latest request."""
-        headers = headers_by_name(headers.items() if hasattr(headers, "items") else headers)
-        # No guard searches headers, so under guards none of them leaves.
-        if not self._options["requirements"]:
-            passed = filter(_PASSED_BACK.fullmatch, headers)
-            self._upstream_headers = {key: headers[key] for key in passed if is_plain(headers[key])}
-        return super().receive_head(status, headers)
 
     def write(self, output: object) -> bytes:
         """The bytes of the reply's body that an output adds, which are often none."""
@@ -126,9 +166,17 @@ class Relay(StreamSupervisor):
     # The request
 
     def _relayed(self, upstream: Upstream) -> Upstream:
-        return replace(upstream, prepare=partial(self._prepare_for, upstream))
+        same_dialect = get_provider(upstream.provider).dialect == self.client.dialect
+        prepare = partial(self._prepare_for, upstream)
+        return replace(upstream, prepare=prepare, verbatim=same_dialect)
 
     def _prepare_for(self, upstream: Upstream, request: Request, stream: bool) -> PreparedRequest:
+        self._adaptations = ()
+        prepared = self._write_request(upstream, request, stream)
+        self._adaptations = prepared.adaptations
+        return prepared
+
+    def _write_request(self, upstream: Upstream, request: Request, stream: bool) -> PreparedRequest:
         client = self.client
         self._serving: Provider = get_provider(upstream.provider)
         self._is_translated = self._one_call = False
@@ -149,12 +197,6 @@ class Relay(StreamSupervisor):
             return client.with_body_headers(prepared)
         return prepared
 
-    def _new_machine(self) -> AttemptMachine:
-        machine = super()._new_machine()
-        if not self._is_translated:
-            machine.keep_item_ids()  # the client may refer to them, and only the upstream's exist
-        return machine
-
     def _prepare_plainly(self, request: Request, stream: bool) -> PreparedRequest:
         return prepare(self._serving, request, stream=stream)
 
@@ -172,7 +214,7 @@ class Relay(StreamSupervisor):
             config=self.request.config,
             request_body=self._body_to_echo(),
             one_call=self._one_call,
-            limits=self._options.get("limits", DEFAULT_LIMITS),
+            limits=self._limits,
         )
 
     def _body_to_echo(self) -> dict[str, Any]:
@@ -184,6 +226,14 @@ class Relay(StreamSupervisor):
             body["store"] = False  # nobody holds this response, whatever the client asked
         return body
 
+    def _upstream_headers(self) -> dict[str, str]:
+        """The request's id and the rate limits, which SDKs show and act on."""
+        if self._is_guarded:  # no guard searches headers
+            return {}
+        headers = self.supervisor.machine.headers
+        passed = filter(_PASSED_BACK.fullmatch, headers)
+        return {name: headers[name] for name in passed if is_plain(headers[name])}
+
     def _take_unsent(self) -> bytes:
         if not self.reply_status:
             self.reply_status = 200
@@ -191,7 +241,7 @@ class Relay(StreamSupervisor):
                 "content-type": "application/json" if self._array else "text/event-stream",
                 "cache-control": "no-cache",
                 "x-accel-buffering": "no",  # or nginx would hold the stream back
-                **self._upstream_headers,
+                **self._upstream_headers(),
             }
             self._is_plain_stream = self._array is None
         data = b"".join(self._unsent)
@@ -210,7 +260,7 @@ class Relay(StreamSupervisor):
 
     def _whole(self, reply: WholeReply) -> bytes:
         self.reply_status = reply.status
-        self.reply_headers = self._upstream_headers | reply.headers
+        self.reply_headers = self._upstream_headers() | reply.headers
         return reply.body
 
 
