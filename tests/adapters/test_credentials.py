@@ -13,7 +13,7 @@ from lmwire import get_provider
 from lmwire_adapters import Head, Record, Retry
 from lmwire_adapters.aiohttp import AiohttpSource
 from lmwire_adapters.httpx import HttpxSource
-from lmwire_adapters.sources.environment import chosen_address
+from lmwire_adapters.sources.endpoint import chosen_address
 from tests.adapters.fakes import consume, http_server
 from tests.support import chat_reads
 

@@ -19,7 +19,7 @@ from lmwire import ImagePart, Message, Provider
 from lmwire_adapters import Head, Record, Replay, Retry, complete, complete_sync, stream
 from lmwire_adapters.aiohttp import AiohttpSource
 from lmwire_adapters.httpx import HttpxSource
-from lmwire_adapters.sources.read_size import READ_SIZE
+from lmwire_adapters.sources.event_loop import READ_SIZE
 from tests.adapters.fakes import consume, http_server
 from tests.support import REQUEST, chat_reads, sliced
 

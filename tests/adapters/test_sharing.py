@@ -18,7 +18,7 @@ from lmwire import PreparedRequest
 from lmwire_adapters import Record, Replay, complete
 from lmwire_adapters.aiohttp import AiohttpSource
 from lmwire_adapters.httpx import HttpxSource
-from lmwire_adapters.sources.loop_local import LoopLocal
+from lmwire_adapters.sources.event_loop import LoopLocal
 from tests.adapters.fakes import consume, http_server
 from tests.support import REQUEST, chat_reads
 

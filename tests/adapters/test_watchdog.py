@@ -7,7 +7,7 @@ import pytest
 from lmwire_adapters import stream
 from lmwire_adapters.aiohttp import AiohttpSource
 from lmwire_adapters.httpx import HttpxSource
-from lmwire_adapters.sources.watchdog import Watchdog
+from lmwire_adapters.sources.event_loop import Watchdog
 from tests.adapters.fakes import http_server, time_limits
 from tests.support import REQUEST, chat_reads
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from lmwire import NotConfiguredError, Provider, get_provider, provider_names
 from lmwire_adapters.cli.show import printable
-from lmwire_adapters.sources.environment import chosen_address, own_address, variable
+from lmwire_adapters.sources.endpoint import chosen_address, own_address, variable
 
 
 def add_command(subparsers: Any) -> None:

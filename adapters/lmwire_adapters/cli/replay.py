@@ -21,11 +21,10 @@ from lmwire import (
 from lmwire_adapters import Head, Replay, SyncStream, stream_sync
 from lmwire_adapters.cli.options import add_stream_options, output_form, stream_options
 from lmwire_adapters.cli.show import complain, emit_escaped, show
-from lmwire_adapters.recording.curl import split_head
 from lmwire_adapters.recording.format import Exchange, load
 from lmwire_adapters.recording.locate import locate_failure
 from lmwire_adapters.recording.recognise import recognise_opening
-from lmwire_adapters.recording.saved import is_binary, refuse_hidden_frames
+from lmwire_adapters.recording.saved import is_binary, refuse_hidden_frames, split_head
 
 _EVENT_FIELD = re.compile(rb"\s*(?:data|event|id|retry)?:")
 _LONGEST_FRAME = 600  # characters that are shown of an offending frame

@@ -12,7 +12,7 @@ import anyio.to_thread
 
 from lmwire import PreparedRequest
 from lmwire_adapters.driver.backend import Job, Overdue, TimedOut, awaited_outcome_of, discard
-from lmwire_adapters.sources.watchdog import Watchdog
+from lmwire_adapters.sources.event_loop import Watchdog
 
 T = TypeVar("T")
 _CLEANUP_SECONDS = 10.0  # that cleanup may take in a cancelled scope

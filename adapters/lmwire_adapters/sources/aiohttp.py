@@ -8,10 +8,8 @@ from urllib.request import getproxies, proxy_bypass
 from lmwire import PreparedRequest, Provider, TransportError
 from lmwire_adapters.sources.compression import adecompressed
 from lmwire_adapters.sources.endpoint import CONNECT_TIMEOUT, IDLE_TIMEOUT, ApiKey, HttpSource
-from lmwire_adapters.sources.loop_local import LoopLocal
+from lmwire_adapters.sources.event_loop import LoopLocal, Watchdog, shrink_reads
 from lmwire_adapters.sources.protocol import Head
-from lmwire_adapters.sources.read_size import shrink_reads
-from lmwire_adapters.sources.watchdog import Watchdog
 
 try:
     import aiohttp
