@@ -57,3 +57,11 @@ def test_the_readme_lists_every_page():
     rows = re.findall(r"^\|.*", (ROOT / "README.md").read_text("utf-8"), re.M)
     listed = set(re.findall(r"\(docs/([\w-]+\.md)\)", "".join(rows)))
     assert listed == {page.name for page in ROOT.glob("docs/*.md")}
+
+
+def test_the_files_that_the_architecture_names_exist():
+    page = (ROOT / "docs/architecture.md").read_text("utf-8")
+    homes = ROOT, ROOT / "core/lmwire", ROOT / "adapters/lmwire_adapters"
+    paths = [path for path in re.findall(r"`([\w/]+/(?:\w+\.py)?)`", page) if "X" not in path]
+    assert paths
+    assert [path for path in paths if not any((home / path).exists() for home in homes)] == []
