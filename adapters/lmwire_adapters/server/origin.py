@@ -20,6 +20,7 @@ class OriginSource(HttpxSource):
         provider = "vertex_anthropic" if request.url.path.endswith("awPredict") else dialect
         super().__init__(provider, base_url=str(request.url), api_key="", client=client)
         self.error: Exception | None = None  # the last that httpx raised
+        self.may_quote = True  # whether an error's message may show the server's bytes
         self._original = request
 
     @property
@@ -32,6 +33,10 @@ class OriginSource(HttpxSource):
     def explain(self, error: Exception) -> Exception:
         """Keep httpx's own exception too, since SDKs tell a timeout from an error by its class."""
         self.error = error
+        library = library_of(self._original)
+        if not self.may_quote and isinstance(error, library.RemoteProtocolError):
+            # h11 quotes the bytes cut short and escaped, so a pattern would miss its match in them.
+            error = type(error)("the server's reply was cut off, or is not valid HTTP")
         return super().explain(error)
 
     @contextmanager

@@ -1,10 +1,11 @@
 """`GuardedTransport`: the relay inside an httpx client, to guard an SDK with no server."""
 
-import re
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from collections.abc import Callable
+from copy import copy
+from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, Unpack
 
 from lmwire import ClientRequest, LMWireError, UnsupportedFeatureError, error_reply
-from lmwire.server.relay.endpoints import find_endpoint
+from lmwire.server.relay.endpoints import asks_for_an_answer, find_endpoint, may_return_an_answer
 from lmwire_adapters.driver.backend import Backend
 from lmwire_adapters.driver.calls import StreamOptions, async_backend
 from lmwire_adapters.driver.sync_backend import SyncBackend
@@ -20,15 +21,19 @@ if TYPE_CHECKING:
 else:
     _EitherTransport = object
 
-# Under guards, the only other calls that go through: none of these returns a model's words.
-_WITHOUT_ANSWERS = re.compile(
-    r"/(embeddings|moderations|files(/[^/:]+)?)$|:(batchE|e)mbedContents?$"
+P = ParamSpec("P")
+C = TypeVar("C")
+
+# The options of a client that shape its calls. Any other option may choose the way by which they
+# leave, as `proxy` and `mounts` do, and so belongs to the client below the guards.
+_CALL_OPTIONS = frozenset(
+    {"auth", "base_url", "cookies", "default_encoding", "event_hooks", "follow_redirects"}
+    | {"headers", "max_redirects", "params", "timeout"}
 )
-_ASSISTANTS = "/threads/"  # whose paths end in /messages, as Anthropic's does
 
 
 class GuardedTransport(_EitherTransport):  # type: ignore[misc]
-    """A transport for a `Client` or an `AsyncClient` of httpx or httpx2.
+    """Guards the calls of an httpx or httpx2 client. Make that client with `client`.
 
     Each call goes where the SDK sent it, through `transport` if one is given, and its answer comes
     back through the guards. With a `source`, calls go there instead, translated if need be, and
@@ -51,7 +56,25 @@ class GuardedTransport(_EitherTransport):  # type: ignore[misc]
             raise TypeError(f"the first argument is a source, not {type(source).__name__}")
         self._source, self._model, self._transport = source, model, transport
         self._options = checked_options("GuardedTransport", options)
-        self._clients: dict[type, Any] = {}  # those that send onward, by their class
+        self._clients: dict[object, Any] = {}  # those that send onward, by their class
+
+    def client(self, kind: Callable[P, C], /, *args: P.args, **options: P.kwargs) -> C:
+        """A `Client` or an `AsyncClient` of httpx or httpx2, all of whose calls are guarded.
+
+        The options are those of the class. httpx prefers a proxy or a mount to a client's own
+        transport, so those go to a second client, which sends on what the guards have let by.
+        """
+        _refuse_subclass(kind)
+        new_client: Callable[..., C] = kind
+        of_calls = {name: value for name, value in options.items() if name in _CALL_OPTIONS}
+        of_network = {name: value for name, value in options.items() if name not in _CALL_OPTIONS}
+        if of_network and self._source is not None:
+            raise ValueError(f"calls go to the source, so give it {', '.join(of_network)} instead")
+        guard = copy(self)  # with connections of its own, so that closing it closes no other's
+        guard._clients = {}
+        if of_network:
+            guard._clients[kind] = new_client(**{"transport": self._transport, **of_network})
+        return new_client(*args, transport=guard, **of_calls)
 
     def handle_request(self, request: Any) -> Any:
         """What a `Client` calls."""
@@ -65,7 +88,7 @@ class GuardedTransport(_EitherTransport):  # type: ignore[misc]
             return _refusal(request, error)
         body = with_base(SyncBody, library.SyncByteStream)(relayed)
         body.begin()
-        return _response(library, body, source)
+        return self._response(library, body, source)
 
     async def handle_async_request(self, request: Any) -> Any:
         """What an `AsyncClient` calls."""
@@ -79,7 +102,7 @@ class GuardedTransport(_EitherTransport):  # type: ignore[misc]
             return _refusal(request, error)
         body = with_base(AsyncBody, library.AsyncByteStream)(relayed)
         await body.begin()
-        return _response(library, body, source)
+        return self._response(library, body, source)
 
     def close(self) -> None:
         """Close the connections of sync calls. A `source` stays yours to close."""
@@ -105,25 +128,26 @@ class GuardedTransport(_EitherTransport):  # type: ignore[misc]
 
     def _goes_straight(self, request: Any) -> bool:
         """Whether a call passes by the relay. Raises for one that may go neither way."""
-        path = request.url.path
-        kind = find_endpoint(path, request.headers).kind
-        if kind == "answer" and request.method == "POST" and _ASSISTANTS not in path:
+        method, path = request.method, request.url.path
+        if asks_for_an_answer(method, path):
             return False
         if self._source is not None:
             raise UnsupportedFeatureError(f"a GuardedTransport's source cannot answer {path}")
-        # Many hosts take a POST under /models/ too, and give a model's answer for it.
-        is_lookup = kind == "count" or (kind == "models" and request.method == "GET")
-        is_harmless = is_lookup or _WITHOUT_ANSWERS.search(path)
-        if self._options["requirements"] and not is_harmless:
+        if self._options["requirements"] and may_return_an_answer(method, path):
             raise UnsupportedFeatureError(f"{path} cannot be guarded: call it with another client")
         return True
 
     def _relay(self, request: Any, client_class: type, backend: Backend) -> tuple[Relayed, Any]:
         path = request.url.raw_path.decode("ascii")
-        dialect = find_endpoint(path, request.headers).dialect
+        dialect = find_endpoint(request.url.path, request.headers).dialect
         client = ClientRequest(dialect, request.content, path=path, headers=request.headers)
-        source = self._source or OriginSource(dialect, request, self._client(client_class))
+        source = self._source or self._origin(dialect, request, client_class)
         return Relayed(client, Route(source, self._model, **self._options), backend), source
+
+    def _origin(self, dialect: str, request: Any, client_class: type) -> OriginSource:
+        source = OriginSource(dialect, request, self._client(client_class))
+        source.may_quote = not self._options["requirements"]
+        return source
 
     def _client(self, kind: type) -> Any:
         """A client rather than a bare transport, since only clients follow the proxy variables."""
@@ -131,13 +155,24 @@ class GuardedTransport(_EitherTransport):  # type: ignore[misc]
             self._clients.setdefault(kind, kind(transport=self._transport))
         return self._clients[kind]
 
+    def _response(self, library: Any, body: Any, source: object) -> Any:
+        """The relay's reply. If no server answered, httpx's exception, as the SDK expects."""
+        relay = body.relay
+        never_answered = relay.reply_status != 200 and relay.cause is not None
+        if never_answered and isinstance(source, OriginSource) and source.error is not None:
+            if not self._options["requirements"]:
+                raise source.error
+            # httpx's message and its causes may quote the server, and the relay's has been guarded.
+            if isinstance(source.error, library.RequestError):
+                raise type(source.error)(relay.error.message) from None
+        return library.Response(relay.reply_status, headers=relay.reply_headers, stream=body)
 
-def _response(library: Any, body: Any, source: object) -> Any:
-    relay = body.relay
-    never_answered = relay.reply_status != 200 and relay.cause is not None
-    if never_answered and isinstance(source, OriginSource) and source.error is not None:
-        raise source.error
-    return library.Response(relay.reply_status, headers=relay.reply_headers, stream=body)
+
+def _refuse_subclass(kind: object) -> None:
+    """A subclass may mount transports of its own, as the SDKs' default clients do for proxies."""
+    name = f"{getattr(kind, '__module__', '').partition('.')[0]}.{getattr(kind, '__name__', '')}"
+    if name not in ("httpx.Client", "httpx.AsyncClient", "httpx2.Client", "httpx2.AsyncClient"):
+        raise TypeError(f"client() takes Client or AsyncClient, of httpx or httpx2, not {kind!r}")
 
 
 def _refusal(request: Any, error: LMWireError) -> Any:

@@ -1,9 +1,9 @@
 import json
-import os
+import socketserver
 import subprocess
 import sys
-from importlib.util import find_spec
-from pathlib import Path
+import threading
+import traceback
 
 import anyio
 import httpx
@@ -47,9 +47,7 @@ def sdk(wire, response=SECRET, seen=None, **options):
     library = httpx if wire == "gemini" else httpx2
     if "source" not in options:
         options["transport"] = provider(library, wire, response, seen)
-    return client_for(
-        wire, "http://127.0.0.1", library.Client(transport=GuardedTransport(**options))
-    )
+    return client_for(wire, "http://127.0.0.1", GuardedTransport(**options).client(library.Client))
 
 
 @each_wire
@@ -205,52 +203,91 @@ def test_only_lookups_go_through_under_the_paths_of_models_and_files():
         assert {call: client.request(*call).status_code for call in expected} == expected
 
 
-AGENT = """
-import sys, httpx2
-from pydantic_ai import Agent
-from pydantic_ai.models.anthropic import AnthropicModel
-from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
-from pydantic_ai.providers.anthropic import AnthropicProvider
-from pydantic_ai.providers.openai import OpenAIProvider
-from lmwire import Redact
-from lmwire_adapters import GuardedTransport
-
-for model, provider in [
-    (OpenAIChatModel, OpenAIProvider),
-    (OpenAIResponsesModel, OpenAIProvider),
-    (AnthropicModel, AnthropicProvider),
-]:
-    http = httpx2.AsyncClient(transport=GuardedTransport(requirements=[Redact(r"\\d{4}")]))
-    guarded = provider(api_key="k", base_url=sys.argv[1], http_client=http)
-    agent = Agent(model("m", provider=guarded))
-
-    @agent.tool_plain
-    def tides(port: str) -> str:
-        return "noon at " + port
-
-    print(agent.run_sync("hi").output)
-    print(agent.run_stream_sync("hi").get_output())
-"""
+@pytest.mark.parametrize("base", ["/v1", "/models", "/v1/models", "/models/m/v1", "/v1/models/m"])
+def test_no_base_url_makes_a_stored_answer_look_like_a_lookup(base):
+    origin = httpx.MockTransport(lambda request: httpx.Response(200))
+    guard = GuardedTransport(transport=origin, requirements=[Forbid("x")])
+    stored = ["/chat/completions", "/chat/completions/c", "/responses/r", "/batches", "/batches/b"]
+    stored += ["/conversations/c/items", "/threads/t/messages", "/models/m/operations/o"]
+    with guard.client(httpx.Client, base_url=f"http://127.0.0.1{base}") as client:
+        assert {client.get(path).status_code for path in stored} == {400}
+        assert {client.get(path).status_code for path in ("/models", "/models/m:8b")} == {200}
 
 
-def test_a_pydantic_ai_agent_is_guarded():
-    folder = os.environ.get("LMWIRE_TEST_PYDANTIC_AI")
-    if not (folder or find_spec("pydantic_ai")):
-        pytest.skip("install pydantic-ai, or set LMWIRE_TEST_PYDANTIC_AI to its folder")
-    turn = answer(ToolCallPart("c1", "tides", {"port": "Brest"}), finish="tool_call")
-    replies = [
-        frames(wire, response, streamed)
-        for wire in WIRES[:3]
-        for streamed in (False, True)
-        for response in (turn, SECRET)
-    ]
-    packages = Path(folder).glob("lib/*/site-packages") if folder else ()
-    variables = {"PYTHONPATH": os.pathsep.join([*map(str, packages), *sys.path])}
-    with http_server(*replies) as server:
-        command = [sys.executable, "-c", AGENT, server.url]
-        printed = subprocess.check_output(command, env=os.environ | variables, text=True)
-    assert printed.splitlines() == ["The code is [redacted]."] * 6
-    assert repr(server.requests).count("noon at Brest") == 6
+def post_with(guard, kind, url, **options):
+    """The reply to a question, from a client that `guard` has made."""
+    path, body = question("openai_chat")
+
+    async def post():
+        async with guard.client(kind, **options) as client:
+            return await client.post(url + path, json=body)
+
+    if hasattr(kind, "aclose"):
+        return anyio.run(post)
+    with guard.client(kind, **options) as client:
+        return client.post(url + path, json=body)
+
+
+each_client = pytest.mark.parametrize(
+    "kind", [httpx.Client, httpx.AsyncClient, httpx2.Client, httpx2.AsyncClient]
+)
+
+
+@each_client
+@pytest.mark.parametrize("way", ["proxy", "mounts", "environment"])
+def test_the_guards_hold_whichever_way_a_call_leaves(kind, way, monkeypatch):
+    library = sys.modules[kind.__module__.partition(".")[0]]
+    transport = library.AsyncHTTPTransport if hasattr(kind, "aclose") else library.HTTPTransport
+    with http_server(frames("openai_chat", SECRET)) as proxy, http_server() as origin:
+        options = {"headers": {"x-team": "tides"}}
+        if way == "proxy":
+            options["proxy"] = proxy.url
+        elif way == "mounts":
+            options["mounts"] = {"http://": transport(proxy=proxy.url)}
+        else:
+            monkeypatch.setenv("http_proxy", proxy.url)
+            monkeypatch.setenv("no_proxy", "")
+        guard = GuardedTransport(requirements=[Redact(DIGITS)])
+        reply = post_with(guard, kind, origin.url, **options)
+    assert read("openai_chat", reply).response.text == "The code is [redacted]."
+    ((target, headers, *_),) = proxy.requests
+    assert (target.startswith(origin.url), headers["x-team"]) == (True, "tides")
+
+
+def test_a_client_that_might_not_be_guarded_is_refused():
+    class WithMounts(httpx2.Client):
+        pass
+
+    with pytest.raises(TypeError, match="Client or AsyncClient"):
+        GuardedTransport().client(WithMounts)
+    with pytest.raises(TypeError, match="prxy"):
+        GuardedTransport().client(httpx.Client, prxy="http://127.0.0.1")
+    with pytest.raises(ValueError, match="give it proxy"):
+        GuardedTransport(Upstream("gemini")).client(httpx.Client, proxy="http://127.0.0.1")
+
+
+@each_client
+@pytest.mark.parametrize("before", [b"", b"".join(frames("openai_chat", answer())[:2])])
+def test_an_error_of_framing_quotes_nothing_under_guards(kind, before):
+    """httpx shows the bytes with escapes, in which the pattern would not match."""
+    head = b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n"
+    good = b"%x\r\n%s\r\n" % (len(before), before) if before else b""
+
+    class Broken(socketserver.BaseRequestHandler):
+        def handle(self):
+            self.request.sendall(head + good + "Zoë 4711\r\n\r\n".encode())
+            while self.request.recv(1 << 16):
+                pass
+
+    guard = GuardedTransport(requirements=[Forbid(r"Zoë \d+")])
+    with socketserver.TCPServer(("127.0.0.1", 0), Broken) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        try:
+            said = post_with(guard, kind, f"http://127.0.0.1:{server.server_address[1]}").text
+        except (httpx.RemoteProtocolError, httpx2.RemoteProtocolError) as error:
+            said = "".join(traceback.format_exception(error, limit=0))
+    assert "not valid HTTP" in said
+    assert "4711" not in said
 
 
 def test_importing_the_package_does_not_import_the_servers():

@@ -31,6 +31,24 @@ _ENDPOINTS = {
     re.compile(r":countTokens$"): Endpoint("count", "gemini"),
 }
 
+_ASSISTANTS_MESSAGES = re.compile(r"/threads/[^/]+/messages/?$")  # which ends as Anthropic's does
+
+# Calls whose replies never hold a model's words. `name` is the part that the caller chooses.
+_WITHOUT_ANSWERS = re.compile(
+    r"/(embeddings|moderations)$|:(batchE|e)mbedContents?$|/files(/(?P<name>[^/:]+))?$"
+)
+# The list of models, or one of them. A name may have an owner, as on vLLM and OpenRouter.
+_MODEL_LOOKUPS = (
+    re.compile(r"/models(/(?P<name>[^/]*))?$"),
+    re.compile(r"/v\d\w*/models/(?P<name>[^/]+/[^/]+)$"),
+)
+# A base URL may end in /models, as Azure's does. What follows it then is a resource, not a name.
+_RESOURCES = frozenset(
+    {"agents", "assistants", "batches", "cachedContents", "chat", "chatkit", "complete"}
+    | {"completions", "containers", "conversations", "evals", "interactions", "messages"}
+    | {"operations", "responses", "sessions", "threads", "videos"}
+)
+
 
 def find_endpoint(path: str, headers: Mapping[str, str]) -> Endpoint:
     """`path` may have a query. The names in `headers` are in lower case."""
@@ -45,3 +63,23 @@ def find_endpoint(path: str, headers: Mapping[str, str]) -> Endpoint:
     elif "x-goog-api-key" in headers or "/v1beta" in path:
         dialect = "gemini"
     return Endpoint("models" if "/models/" in f"{path}/" else "unknown", dialect)
+
+
+def asks_for_an_answer(method: str, path: str) -> bool:
+    """Whether a call is one that a relay can answer. `path` has no query."""
+    if method != "POST" or _ASSISTANTS_MESSAGES.search(path):
+        return False
+    return find_endpoint(path, {}).kind == "answer"
+
+
+def may_return_an_answer(method: str, path: str) -> bool:
+    """False only for the calls that are known to return none of a model's words."""
+    if find_endpoint(path, {}).kind == "count":
+        return False
+    patterns = [_WITHOUT_ANSWERS]
+    if method == "GET":  # many hosts answer a POST to a model's path with that model's words
+        patterns += _MODEL_LOOKUPS
+    for pattern in patterns:
+        if found := pattern.search(path):
+            return not _RESOURCES.isdisjoint((found["name"] or "").split("/"))
+    return True
