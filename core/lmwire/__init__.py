@@ -66,7 +66,16 @@ from lmwire.pipeline.reports import (
 from lmwire.pipeline.stop import apply_client_side_stop
 from lmwire.pipeline.think_tags import ThinkTags
 from lmwire.statechart import Phase, State
-from lmwire.vocabulary.config import CacheConfig, Config, Effort, Reasoning, ToolChoice
+from lmwire.vocabulary.config import (
+    CacheConfig,
+    CacheRetention,
+    Config,
+    Effort,
+    Reasoning,
+    ReasoningSummary,
+    ToolChoice,
+    ToolChoiceMode,
+)
 from lmwire.vocabulary.errors import (
     Aborted,
     AuthError,
@@ -96,6 +105,7 @@ from lmwire.vocabulary.events import (
     CitationDelta,
     ContinuationDelta,
     Delta,
+    ErrorCode,
     ErrorDetail,
     ImageDelta,
     StreamDeltaEvent,
@@ -120,6 +130,7 @@ from lmwire.vocabulary.parts import (
     ContinuationState,
     DataPart,
     DocumentPart,
+    ImageDetail,
     ImagePart,
     Part,
     PromptPart,
@@ -132,6 +143,7 @@ from lmwire.vocabulary.parts import (
 )
 from lmwire.vocabulary.request import BuiltinTool, FunctionTool, Request, Tool
 from lmwire.vocabulary.response import (
+    Action,
     Adaptation,
     FinishReason,
     Response,
@@ -169,6 +181,7 @@ else:  # a type checker that saw `__getattr__` would accept any name
 
 __all__ = [
     "Aborted",
+    "Action",
     "Adaptation",
     "Attempt",
     "AudioDelta",
@@ -178,6 +191,7 @@ __all__ = [
     "BinaryPart",
     "BuiltinTool",
     "CacheConfig",
+    "CacheRetention",
     "CancelTimer",
     "CheckError",
     "ChunkCheck",
@@ -202,6 +216,7 @@ __all__ = [
     "DialectError",
     "DocumentPart",
     "Effort",
+    "ErrorCode",
     "ErrorDetail",
     "ErrorEvent",
     "Failure",
@@ -211,6 +226,7 @@ __all__ = [
     "FullValidationEvent",
     "FunctionTool",
     "ImageDelta",
+    "ImageDetail",
     "ImagePart",
     "IncomingRequest",
     "InvalidRequestError",
@@ -239,6 +255,7 @@ __all__ = [
     "Quirks",
     "RateLimitError",
     "Reasoning",
+    "ReasoningSummary",
     "Redact",
     "RefusalPart",
     "Rejected",
@@ -289,6 +306,7 @@ __all__ = [
     "ToolCallTracker",
     "ToolCheck",
     "ToolChoice",
+    "ToolChoiceMode",
     "ToolResultPart",
     "TopLogprob",
     "TransportError",

@@ -3,13 +3,13 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from lmwire import Adaptation, Config, Failure, Request, StreamMachine, dialect_names
+from lmwire import Adaptation, Config, ErrorCode, Failure, Request, StreamMachine, dialect_names
 from lmwire_adapters.recording.har import is_har, read_har
 from lmwire_adapters.recording.recognise import UNKNOWN_REQUEST, recognise
 from lmwire_adapters.recording.saved import Saved, as_utf8, read_saved, without_fence
@@ -192,7 +192,7 @@ def _apply(exchange: Exchange, line: HeadLine | ReadLine | EndLine) -> None:
     elif isinstance(line, ReadLine):
         exchange.reads.append((line.at, line.base64 or line.text.encode()))
     elif line.how == "error":
-        exchange.failure = Failure.of(line.code, line.message)
+        exchange.failure = Failure.of(cast(ErrorCode, line.code), line.message)
     elif line.how == "eof" or _has_terminator(exchange):
         exchange.failure = None
 

@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from lmwire import (
+    ErrorCode,
     ErrorDetail,
     Failure,
     Loss,
@@ -35,7 +36,7 @@ class Fault(Struct, frozen=True):
 
     how: Literal["cut", "truncate", "stall", "fail"]
     frame: int = 0
-    code: str = "server"  # the canonical code that "fail" reports
+    code: ErrorCode = "server"  # the canonical code that "fail" reports
 
     def __post_init__(self) -> None:
         if self.how not in ("cut", "truncate", "stall", "fail") or self.frame < 0:

@@ -19,16 +19,25 @@ from lmwire.vocabulary.shorthand import NONE, Or, check_choice, check_range, che
 Effort = Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"]
 """How hard the model should think, from not at all to as hard as it can."""
 
+ToolChoiceMode = Literal["auto", "required", "none"]
+"""Whether the model may call a tool, must call one, or must not."""
+
+ReasoningSummary = Literal["auto", "concise", "detailed"]
+"""How full a summary of its thinking the model gives."""
+
+CacheRetention = Literal["short", "long"]
+"""How long the provider keeps a cached prompt."""
+
 
 class ToolChoice(Struct, frozen=True):
     """Whether the model must call a tool, which ones it may call, and whether several at once."""
 
-    mode: Literal["auto", "required", "none"] = "auto"
+    mode: ToolChoiceMode = "auto"
     allowed: Sequence[str] = ()
     parallel: bool | None = None
 
     def __post_init__(self) -> None:
-        check_choice("tool_choice.mode", self.mode, "auto", "required", "none")
+        check_choice("tool_choice.mode", self.mode, *get_args(ToolChoiceMode))
         if isinstance(self.allowed, str):
             force_setattr(self, "allowed", (self.allowed,))
         freeze(self, "allowed")
@@ -40,13 +49,14 @@ class Reasoning(Struct, frozen=True):
 
     effort: Effort | None = None
     thinking_budget: int | None = None
-    summary: Literal["auto", "concise", "detailed"] | None = None
+    summary: ReasoningSummary | None = None
 
     def __post_init__(self) -> None:
         check_types(self, thinking_budget=int)
         check_range("reasoning.thinking_budget", self.thinking_budget, 1)
-        check_choice("reasoning.summary", self.summary, None, "auto", "concise", "detailed")
+        check_choice("reasoning.summary", self.summary, None, *get_args(ReasoningSummary))
         if self.effort is None and self.thinking_budget is not None:
+            # A model that takes only levels gets the highest that the budget pays for.
             reached = [e for e, n in THINKING_BUDGETS.items() if n <= self.thinking_budget]
             force_setattr(self, "effort", reached[-1] if reached else "minimal")
         check_choice("reasoning.effort", self.effort, *get_args(Effort))
@@ -73,7 +83,7 @@ class CacheConfig(Struct, frozen=True):
     """
 
     mode: Literal["auto", "off"] = "auto"
-    retention: Literal["short", "long"] | None = None
+    retention: CacheRetention | None = None
     key: str | None = None
     prefix_until_index: int | None = None
     prefix: Literal["stable", "history"] | None = None
@@ -82,12 +92,12 @@ class CacheConfig(Struct, frozen=True):
     def __post_init__(self) -> None:
         check_types(self, key=str, prefix_until_index=int, resource=str)
         check_choice("cache.mode", self.mode, "auto", "off")
-        check_choice("cache.retention", self.retention, None, "short", "long")
+        check_choice("cache.retention", self.retention, None, *get_args(CacheRetention))
         check_choice("cache.prefix", self.prefix, None, "stable", "history")
         check_range("cache.prefix_until_index", self.prefix_until_index, 0)
 
 
-def _stop_sequences(given: Any) -> tuple[str, ...]:
+def _stop_sequences(given: object) -> tuple[str, ...]:
     stop = (given,) if isinstance(given, str) else given or ()
     if not isinstance(stop, list | tuple | set) or not all(isinstance(s, str) for s in stop):
         raise TypeError(f"Config.stop takes a string or a list of strings, not {given!r}")
@@ -96,42 +106,53 @@ def _stop_sequences(given: Any) -> tuple[str, ...]:
     return tuple(stop)
 
 
-def _expand_response_format(given: Any) -> Any:
+# Each of these expands the shorthands of one setting. Any other value is left for `check_types`.
+
+
+def _expand_response_format(given: object) -> object:
     if not is_type(given):
         return given
     schema = type_schema(given)
+    # OpenAI takes only these characters in a format's name, and at most 64.
     name = re.sub("[^a-zA-Z0-9_-]", "_", getattr(given, "__name__", "response"))[:64]
     if not can_be_strict(schema):
         return {"type": "json_schema", "name": name, "schema": schema}
     return {"type": "json_schema", "name": name, "schema": strict_schema(schema), "strict": True}
 
 
-def _expand_tool_choice(given: Any) -> Any:
-    if given in ("auto", "required", "none"):
-        return ToolChoice(given)
-    return ToolChoice("required", given) if isinstance(given, str) else given
+def _expand_tool_choice(given: object) -> object:
+    if not isinstance(given, str):
+        return given
+    if given in get_args(ToolChoiceMode):
+        return ToolChoice(cast(ToolChoiceMode, given))
+    return ToolChoice("required", given)  # a tool's name
 
 
-def _expand_reasoning(given: Any) -> Any:
-    if isinstance(given, bool):
+def _expand_reasoning(given: object) -> object:
+    if isinstance(given, bool):  # before int, since a bool is one
         return Reasoning("medium" if given else "off")
     if isinstance(given, int):
         return Reasoning(thinking_budget=given)
-    return Reasoning(cast(Effort, given)) if isinstance(given, str) else given
-
-
-def _expand_cache(given: Any) -> Any:
-    if isinstance(given, bool):
-        return CacheConfig("auto" if given else "off")
-    if given in ("stable", "history"):
-        return CacheConfig(prefix=given)
-    if given in ("auto", "off"):
-        return CacheConfig(given)
     if isinstance(given, str):
-        check_choice("cache", given, "auto", "off", "stable", "history")
+        return Reasoning(cast(Effort, given))
     return given
 
 
+def _expand_cache(given: object) -> object:
+    if isinstance(given, bool):
+        return CacheConfig("auto" if given else "off")
+    if isinstance(given, str):
+        check_choice("cache", given, *_CACHE_WORDS)
+        return _CACHE_WORDS[given]
+    return given
+
+
+_CACHE_WORDS = {
+    "auto": CacheConfig("auto"),
+    "off": CacheConfig("off"),
+    "stable": CacheConfig(prefix="stable"),
+    "history": CacheConfig(prefix="history"),
+}
 _SHORTHANDS = {
     "response_format": _expand_response_format,
     "tool_choice": _expand_tool_choice,

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from msgspec import Struct
 
-from lmwire.vocabulary.events import ErrorDetail
+from lmwire.vocabulary.events import ErrorCode, ErrorDetail
 from lmwire.vocabulary.response import Response
 
 _RETRYABLE = frozenset({"rate_limit", "timeout", "server", "transport"})
@@ -14,7 +14,7 @@ _RETRYABLE = frozenset({"rate_limit", "timeout", "server", "transport"})
 class Failure(Struct, frozen=True):
     """Why a stream failed. `partial` is what had been released by then."""
 
-    code: str
+    code: ErrorCode
     message: str
     retryable: bool = False
     retry_after: float | None = None
@@ -31,7 +31,7 @@ class Failure(Struct, frozen=True):
     """Whether the provider said that it failed, rather than lmwire finding a fault."""
 
     @classmethod
-    def of(cls, code: str, message: str, **fields: Any) -> "Failure":
+    def of(cls, code: ErrorCode, message: str, **fields: Any) -> "Failure":
         """A failure that is retryable if its code usually is."""
         fields.setdefault("retryable", code in _RETRYABLE)
         return cls(code, message, **fields)
@@ -53,8 +53,10 @@ class Failure(Struct, frozen=True):
         """An exception that is not one of lmwire's own counts as the transport's."""
         if isinstance(error, LMWireError):
             return error.failure
-        code = "timeout" if isinstance(error, builtins.TimeoutError) else "transport"
-        return cls.of(code, f"{type(error).__name__}: {error}".removesuffix(": "))
+        message = f"{type(error).__name__}: {error}".removesuffix(": ")
+        if isinstance(error, builtins.TimeoutError):
+            return cls.of("timeout", message)
+        return cls.of("transport", message)
 
     def detail(self) -> ErrorDetail:
         """This failure as the canonical error event carries it."""
@@ -76,14 +78,14 @@ class StreamCleanupWarning(RuntimeWarning):
     """Reading or closing failed after the answer was complete. The Response stands."""
 
 
-_BY_CODE: dict[str, type["LMWireError"]] = {}
+_BY_CODE: dict[ErrorCode, type["LMWireError"]] = {}
 
 
 class LMWireError(Exception):
     """A Failure, raised. It has the same fields, and the struct itself as `failure`."""
 
-    default_code: ClassVar[str] = "provider"
-    code: str
+    default_code: ClassVar[ErrorCode] = "provider"
+    code: ErrorCode
     message: str
     retryable: bool
     retry_after: float | None
@@ -98,12 +100,12 @@ class LMWireError(Exception):
     requirement: str | None
     reported: bool
 
-    def __init_subclass__(cls, code: str | None = None) -> None:
+    def __init_subclass__(cls, code: ErrorCode | None = None) -> None:
         if code is not None:
             cls.default_code = code
             _BY_CODE[code] = cls
 
-    def __init__(self, message: str = "", *, code: str | None = None, **fields: Any) -> None:
+    def __init__(self, message: str = "", *, code: ErrorCode | None = None, **fields: Any) -> None:
         super().__init__(message)
         self.failure = Failure.of(code or self.default_code, message, **fields)
         for name in Failure.__struct_fields__:

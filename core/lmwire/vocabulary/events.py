@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal
 from msgspec import Struct
 
 from lmwire.vocabulary.response import Adaptation, FinishReason, TokenLogprob, Unmapped, Usage
+from lmwire.vocabulary.shorthand import OrOther
 
 
 class TextDelta(Struct, frozen=True, gc=False, tag="text"):
@@ -95,10 +96,36 @@ Delta = (
 """A piece of the answer. Its `type` tells which kind."""
 
 
+ErrorCode = Literal[
+    "provider",
+    "auth",
+    "billing",
+    "rate_limit",
+    "invalid_request",
+    "context_length",
+    "unsupported_model",
+    "server",
+    "timeout",
+    "transport",
+    "stream_assembly",
+    "dialect_error",
+    "limit",
+    "unsupported_feature",
+    "not_configured",
+    "rejected",
+    "check_error",
+    "aborted",
+]
+"""What kind of failure it is. Each code has its own subclass of `LMWireError`.
+
+JSON that another library or a later version wrote may have another code, which is kept as it is.
+"""
+
+
 class ErrorDetail(Struct, frozen=True):
     """A failure as the event carries it. `http_response` may have `request_id`, `retry_after`."""
 
-    code: str
+    code: OrOther[ErrorCode]
     message: str = ""
     provider_code: str | None = None
     http_response: dict[str, Any] = {}

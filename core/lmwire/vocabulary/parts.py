@@ -14,6 +14,9 @@ from lmwire.vocabulary.typed import convert
 
 T = TypeVar("T")
 
+ImageDetail = Literal["low", "high", "auto", "original"]
+"""How closely the model looks at an image."""
+
 
 def freeze(struct: Struct, *fields: str) -> None:
     """Store the lists that callers pass as tuples, so that equal values compare equal."""
@@ -94,7 +97,7 @@ class ImagePart(MediaPart, frozen=True, tag="image"):
 
     type: ClassVar[Literal["image"]] = "image"
     media_type: str = "image/png"
-    detail: Literal["low", "high", "auto", "original"] | None = None
+    detail: ImageDetail | None = None
 
 
 class AudioPart(MediaPart, frozen=True, tag="audio"):

@@ -20,6 +20,8 @@ FinishReason = Literal["stop", "length", "tool_call", "content_filter", "pause",
 CUT_SHORT = ("length", "content_filter")  # the model was stopped, perhaps in the middle of a call
 MAYBE_CUT = (*CUT_SHORT, "unknown", None)  # or nothing shows that it was not
 Action = Literal["dropped", "clamped", "substituted", "client_side", "satisfied", "defaulted"]
+"""What was done with a setting that the wire could not take as it was asked for."""
+
 T = TypeVar("T")
 
 

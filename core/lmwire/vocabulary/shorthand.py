@@ -1,6 +1,6 @@
 """Fields that take a shorthand, such as `reasoning="high"`, and checks on what callers pass."""
 
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Generic, TypeVar
 
 from msgspec import Struct
 
@@ -15,10 +15,19 @@ if TYPE_CHECKING:
         def __get__(self, instance: object, owner: object) -> Stored: ...
         def __set__(self, instance: object, value: Stored | Short) -> None: ...
 
+    OrOther = Annotated[Stored, "or another word, if it was read from JSON"]
+
 else:
     from typing import Annotated as Or  # msgspec then sees only the stored type
 
-__all__ = ["NONE", "Or", "check_choice", "check_range", "check_types"]
+    class OrOther:
+        """`OrOther[Words]`: a type checker sees the Literal, and msgspec reads any string."""
+
+        def __class_getitem__(cls, words):
+            return Annotated[str, words]
+
+
+__all__ = ["NONE", "Or", "OrOther", "check_choice", "check_range", "check_types"]
 
 NONE: Any = None  # the default of an `Or` field, which a type checker would refuse as plain None
 

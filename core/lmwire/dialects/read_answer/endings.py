@@ -7,7 +7,8 @@ import re
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from lmwire.vocabulary.errors import Failure, StreamAssemblyError
+from lmwire.vocabulary.errors import Failure, LMWireError, StreamAssemblyError
+from lmwire.vocabulary.events import ErrorCode
 from lmwire.vocabulary.response import FinishReason
 
 T = TypeVar("T")
@@ -48,13 +49,23 @@ def finish_reason(word: str, detail: str | None = None) -> FinishReason:
     lowered = word.lower()
     if reason := _REASONS.get(lowered):
         return reason
-    if (retryable := _SERVER_FAULT.search(lowered)) or _FAILURE.search(lowered):
-        message = f"the provider ended the answer with {word!r}" + (f": {detail}" if detail else "")
-        code = "server" if retryable else "provider"
-        raise Failure.of(code, message, provider_code=word, rule="LW-4", reported=True).exception()
+    # Servers coin words of their own, so any other is judged by what it contains.
+    if _SERVER_FAULT.search(lowered):  # asking again may help
+        raise _failed_ending("server", word, detail)
+    if _FAILURE.search(lowered):
+        raise _failed_ending("provider", word, detail)
     if _CUT.search(lowered):
         return "length"
-    return "content_filter" if _FILTERED.search(lowered) else "unknown"
+    if _FILTERED.search(lowered):
+        return "content_filter"
+    return "unknown"
+
+
+def _failed_ending(code: ErrorCode, word: str, detail: str | None) -> LMWireError:
+    message = f"the provider ended the answer with {word!r}"
+    if detail:
+        message += f": {detail}"
+    return Failure.of(code, message, provider_code=word, rule="LW-4", reported=True).exception()
 
 
 def stream_cut(message: str) -> StreamAssemblyError:

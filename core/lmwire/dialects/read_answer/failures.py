@@ -9,6 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from lmwire.vocabulary.errors import Failure
+from lmwire.vocabulary.events import ErrorCode
 
 _REQUEST_IDS = (
     "x-request-id",
@@ -168,7 +169,7 @@ def _header_wait(headers: Mapping[str, str]) -> float | None:
 
 # Which canonical code a provider's error has: MAP-18, context length, MAP-15, code, status.
 
-_CODES_BY_CLASS = {
+_CODES_BY_CLASS: dict[ErrorCode, str] = {
     "auth": "invalid_api_key authentication_error invalid_authentication_error permission_error "
     "unauthenticated permission_denied accessdeniedexception unrecognizedclientexception "
     "expiredtokenexception invalidsignatureexception",
@@ -185,7 +186,7 @@ _CODES_BY_CLASS = {
     "serviceunavailableexception modelstreamerrorexception modelnotreadyexception",
 }
 # Servers put these on errors of any kind, so an HTTP status says more.
-_VAGUE_CODES_BY_CLASS = {
+_VAGUE_CODES_BY_CLASS: dict[ErrorCode, str] = {
     "invalid_request": "invalid_request_error invalid_prompt request_too_large not_found_error "
     "resource_not_found_error invalid_argument not_found validationexception invalid_image "
     "invalid_image_format invalid_base64_image invalid_image_url image_too_large image_too_small "
@@ -198,7 +199,7 @@ _CODES, _VAGUE_CODES = (
     {word: code for code, words in table.items() for word in words.split()}
     for table in (_CODES_BY_CLASS, _VAGUE_CODES_BY_CLASS)
 )
-_STATUSES = {
+_STATUSES: dict[int, ErrorCode] = {
     **dict.fromkeys((400, 404, 409, 413, 422), "invalid_request"),
     **dict.fromkeys(range(500, 600), "server"),
     401: "auth",
@@ -250,7 +251,7 @@ _UNKNOWN_MODEL: list[tuple[set[str | None], str]] = [
 ]
 
 
-def classify(status: int | None, codes: list[str], message: str) -> str:
+def classify(status: int | None, codes: list[str], message: str) -> ErrorCode:
     """`codes` are the provider's names for the error, the most exact first."""
     first, words = (codes[0] if codes else None), [code.lower() for code in codes]
     message = message[:4000]
@@ -271,5 +272,5 @@ def classify(status: int | None, codes: list[str], message: str) -> str:
         return "unsupported_model"
     if any(first in known and re.match(form, message, re.S) for known, form in _UNKNOWN_MODEL):
         return "unsupported_model"
-    vague = next((_VAGUE_CODES[word] for word in words if word in _VAGUE_CODES), "provider")
-    return by_code or by_status or vague
+    vague = next((_VAGUE_CODES[word] for word in words if word in _VAGUE_CODES), None)
+    return by_code or by_status or vague or "provider"

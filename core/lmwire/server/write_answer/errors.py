@@ -3,7 +3,7 @@
 import re
 from typing import Any, Literal, NamedTuple
 
-from lmwire.vocabulary.events import ErrorDetail
+from lmwire.vocabulary.events import ErrorCode, ErrorDetail
 
 
 class ErrorNames(NamedTuple):
@@ -16,7 +16,7 @@ class ErrorNames(NamedTuple):
 
 
 _INVALID = "invalid_request_error"
-_NAMES = {
+_NAMES: dict[ErrorCode, ErrorNames] = {
     "auth": ErrorNames(401, "invalid_api_key", "authentication_error", "UNAUTHENTICATED"),
     "billing": ErrorNames(402, "insufficient_quota", "billing_error", "FAILED_PRECONDITION"),
     "rate_limit": ErrorNames(429, "rate_limit_exceeded", "rate_limit_error", "RESOURCE_EXHAUSTED"),
