@@ -6,13 +6,11 @@ from typing import Literal
 
 from msgspec import Struct
 
-from lmwire_conformance import judges
-from lmwire_conformance.case import Case
-from lmwire_conformance.findings import Finding, fault_finding
-from lmwire_conformance.judges import Judge
-from lmwire_conformance.outcome import SubjectFault, Unsupported
-from lmwire_conformance.rules import RULES
-from lmwire_conformance.subjects import Subject
+from lmwire_conformance.cases.case import RULES, Case
+from lmwire_conformance.dialects import judges
+from lmwire_conformance.dialects.judges import Finding, Judge, fault_finding
+from lmwire_conformance.dialects.subjects import Subject
+from lmwire_conformance.harness import SubjectFault, Unsupported
 
 # A subject passes or fails. A client is graded more finely, by whether its user would notice.
 Verdict = Literal["pass", "fail", "right", "loud failure", "silently wrong", "unsupported"]

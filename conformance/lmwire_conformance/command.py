@@ -10,21 +10,20 @@ from pathlib import Path
 
 from lmwire import LMWireError
 from lmwire_adapters.cli.show import complain
+from lmwire_conformance.cases.case import CASES
+from lmwire_conformance.cases.wires import WIRES
 from lmwire_conformance.checks import Check, Result, run, select
 from lmwire_conformance.clients import cases as client_cases
 from lmwire_conformance.clients.client import Client
 from lmwire_conformance.clients.grading import Grader
-from lmwire_conformance.coverage import rules_with_no_case
-from lmwire_conformance.derive import collect
+from lmwire_conformance.dialects.checks import collect, rules_with_no_case
+from lmwire_conformance.dialects.subjects import OWN_COMMAND, Program, Subject
 from lmwire_conformance.reports import terminal
 from lmwire_conformance.reports.data import as_json, as_junit
 from lmwire_conformance.reports.page import as_html
-from lmwire_conformance.reports.runs import CLIENT_VERDICTS, Run, one_line, overall
-from lmwire_conformance.rules import CASES
-from lmwire_conformance.servers.probe_command import probe_server
-from lmwire_conformance.subjects import OWN_COMMAND, Program, Subject
+from lmwire_conformance.reports.results import CLIENT_VERDICTS, Run, one_line, overall
+from lmwire_conformance.servers.command import probe_server
 from lmwire_conformance.trace import check_trace
-from lmwire_conformance.wires import WIRES
 
 _TIMEOUT = 10.0  # seconds for one reply
 _REPORTS = {"json": as_json, "junit": as_junit, "html": as_html}

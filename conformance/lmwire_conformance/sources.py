@@ -17,12 +17,12 @@ from anyio.to_thread import run_sync
 from lmwire import Failure, LMWireError, Message, Request
 from lmwire_adapters import stream, stream_sync
 from lmwire_adapters.sources.protocol import prepare_for
-from lmwire_conformance.catalogue.errors import envelope
-from lmwire_conformance.catalogue.making import CHAT, PLAIN, TEXT
-from lmwire_conformance.frames import slices, split_frames
-from lmwire_conformance.script_server import PATIENCE, Script, ScriptServer
-from lmwire_conformance.wires import WIRES
-from lmwire_conformance.wires.turn import Turn, TurnPart, dumps
+from lmwire_conformance.cases.catalogue.errors import envelope
+from lmwire_conformance.cases.catalogue.making import CHAT, PLAIN, TEXT
+from lmwire_conformance.cases.frames import slices, split_frames
+from lmwire_conformance.cases.wires import WIRES
+from lmwire_conformance.cases.wires.turn import Turn, TurnPart, dumps
+from lmwire_conformance.harness import PATIENCE, Script, ScriptServer
 
 MakeSource = Callable[[str], Any]  # from a base URL, a source for the dialect openai_chat
 

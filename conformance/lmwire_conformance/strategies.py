@@ -18,9 +18,9 @@ from lmwire import (
     ToolCallDelta,
     Usage,
 )
-from lmwire_conformance.case import Case
+from lmwire_conformance.cases.case import Case
 from lmwire_conformance.checks import Check
-from lmwire_conformance.judges import harmless
+from lmwire_conformance.dialects.judges import harmless
 
 __all__ = ["cuts", "slicings", "traces"]
 

@@ -8,15 +8,13 @@ from pathlib import Path
 import pytest
 
 from lmwire import Dialect, get_dialect
-from lmwire_conformance.case import Case
+from lmwire_conformance.cases.case import COVERAGE, Case
+from lmwire_conformance.cases.wires import WIRES
 from lmwire_conformance.checks import Check, run
-from lmwire_conformance.coverage import rules_with_no_case
-from lmwire_conformance.derive import collect
-from lmwire_conformance.reports.runs import explain
-from lmwire_conformance.rules import COVERAGE
+from lmwire_conformance.dialects.checks import collect, rules_with_no_case
+from lmwire_conformance.dialects.subjects import Subject
+from lmwire_conformance.reports.results import explain
 from lmwire_conformance.sources import MakeSource, source_checks
-from lmwire_conformance.subjects import Subject
-from lmwire_conformance.wires import WIRES
 
 Tests = list[tuple[str, Callable[[], None]]]
 

@@ -23,7 +23,7 @@ from lmwire import (
 )
 from lmwire.dialects.prepare import prepare_in
 from lmwire.vocabulary.jsontext.text import Json
-from lmwire_conformance.frames import slices
+from lmwire_conformance.cases.frames import slices
 
 _Target = str | Dialect
 

@@ -12,9 +12,9 @@ from xml.etree import ElementTree
 import pytest
 
 from lmwire_adapters.cli import main
-from lmwire_conformance.case import request
-from lmwire_conformance.compare import differences, shallow, spell
-from tests.conformance.toy import write_cases
+from lmwire_conformance.cases.case import request
+from lmwire_conformance.cases.compare import differences, shallow, spell
+from tests.conformance.dialects.toy import write_cases
 from tests.support import ROOT, chat_reads
 
 NASTY = "<script>alert(1)</script>]]>&\x1b[2J\x00\r\nok FORGED\ud800\uffff\u202e"
@@ -106,7 +106,9 @@ def test_cases_of_a_dialect_that_is_not_installed_are_not_success(tmp_path, capf
 def test_a_registered_dialect_that_prints_and_hangs_costs_one_case(tmp_path, monkeypatch):
     (info := tmp_path / "toy-1.dist-info").mkdir()
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: toy\nVersion: 1\n")
-    (info / "entry_points.txt").write_text("[lmwire.dialects]\ntoy = tests.conformance.toy:STUCK\n")
+    (info / "entry_points.txt").write_text(
+        "[lmwire.dialects]\ntoy = tests.conformance.dialects.toy:STUCK\n"
+    )
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tmp_path), str(ROOT)]), os.pathsep)
     cases = str(write_cases(tmp_path / "cases"))
     status, (run,) = conform(tmp_path, "--cases", cases, "--rule", "CASES", "--timeout", "2")

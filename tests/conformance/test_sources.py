@@ -8,7 +8,7 @@ import pytest
 
 from lmwire_adapters import Head
 from lmwire_adapters.httpx import HttpxSource
-from lmwire_conformance import script_server, sources
+from lmwire_conformance import harness, sources
 from tests.support import ROOT
 from tests.test_docs import BLOCK
 
@@ -170,7 +170,7 @@ def test_a_minimal_source(lmwire_check):
 def test_a_broken_source_is_caught(source, id, monkeypatch):
     # These wait for something that never comes, so any patience gives the same verdict.
     monkeypatch.setattr(sources, "PATIENCE", 0.3)
-    monkeypatch.setattr(script_server._Handler, "timeout", 0.3)
+    monkeypatch.setattr(harness._Handler, "timeout", 0.3)
     with pytest.raises(AssertionError, match="expected"):
         sources.source_checks(source)[f"SOURCE/{id}"]()
 

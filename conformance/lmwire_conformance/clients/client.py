@@ -9,12 +9,20 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
-from lmwire_conformance.case import Case, Json
-from lmwire_conformance.compare import shallow
-from lmwire_conformance.frames import content_type, slices, split_frames
-from lmwire_conformance.outcome import SubjectFault, Unsupported
-from lmwire_conformance.process import START_SECONDS, Ended, Hung, Process
-from lmwire_conformance.script_server import Received, Script, ScriptServer
+from lmwire_conformance.cases.case import Case, Json
+from lmwire_conformance.cases.compare import shallow
+from lmwire_conformance.cases.frames import content_type, slices, split_frames
+from lmwire_conformance.harness import (
+    START_SECONDS,
+    Ended,
+    Hung,
+    Process,
+    Received,
+    Script,
+    ScriptServer,
+    SubjectFault,
+    Unsupported,
+)
 
 _SHIMS = Path(__file__).parent / "shims"
 _RUNNER = Path(__file__).parent / "run_shim.py"

@@ -12,14 +12,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from lmwire_conformance.case import Case, Json
+from lmwire_conformance.cases.case import Case, Json
+from lmwire_conformance.cases.compare import Difference, differences, shallow, spell
+from lmwire_conformance.cases.frames import split_frames
 from lmwire_conformance.checks import Check, Result
 from lmwire_conformance.clients.cases import control
 from lmwire_conformance.clients.client import ANSWER_KEYS, Client, response_kind
-from lmwire_conformance.compare import Difference, differences, shallow, spell
-from lmwire_conformance.findings import Finding, clip, spelt, wire_text
-from lmwire_conformance.frames import split_frames
-from lmwire_conformance.outcome import SubjectFault, Unsupported
+from lmwire_conformance.dialects.judges import Finding, clip, spelt, wire_text
+from lmwire_conformance.harness import SubjectFault, Unsupported
 
 # A turn with calls counts as finished like any other, since Gemini has one word for both.
 _ENDINGS = {

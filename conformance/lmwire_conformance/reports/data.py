@@ -4,12 +4,11 @@ import json
 from itertools import chain
 from xml.etree import ElementTree
 
-from lmwire_conformance.case import Json
+from lmwire_conformance.cases.case import RULE_TEXTS, RULES, TOLERANCE, Json
+from lmwire_conformance.cases.wires.turn import given
 from lmwire_conformance.checks import Result
-from lmwire_conformance.findings import Finding
-from lmwire_conformance.reports.runs import Run, evidence, explain, one_line
-from lmwire_conformance.rules import RULE_TEXTS, RULES, TOLERANCE
-from lmwire_conformance.wires.turn import given
+from lmwire_conformance.dialects.judges import Finding
+from lmwire_conformance.reports.results import Run, evidence, explain, one_line
 
 
 def as_json(runs: list[Run]) -> str:

@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterator
 from html import escape
 
+from lmwire_conformance.cases.case import RULE_TEXTS, RULES
+from lmwire_conformance.cases.frames import split_frames
 from lmwire_conformance.checks import Result
-from lmwire_conformance.findings import wire_text
-from lmwire_conformance.frames import split_frames
-from lmwire_conformance.reports.runs import Run, evidence, one_line, overall, reasons, summary
-from lmwire_conformance.rules import RULE_TEXTS, RULES
+from lmwire_conformance.dialects.judges import wire_text
+from lmwire_conformance.reports.results import Run, evidence, one_line, overall, reasons, summary
 
 _FRAMES_SHOWN = 60
 _HEAD = """<!doctype html>

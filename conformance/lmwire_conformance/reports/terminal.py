@@ -3,9 +3,9 @@
 from textwrap import fill, indent
 
 from lmwire_adapters.cli.show import emit
+from lmwire_conformance.cases.case import RULE_TEXTS, RULES, TOLERANCE
 from lmwire_conformance.checks import Result
-from lmwire_conformance.reports.runs import Run, evidence, one_line, overall, reasons, summary
-from lmwire_conformance.rules import RULE_TEXTS, RULES, TOLERANCE
+from lmwire_conformance.reports.results import Run, evidence, one_line, overall, reasons, summary
 
 _MARKS = {"pass": "ok", "fail": "FAIL", "unsupported": "-"}
 _SHOWN = 5  # failures of one rule: the rest mostly have the same cause

@@ -19,6 +19,6 @@ def add_command(subparsers: Any) -> None:
 
 
 def _run(args: argparse.Namespace) -> int:
-    from lmwire_conformance.servers.lint_command import lint_file
+    from lmwire_conformance.servers.command import lint_file
 
     return lint_file(args)

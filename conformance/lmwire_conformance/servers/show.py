@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from lmwire_conformance.reports.runs import one_line
+from lmwire_conformance.reports.results import one_line
 from lmwire_conformance.reports.terminal import say
 from lmwire_conformance.servers.findings import Finding
 

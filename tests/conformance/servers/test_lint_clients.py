@@ -9,11 +9,11 @@ from itertools import takewhile
 import pytest
 
 from lmwire_adapters import Head
-from lmwire_conformance.case import Case
+from lmwire_conformance.cases.case import Case
 from lmwire_conformance.clients.client import Client
+from lmwire_conformance.servers.contracts.base import Expected, Needed
 from lmwire_conformance.servers.contracts.bedrock import BedrockContract
-from lmwire_conformance.servers.rules import ERRORS
-from lmwire_conformance.servers.shapes import Expected, Needed
+from lmwire_conformance.servers.findings import ERRORS
 from tests.conformance.servers.samples import (
     CALLS,
     TEXT,

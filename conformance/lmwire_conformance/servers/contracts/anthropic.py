@@ -1,8 +1,7 @@
 """Anthropic's Messages API."""
 
-from lmwire_conformance.servers.contracts.base import Contract
+from lmwire_conformance.servers.contracts.base import ByType, Contract, Expected, Json, Needed
 from lmwire_conformance.servers.findings import Findings, quoted
-from lmwire_conformance.servers.shapes import ByType, Expected, Json, Needed
 
 _STOP_REASONS = {
     *("end_turn", "max_tokens", "stop_sequence", "tool_use", "pause_turn", "refusal"),

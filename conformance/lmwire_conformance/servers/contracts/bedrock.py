@@ -1,8 +1,7 @@
 """Bedrock's Converse API. The fields that are needed are those that its service model requires."""
 
-from lmwire_conformance.servers.contracts.base import Contract
+from lmwire_conformance.servers.contracts.base import Contract, Expected, Json, Needed
 from lmwire_conformance.servers.findings import Findings
-from lmwire_conformance.servers.shapes import Expected, Json, Needed
 
 _USAGE = dict.fromkeys(("inputTokens", "outputTokens", "totalTokens"), Needed(int))
 _CALL = {"toolUseId": Needed(str), "name": Needed(str)}

@@ -2,9 +2,15 @@
 
 from msgspec import Struct
 
-from lmwire_conformance.servers.contracts.base import Contract
+from lmwire_conformance.servers.contracts.base import (
+    ByType,
+    Contract,
+    Expected,
+    Json,
+    Needed,
+    Shape,
+)
 from lmwire_conformance.servers.findings import Findings, quoted
-from lmwire_conformance.servers.shapes import ByType, Expected, Json, Needed, Shape
 
 OPENAI_ERROR = {"error": Needed({"message": Needed(str), "type": Expected(str)})}
 

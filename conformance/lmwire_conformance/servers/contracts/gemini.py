@@ -1,8 +1,7 @@
 """Google's generateContent. It leaves out every field that has its default, so few are needed."""
 
-from lmwire_conformance.servers.contracts.base import Contract
+from lmwire_conformance.servers.contracts.base import Contract, Expected, Json, Needed
 from lmwire_conformance.servers.findings import Findings
-from lmwire_conformance.servers.shapes import Expected, Json, Needed
 
 _PART = {
     "text": str,

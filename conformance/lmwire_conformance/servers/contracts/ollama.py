@@ -1,8 +1,7 @@
 """Ollama's native API."""
 
-from lmwire_conformance.servers.contracts.base import Contract
+from lmwire_conformance.servers.contracts.base import Contract, Expected, Json, Needed, Shape
 from lmwire_conformance.servers.findings import Findings
-from lmwire_conformance.servers.shapes import Expected, Json, Needed, Shape
 
 _CALL = {"function": Needed({"name": Needed(str), "arguments": Needed(dict)})}
 _MESSAGE = {"role": Needed(str), "content": str, "thinking": str, "tool_calls": [_CALL]}

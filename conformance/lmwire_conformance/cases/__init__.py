@@ -1,0 +1,1 @@
+"""What the checks are made from: cases, the bytes of each wire, and the comparing of values."""
