@@ -1,76 +1,42 @@
-"""A check is one question put to a subject about one case. A result is the verdict on it."""
+"""A check is one question about one case. The command's filters choose among them."""
 
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
-from typing import Literal
+from typing import TypeVar
 
 from msgspec import Struct
 
 from lmwire_conformance.cases.case import RULES, Case
-from lmwire_conformance.dialects import judges
-from lmwire_conformance.dialects.judges import Finding, Judge, fault_finding
-from lmwire_conformance.dialects.subjects import Subject
-from lmwire_conformance.harness import SubjectFault, Unsupported
-
-# A subject passes or fails. A client is graded more finely, by whether its user would notice.
-Verdict = Literal["pass", "fail", "right", "loud failure", "silently wrong", "unsupported"]
+from lmwire_conformance.reports.results import Finding, Result, Verdict
 
 
 class Check(Struct, frozen=True):
-    """A case, the rule that it tests, and the function that judges the subject's reply."""
+    """A case, and the rule that it tests."""
 
     rule: str
     case: Case
-    variant: str = ""
-    judge: Judge = judges.as_expected
-    after: Case | None = None  # says nothing new, and blames the wrong rule, if that case fails
+    variant: str = ""  # names what is done to the case, if the check is derived from it
 
     @property
     def id(self) -> str:
         return f"{self.rule}/{self.case.dialect}/{self.case.name}:{self.variant}".removesuffix(":")
 
-
-class Result(Struct, frozen=True):
-    """The verdict on a check, with what was found wrong."""
-
-    check: Check
-    verdict: Verdict
-    findings: Sequence[Finding] = ()
-    reason: str = ""  # why it is unsupported
-
-    @property
-    def failed(self) -> bool:
-        return bool(self.findings)
-
-    @property
-    def sent(self) -> Case:
-        """The case as the subject got it. A judge may have cut it, or made a request of it."""
-        for finding in self.findings:
-            if finding.sent is not None:
-                return finding.sent
-        return self.check.case
+    def result(
+        self, verdict: Verdict, findings: Sequence[Finding] = (), reason: str = ""
+    ) -> Result:
+        return Result(self.id, self.rule, verdict, findings, reason, self.case.dialect, self.case)
 
 
-def run(check: Check, subject: Subject) -> Result:
-    """Put one check to a subject."""
-    try:
-        if check.after and not judges.passes(subject, check.after):
-            raise Unsupported(f"the case itself fails: {Check(check.after.rule, check.after).id}")
-        findings = check.judge(subject, check.case)
-    except Unsupported as reason:
-        return Result(check, "unsupported", reason=str(reason))
-    except SubjectFault as fault:
-        findings = [fault_finding(fault)]
-    return Result(check, "fail" if findings else "pass", findings)
+AnyCheck = TypeVar("AnyCheck", bound=Check)
 
 
 def select(
-    checks: list[Check],
+    checks: list[AnyCheck],
     rules: Iterable[str] = (),
     dialects: Iterable[str] = (),
     ids: Sequence[str] = (),
     skipped: Sequence[str] = (),
-) -> list[Check]:
+) -> list[AnyCheck]:
     """The checks that pass every filter. Raises ValueError if a filter matches nothing."""
     wanted = _known("rule", [rule.upper() for rule in rules], RULES)
     spoken = _known("dialect", list(dialects), dict.fromkeys(c.case.dialect for c in checks))
@@ -90,7 +56,7 @@ def _known(kind: str, names: list[str], known: Iterable[str]) -> list[str]:
     return names or list(known)
 
 
-def _matching(checks: list[Check], patterns: Sequence[str]) -> set[str]:
+def _matching(checks: Sequence[Check], patterns: Sequence[str]) -> set[str]:
     ids = [check.id for check in checks]
     matched = set()
     for pattern in patterns:

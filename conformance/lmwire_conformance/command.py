@@ -1,151 +1,213 @@
-"""What `lmwire conform` does."""
+"""What `lmwire conform` does: it chooses the kind of subject, and fills one report."""
 
 import argparse
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 
 from lmwire import LMWireError
 from lmwire_adapters.cli.show import complain
 from lmwire_conformance.cases.case import CASES
 from lmwire_conformance.cases.wires import WIRES
-from lmwire_conformance.checks import Check, Result, run, select
+from lmwire_conformance.checks import AnyCheck, Check, select
 from lmwire_conformance.clients import cases as client_cases
 from lmwire_conformance.clients.client import Client
 from lmwire_conformance.clients.grading import Grader
-from lmwire_conformance.dialects.checks import collect, rules_with_no_case
+from lmwire_conformance.dialects import checks as dialect_checks
+from lmwire_conformance.dialects.checks import JudgedCheck, rules_with_no_case
 from lmwire_conformance.dialects.subjects import OWN_COMMAND, Program, Subject
-from lmwire_conformance.reports import terminal
-from lmwire_conformance.reports.data import as_json, as_junit
-from lmwire_conformance.reports.page import as_html
-from lmwire_conformance.reports.results import CLIENT_VERDICTS, Run, one_line, overall
+from lmwire_conformance.reports import BY_EVENT, BY_PROBE, BY_RULE, Layout, Report, write_file
+from lmwire_conformance.reports.results import (
+    CLIENT_VERDICTS,
+    Finding,
+    Result,
+    Rule,
+    Run,
+    one_line,
+    overall,
+    verdict_on,
+)
+from lmwire_conformance.reports.terminal import say
 from lmwire_conformance.servers.command import probe_server
 from lmwire_conformance.trace import check_trace
 
 _TIMEOUT = 10.0  # seconds for one reply
-_REPORTS = {"json": as_json, "junit": as_junit, "html": as_html}
+_TRACE = "TRACE"
+_TRACE_RULES = {_TRACE: Rule("The events keep the rules that show in events alone")}
 
 
 def conform(args: argparse.Namespace) -> int:
+    """Returns the exit status."""
     try:
-        if args.server:
-            return probe_server(args)
-        return _check_trace(args.trace) if args.trace else _check_all(args)
+        return _conform(args)
     except BrokenPipeError:
-        raise
+        raise  # as under `| head`, which the command line ends quietly
     except (ValueError, OSError, LMWireError) as error:
         complain(f"lmwire: {error}")
         return 2
 
 
-def _check_all(args: argparse.Namespace) -> int:
-    if args.model or args.key_from:
-        raise ValueError("--model and --key-from go with --server")
-    if args.client and args.subject:
-        raise ValueError("give --client or --subject, not both: they are checked on other cases")
-    checks = client_cases.collect(args.cases) if args.client else collect(args.cases)
-    checks = select(checks, args.rule, args.dialect, args.case, args.skip)
+def _conform(args: argparse.Namespace) -> int:
+    layout, check = _kind_of_subject(args)
+    report = Report(layout, args.verbose)
+    try:
+        check(args, report)
+    except _Unchecked:
+        report.write(json=args.json, junit=args.junit, html=args.html)  # it shows what was skipped
+        raise
+    if report.runs:  # --list makes none
+        report.write(json=args.json, junit=args.junit, html=args.html)
+    return report.exit_status
+
+
+def _kind_of_subject(
+    args: argparse.Namespace,
+) -> tuple[Layout, Callable[[argparse.Namespace, Report], None]]:
+    """A kind is a layout, and a function that adds its runs to the report."""
+    if args.server:
+        return BY_PROBE, probe_server
+    if args.trace:
+        return BY_EVENT, _check_trace
+    if args.client:
+        return BY_RULE, _check_clients
+    return BY_RULE, _check_subjects
+
+
+# Dialects, and libraries that speak the vet protocol
+
+
+def _check_subjects(args: argparse.Namespace, report: Report) -> None:
+    checks = _selected(dialect_checks.collect, args)
     if args.list:
-        terminal.say("\n".join(one_line(check.id) for check in checks))
-        return 0
-    if args.save and len(checks) != 1:
-        raise ValueError(f"--save needs a --case that selects one check, not {len(checks)}")
-    others = [check.case.dialect for check in checks if check.case.dialect not in WIRES]
-    dialects = list(dict.fromkeys(args.dialect + others))  # those that the user named or brought
-    runs = _run_clients(checks, args) if args.client else _run_subjects(checks, dialects, args)
-    _write_files(runs, args)
-    if any(overall(each.on_rules) == "fail" for each in runs):
-        return 1
-    for each in runs:
-        _insist_on_support(each, dialects)
-    return 0
-
-
-def _run_subjects(checks: list[Check], dialects: list[str], args: argparse.Namespace) -> list[Run]:
+        _list(checks)
+        return
+    dialects = _dialects_asked_for(checks, args)
+    # A choice of rules or cases leaves rules out on purpose, which needs no note.
+    noted = [] if args.rule or args.case else dialects
     with ExitStack() as stack:
-        subjects = []
+        subjects = []  # all are started first, so that a wrong command is told at once
         for name in args.subject or ["lmwire"]:
             # lmwire too runs apart, so that a dialect that hangs costs one case.
-            program = Program(OWN_COMMAND if name == "lmwire" else name, args.timeout or _TIMEOUT)
-            subjects.append(Subject(name, stack.enter_context(program)))
-        runs = []
+            command = OWN_COMMAND if name == "lmwire" else name
+            program = stack.enter_context(Program(command, args.timeout or _TIMEOUT))
+            subjects.append(Subject(name, program))
         for subject in subjects:
-            version = subject.capabilities.impl_version
-            results = _results(f"{subject.name} {version}", checks, partial(run, subject=subject))
-            notes = [] if args.rule or args.case else _rules_with_no_case(results, dialects)
-            runs.append(Run(subject.name, version, results, notes))
-            terminal.show(runs[-1], args.verbose)
-        return runs
+            run = Run(subject.name, subject.capabilities.impl_version, planned=len(checks))
+            report.add(run, _judge(subject, checks, run, noted))
+    _finish(report, dialects, args)
 
 
-def _run_clients(checks: list[Check], args: argparse.Namespace) -> list[Run]:
-    runs = []
+def _judge(
+    subject: Subject, checks: list[JudgedCheck], run: Run, noted: list[str]
+) -> Iterator[Result]:
+    for check in checks:
+        yield dialect_checks.run(check, subject)
+    for dialect in noted:
+        tested = [r.rule for r in run.results if r.dialect == dialect and not r.is_open]
+        if note := rules_with_no_case(dialect, tested):
+            run.notes.append(note)
+
+
+# Clients
+
+
+def _check_clients(args: argparse.Namespace, report: Report) -> None:
+    if args.subject:
+        raise ValueError("give --client or --subject, not both: they are checked on other cases")
+    checks = _selected(client_cases.collect, args)
+    if args.list:
+        _list(checks)
+        return
     for name in args.client:
         with Client(name, args.timeout or _TIMEOUT) as client:
-            grader = Grader(client)
-            results = _results(client.name, checks, grader.run)
-        runs.append(Run(client.name, client.version, results, grader.notes(), CLIENT_VERDICTS))
-        _insist_on_support(runs[-1], [])  # at once, since the library may just not be installed
-        terminal.show(runs[-1], args.verbose)
-    return runs
+            run = Run(client.name, verdicts=CLIENT_VERDICTS, planned=len(checks))
+            report.add(run, _grade(client, checks, run))
+    _finish(report, _dialects_asked_for(checks, args), args)
 
 
-def _results(title: str, checks: list[Check], run_one: Callable[[Check], Result]) -> list[Result]:
-    terminal.say(f"{one_line(title.strip())}: {len(checks)} checks")
-    results = []
-    for check in checks:
-        results.append(run_one(check))
-        terminal.show_progress(results, len(checks))
-    return results
+def _grade(client: Client, checks: list[Check], run: Run) -> Iterator[Result]:
+    grader = Grader(client)
+    yield from map(grader.run, checks)
+    run.version, run.notes = client.version, grader.notes()  # known only from its replies
+    if why := _unchecked(run, []):  # told at once, since the library may just not be installed
+        raise ValueError(why)
 
 
-def _rules_with_no_case(results: list[Result], dialects: list[str]) -> list[str]:
-    ran = [result.check for result in results if result.verdict != "unsupported"]
-    notes = (rules_with_no_case(dialect, ran) for dialect in dialects)
-    return [note for note in notes if note]
+# What those two share
 
 
-def _write_files(runs: list[Run], args: argparse.Namespace) -> None:
-    for option, render in _REPORTS.items():
-        if path := getattr(args, option):
-            _write(path, render(runs).encode())
+class _Unchecked(ValueError):
+    """The runs are whole and nothing failed, but something that was asked for had no verdict."""
+
+
+def _selected(
+    collect: Callable[[list[str]], list[AnyCheck]], args: argparse.Namespace
+) -> list[AnyCheck]:
+    if args.model or args.key_from:
+        raise ValueError("--model and --key-from go with --server")
+    checks = select(collect(args.cases), args.rule, args.dialect, args.case, args.skip)
+    if args.save and not args.list and len(checks) != 1:
+        raise ValueError(f"--save needs a --case that selects one check, not {len(checks)}")
+    return checks
+
+
+def _list(checks: Sequence[Check]) -> None:
+    say("\n".join(one_line(check.id) for check in checks))
+
+
+def _dialects_asked_for(checks: Sequence[Check], args: argparse.Namespace) -> list[str]:
+    """Those that the user named, or brought cases of."""
+    brought = [check.case.dialect for check in checks if check.case.dialect not in WIRES]
+    return list(dict.fromkeys(args.dialect + brought))
+
+
+def _finish(report: Report, dialects: list[str], args: argparse.Namespace) -> None:
     if args.save:
-        results = [each.results[0] for each in runs]
-        case = max(results, key=lambda result: result.failed).sent
-        is_request = case.kind == "request"
-        _write(args.save, json.dumps(case.request, indent=1).encode() if is_request else case.body)
+        _save_what_was_sent(args.save, report)
+    if report.exit_status == 0:
+        for run in report.runs:
+            if why := _unchecked(run, dialects):
+                raise _Unchecked(why)
 
 
-def _write(path: str, data: bytes) -> None:
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    Path(path).write_bytes(data)
+def _save_what_was_sent(path: str, report: Report) -> None:
+    """Each run has one result. Where they differ, the bytes of a failure are the ones wanted."""
+    results = [run.results[0] for run in report.runs]
+    case = max(results, key=lambda result: result.failed).sent
+    assert case is not None
+    if case.kind == "request":
+        write_file(path, json.dumps(case.request, indent=1).encode())
+    else:
+        write_file(path, case.body)
 
 
-def _insist_on_support(run: Run, dialects: list[str]) -> None:
-    """Passing must not stand in for what was asked for and never checked."""
+def _unchecked(run: Run, dialects: list[str]) -> str:
+    """What was asked for and never checked, for which passing must not stand in. Or ""."""
     groups = {"the checks": run.results, "the added cases": run.by_rule().get(CASES, [])}
     for dialect in dialects:
-        groups[f"the {dialect} checks"] = [
-            r for r in run.results if r.check.case.dialect == dialect
-        ]
+        groups[f"the {dialect} checks"] = [r for r in run.results if r.dialect == dialect]
     for what, results in groups.items():
         if results and overall(results) == "unsupported":
-            raise ValueError(f"{run.subject} supports none of {what}: {results[0].reason}")
+            return f"{run.subject} supports none of {what}: {results[0].reason}"
+    return ""
 
 
-def _check_trace(file: str) -> int:
+# Traces
+
+
+def _check_trace(args: argparse.Namespace, report: Report) -> None:
+    file = args.trace
     data = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
     events = []
     for number, line in enumerate(data.splitlines(), 1):
+        if not line.strip():
+            continue
         try:
-            events += [json.loads(line)] if line.strip() else []
+            events.append(json.loads(line))
         except (ValueError, RecursionError) as error:
             raise ValueError(f"{file}, line {number}: not one JSON event: {error}") from None
-    violations = check_trace(events)
-    for violation in violations:
-        terminal.say(one_line(str(violation)))
-    terminal.say(f"{len(events)} events, {len(violations)} violations")
-    return int(bool(violations))
+    findings = [Finding(str(violation)) for violation in check_trace(events)]
+    result = Result(file, _TRACE, verdict_on(findings), findings, frames=len(events))
+    report.add(Run(file, rules=_TRACE_RULES), [result])

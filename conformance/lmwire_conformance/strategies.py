@@ -19,7 +19,7 @@ from lmwire import (
     Usage,
 )
 from lmwire_conformance.cases.case import Case
-from lmwire_conformance.checks import Check
+from lmwire_conformance.dialects.checks import JudgedCheck
 from lmwire_conformance.dialects.judges import harmless
 
 __all__ = ["cuts", "slicings", "traces"]
@@ -71,14 +71,16 @@ def traces(draw: st.DrawFn, *, thinking: bool = True, calls: bool = True) -> lis
     return [StreamStartEvent("resp-1", "m"), *map(StreamDeltaEvent, deltas), end]
 
 
-def checks_on(case: Case) -> st.SearchStrategy[Check]:
+def checks_on(case: Case) -> st.SearchStrategy[JudgedCheck]:
     """Checks of a stream that is a whole answer: sliced anyhow, or cut anywhere."""
 
-    def sliced(reads: list[bytes]) -> Check:
+    def sliced(reads: list[bytes]) -> JudgedCheck:
         sizes = [len(read) for read in reads]
-        return Check("MAP-20", replace(case, extensions={"read_sizes": sizes}), f"reads-of-{sizes}")
+        return JudgedCheck(
+            "MAP-20", replace(case, extensions={"read_sizes": sizes}), f"reads-of-{sizes}"
+        )
 
-    def cut(body: bytes) -> Check:
-        return Check("LW-2", case, f"cut-at-{len(body)}", partial(harmless, body=body))
+    def cut(body: bytes) -> JudgedCheck:
+        return JudgedCheck("LW-2", case, f"cut-at-{len(body)}", partial(harmless, body=body))
 
     return slicings(case.body).map(sliced) | cuts(case.body).map(cut)

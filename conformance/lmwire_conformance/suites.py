@@ -10,8 +10,7 @@ import pytest
 from lmwire import Dialect, get_dialect
 from lmwire_conformance.cases.case import COVERAGE, Case
 from lmwire_conformance.cases.wires import WIRES
-from lmwire_conformance.checks import Check, run
-from lmwire_conformance.dialects.checks import collect, rules_with_no_case
+from lmwire_conformance.dialects.checks import JudgedCheck, collect, rules_with_no_case, run
 from lmwire_conformance.dialects.subjects import Subject
 from lmwire_conformance.reports.results import explain
 from lmwire_conformance.sources import MakeSource, source_checks
@@ -35,10 +34,10 @@ def dialect_tests(
     tests: Tests = [(check.id, partial(_assert_passes, check, subject)) for check in checks]
     for check in checks:
         if check.variant == "cut":  # one for each stream that is a whole answer
-            id = Check("MAP-20", check.case, "random").id
+            id = JudgedCheck("MAP-20", check.case, "random").id
             tests.append((id, partial(_assert_at_random, check.case, subject)))
     if dialect.name not in WIRES:
-        note = rules_with_no_case(dialect.name, checks)
+        note = rules_with_no_case(dialect.name, [check.rule for check in checks])
         tests.append((f"{COVERAGE}/{dialect.name}/other-rules", partial(pytest.skip, note)))
     return tests
 
@@ -47,7 +46,7 @@ def source_tests(make: MakeSource) -> Tests:
     return list(source_checks(make).items())
 
 
-def _assert_passes(check: Check, subject: Subject) -> None:
+def _assert_passes(check: JudgedCheck, subject: Subject) -> None:
     result = run(check, subject)
     if result.verdict == "unsupported":
         pytest.skip(result.reason)
@@ -63,9 +62,11 @@ def _assert_at_random(case: Case, subject: Subject) -> None:
 
     @settings(max_examples=20, deadline=None, suppress_health_check=list(HealthCheck))
     @given(checks_on(case))
-    def holds(check: Check) -> None:
+    def holds(check: JudgedCheck) -> None:
         result = run(check, subject)
         assert result.verdict != "fail", f"{check.id}\n{explain(result)}"
 
-    _assert_passes(Check("MAP-20", case, after=case), subject)  # skips if the case itself fails
+    _assert_passes(
+        JudgedCheck("MAP-20", case, after=case), subject
+    )  # skips if the case itself fails
     holds()

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 _DEEPEST = 260  # a little past the default of `Limits.nesting`
+_SHOWN = 300  # characters of one value in a report
 
 
 class Want(NamedTuple):
@@ -96,3 +97,18 @@ def holding(text: str) -> Want:
 
 def lacking(text: str) -> Want:
     return Want(f"without {spell(text)}", lambda actual: not holding(text).holds(actual))
+
+
+def spelt(difference: Difference) -> tuple[str, str]:
+    """Long values are shown from shortly before the place where they part."""
+    expected, actual = spell(difference.expected), spell(difference.actual)
+    pairs = enumerate(zip(expected, actual, strict=False))
+    parting = next((at for at, (a, b) in pairs if a != b), min(len(expected), len(actual)))
+    if parting > _SHOWN // 2:
+        expected, actual = ("..." + text[parting - 40 :] for text in (expected, actual))
+    return clip(expected), clip(actual)
+
+
+def clip(text: str) -> str:
+    """A value, short enough for a report."""
+    return text if len(text) <= _SHOWN else text[:_SHOWN] + "..."

@@ -78,3 +78,11 @@ def reframings(body: bytes) -> dict[str, bytes]:
         "crlf": re.sub(rb"\r?\n", b"\r\n", body),
         "comments": b": keep-alive\n\n".join(events),
     }
+
+
+def wire_text(data: bytes, most: int = 300) -> str:
+    """Bytes as a report shows them. A long frame keeps its end, which is where a cut shows."""
+    text = data.decode(errors="backslashreplace").strip()
+    if len(text) <= most:
+        return text
+    return f"{text[: most * 2 // 3]} ... {text[-most // 3 :]}"

@@ -13,13 +13,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from lmwire_conformance.cases.case import Case, Json
-from lmwire_conformance.cases.compare import Difference, differences, shallow, spell
-from lmwire_conformance.cases.frames import split_frames
-from lmwire_conformance.checks import Check, Result
+from lmwire_conformance.cases.compare import Difference, clip, differences, shallow, spell, spelt
+from lmwire_conformance.cases.frames import split_frames, wire_text
+from lmwire_conformance.checks import Check
 from lmwire_conformance.clients.cases import control
 from lmwire_conformance.clients.client import ANSWER_KEYS, Client, response_kind
-from lmwire_conformance.dialects.judges import Finding, clip, spelt, wire_text
 from lmwire_conformance.harness import SubjectFault, Unsupported
+from lmwire_conformance.reports.results import Finding, Result
 
 # A turn with calls counts as finished like any other, since Gemini has one word for both.
 _ENDINGS = {
@@ -48,11 +48,11 @@ class Grader:
             if key not in self._controls:
                 self._controls[key] = self._grade(Check(plain.rule, plain))
             first = self._controls[key]
-            if check.id == first.check.id or first.verdict == "unsupported":
-                return Result(check, first.verdict, first.findings, first.reason)
+            if check.id == first.id or first.verdict == "unsupported":
+                return check.result(first.verdict, first.findings, first.reason)
             if first.verdict == "loud failure":
                 reason = f"the client fails on a plain answer: {first.findings[0].actual}"
-                return Result(check, "unsupported", reason=reason)
+                return check.result("unsupported", reason=reason)
         return self._grade(check)
 
     def notes(self) -> list[str]:
@@ -70,10 +70,10 @@ class Grader:
         try:
             return grade(check, self._client.read(check.case))
         except Unsupported as reason:
-            return Result(check, "unsupported", reason=str(reason))
+            return check.result("unsupported", reason=str(reason))
         except SubjectFault as fault:  # never right, even where the case must fail
             finding = Finding("reply", "an answer or an error", clip(str(fault)))
-            return Result(check, "loud failure", [finding])
+            return check.result("loud failure", [finding])
 
 
 def grade(check: Check, reply: Json) -> Result:
@@ -81,12 +81,12 @@ def grade(check: Check, reply: Json) -> Result:
     case, error = check.case, _error(reply)
     if case.kind == "error" or case.expect.get("outcome") == "failed":
         if error or _admits_the_cut(case, reply) or _recovers(case, reply):
-            return Result(check, "right")
-        return Result(check, "silently wrong", [_missed_failure(case, reply)])
+            return check.result("right")
+        return check.result("silently wrong", [_missed_failure(case, reply)])
     if error:
-        return Result(check, "loud failure", [Finding("outcome", "an answer", clip(error))])
+        return check.result("loud failure", [Finding("outcome", "an answer", clip(error))])
     findings = [Finding(found.path, *spelt(found)) for found in _differences(case.expect, reply)]
-    return Result(check, "silently wrong" if findings else "right", findings)
+    return check.result("silently wrong" if findings else "right", findings)
 
 
 def _missed_failure(case: Case, reply: Json) -> Finding:

@@ -6,14 +6,22 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import accumulate
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from lmwire_conformance.cases.case import CASES, Case, Json
-from lmwire_conformance.cases.compare import Difference, anything_but, differences, holding, spell
-from lmwire_conformance.cases.frames import damaged, split_frames, spread
+from lmwire_conformance.cases.compare import (
+    Difference,
+    anything_but,
+    clip,
+    differences,
+    holding,
+    spell,
+    spelt,
+)
+from lmwire_conformance.cases.frames import damaged, split_frames, spread, wire_text
 from lmwire_conformance.dialects.subjects import Subject
 from lmwire_conformance.harness import SubjectFault, Unsupported
+from lmwire_conformance.reports.results import Finding
 from lmwire_conformance.trace import Violation, assembled, check_trace
 
 # Words a fault for a report, and finds the frame by which it shows.
@@ -24,30 +32,10 @@ _RULE_OF_KEY = {
     **dict.fromkeys(("thinking", "response"), "MAP-7"),
     "usage": "MAP-19",
 }
-_SHOWN = 300  # characters of one value
-
-
-class Finding(Struct, frozen=True, omit_defaults=True):
-    """One thing that is wrong with a reply."""
-
-    what: str
-    expected: str
-    actual: str
-    frame: int | None = None  # the first by which the fault shows, counted from 1
-    wire: str | None = None  # that frame, as it was sent
-    sent: Case | None = None  # what the subject was given, if that is not the check's own case
 
 
 def fault_finding(fault: SubjectFault) -> Finding:
     return Finding("reply", "a result, or an error with a canonical code", clip(str(fault)))
-
-
-def wire_text(data: bytes, most: int = _SHOWN) -> str:
-    """Bytes as a report shows them. A long frame keeps its end, which is where a cut shows."""
-    text = data.decode(errors="backslashreplace").strip()
-    if len(text) <= most:
-        return text
-    return f"{text[: most * 2 // 3]} ... {text[-most // 3 :]}"
 
 
 def difference_finding(case: Case, difference: Difference, facts: Json) -> Finding:
@@ -63,21 +51,6 @@ def difference_finding(case: Case, difference: Difference, facts: Json) -> Findi
 
 def _key(difference: Difference) -> str:
     return re.split(r"[.\[]", difference.path)[0]
-
-
-def spelt(difference: Difference) -> tuple[str, str]:
-    """Long values are shown from shortly before the place where they part."""
-    expected, actual = spell(difference.expected), spell(difference.actual)
-    pairs = enumerate(zip(expected, actual, strict=False))
-    parting = next((at for at, (a, b) in pairs if a != b), min(len(expected), len(actual)))
-    if parting > _SHOWN // 2:
-        expected, actual = ("..." + text[parting - 40 :] for text in (expected, actual))
-    return clip(expected), clip(actual)
-
-
-def clip(text: str) -> str:
-    """A value, short enough for a report."""
-    return text if len(text) <= _SHOWN else text[:_SHOWN] + "..."
 
 
 # Finding the frame. The protocol has no frame numbers, so the subject is given ever shorter

@@ -12,11 +12,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from lmwire_conformance.cases.case import Case, Json, request
-from lmwire_conformance.cases.compare import holding, spell
-from lmwire_conformance.cases.frames import split_frames
-from lmwire_conformance.dialects.judges import Finding, answer_to, as_expected, clip, wire_text
+from lmwire_conformance.cases.compare import clip, holding, spell
+from lmwire_conformance.cases.frames import split_frames, wire_text
+from lmwire_conformance.dialects.judges import answer_to, as_expected
 from lmwire_conformance.dialects.subjects import Subject
 from lmwire_conformance.harness import SubjectFault, Unsupported
+from lmwire_conformance.reports.results import Finding
 
 # A JSON member whose name says that the provider wants its value back.
 _SIGNATURE = re.compile(

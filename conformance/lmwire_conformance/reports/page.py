@@ -4,11 +4,17 @@ import json
 from collections.abc import Iterator
 from html import escape
 
-from lmwire_conformance.cases.case import RULE_TEXTS, RULES
-from lmwire_conformance.cases.frames import split_frames
-from lmwire_conformance.checks import Result
-from lmwire_conformance.dialects.judges import wire_text
-from lmwire_conformance.reports.results import Run, evidence, one_line, overall, reasons, summary
+from lmwire_conformance.cases.case import Case
+from lmwire_conformance.cases.frames import split_frames, wire_text
+from lmwire_conformance.reports.results import (
+    Result,
+    Run,
+    evidence,
+    one_line,
+    overall,
+    reasons,
+    summary,
+)
 
 _FRAMES_SHOWN = 60
 _HEAD = """<!doctype html>
@@ -49,6 +55,7 @@ def as_html(runs: list[Run]) -> str:
     if others:
         lines += ["<h2>Rules with no failure</h2>", *_grid(runs, others)]
     for run in runs:
+        lines += _warnings(run)
         lines += _unchecked(run)
     return "\n".join([*lines, "</html>\n"])
 
@@ -65,7 +72,7 @@ def _grid(runs: list[Run], rules: list[str]) -> Iterator[str]:
     yield "</tr></thead><tbody>"
     columns = [run.by_rule() for run in runs]
     for rule in rules:
-        yield f'<tr><th scope="row">{rule}</th><td>{_text(RULES[rule])}</td>'
+        yield f'<tr><th scope="row">{rule}</th><td>{_text(runs[0].rules[rule].title)}</td>'
         for at, column in enumerate(columns):
             verdict, counts = overall(column[rule]), summary(column[rule])
             if verdict == "fail":
@@ -80,21 +87,29 @@ def _failures(at: int, run: Run) -> Iterator[str]:
         yield f"<h2>Failures of {_text(run.subject)}</h2>"
     for rule, results in run.by_rule().items():
         if failures := [result for result in results if result.failed]:
-            yield f'<h3 id="s{at}-{rule}">{rule}: {_text(RULES[rule])}</h3>'
-            yield f"<p>{_text(RULE_TEXTS[rule])}</p>"
-            yield from map(_failure, failures)
+            yield f'<h3 id="s{at}-{rule}">{rule}: {_text(run.rules[rule].title)}</h3>'
+            if text := run.rules[rule].text:
+                yield f"<p>{_text(text)}</p>"
+            yield from map(_result, failures)
 
 
-def _failure(result: Result) -> str:
-    heading = _text(f"{result.verdict.upper()} {result.check.id}")
+def _warnings(run: Run) -> Iterator[str]:
+    if warned := [result for result in run.results if result.findings and not result.failed]:
+        yield f"<h2>Warnings on {_text(run.subject)}</h2>"
+        yield from map(_result, warned)
+
+
+def _result(result: Result) -> str:
+    heading = _text(f"{result.verdict.upper()} {result.id}")
     shown = f"<h4>{heading}</h4><pre>{escape(evidence(result))}</pre>"
-    if sent := "\n".join(map(_text, _sent(result))):
+    frame = result.findings[0].frame if result.findings else None
+    if result.sent and (lines := _sent(result.sent, frame)):
+        sent = "\n".join(map(_text, lines))
         shown += f"<details><summary>What was sent</summary><pre>{sent}</pre></details>"
     return shown
 
 
-def _sent(result: Result) -> list[str]:
-    case = result.sent
+def _sent(case: Case, faulty_frame: int | None) -> list[str]:
     if case.kind == "request":
         return [json.dumps(case.request, ensure_ascii=False)]
     if case.kind == "incoming":
@@ -103,7 +118,7 @@ def _sent(result: Result) -> list[str]:
         return [f"HTTP {case.status}", wire_text(case.body, 4000)]
     frames = split_frames(case.body)
     # Of a long stream, show the stretch that leads up to the fault.
-    end = min(max(result.findings[0].frame or 0, _FRAMES_SHOWN), len(frames))
+    end = min(max(faulty_frame or 0, _FRAMES_SHOWN), len(frames))
     start = max(end - _FRAMES_SHOWN, 0)
     lines = [f"{at + 1:3} {wire_text(frames[at], 600)}" for at in range(start, end)]
     if end < len(frames):
@@ -112,7 +127,6 @@ def _sent(result: Result) -> list[str]:
 
 
 def _unchecked(run: Run) -> Iterator[str]:
-    unsupported = [f"{count} unsupported: {reason}" for reason, count in reasons(run.results)]
-    if notes := run.notes + unsupported:
+    if notes := run.notes + reasons(run.results):
         yield f"<h2>Not checked on {_text(run.subject)}</h2>"
         yield from (f"<p>{_text(note)}</p>" for note in notes)

@@ -14,6 +14,8 @@ def add_command(subparsers: Any) -> None:
     parser.add_argument("file", metavar="FILE", help="a path, or - for standard input")
     parser.add_argument("--dialect", metavar="D", help="by default, told from the bytes")
     parser.add_argument("--json", action="store_true", help="print a line of JSON a response")
+    parser.add_argument("--junit", metavar="FILE", help="write a report in JUnit XML")
+    parser.add_argument("--html", metavar="FILE", help="write a report in HTML")
     parser.add_argument("--verbose", action="store_true", help="print every finding in full")
     parser.set_defaults(run=_run)
 

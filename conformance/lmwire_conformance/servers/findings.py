@@ -2,9 +2,8 @@
 
 import json
 from collections.abc import Iterable
-from typing import Literal
 
-from msgspec import Struct
+from lmwire_conformance.reports.results import Finding
 
 # The rules that a server can break, and what breaking each one does to its clients.
 #
@@ -66,19 +65,6 @@ TOLERATED = "This dialect's reader copes, but other clients may not."
 _LONGEST_QUOTE = 60
 
 
-class Finding(Struct):
-    """One way in which a response strays from its wire. Frames are numbered from 1."""
-
-    severity: Literal["error", "warning"]
-    rule: str
-    what: str
-    breaks: str
-    frame: int | None = None  # the first that has it; None if it is about the whole response
-    count: int = 1  # of the frames that have it
-    line: int | None = None  # in the file: of that first frame, or of a fault between frames
-    excerpt: str = ""  # of that first frame
-
-
 class Findings:
     """Gathers findings about the frame that `frame` names. One that recurs is only counted."""
 
@@ -112,13 +98,9 @@ class Findings:
 def finding(rule: str, what: str, frame: int | None = None) -> Finding:
     """A finding with its rule's severity and consequence."""
     if rule in ERRORS:
-        return Finding("error", rule, what, ERRORS[rule], frame)
-    return Finding("warning", rule, what, WARNINGS.get(rule, TOLERATED), frame)
-
-
-def has_error(findings: Iterable[Finding]) -> bool:
-    """Whether any of them trips a client."""
-    return any(found.severity == "error" for found in findings)
+        return Finding(what, frame=frame, rule=rule, breaks=ERRORS[rule])
+    breaks = WARNINGS.get(rule, TOLERATED)
+    return Finding(what, frame=frame, severity="warning", rule=rule, breaks=breaks)
 
 
 def quoted(value: object) -> str:

@@ -22,14 +22,16 @@ from lmwire.pipeline.secrets import mask_secrets
 from lmwire.vocabulary.response import CUT_SHORT
 from lmwire_adapters import Head
 from lmwire_adapters.recording.masking import Masker
+from lmwire_conformance.cases.compare import clip
+from lmwire_conformance.reports.results import Finding
 from lmwire_conformance.servers.contracts import CONTRACTS
 from lmwire_conformance.servers.contracts.base import Contract, Json, check
 from lmwire_conformance.servers.contracts.chat import ChatContract
 from lmwire_conformance.servers.contracts.gemini import GeminiContract
-from lmwire_conformance.servers.findings import ERRORS, Finding, Findings, quoted
+from lmwire_conformance.servers.findings import ERRORS, Findings, quoted
 from lmwire_conformance.servers.framing import Frame, split, sse_faults
 
-_LONGEST_EXCERPT = 300
+_EXCERPT_BYTES = 1200  # enough for the 300 characters that a report shows, at 4 bytes each
 
 
 class Reply(Struct):
@@ -44,7 +46,7 @@ class Reply(Struct):
     secrets: Sequence[str] = ()  # that no finding may quote
 
 
-class Report(Struct):
+class Linted(Struct):
     """What `lint` found. `machine` has read the body, unless its status was an error's."""
 
     findings: list[Finding]
@@ -52,7 +54,7 @@ class Report(Struct):
     machine: StreamMachine | None = None
 
 
-def lint(reply: Reply) -> Report:
+def lint(reply: Reply) -> Linted:
     """Raises ValueError if the body is past one of lmwire's limits, and so cannot be judged."""
     findings, dialect = Findings(), get_dialect(reply.dialect)
     contract = CONTRACTS[dialect.name](findings) if dialect.name in CONTRACTS else None
@@ -68,7 +70,7 @@ def lint(reply: Reply) -> Report:
         if contract:
             text = masker.text(reply.body.decode(errors="replace"))
             _check_error_body(text.encode(), contract)
-        return Report(findings.in_order())
+        return Linted(findings.in_order())
     frames, framer = split(reply.body, dialect)
     for frame in frames:  # before anything is cut short, which would hide a key from the search
         frame.payload = masker.content(frame.payload)
@@ -79,8 +81,10 @@ def lint(reply: Reply) -> Report:
     for each in found:
         if each.frame is not None and each.frame <= len(frames):
             _locate(each, frames[each.frame - 1], reply.lines)
-        each.what, each.excerpt = masker.text(each.what), masker.text(each.excerpt)
-    return Report(found, len(frames), machine)
+        each.what = masker.text(each.what)
+        if each.wire:
+            each.wire = masker.text(each.wire)
+    return Linted(found, len(frames), machine)
 
 
 def error_dialect(body: bytes) -> str | None:
@@ -246,8 +250,8 @@ def _lenient_json_or_none(data: bytes) -> Any:
 
 
 def _locate(finding: Finding, frame: Frame, lines: Sequence[int]) -> None:
-    text = " ".join(frame.payload[: 4 * _LONGEST_EXCERPT].decode(errors="replace").split())
-    finding.excerpt = text if len(text) <= _LONGEST_EXCERPT else f"{text[:_LONGEST_EXCERPT]}..."
+    text = " ".join(frame.payload[:_EXCERPT_BYTES].decode(errors="replace").split())
+    finding.wire = clip(text) or None
     if frame.line is not None and frame.name != BODY:
         finding.line = _line_in_file(frame.line, lines)
 

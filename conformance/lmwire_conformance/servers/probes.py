@@ -7,7 +7,6 @@ the answer leaves its question open, it says so and counts as not shown.
 import re
 import time
 from collections.abc import Callable, Iterator
-from typing import Literal
 
 import msgspec
 from msgspec import Struct
@@ -30,7 +29,8 @@ from lmwire import (
 from lmwire_adapters import Head
 from lmwire_adapters.httpx import HttpxSource
 from lmwire_adapters.recording.masking import Masker
-from lmwire_conformance.servers.findings import Finding, finding, has_error, quoted
+from lmwire_conformance.reports.results import Finding, Result, Rule, has_error, verdict_on
+from lmwire_conformance.servers.findings import finding, quoted
 from lmwire_conformance.servers.lint import Reply, lint
 
 # A live server: sends it one request, and lints what comes back.
@@ -75,14 +75,14 @@ class Server:
         secrets = self._source.secrets
         head = Head(head.status, self.masker.headers(head.headers))
         reply = Reply(self.provider.dialect, body, head, streamed, secrets=secrets)
-        report = lint(reply)
-        machine = report.machine or self._read_error(head, body)
+        linted = lint(reply)
+        machine = linted.machine or self._read_error(head, body)
         if broken is not None:
             # After a timeout it was lmwire that hung up, so the cut is not the server's.
             ours = _OF_A_CUT if broken.code == "timeout" else ()
-            return Answer(reply, [f for f in report.findings if f.rule not in ours], None, broken)
+            return Answer(reply, [f for f in linted.findings if f.rule not in ours], None, broken)
         stop_sequence = machine.end.stop_sequence if machine.end else None
-        return Answer(reply, report.findings, machine.response, machine.error, stop_sequence)
+        return Answer(reply, linted.findings, machine.response, machine.error, stop_sequence)
 
     def _exchange(self, prepared: PreparedRequest) -> tuple[Head | None, bytes, Failure | None]:
         """All that arrives, and the transport's failure if there is one."""
@@ -116,7 +116,14 @@ class Server:
 
 # The probes: a few requests whose answers show whether a server keeps its wire's promises.
 
-Verdict = Literal["pass", "fail", "not shown"]
+PROBES = {
+    "text": Rule("An ordinary request gets an answer"),
+    "usage": Rule("The answer has its token counts"),
+    "tool-loop": Rule("The server takes the result of its own call"),
+    "length-limit": Rule("A token limit is kept, and the answer says that it was cut"),
+    "stop-sequence": Rule("The text ends before a stop sequence"),
+    "bad-request": Rule("A malformed request gets a 4xx status"),
+}
 
 _SAY = "Repeat this sentence, and nothing else: The quick brown fox jumps over the lazy dog."
 _GO_ON = "Write a long story about a lighthouse keeper, of at least five hundred words."
@@ -129,21 +136,6 @@ _LONGEST_TOKEN = 16  # characters, on average, for a server that counts nothing
 _CONVERSATION_KEYS = ("messages", "input", "contents")
 
 
-class Result(Struct):
-    """One probe's outcome, with every answer that it got."""
-
-    id: str
-    findings: list[Finding] = []
-    not_shown: str = ""  # why the probe could not answer its question
-    answers: list[Answer] = []
-
-    @property
-    def verdict(self) -> Verdict:
-        if has_error(self.findings):
-            return "fail"
-        return "not shown" if self.not_shown else "pass"
-
-
 class _NotShown(Exception):
     """The probe cannot go on."""
 
@@ -153,10 +145,12 @@ class Prober:
 
     def __init__(self, server: Server, streamed: bool) -> None:
         self._server, self._streamed = server, streamed
-        self._result = Result("")
+        self._findings: list[Finding] = []  # of the probe that is running
+        self._answers: list[Answer] = []  # the same
         self._plain: Response | None = None  # the text probe's answer, which others build on
 
-    def run(self) -> Iterator[Result]:
+    def run(self) -> Iterator[tuple[Result, list[Answer]]]:
+        """Each probe's result, with every answer that it got."""
         probes: dict[str, Callable[[], None]] = {
             "text": self._text,
             "usage": self._usage,
@@ -166,12 +160,20 @@ class Prober:
             "bad-request": self._bad_request,
         }
         for name, probe in probes.items():
-            self._result = Result(f"{name}.{'stream' if self._streamed else 'complete'}")
-            try:
-                probe()
-            except (_NotShown, UnsupportedFeatureError) as reason:
-                self._result.not_shown = self._server.masker.text(str(reason))
-            yield self._result
+            self._findings, self._answers = [], []
+            yield self._result_of(name, probe), self._answers
+
+    def _result_of(self, name: str, probe: Callable[[], None]) -> Result:
+        not_shown = ""
+        try:
+            probe()
+        except (_NotShown, UnsupportedFeatureError) as reason:
+            not_shown = self._server.masker.text(str(reason))
+        verdict = verdict_on(self._findings)
+        if not_shown and verdict == "pass":  # a fault of the wire counts, whatever stayed open
+            verdict = "not shown"
+        mode = "stream" if self._streamed else "complete"
+        return Result(f"{name}.{mode}", name, verdict, self._findings, not_shown)
 
     # The probes
 
@@ -232,7 +234,7 @@ class Prober:
         response = self._ask(self._request(_SAY, Config(stop=[stop])), needs="stop")
         if stop in response.text:
             self._add("ignored-setting", "the text has the stop sequence in it")
-        elif self._result.answers[-1].stop_sequence == stop:
+        elif self._answers[-1].stop_sequence == stop:
             return
         elif stop not in text or response.text.strip() != text.partition(stop)[0].strip():
             raise _NotShown("the model chose other words, and may never have come to the sequence")
@@ -282,13 +284,13 @@ class Prober:
 
     def _send(self, prepared: PreparedRequest) -> Answer:
         answer = self._server.send(prepared, self._streamed)
-        self._result.answers.append(answer)
-        known = {(each.rule, each.what) for each in self._result.findings}
-        self._result.findings += [f for f in answer.findings if (f.rule, f.what) not in known]
+        self._answers.append(answer)
+        known = {(each.rule, each.what) for each in self._findings}
+        self._findings += [f for f in answer.findings if (f.rule, f.what) not in known]
         return answer
 
     def _add(self, rule: str, what: str) -> None:
-        self._result.findings.append(finding(rule, what))
+        self._findings.append(finding(rule, what))
 
 
 def _example_calls() -> Iterator[Message]:

@@ -10,8 +10,7 @@ import pytest
 
 from lmwire import Dialect
 from lmwire_conformance.cases.case import load_cases
-from lmwire_conformance.checks import run
-from lmwire_conformance.dialects.checks import collect
+from lmwire_conformance.dialects.checks import collect, run
 from lmwire_conformance.dialects.subjects import Subject
 from tests.conformance.dialects import toy
 from tests.support import ROOT
@@ -25,7 +24,7 @@ def folder(tmp_path):
 def failures(dialect, folder):
     subject = Subject.of(dialect)
     results = [run(check, subject) for check in collect([folder], dialects=["toy"])]
-    return {r.check.id: r.findings[0] for r in results if r.verdict == "fail"}
+    return {r.id: r.findings[0] for r in results if r.verdict == "fail"}
 
 
 def test_a_sound_dialect_passes(folder):

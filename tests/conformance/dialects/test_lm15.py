@@ -6,8 +6,7 @@ from importlib.metadata import version
 
 import pytest
 
-from lmwire_conformance.checks import run
-from lmwire_conformance.dialects.checks import collect
+from lmwire_conformance.dialects.checks import collect, run
 from lmwire_conformance.dialects.subjects import Program, Subject
 
 pytest.importorskip("lm15", reason="lm15 is not installed")
@@ -52,7 +51,8 @@ def call_directly(message):
 def test_every_failure_is_one_in_a_direct_call_too(results):
     direct = Subject("lm15", call_directly)
     failures = [result for result in results if result.verdict == "fail"]
-    again = [run(result.check, direct) for result in failures]
+    checks = {check.id: check for check in collect()}
+    again = [run(checks[result.id], direct) for result in failures]
     assert failures
     assert [[f.what for f in r.findings] for r in again] == [
         [f.what for f in r.findings] for r in failures

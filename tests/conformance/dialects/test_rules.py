@@ -5,8 +5,7 @@ from collections import Counter
 import pytest
 
 from lmwire_conformance.cases.case import COVERAGE, RULE_TEXTS, RULES, TOLERANCE
-from lmwire_conformance.checks import run
-from lmwire_conformance.dialects.checks import collect
+from lmwire_conformance.dialects.checks import collect, run
 from lmwire_conformance.dialects.subjects import Subject
 from lmwire_conformance.reports.results import explain
 from tests.conformance.dialects.faults import FAULTS, broken, on_body, on_events, respelt
@@ -24,7 +23,7 @@ def results(subject, rule):
 
 
 def not_passed(results):
-    return {r.check.id: r.reason or explain(r) for r in results if r.verdict != "pass"}
+    return {r.id: r.reason or explain(r) for r in results if r.verdict != "pass"}
 
 
 @pytest.mark.parametrize("rule", FOR_SUBJECTS)
@@ -47,7 +46,8 @@ def test_a_broken_subject_is_caught(rule):
     outcomes = (run(check, subject) for check in CHECKS if check.rule == rule)
     failures = (r for r in outcomes if r.verdict == "fail" and "reply" not in r.findings[0].what)
     # For what the fault did: not for a crash, and not where lmwire fails too.
-    assert any(run(result.check, LMWIRE).verdict == "pass" for result in failures)
+    by_id = {check.id: check for check in CHECKS}
+    assert any(run(by_id[result.id], LMWIRE).verdict == "pass" for result in failures)
 
 
 def test_a_subject_that_keeps_only_to_map_misses_only_our_rules():
