@@ -1,10 +1,9 @@
 """`lmwire conform`. The suite itself is imported only when it runs, so `--help` stays quick."""
 
 import argparse
-from typing import Any
 
 
-def add_command(subparsers: Any) -> None:
+def add_command(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
     parser = subparsers.add_parser(
         "conform",
         help="check lmwire, a dialect, a client library or a server against the rules",

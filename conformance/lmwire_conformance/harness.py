@@ -1,4 +1,4 @@
-"""A child process that answers a line of JSON with a line of output."""
+"""What the checks talk through: a child process, and a scripted server on loopback."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from msgspec import Struct
 
@@ -95,7 +95,9 @@ class Process:
             return line
         with suppress(subprocess.TimeoutExpired):
             child.wait(1)  # for its own exit status, which ending it would replace
-        how = f" on signal {-child.returncode}" if (child.returncode or 0) < 0 else ""
+        how = ""
+        if child.returncode is not None and child.returncode < 0:
+            how = f" on signal {-child.returncode}"
         raise Ended(f"the process ended{how} without a reply{self.stop()}", child.returncode)
 
     def stop(self) -> str:
@@ -204,7 +206,10 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(script)
         if script.then == "wait":
             server.waiting.set()
-            (server.client_left if self._sees_close() else server.gave_up).set()
+            if self._sees_close():
+                server.client_left.set()
+            else:
+                server.gave_up.set()
 
     def _read_body(self) -> bytes:
         if self.headers.get("transfer-encoding", "").lower() != "chunked":
@@ -229,7 +234,9 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
         for data in filter(None, script.reads):  # an empty chunk would end the body
-            self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data) if script.chunked else data)
+            if script.chunked:
+                data = b"%x\r\n%s\r\n" % (len(data), data)
+            self.wfile.write(data)
         if script.chunked and script.then == "end":
             self.wfile.write(b"0\r\n\r\n")
 
@@ -239,5 +246,5 @@ class _Handler(BaseHTTPRequestHandler):
         except OSError as error:
             return isinstance(error, ConnectionError)
 
-    def log_message(self, format: str, *args: Any) -> None:
-        pass
+    def log_message(self, format: str, *args: object) -> None:
+        """The default writes each request to standard error, in the middle of the report."""

@@ -4,8 +4,7 @@ This loads in every pytest run wherever lmwire is installed, so it imports the s
 a test that asks for the fixture.
 """
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
 
 import pytest
 
@@ -42,7 +41,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 
 @pytest.fixture
-def lmwire_check(request: Any) -> Any:
+def lmwire_check(request: pytest.FixtureRequest) -> Iterator[Callable[[], None]]:
     """One check. Call it: it fails the test if the check fails, and skips it if unsupported."""
     calls = []
     test: Callable[[], None] = request.param

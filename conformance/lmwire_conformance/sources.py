@@ -24,7 +24,8 @@ from lmwire_conformance.cases.wires import WIRES
 from lmwire_conformance.cases.wires.turn import Turn, TurnPart, dumps
 from lmwire_conformance.harness import PATIENCE, Script, ScriptServer
 
-MakeSource = Callable[[str], Any]  # from a base URL, a source for the dialect openai_chat
+# From a base URL, a source for the dialect openai_chat. Whether it is one is what gets checked.
+MakeSource = Callable[[str], Any]
 
 _REQUEST = Request("m", [Message.user("Marée basse à Brest ?")])
 _FRAMES = tuple(split_frames(WIRES[CHAT].stream(PLAIN)))
@@ -37,7 +38,7 @@ class _Trial:
     def __init__(self, source: Any, server: ScriptServer, is_async: bool) -> None:
         self.source, self.server, self._is_async = source, server, is_async
         # Held, so that a connection that only the garbage collector would close stays open.
-        self._handles: list[Any] = []
+        self._handles: list[object] = []
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[Callable[[], Awaitable[str | None]]]:
@@ -221,11 +222,13 @@ def source_checks(make: MakeSource) -> dict[str, Callable[[], None]]:
 
     if not (found := anyio.run(ways)):
         raise ValueError("a source needs `open` or `aopen`")
-    return {
-        f"SOURCE/{way}/{name}": partial(anyio.run, _run, make, scenario, way == "aopen")
-        for way in found
-        for name, scenario in (_SCENARIOS | (_ASYNC_SCENARIOS if way == "aopen" else {})).items()
-    }
+    checks: dict[str, Callable[[], None]] = {}
+    for way in found:
+        is_async = way == "aopen"
+        scenarios = _SCENARIOS | _ASYNC_SCENARIOS if is_async else _SCENARIOS
+        for name, scenario in scenarios.items():
+            checks[f"SOURCE/{way}/{name}"] = partial(anyio.run, _run, make, scenario, is_async)
+    return checks
 
 
 async def _run(make: MakeSource, scenario: _Scenario, is_async: bool) -> None:

@@ -66,8 +66,11 @@ def traces(draw: st.DrawFn, *, thinking: bool = True, calls: bool = True) -> lis
         )
         deltas += [ToolCallDelta(piece, slot) for piece in pieces(json.dumps(input))]
     usage = Usage(draw(st.integers(1, 10**6)), draw(st.integers(1, 10**6)))
-    cut_short = not inputs and draw(st.booleans())
-    end = StreamEndEvent("tool_call" if inputs else "length" if cut_short else "stop", usage)
+    end = StreamEndEvent("stop", usage)
+    if inputs:
+        end = StreamEndEvent("tool_call", usage)
+    elif draw(st.booleans()):
+        end = StreamEndEvent("length", usage)
     return [StreamStartEvent("resp-1", "m"), *map(StreamDeltaEvent, deltas), end]
 
 

@@ -2,16 +2,29 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec import Struct
 
-from lmwire import StreamEvent, Usage, from_dict, to_dict
+from lmwire import (
+    ContinuationDelta,
+    Delta,
+    StreamDeltaEvent,
+    StreamEndEvent,
+    StreamEvent,
+    StreamStartEvent,
+    ThinkingDelta,
+    ToolCallDelta,
+    Usage,
+    from_dict,
+    to_dict,
+)
 
 __all__ = ["Violation", "check_trace"]
 
 _THINKING_STATE = ("thinking_signature", "redacted_thinking", "reasoning_item")
-_Trace = list[tuple[int, Any]]  # events, with their places
+_Trace = list[tuple[int, StreamEvent]]  # events, with their places
+_Delta = TypeVar("_Delta", bound=Delta)
 
 
 class Violation(NamedTuple):
@@ -47,7 +60,8 @@ def _order(trace: _Trace) -> Iterator[Violation]:
     for at, event in trace:
         if event.type == "start" and "start" in seen:
             yield Violation("MAP-4", at, "a second start")
-        if event.type in ("delta", "end") and seen <= {"error"}:
+        has_begun = bool(seen - {"error"})  # so that a missing start is reported only once
+        if event.type in ("delta", "end") and not has_begun:
             yield Violation("MAP-4", at, f"{event.type} before any start")
         if "end" in seen:
             what = "a second end" if event.type == "end" else f"{event.type} after the end"
@@ -61,8 +75,8 @@ def _calls(trace: _Trace) -> Iterator[Violation]:
     """A trace that failed may leave a call unfinished. One that ended may not."""
     if not any(event.type == "end" for _, event in trace):
         return
-    slots: dict[int, _Trace] = {}
-    for at, delta in _deltas(trace, "tool_call"):
+    slots: dict[int, list[tuple[int, ToolCallDelta]]] = {}
+    for at, delta in _deltas(trace, ToolCallDelta):
         slots.setdefault(delta.part_index, []).append((at, delta))
     for slot, deltas in slots.items():
         if not any(delta.name for _, delta in deltas):
@@ -74,9 +88,9 @@ def _calls(trace: _Trace) -> Iterator[Violation]:
 
 
 def _state(trace: _Trace) -> Iterator[Violation]:
-    ids = [event.id for _, event in trace if event.type == "start" and event.id]
-    thinking = {delta.part_index for _, delta in _deltas(trace, "thinking")}
-    for at, delta in _deltas(trace, "continuation"):
+    ids = [event.id for _, event in trace if isinstance(event, StreamStartEvent) and event.id]
+    thinking = {delta.part_index for _, delta in _deltas(trace, ThinkingDelta)}
+    for at, delta in _deltas(trace, ContinuationDelta):
         if delta.part_index is None and any(id in delta.data.values() for id in ids):
             yield Violation("MAP-9", at, "the response's id is kept as state")
         if delta.kind in _THINKING_STATE and delta.part_index not in thinking:
@@ -85,7 +99,7 @@ def _state(trace: _Trace) -> Iterator[Violation]:
 
 def _usage(trace: _Trace) -> Iterator[Violation]:
     for at, event in trace:
-        if event.type == "end" and event.usage is not None:
+        if isinstance(event, StreamEndEvent) and event.usage is not None:
             yield from (Violation("MAP-19", at, fault) for fault in _impossible(event.usage))
 
 
@@ -105,8 +119,10 @@ def _impossible(usage: Usage) -> Iterator[str]:
         yield f"the total is {usage.total_tokens} tokens, not {read} + {written}"
 
 
-def _deltas(trace: _Trace, kind: str) -> _Trace:
-    return [(at, e.delta) for at, e in trace if e.type == "delta" and e.delta.type == kind]
+def _deltas(trace: _Trace, kind: type[_Delta]) -> Iterator[tuple[int, _Delta]]:
+    for at, event in trace:
+        if isinstance(event, StreamDeltaEvent) and isinstance(event.delta, kind):
+            yield at, event.delta
 
 
 def assembled(events: Iterable[Mapping[str, Any]]) -> dict[str, Any]:

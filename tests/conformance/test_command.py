@@ -1,23 +1,18 @@
-"""`lmwire conform` and `lmwire vet`, with subjects that are real processes."""
+"""`lmwire conform`, with subjects that are real processes."""
 
 import json
 import os
 import shlex
-import subprocess
 import sys
-from base64 import b64encode
-from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import pytest
 
 from lmwire_adapters.cli import main
-from lmwire_conformance.cases.case import request
 from lmwire_conformance.cases.compare import differences, shallow, spell
 from tests.conformance.dialects.toy import write_cases
-from tests.support import ROOT, chat_reads
-
-NASTY = "<script>alert(1)</script>]]>&\x1b[2J\x00\r\nok FORGED\ud800\uffff\u202e"
+from tests.conformance.test_reports import NASTY, Page
+from tests.support import ROOT
 
 
 def subject(tmp_path, act, when='message.get("provider") == "gemini"'):
@@ -116,19 +111,6 @@ def test_a_registered_dialect_that_prints_and_hangs_costs_one_case(tmp_path, mon
     assert "no reply within" in run["checks"][0]["findings"][0]["actual"]
 
 
-class Page(HTMLParser):
-    def __init__(self, text):
-        super().__init__()
-        self.tags, self.text = [], ""
-        self.feed(text)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append((tag, dict(attributes)))
-
-    def handle_data(self, data):
-        self.text += data
-
-
 def test_reports_agree_and_keep_a_subjects_text_as_text(tmp_path, capfd):
     error = {"code": "server", "message": NASTY}
     command = subject(tmp_path, f"return {{'id': message['id'], 'ok': False, 'error': {error!a}}}")
@@ -195,35 +177,3 @@ def test_a_trace_file(tmp_path, capfd):
     assert "MAP-4 at event 2: a second start" in capfd.readouterr().out
     trace.write_text("data: {}\n")
     assert main(["conform", "--trace", str(trace)]) == 2
-
-
-def test_vet_answers_each_line_in_order():
-    asked = {"provider": "openai_chat", "canonical_request": request()}
-    messages = [
-        {
-            "op": "replay_stream",
-            **asked,
-            "body_b64": b64encode(b"".join(chat_reads("Hi"))).decode(),
-        },
-        {"op": "replay_stream", **asked, "body_b64": b64encode(chat_reads("Hi")[0]).decode()},
-        {"op": "normalize_error", **asked, "status": 401, "body_text": "no"},
-        {"op": "build_request", **asked, "provider": "gemini", "api_key": "k", "stream": True},
-        {"op": "dance"},
-    ]
-    lines = [json.dumps({"id": id, **message}) for id, message in enumerate(messages)]
-    command = [sys.executable, "-m", "lmwire_adapters", "vet"]
-    given = "\n\n".join([*lines, "{", "[]"])
-    done = subprocess.run(
-        command, input=given, capture_output=True, text=True, cwd=ROOT, check=True
-    )
-    replies = [json.loads(line) for line in done.stdout.splitlines()]
-    whole, cut, error, built, *refused = [r.get("result") or r["error"] for r in replies]
-
-    assert [reply["id"] for reply in replies] == [0, 1, 2, 3, 4, None, None]
-    assert [event["type"] for event in whole["events"]] == ["start", "delta", "end"]
-    assert (cut["type"], cut["code"]) == ("StreamAssemblyError", "stream_assembly")
-    assert cut["partial_response"]["message"] == whole["canonical_response"]["message"]
-    assert (error["class"], error["code"], error["provider_code"]) == ("AuthError", "auth", None)
-    assert built["url"].endswith(".googleapis.com/v1beta/models/m:streamGenerateContent")
-    assert (built["params"], built["headers"]["x-goog-api-key"]) == ({"alt": "sse"}, "k")
-    assert [each["type"] for each in refused] == ["ValueError", "JSONDecodeError", "ValueError"]

@@ -1,4 +1,4 @@
-"""A case: what a subject is given, and what it must make of it."""
+"""The rules, and the cases that test them: what a subject is given, and must make of it."""
 
 import os
 import re
@@ -33,13 +33,13 @@ RULES = {id: title for id, title, _ in _SECTIONS}
 RULE_TEXTS = {id: " ".join(_LINK.sub(r"\1", text).split()) for id, _, text in _SECTIONS}
 
 
-# A case: what a subject is given, and what it must make of it.
+# Cases, and the folders that users keep them in.
 
 Json = dict[str, Any]
 Kind = Literal["stream", "complete", "error", "request", "incoming"]
 
 
-def request(model: str = "m", **fields: Any) -> Json:
+def request(model: str = "m", **fields: object) -> Json:
     """A canonical request in its JSON form."""
     question = {"role": "user", "parts": [{"type": "text", "text": "When is low tide?"}]}
     return {"model": model, "messages": [question], **fields}

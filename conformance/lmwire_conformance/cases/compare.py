@@ -6,6 +6,7 @@ item for item. A `Want` stands for whatever a plain value cannot say.
 
 import json
 from collections.abc import Callable, Iterator
+from os.path import commonprefix
 from typing import Any, NamedTuple
 
 _DEEPEST = 260  # a little past the default of `Limits.nesting`
@@ -19,8 +20,8 @@ class Want(NamedTuple):
 
 class Difference(NamedTuple):
     path: str
-    expected: Any
-    actual: Any
+    expected: object
+    actual: object
 
 
 def shallow(value: Any, depth: int = _DEEPEST) -> Any:
@@ -35,14 +36,15 @@ def shallow(value: Any, depth: int = _DEEPEST) -> Any:
 
 
 def differences(
-    expected: Any, actual: Any, path: str = "", *, whole: bool = False
+    expected: object, actual: object, path: str = "", *, whole: bool = False
 ) -> Iterator[Difference]:
     """With `whole`, keys that are not expected count too."""
     if isinstance(expected, Want):
         if not expected.holds(actual):
             yield Difference(path, expected, actual)
     elif isinstance(expected, dict) and isinstance(actual, dict):
-        for key in {**expected, **actual} if whole else expected:
+        keys = {**expected, **actual} if whole else expected
+        for key in keys:
             inner = f"{path}.{key}".removeprefix(".")
             pair = expected.get(key), actual.get(key)
             if whole and (key in expected) != (key in actual):  # null is not absence here
@@ -53,39 +55,40 @@ def differences(
         for at, item in enumerate(expected):
             yield from differences(item, actual[at], f"{path}[{at}]", whole=whole)
     elif expected != actual or isinstance(expected, bool) != isinstance(actual, bool):
+        # Python holds that True equals 1, and JSON does not.
         yield Difference(path, expected, actual)
 
 
-def spell(value: Any) -> str:
+def spell(value: object) -> str:
     """A value as a report shows it."""
     return "absent" if value is None else _spell(value)
 
 
-def _spell(value: Any) -> str:
+def _spell(value: object) -> str:
     if isinstance(value, Want):
         return value.description
     if isinstance(value, list):
         return f"[{', '.join(map(_spell, value))}]"
     if isinstance(value, dict):
-        return (
-            "{" + ", ".join(f"{_spell(key)}: {_spell(item)}" for key, item in value.items()) + "}"
-        )
+        members = (f"{_spell(key)}: {_spell(item)}" for key, item in value.items())
+        return "{" + ", ".join(members) + "}"
     return json.dumps(value, ensure_ascii=False)
 
 
-def exactly(expected: Any) -> Want:
+def exactly(expected: object) -> Want:
+    """For JSON in which a key too many is a fault too, such as a call's arguments."""
     description = json.dumps(expected, ensure_ascii=False)
     return Want(description, lambda actual: not any(differences(expected, actual, whole=True)))
 
 
-def one_of(*choices: Any) -> Want:
+def one_of(*choices: object) -> Want:
     return Want(
         " or ".join(map(spell, choices)),
         lambda actual: any(not any(differences(choice, actual)) for choice in choices),
     )
 
 
-def anything_but(value: Any) -> Want:
+def anything_but(value: object) -> Want:
     return Want(f"anything but {spell(value)}", lambda actual: actual != value)
 
 
@@ -102,8 +105,7 @@ def lacking(text: str) -> Want:
 def spelt(difference: Difference) -> tuple[str, str]:
     """Long values are shown from shortly before the place where they part."""
     expected, actual = spell(difference.expected), spell(difference.actual)
-    pairs = enumerate(zip(expected, actual, strict=False))
-    parting = next((at for at, (a, b) in pairs if a != b), min(len(expected), len(actual)))
+    parting = len(commonprefix([expected, actual]))  # noqa: RUF071 - these are no paths
     if parting > _SHOWN // 2:
         expected, actual = ("..." + text[parting - 40 :] for text in (expected, actual))
     return clip(expected), clip(actual)

@@ -8,6 +8,9 @@ from typing import TypeVar
 T = TypeVar("T")
 
 _SSE = re.compile(rb"^(?:\xef\xbb\xbf)?data:", re.M)
+# Blank lines that follow a frame stay with it.
+_END_OF_EVENT, _END_OF_LINE = rb"\n(?:\r?\n)+", rb"\n(?:\r?\n)*"
+_LEAST_AWS_MESSAGE = 16  # bytes: two lengths and two checksums
 
 
 def is_sse(body: bytes) -> bool:
@@ -15,6 +18,7 @@ def is_sse(body: bytes) -> bool:
 
 
 def _is_binary(body: bytes) -> bool:
+    """An AWS message opens with its length in four bytes, the first of which is zero."""
     return body[:1] == b"\0"
 
 
@@ -41,12 +45,12 @@ def slices(body: bytes, sizes: list[int]) -> Iterator[bytes]:
 def split_frames(body: bytes) -> list[bytes]:
     """AWS messages, SSE events, or else lines. Joined, they are the body."""
     if not _is_binary(body):
-        gap = rb"\n(?:\r?\n)+" if is_sse(body) else rb"\n(?:\r?\n)*"
+        gap = _END_OF_EVENT if is_sse(body) else _END_OF_LINE
         edges = sorted({0, len(body), *(found.end() for found in re.finditer(gap, body))})
         return [body[start:end] for start, end in pairwise(edges)]
     frames, at = [], 0
     while at < len(body):
-        size = max(int.from_bytes(body[at : at + 4]), 16)
+        size = max(int.from_bytes(body[at : at + 4]), _LEAST_AWS_MESSAGE)
         frames.append(body[at : at + size])
         at += size
     return frames

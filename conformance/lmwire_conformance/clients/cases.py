@@ -46,7 +46,7 @@ from lmwire_conformance.cases.wires.turn import (
 )
 from lmwire_conformance.checks import Check
 
-# Short ways to write cases for clients.
+# Short ways to write them.
 
 OTHER_CALL = call("call-b", "wind", '{"port": ', '"Cork", "gust": null}')
 
@@ -70,7 +70,7 @@ def answers(rule: str, name: str, dialects: Iterable[str], turn: Turn) -> Cases:
         yield Case(rule, dialect, f"{name}.complete", "complete", meaning(turn), body)
 
 
-# The cases that clients are served. Their expected values are model-labelled.
+# The cases about the rules.
 
 _ONE_CALL = Turn((CALL,), "tool_call")
 

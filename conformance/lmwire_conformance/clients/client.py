@@ -225,6 +225,7 @@ def _is_for(request: Received, case: Case) -> bool:
         return True
     if not re.search(_PATHS[case.dialect], request.path):
         return False
+    # Ollama streams unless told not to. Gemini and Bedrock say it in the path's last word.
     by_default = case.dialect == "ollama" or "stream" in request.path.rpartition("/")[2]
     streams = bool(_parsed(request.body).get("stream", by_default))
     return streams == (case.kind != "complete")

@@ -8,7 +8,6 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -116,7 +115,8 @@ def _error(reply: Json) -> str | None:
 def _admits_the_cut(case: Case, reply: Json) -> bool:
     """Where the token limit cuts a call, saying so and offering no call is as good as failing."""
     reason = (case.expect.get("partial") or {}).get("finish_reason")
-    return reason == "length" == _ending(reply.get("finish_reason")) and not _calls(reply)
+    says_so = _ending(reply.get("finish_reason")) == "length"
+    return reason == "length" and says_so and not _calls(reply)
 
 
 def _recovers(case: Case, reply: Json) -> bool:
@@ -158,10 +158,12 @@ def _counts(usage: object) -> object:
         return {"input_tokens": prompt, "output_tokens": usage.get("completion_tokens")}
     names = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
     inputs = [usage[name] for name in names if isinstance(usage.get(name), int)]
-    return {**usage, "input_tokens": sum(inputs)} if inputs else usage
+    if not inputs:
+        return usage
+    return {**usage, "input_tokens": sum(inputs)}
 
 
-def _arguments(input: Any) -> Any:
+def _arguments(input: object) -> object:
     if isinstance(input, str):
         with suppress(ValueError, RecursionError):
             return shallow(json.loads(input or "{}"))

@@ -10,7 +10,6 @@ import runpy
 import sys
 from collections.abc import Callable
 from importlib.metadata import version
-from typing import Any
 
 _KEYS = ("text", "tool_calls", "finish_reason", "usage")
 
@@ -27,16 +26,18 @@ def main(shim: str, package: str = "") -> None:
         print("\n" + json.dumps(reply, default=_plain), flush=True)
 
 
-def _reply(ask: Callable[..., Any], case: dict[str, Any]) -> dict[str, Any]:
+def _reply(ask: Callable[..., object], case: dict[str, object]) -> dict[str, object]:
     wanted = inspect.signature(ask).parameters
     try:
         answer = ask(**{name: value for name, value in case.items() if name in wanted})
     except Exception as error:
         return {"error": f"{type(error).__name__}: {error}"}
-    return dict(zip(_KEYS, answer if isinstance(answer, tuple) else [answer], strict=False))
+    if not isinstance(answer, tuple):  # a shim may return the text alone
+        return {"text": answer}
+    return dict(zip(_KEYS, answer, strict=False))
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     """The fields of a library's own object, such as a tool call or the usage."""
     if hasattr(value, "model_dump"):
         return value.model_dump()

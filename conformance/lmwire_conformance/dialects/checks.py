@@ -75,7 +75,9 @@ def _checks_of(cases: list[Case]) -> list[JudgedCheck]:
         if case.kind != "stream" or case.extensions:
             continue
         # Where we are stricter than MAP, so is parity: those cases check both paths themselves.
-        if (twin := completes.get(_stem(case))) and case.is_done and case.rule[:2] != "LW":
+        is_stricter = case.rule.startswith("LW")
+        twin = completes.get(_stem(case))
+        if twin and case.is_done and not is_stricter:
             checks.append(JudgedCheck("PARITY", case, "", partial(judges.same_as_complete, twin)))
         if case.is_done:
             checks += _on_an_answer(case)
@@ -113,7 +115,9 @@ def _reshapings(case: Case) -> Iterator[JudgedCheck]:
     if case.is_done:  # a failure may depend on the framing, as when an error comes outside it
         bodies |= reframings(case.body)
     variants = {name: replace(case, body=body) for name, body in bodies.items()}
-    sizes = [1] if len(case.body) < 8192 else [1, 2, 3, 61, 509]
+    sizes = [1]
+    if len(case.body) >= 8192:  # a byte at a time would be slow, so sizes that never line up
+        sizes = [1, 2, 3, 61, 509]
     variants["rechunk"] = replace(case, extensions={"read_sizes": sizes})
     if case.contradicted:
         variants["contradict"] = replace(case, body=case.contradicted, expect=_CONTRADICTED)

@@ -1,4 +1,4 @@
-"""The ways of judging a case. Each returns what it found wrong."""
+"""The ways of judging a subject on a case, and of finding the frame by which a fault shows."""
 
 import re
 from bisect import bisect_left
@@ -24,7 +24,7 @@ from lmwire_conformance.harness import SubjectFault, Unsupported
 from lmwire_conformance.reports.results import Finding
 from lmwire_conformance.trace import Violation, assembled, check_trace
 
-# Words a fault for a report, and finds the frame by which it shows.
+# Wording a fault for a report.
 
 # Which rule a folder's case, being written for none, has most likely met.
 _RULE_OF_KEY = {
@@ -60,6 +60,7 @@ _Shows = Callable[[Json], bool]
 
 
 def _so_far(key: str, facts: Json) -> object:
+    """A start of a body mostly fails as a cut, so what it said is in the partial response."""
     return (facts["partial"] or facts).get(key, facts[key])
 
 
@@ -78,14 +79,15 @@ def cause_of(facts: Json) -> _Shows:
 
 
 def symptom_of(difference: Difference, facts: Json) -> _Shows | None:
+    """How to tell that a start of the body already shows this difference. None if none can."""
     key, expected, actual = _key(difference), difference.expected, difference.actual
     if key in ("text", "thinking") and isinstance(expected, str):
-        if not expected.startswith(actual):
+        if not expected.startswith(str(actual)):
             return lambda early: not expected.startswith(str(_so_far(key, early)))
         return None  # something is missing, and no frame shows that
-    return (
-        same_value(key, facts) if actual and key in (*_RULE_OF_KEY, "parts", "error_code") else None
-    )
+    if actual and key in (*_RULE_OF_KEY, "parts", "error_code"):
+        return same_value(key, facts)
+    return None
 
 
 def trace_finding(subject: Subject, case: Case, violation: Violation) -> Finding:
@@ -98,6 +100,7 @@ def trace_finding(subject: Subject, case: Case, violation: Violation) -> Finding
 
 
 def located(finding: Finding, subject: Subject, case: Case, shows: _Shows | None) -> Finding:
+    """The finding, with the first frame after which `shows` holds."""
     if shows is None or case.kind != "stream":
         return finding
     frames = split_frames(case.body)
@@ -129,6 +132,7 @@ Judge = Callable[[Subject, Case], list[Finding]]
 
 
 def as_expected(subject: Subject, case: Case) -> list[Finding]:
+    """The usual judge. A wrong outcome is reported alone, since all else follows from it."""
     facts = subject.read(case)
     found = _differences(case.expect, facts)
     if found and found[0].path == "outcome":
@@ -159,6 +163,7 @@ def keeps_trace_rule(rule: str, subject: Subject, case: Case) -> list[Finding]:
 
 
 def same_as_complete(complete: Case, subject: Subject, case: Case) -> list[Finding]:
+    # Whether a stream of these wires keeps them is for LW-11 to check.
     omitted = {"openai_chat": ("id", "model"), "gemini": ("id",)}.get(case.dialect, ())
     keys = [k for k in ("id", "model", "message", "finish_reason", "usage") if k not in omitted]
     responses = (answer_to(subject, each)["response"] for each in (complete, case))
@@ -169,7 +174,9 @@ def same_as_complete(complete: Case, subject: Subject, case: Case) -> list[Findi
 
 def survives_writing(subject: Subject, case: Case) -> list[Finding]:
     body, losses = subject.write(case, answer_to(subject, case)["events"])
-    keys = ("outcome", "text") if losses else ("outcome", *_CONTENT)
+    keys = ["outcome", *_CONTENT]
+    if losses:  # the writer has said that not all fits its wire, but the text always must
+        keys = ["outcome", "text"]
     expect = {key: case.expect[key] for key in keys if key in case.expect}
     if "tool_calls" in expect:
         expect["tool_calls"] = [_without_stand_in_id(call) for call in expect["tool_calls"]]
@@ -234,13 +241,14 @@ def notices_damage(subject: Subject, case: Case) -> list[Finding]:
 def harmless(subject: Subject, case: Case, body: bytes) -> list[Finding]:
     """A spoilt body must fail, unless the whole answer got through."""
     facts = subject.read(replace(case, body=body))
-    if facts["outcome"] == "failed":
+    note = ""
+    if facts["outcome"] == "failed":  # what it salvaged must not look like a whole answer
         expect: Json = {"partial": facts["partial"] and {"finish_reason": anything_but("stop")}}
     elif case.body.startswith(body) and _FINISH_REASON.search(body):
         return []  # some servers put one on every frame, and then no reader can tell
     else:
         expect = {key: case.expect[key] for key in _CONTENT if key in case.expect}
-    note = "" if facts["outcome"] == "failed" else "no failure, and "
+        note = "no failure, and "
     return [Finding(note + d.path, *spelt(d)) for d in differences(expect, facts)]
 
 

@@ -7,7 +7,6 @@ goes out, so they work for any dialect.
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -160,7 +159,7 @@ def _state(message: Json, thinking_dropped: bool) -> Iterator[tuple[str, str]]:
                 yield text, f"the state {state['kind']!r}"
 
 
-def _strings(value: Any) -> Iterator[str]:
+def _strings(value: object) -> Iterator[str]:
     if isinstance(value, dict):
         value = list(value.values())
     if isinstance(value, list):

@@ -1,4 +1,4 @@
-"""Subjects: whatever answers the messages of the vet protocol."""
+"""Subjects: whatever answers the vet protocol. They are asked cases, and give back facts."""
 
 import json
 import sys
@@ -6,7 +6,7 @@ from base64 import b64encode
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache, partial
-from typing import Any, Self
+from typing import Self
 
 import msgspec
 from msgspec import Struct
@@ -36,7 +36,7 @@ class _Fields(Struct):
     canonical_request: Json | None = None
     partial_response: Json | None = None
     events: list[Json] | None = None
-    unmapped: list[Any] | None = None
+    unmapped: list[object] | None = None
     type: str | None = None
     code: str | None = None
     message: str | None = None
@@ -45,7 +45,7 @@ class _Fields(Struct):
     feature: str | None = None
     url: str | None = None
     headers: Json | None = None
-    body: Any = None
+    body: object = None
     adaptations: list[Json] | None = None
     body_b64: bytes | None = None
     losses: list[str] = []
@@ -67,8 +67,10 @@ def op_for(case: Case) -> str:
 def message_for(case: Case) -> Json:
     message = {"op": op_for(case), **address(case)}
     if case.kind == "incoming":
-        path = {"path": _GEMINI_PATH} if case.dialect == "gemini" else {}
-        return message | {"body": json.loads(case.body)} | path
+        message["body"] = json.loads(case.body)
+        if case.dialect == "gemini":  # it names the model in the path, and not in the body
+            message["path"] = _GEMINI_PATH
+        return message
     if case.kind == "request":
         return message | {"api_key": "no-key", "stream": True}
     if case.kind == "error":
@@ -152,7 +154,7 @@ def _response_facts(response: Json) -> Json:
     }
 
 
-# Subjects: whatever answers the messages of the vet protocol.
+# The subjects themselves: in this process, or in a child.
 
 OWN_COMMAND = [sys.executable, "-P", "-m", "lmwire_conformance.vet"]
 
@@ -196,11 +198,11 @@ class Subject:
         self.need(case.dialect, "write_stream")
         reply = self._answer({"op": "write_stream", **address(case), "events": events})
         ok, fields = read_reply(reply)
-        if not ok:
-            raise (Unsupported if fields.code == "unsupported_feature" else SubjectFault)(
-                fields.message
-            )
-        return fields.body_b64 or b"", fields.losses
+        if ok:
+            return fields.body_b64 or b"", fields.losses
+        if fields.code == "unsupported_feature":
+            raise Unsupported(fields.message)
+        raise SubjectFault(fields.message)
 
     def _try(self, case: Case) -> Json | SubjectFault:
         try:
@@ -212,7 +214,8 @@ class Subject:
         """Raises Unsupported unless the subject has all of these."""
         has = self.capabilities
         needs = [("dialect", dialect, has.dialects), ("op", op, has.ops)]
-        for kind, name, known in needs + [("extension", e, has.extensions) for e in extensions]:
+        needs += [("extension", name, has.extensions) for name in extensions]
+        for kind, name, known in needs:
             if name not in known:
                 raise Unsupported(f"the subject lacks the {kind} {name!r}")
 

@@ -1,10 +1,9 @@
 """`lmwire lint`. The checks are imported only when they run, so `--help` stays quick."""
 
 import argparse
-from typing import Any
 
 
-def add_command(subparsers: Any) -> None:
+def add_command(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
     parser = subparsers.add_parser(
         "lint",
         help="check a saved response against its wire's contract",

@@ -63,7 +63,7 @@ def _lint_all(data: bytes, dialect: str | None) -> list[tuple[str | None, Linted
     try:
         exchanges = load(data, dialect)
     except ValueError as error:
-        dialect = dialect or next((name for name in _SIGNS if re.search(_SIGNS[name], data)), None)
+        dialect = dialect or _dialect_by_signs(data)
         exchanges = load(data, dialect or "openai_chat")  # raises again if the file is damaged
         if dialect is None:
             return [(None, Linted([finding("no-answer", str(error))]))]
@@ -75,6 +75,13 @@ def _lint_all(data: bytes, dialect: str | None) -> list[tuple[str | None, Linted
         (reply.dialect, _with_ending(lint(reply), exchange))
         for reply, exchange in zip(replies, attempts, strict=True)
     ]
+
+
+def _dialect_by_signs(data: bytes) -> str | None:
+    for dialect, sign in _SIGNS.items():
+        if re.search(sign, data):
+            return dialect
+    return None
 
 
 def _reply(exchange: Exchange, is_named: bool) -> Reply:
@@ -95,7 +102,7 @@ def _with_ending(linted: Linted, exchange: Exchange) -> Linted:
     return linted
 
 
-# What `lmwire conform --server` does.
+# Probing a live server.
 
 _TIMEOUT = 120.0  # seconds for one reply
 _OTHER_OPTIONS = ("subject", "client", "trace", "cases", "rule", "case", "skip", "list")

@@ -1,12 +1,11 @@
-"""What a check finds, and the list that gathers it."""
+"""The rules that a server can break, and the gathering of what breaks them."""
 
 import json
 from collections.abc import Iterable
 
 from lmwire_conformance.reports.results import Finding
 
-# The rules that a server can break, and what breaking each one does to its clients.
-#
+# Each rule, with what breaking it does to clients.
 # A rule is an error only if a real client trips on it, or the wire's published schema forbids it.
 # The tests hold each error to that. Everything else is a warning.
 
@@ -59,8 +58,6 @@ WARNINGS = {
 # For a rule that only a third party's reader knows.
 TOLERATED = "This dialect's reader copes, but other clients may not."
 
-
-# What a check finds, and the list that gathers it.
 
 _LONGEST_QUOTE = 60
 

@@ -143,8 +143,10 @@ class _Walk:
                 self._add(rule, what, _line_in_file(line, reply.lines))
             if reply.streamed is False:
                 self._add("framing", "the body is a stream, but none was asked for")
-        expected = "json" if whole or is_array or "json" in contract.stream_type else None
-        if content_type and (expected or contract.stream_type) not in content_type.lower():
+        expected = contract.stream_type
+        if whole or is_array or "json" in expected:  # JSON lines go under several types
+            expected = "json"
+        if content_type and expected not in content_type.lower():
             self._add("content-type", f"the content type is {quoted(content_type)}")
 
     def _check_frame(self, frame: Frame) -> None:
@@ -172,7 +174,7 @@ class _Walk:
         else:
             self._add("odd-framing", "a line is no field of server-sent events")
 
-    def _parse(self, frame: Frame) -> Any:
+    def _parse(self, frame: Frame) -> object:
         try:
             value = msgspec.json.decode(frame.payload)
         except (ValueError, RecursionError) as error:
@@ -200,7 +202,9 @@ class _Walk:
         name, kind = frame.name.decode(errors="replace"), value.get("type")
         if (rule := self._contract.event_name_rule) and isinstance(kind, str) and name != kind:
             what = f"the event is named {quoted(name)}" if name else "the event has no name"
-            self._add("odd-framing" if kind == "ping" else rule, f"{what}, unlike its type")
+            if kind == "ping":  # a client that drops one loses nothing
+                rule = "odd-framing"
+            self._add(rule, f"{what}, unlike its type")
         if self._done:
             self._add("order", "a frame follows `data: [DONE]`, where clients stop reading")
         # Saving a file often loses its last line ends, so only a live reply is held to them.
@@ -234,14 +238,14 @@ def _is_error(contract: Contract, value: object) -> bool:
     return isinstance(value, dict) and contract.is_error(value)
 
 
-def _json_or_none(data: bytes) -> Any:
+def _json_or_none(data: bytes) -> object:
     try:
         return msgspec.json.decode(data)
     except (ValueError, RecursionError):
         return None
 
 
-def _lenient_json_or_none(data: bytes) -> Any:
+def _lenient_json_or_none(data: bytes) -> object:
     """So that one NaN does not also hide its frame from the checks of order."""
     try:
         return LenientJson().loads(data, streamed=False)
@@ -316,11 +320,11 @@ def _report_failure(failure: Failure, findings: Findings) -> None:
     if failure.code in ("limit", "dialect_error"):
         raise ValueError(f"the body cannot be judged: {failure.message}")
     rule = _RULES.get(failure.rule or "", "unreadable")
-    if failure.provider_code is not None or (failure.rule is None and failure.code != "provider"):
+    has_servers_code = failure.rule is None and failure.code != "provider"
+    is_cut_short = failure.partial is not None and failure.partial.finish_reason in CUT_SHORT
+    if failure.provider_code is not None or has_servers_code:
         rule = "reported-error"
-    elif (
-        rule == "call-arguments" and failure.partial and failure.partial.finish_reason in CUT_SHORT
-    ):
+    elif rule == "call-arguments" and is_cut_short:
         rule = "cut-call"
     findings.frame = failure.frame
     # The contract names a frame's fault more exactly than the reader does.

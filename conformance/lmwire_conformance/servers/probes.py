@@ -114,7 +114,7 @@ class Server:
         return machine
 
 
-# The probes: a few requests whose answers show whether a server keeps its wire's promises.
+# The probes, by the name under which each is reported.
 
 PROBES = {
     "text": Rule("An ordinary request gets an answer"),
@@ -174,8 +174,6 @@ class Prober:
             verdict = "not shown"
         mode = "stream" if self._streamed else "complete"
         return Result(f"{name}.{mode}", name, verdict, self._findings, not_shown)
-
-    # The probes
 
     def _text(self) -> None:
         self._plain = self._ask(self._request(_SAY), must_serve=True)
@@ -253,7 +251,7 @@ class Prober:
         elif not 400 <= answer.status < 500:
             self._add("error-status", f"a malformed request gets the status {answer.status}")
 
-    # Their parts
+    # What the probes share
 
     def _request(self, prompt: str, config: Config | None = None) -> Request:
         config = config or Config()

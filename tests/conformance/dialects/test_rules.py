@@ -46,8 +46,7 @@ def test_a_broken_subject_is_caught(rule):
     outcomes = (run(check, subject) for check in CHECKS if check.rule == rule)
     failures = (r for r in outcomes if r.verdict == "fail" and "reply" not in r.findings[0].what)
     # For what the fault did: not for a crash, and not where lmwire fails too.
-    by_id = {check.id: check for check in CHECKS}
-    assert any(run(by_id[result.id], LMWIRE).verdict == "pass" for result in failures)
+    assert any(run(BY_ID[result.id], LMWIRE).verdict == "pass" for result in failures)
 
 
 def test_a_subject_that_keeps_only_to_map_misses_only_our_rules():

@@ -2,6 +2,7 @@
 
 import json
 import socket
+from xml.etree import ElementTree
 
 import pytest
 
@@ -15,6 +16,7 @@ from lmwire import (
 )
 from lmwire_adapters.cli import main
 from tests.conformance.servers.samples import written
+from tests.conformance.test_reports import Page
 from tests.servers import serving
 
 KEY = "sk-9f8e7d6c5b4a39281706"
@@ -136,11 +138,26 @@ def test_a_models_choice_is_no_fault(probe, choice, name):
 @pytest.mark.parametrize("fault", ["echoes the key", "refuses results", "wants a key"])
 def test_no_key_or_control_character_reaches_a_report(probe, fault, tmp_path, monkeypatch, capfd):
     monkeypatch.setenv("THE_KEY", KEY)
-    status, _ = probe(fault, "--key-from", "THE_KEY", "--save", str(tmp_path), "--verbose")
+    reports = ["--junit", str(tmp_path / "r.xml"), "--html", str(tmp_path / "r.html")]
+    status, _ = probe(
+        fault, "--key-from", "THE_KEY", "--save", str(tmp_path), "--verbose", *reports
+    )
     assert status == (2 if fault == "wants a key" else 1)
     printed = "".join(capfd.readouterr())
     saved = "".join(file.read_text() for file in tmp_path.rglob("*.*"))
     assert "[key]" in printed and "\x1b" not in printed and KEY[:8] not in printed + saved
+
+
+@pytest.mark.parametrize("fault", ["hides the cut", "never calls"])
+def test_junit_and_html_agree_with_json(probe, fault, tmp_path):
+    junit, html = tmp_path / "r.xml", tmp_path / "r.html"
+    _, probes = probe(fault, "--junit", str(junit), "--html", str(html))
+    (suite,) = ElementTree.parse(junit).getroot()
+    for verdict, element in {"fail": "failure", "not shown": "skipped"}.items():
+        marked = {case.get("name") for case in suite.findall(f"testcase[{element}]")}
+        assert marked == {each["id"] for each in probes if each["verdict"] == verdict}
+    first = next(each for each in probes if each["verdict"] != "pass")
+    assert (first["not_shown"] or first["findings"][0]["what"]) in Page(html.read_text()).text
 
 
 def test_a_saved_reply_can_be_linted(probe, tmp_path):

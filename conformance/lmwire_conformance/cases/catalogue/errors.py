@@ -40,7 +40,7 @@ def envelope(dialect: str, code: str | int | None, message: str) -> Json:
 
 
 def _error(
-    rule: str, name: str, dialect: str, status: int, body: Any, expect: Json, **fields: Any
+    rule: str, name: str, dialect: str, status: int, body: object, expect: Json, **fields: Any
 ) -> Case:
     return Case(rule, dialect, name, "error", expect, dumps(body), status, **fields)
 

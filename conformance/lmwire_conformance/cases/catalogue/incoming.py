@@ -1,7 +1,6 @@
 """The rule for reading a client's request."""
 
 import json
-from typing import Any
 
 from lmwire_conformance.cases.case import Case, Json
 from lmwire_conformance.cases.catalogue.making import (
@@ -38,7 +37,7 @@ def _cases(name: str, expect: Json, fields: dict[str, Json]) -> Cases:
         yield Case("MAP-12", dialect, f"reading-{name}", "incoming", expect, body)
 
 
-def _reads_as(**request: Any) -> Json:
+def _reads_as(**request: object) -> Json:
     return {"outcome": "done", "request": request}
 
 

@@ -73,6 +73,7 @@ def halves(dialect: str, turn: Turn = PLAIN) -> tuple[list[Frame], list[Frame]]:
 
 
 def _shapes(dialect: str, turn: Turn, expect: Json) -> Json:
+    """Other streams of the same turn, for MAP-20: a character a fragment, one fragment a part."""
     wire = WIRES[dialect]
 
     def with_pieces(blocks: Iterable[TurnPart]) -> bytes:
@@ -87,7 +88,7 @@ def _shapes(dialect: str, turn: Turn, expect: Json) -> Json:
         frames = wire.frames(turn)
         bodies |= {name: wire.join(each) for name, each in responses.reshapings(frames).items()}
         contradicted = wire.join(responses.contradicted(frames) or []) or None
-    seen = {wire.stream(turn)}
+    seen = {wire.stream(turn)}  # a shape that changes no byte would only repeat a check
     reshaped = {}
     for name, body in bodies.items():
         if body not in seen:
@@ -112,10 +113,12 @@ CALL_PART = {"type": "tool_call", "id": "call_a", "name": "tide", "input": {"por
 SIX = {"type": "text", "text": "Six."}
 
 
-def built(rule: str, name: str, target: str, expect: Json, **fields: Any) -> Case:
+def built(rule: str, name: str, target: str, expect: Json, **fields: object) -> Case:
     """`target` is a dialect, or a preset of Chat. `fields` are the request's."""
-    dialect, provider = (target, None) if target in MODELS else (CHAT, target)
-    asked = request(**{"model": MODELS.get(target, "m"), **fields})
+    dialect, provider = target, None
+    if target not in MODELS:
+        dialect, provider = CHAT, target
+    asked = request(MODELS.get(target, "m")) | fields
     return Case(
         rule,
         dialect,
@@ -127,20 +130,20 @@ def built(rule: str, name: str, target: str, expect: Json, **fields: Any) -> Cas
     )
 
 
-def sends(rule: str, name: str, bodies: Json, **fields: Any) -> Cases:
+def sends(rule: str, name: str, bodies: Json, **fields: object) -> Cases:
     for target, body in bodies.items():
         label = name if target in MODELS else f"{name}-{target}"
         yield built(rule, label, target, {"body": body}, **fields)
 
 
-def at(path: str, value: Any) -> Any:
+def at(path: str, value: object) -> Any:
     """What a body holds at a dotted path, where 0 is a list's only item."""
     for key in reversed(path.split(".")):
         value = [value] if key == "0" else {key: value}
     return value
 
 
-def history(answer: list[Json], **result: Any) -> list[Json]:
+def history(answer: list[Json], **result: object) -> list[Json]:
     """A question, an answer that ends in a call, and that call's result."""
     outcome = {"type": "tool_result", "id": "call_a", "content": [SIX], **result}
     later = [{"role": "assistant", "parts": answer}, {"role": "tool", "parts": [outcome]}]

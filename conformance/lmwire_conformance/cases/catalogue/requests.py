@@ -27,7 +27,7 @@ from lmwire_conformance.cases.compare import Want, exactly, holding, lacking, on
 # The rules for asking for reasoning, and for sending it back.
 
 
-def _thinks(**config: Any) -> Any:
+def _thinks(**config: object) -> Any:
     return at("generationConfig.thinkingConfig", config)
 
 
@@ -50,7 +50,7 @@ def reasoning_off() -> Cases:
 
 
 def reasoning() -> Cases:
-    def asked(name: str, settings: Json, bodies: Json, **fields: Any) -> Cases:
+    def asked(name: str, settings: Json, bodies: Json, **fields: object) -> Cases:
         config = {"reasoning": {"effort": "low", **settings}, "max_tokens": 100}
         return sends("MAP-7", name, bodies, config=config, **fields)
 
@@ -87,7 +87,7 @@ def replayed_thinking() -> Cases:
     item = {"id": "rs_1", "encrypted_content": "sig=="}
     hidden = thought | {"text": ""} | state("openai", "reasoning_item", **item)
     call = CALL_PART | state(GEMINI, "thought_signature", value="sig==")
-    rows: list[tuple[str, str, list[Json], str, Any]] = [
+    rows: list[tuple[str, str, list[Json], str, object]] = [
         ("signed", ANTHROPIC, [signed, CALL_PART], "messages", {"content": [block, {}]}),
         (
             "stateless",
@@ -115,7 +115,7 @@ _PNG = {"type": "image", "media_type": "image/png", "data": "iVBORw0KGgo="}
 _MARK = {"type": "ephemeral"}
 
 
-def _last(value: Any) -> Want:
+def _last(value: object) -> Want:
     wanted = one_of(value)
     return Want(
         f"ending in {wanted.description}",
@@ -124,7 +124,7 @@ def _last(value: Any) -> Want:
 
 
 def caching() -> Cases:
-    def cached(name: str, cache: Json, bodies: Json, **fields: Any) -> Cases:
+    def cached(name: str, cache: Json, bodies: Json, **fields: object) -> Cases:
         return sends("MAP-6", name, bodies, system="Be brief.", config={"cache": cache}, **fields)
 
     yield from sends("MAP-6", "unset", dict.fromkeys(MODELS, lacking("cache")), system="Be brief.")
@@ -171,10 +171,10 @@ def choices_and_formats() -> Cases:
 
 
 def content() -> Cases:
-    def result(name: str, bodies: Json, **fields: Any) -> Cases:
+    def result(name: str, bodies: Json, **fields: object) -> Cases:
         return sends("MAP-10", name, bodies, messages=history([CALL_PART], **fields), tools=[TOOL])
 
-    def answers(response: Any) -> Json:
+    def answers(response: object) -> Json:
         return {"contents": _last(at("parts.0.functionResponse", response))}
 
     image = {"content": [SIX, _PNG]}
@@ -215,7 +215,7 @@ def content() -> Cases:
 
 
 def adaptations() -> Cases:
-    rows: list[tuple[str, str, str, Any, Json]] = [
+    rows: list[tuple[str, str, str, object, Json]] = [
         ("dropped", ANTHROPIC, "seed", 7, {"seed": None}),
         ("clamped", ANTHROPIC, "temperature", 1.5, {"temperature": 1}),
         ("satisfied", ANTHROPIC, "store", False, {"store": None}),
@@ -237,7 +237,7 @@ def adaptations() -> Cases:
 
 
 def schemas() -> Cases:
-    def holder(port: Any) -> Json:
+    def holder(port: object) -> Json:
         return {"type": "object", "properties": {"port": port}}
 
     for name, schema, is_json_schema in [

@@ -1,7 +1,6 @@
 """Anthropic's Messages."""
 
-from typing import Any
-
+from lmwire_conformance.cases.case import Json
 from lmwire_conformance.cases.wires.turn import ID, MODEL, Frame, TurnPart, Wire, given, named_sse
 
 _ARGUMENTS = ("input_json_delta", "partial_json")
@@ -13,7 +12,7 @@ _FRAGMENTS = {
 }
 
 
-def _content(block: TurnPart, done: bool = True) -> dict[str, Any]:
+def _content(block: TurnPart, done: bool = True) -> Json:
     said = block.whole if done else ""
     if block.kind == "text":
         return {"type": "text", "text": said}
@@ -26,7 +25,7 @@ def _content(block: TurnPart, done: bool = True) -> dict[str, Any]:
     return given(type=kind, id=block.id, name=block.name, input=block.input if done else {})
 
 
-def _frames(blocks: tuple[TurnPart, ...], finish: str, usage: Any) -> list[Frame]:
+def _frames(blocks: tuple[TurnPart, ...], finish: str, usage: Json | None) -> list[Frame]:
     early = usage and {**usage, "output_tokens": 1}
     frames: list[Frame] = [{"type": "message_start", "message": _body((), None, early)}]
     for index, block in enumerate(blocks):
@@ -42,11 +41,11 @@ def _frames(blocks: tuple[TurnPart, ...], finish: str, usage: Any) -> list[Frame
     return [*frames, ending, {"type": "message_stop"}]
 
 
-def _stopped(finish: str | None) -> dict[str, Any]:
+def _stopped(finish: str | None) -> Json:
     return {"stop_reason": finish, "stop_sequence": None}
 
 
-def _body(blocks: tuple[TurnPart, ...], finish: str | None, usage: Any) -> Any:
+def _body(blocks: tuple[TurnPart, ...], finish: str | None, usage: Json | None) -> Json:
     head = {"id": ID, "type": "message", "role": "assistant", "model": MODEL}
     content = [_content(block) for block in blocks]
     return {**head, "content": content, **_stopped(finish), **given(usage=usage)}

@@ -1,9 +1,9 @@
 """Bedrock's Converse. A frame is `{event type: payload}`."""
 
 import struct
-from typing import Any
 from zlib import crc32
 
+from lmwire_conformance.cases.case import Json
 from lmwire_conformance.cases.wires.anthropic import WORDS
 from lmwire_conformance.cases.wires.turn import Frame, TurnPart, Wire, dumps, given
 
@@ -26,12 +26,12 @@ def _checked(data: bytes) -> bytes:
     return data + struct.pack(">I", crc32(data))
 
 
-def _use(block: TurnPart) -> dict[str, Any]:
+def _use(block: TurnPart) -> Json:
     kind = "server_tool_use" if block.kind == "search" else None
     return given(toolUseId=block.id, name=block.name, type=kind)
 
 
-def _deltas(block: TurnPart) -> list[dict[str, Any]]:
+def _deltas(block: TurnPart) -> list[Json]:
     if block.kind == "text":
         return [{"text": piece} for piece in block.pieces]
     if block.kind != "thinking":
@@ -41,7 +41,7 @@ def _deltas(block: TurnPart) -> list[dict[str, Any]]:
     return [{"reasoningContent": thought} for thought in thoughts if thought]
 
 
-def _frames(blocks: tuple[TurnPart, ...], finish: str, usage: Any) -> list[Frame]:
+def _frames(blocks: tuple[TurnPart, ...], finish: str, usage: Json | None) -> list[Frame]:
     frames: list[Frame] = [{"messageStart": {"role": "assistant"}}]
     for index, block in enumerate(blocks):
         place = {"contentBlockIndex": index}
@@ -52,7 +52,7 @@ def _frames(blocks: tuple[TurnPart, ...], finish: str, usage: Any) -> list[Frame
     return [*frames, {"messageStop": {"stopReason": finish}}, {"metadata": given(usage=usage)}]
 
 
-def _content(block: TurnPart) -> dict[str, Any]:
+def _content(block: TurnPart) -> Json:
     if block.kind == "text":
         return {"text": block.whole}
     if block.kind != "thinking":
@@ -63,7 +63,7 @@ def _content(block: TurnPart) -> dict[str, Any]:
     return {"reasoningContent": {"reasoningText": said}}
 
 
-def _body(blocks: tuple[TurnPart, ...], finish: str, usage: Any) -> Any:
+def _body(blocks: tuple[TurnPart, ...], finish: str, usage: Json | None) -> Json:
     message = {"role": "assistant", "content": [_content(block) for block in blocks]}
     return given(output={"message": message}, stopReason=finish, usage=usage)
 

@@ -1,7 +1,6 @@
 """Chat Completions."""
 
-from typing import Any
-
+from lmwire_conformance.cases.case import Json
 from lmwire_conformance.cases.wires.turn import (
     CREATED,
     ID,
@@ -17,25 +16,25 @@ DONE = b"data: [DONE]\n\n"
 _FIELDS = {"text": "content", "refusal": "refusal", "thinking": "reasoning_content"}
 
 
-def chunk(finish: str | None = None, **delta: Any) -> Frame:
+def chunk(finish: str | None = None, **delta: object) -> Json:
     return _envelope([{"index": 0, "delta": delta, "finish_reason": finish}])
 
 
-def call_chunk(index: int, arguments: str, id: str | None = None, name: str | None = None) -> Frame:
+def call_chunk(index: int, arguments: str, id: str | None = None, name: str | None = None) -> Json:
     return chunk(tool_calls=[{"index": index, **_call(id, name, arguments)}])
 
 
-def _envelope(choices: list[Any], kind: str = "chat.completion.chunk", **more: Any) -> Frame:
+def _envelope(choices: list[Json], kind: str = "chat.completion.chunk", **more: object) -> Json:
     head = {"id": ID, "object": kind, "created": CREATED, "model": MODEL}
     return {**head, "choices": choices, **given(**more)}
 
 
-def _call(id: str | None, name: str | None, arguments: str) -> dict[str, Any]:
+def _call(id: str | None, name: str | None, arguments: str) -> Json:
     kind = "function" if name else None
     return given(id=id, type=kind, function=given(name=name, arguments=arguments))
 
 
-def _frames(blocks: tuple[TurnPart, ...], finish: str, usage: Any) -> list[Frame]:
+def _frames(blocks: tuple[TurnPart, ...], finish: str, usage: Json | None) -> list[Frame]:
     frames, calls = [chunk(role="assistant")], 0
     for block in blocks:
         if block.kind == "call":
@@ -47,8 +46,8 @@ def _frames(blocks: tuple[TurnPart, ...], finish: str, usage: Any) -> list[Frame
     return [*frames, chunk(finish), _envelope([], usage=usage), DONE]
 
 
-def _body(blocks: tuple[TurnPart, ...], finish: str, usage: Any) -> Any:
-    message: dict[str, Any] = {"role": "assistant", "content": None}
+def _body(blocks: tuple[TurnPart, ...], finish: str, usage: Json | None) -> Json:
+    message: Json = {"role": "assistant", "content": None}
     message |= {_FIELDS[block.kind]: block.whole for block in blocks if block.kind != "call"}
     if calls := [_call(b.id, b.name, b.whole) for b in blocks if b.kind == "call"]:
         message["tool_calls"] = calls

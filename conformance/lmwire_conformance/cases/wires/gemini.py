@@ -1,17 +1,16 @@
 """Gemini."""
 
-from typing import Any
-
+from lmwire_conformance.cases.case import Json
 from lmwire_conformance.cases.wires.turn import ID, MODEL, Frame, TurnPart, Wire, given, sse
 
 
-def chunk(parts: list[Any], finish: str | None = None, usage: Any = None) -> Frame:
+def chunk(parts: list[Json], finish: str | None = None, usage: Json | None = None) -> Json:
     candidate = given(content={"role": "model", "parts": parts}, finishReason=finish, index=0)
     return given(candidates=[candidate], usageMetadata=usage, modelVersion=MODEL, responseId=ID)
 
 
-def _parts(block: TurnPart, pieces: tuple[str, ...]) -> list[dict[str, Any]]:
-    parts: list[dict[str, Any]]
+def _parts(block: TurnPart, pieces: tuple[str, ...]) -> list[Json]:
+    parts: list[Json]
     if block.kind == "call":
         parts = [{"functionCall": given(id=block.id, name=block.name, args=block.input)}]
     elif block.kind == "search":
@@ -23,12 +22,12 @@ def _parts(block: TurnPart, pieces: tuple[str, ...]) -> list[dict[str, Any]]:
     return parts
 
 
-def _frames(blocks: tuple[TurnPart, ...], finish: str, usage: Any) -> list[Frame]:
+def _frames(blocks: tuple[TurnPart, ...], finish: str, usage: Json | None) -> list[Frame]:
     frames = [chunk([part]) for block in blocks for part in _parts(block, block.pieces)]
     return [*frames, chunk([], finish, usage)]
 
 
-def _body(blocks: tuple[TurnPart, ...], finish: str, usage: Any) -> Any:
+def _body(blocks: tuple[TurnPart, ...], finish: str, usage: Json | None) -> Json:
     return chunk([part for b in blocks for part in _parts(b, (b.whole,))], finish, usage)
 
 

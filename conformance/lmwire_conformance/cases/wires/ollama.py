@@ -1,23 +1,22 @@
 """Ollama's native API."""
 
-from typing import Any
-
+from lmwire_conformance.cases.case import Json
 from lmwire_conformance.cases.wires.turn import MODEL, Frame, TurnPart, Wire, dumps, given
 
 _FIELDS = {"text": "content", "thinking": "thinking"}
 
 
-def _line(message: dict[str, Any], finish: str | None = None, usage: Any = None) -> Frame:
+def _line(message: Json, finish: str | None = None, usage: Json | None = None) -> Json:
     message = {"role": "assistant", "content": "", **message}
     ending = {"done": finish is not None, **given(done_reason=finish), **(usage or {})}
     return {"model": MODEL, "message": message, **ending}
 
 
-def _call(block: TurnPart) -> dict[str, Any]:
+def _call(block: TurnPart) -> Json:
     return given(id=block.id, function=given(name=block.name, arguments=block.input))
 
 
-def _frames(blocks: tuple[TurnPart, ...], finish: str, usage: Any) -> list[Frame]:
+def _frames(blocks: tuple[TurnPart, ...], finish: str, usage: Json | None) -> list[Frame]:
     frames = []
     for block in blocks:
         if block.kind == "call":
@@ -27,7 +26,7 @@ def _frames(blocks: tuple[TurnPart, ...], finish: str, usage: Any) -> list[Frame
     return [*frames, _line({}, finish, usage)]
 
 
-def _body(blocks: tuple[TurnPart, ...], finish: str, usage: Any) -> Any:
+def _body(blocks: tuple[TurnPart, ...], finish: str, usage: Json | None) -> Json:
     said = {_FIELDS[block.kind]: block.whole for block in blocks if block.kind != "call"}
     calls = [_call(block) for block in blocks if block.kind == "call"]
     return _line(said | given(tool_calls=calls or None), finish, usage)

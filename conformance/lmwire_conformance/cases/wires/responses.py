@@ -1,7 +1,6 @@
 """OpenAI's Responses."""
 
-from typing import Any
-
+from lmwire_conformance.cases.case import Json
 from lmwire_conformance.cases.wires.turn import (
     CREATED,
     ID,
@@ -21,7 +20,7 @@ _FRAGMENTS = {
 }
 
 
-def _item(index: int, block: TurnPart, done: bool = True) -> dict[str, Any]:
+def _item(index: int, block: TurnPart, done: bool = True) -> Json:
     base = {"id": f"item-{index}", "status": "completed" if done else "in_progress"}
     said = block.whole if done else ""
     if block.kind == "call":
@@ -41,11 +40,11 @@ def _item(index: int, block: TurnPart, done: bool = True) -> dict[str, Any]:
     return {"type": "message", **base, "role": "assistant", "content": [content] if said else []}
 
 
-def _frames(blocks: tuple[TurnPart, ...], finish: str, usage: Any) -> list[Frame]:
+def _frames(blocks: tuple[TurnPart, ...], finish: str, usage: Json | None) -> list[Frame]:
     opening = {**_body((), "stop", None), "status": "in_progress"}
     frames = [{"type": "response.created", "response": opening}]
     for index, block in enumerate(blocks):
-        place: dict[str, Any] = {"output_index": index}
+        place: Json = {"output_index": index}
         added = _item(index, block, done=False)
         frames.append({"type": "response.output_item.added", **place, "item": added})
         if block.kind in _FRAGMENTS:
@@ -57,7 +56,7 @@ def _frames(blocks: tuple[TurnPart, ...], finish: str, usage: Any) -> list[Frame
     return [*frames, {"type": f"response.{body['status']}", "response": body}]
 
 
-def _body(blocks: tuple[TurnPart, ...], finish: str, usage: Any) -> Any:
+def _body(blocks: tuple[TurnPart, ...], finish: str, usage: Json | None) -> Json:
     return given(
         id=ID,
         object="response",
@@ -99,7 +98,7 @@ def in_full(frames: list[Frame]) -> list[Frame]:
 def _around_a_part(index: int, item: Frame) -> tuple[list[Frame], list[Frame]]:
     """The events that open and that close the one part of a finished item."""
 
-    def event(kind: str, **fields: Any) -> Frame:
+    def event(kind: str, **fields: object) -> Frame:
         return {"type": f"response.{kind}", "output_index": index, "item_id": item["id"], **fields}
 
     if item["type"] == "function_call":

@@ -4,10 +4,13 @@ import json
 from collections.abc import Callable
 from typing import Any, Literal
 
-from msgspec import UNSET, Struct
+from msgspec import UNSET, Struct, UnsetType
+
+from lmwire_conformance.cases.case import Json
 
 ID, MODEL, CREATED = "resp-7", "m-served", 1_700_000_000
-Frame = Any  # JSON data, or bytes that go out as they are
+# JSON data, or bytes that go out as they are. Cases reach into frames of any shape to spoil them.
+Frame = Any
 
 
 class TurnPart(Struct, frozen=True):
@@ -31,14 +34,18 @@ class TurnPart(Struct, frozen=True):
 class Turn(Struct, frozen=True):
     blocks: tuple[TurnPart, ...]
     finish: str = "stop"  # a canonical reason, or a word of the wire's own
-    usage: Any = UNSET  # in the wire's terms; by default, 12 tokens in and 7 out
+    usage: Json | UnsetType | None = (
+        UNSET  # in the wire's terms; by default, 12 tokens in and 7 out
+    )
 
 
 class Wire(Struct, frozen=True):
+    """How one dialect writes a turn, as a stream and as a whole body."""
+
     words: dict[str, str]  # its finish reasons, by canonical name
-    usage: dict[str, Any]
-    frames_of: Callable[[tuple[TurnPart, ...], str, Any], list[Frame]]
-    body_of: Callable[[tuple[TurnPart, ...], str, Any], Any]
+    usage: Json
+    frames_of: Callable[[tuple[TurnPart, ...], str, Json | None], list[Frame]]
+    body_of: Callable[[tuple[TurnPart, ...], str, Json | None], Json]
     encode: Callable[[Frame], bytes]
     closing: int  # how many frames, from the one with the finish reason on
 
@@ -54,7 +61,8 @@ class Wire(Struct, frozen=True):
     def body(self, turn: Turn) -> bytes:
         return dumps(self.body_of(*self._spell(turn)))
 
-    def _spell(self, turn: Turn) -> tuple[tuple[TurnPart, ...], str, Any]:
+    def _spell(self, turn: Turn) -> tuple[tuple[TurnPart, ...], str, Json | None]:
+        """The turn's blocks, with its finish reason and its usage in this wire's terms."""
         usage = self.usage if turn.usage is UNSET else turn.usage
         return turn.blocks, self.words.get(turn.finish, turn.finish), usage
 
@@ -71,12 +79,12 @@ def call(id: str | None, name: str | None, *pieces: str, signature: str | None =
     return TurnPart("call", pieces, id, name, signature)
 
 
-def given(**fields: Any) -> dict[str, Any]:
+def given(**fields: object) -> Json:
     """The fields that are not None."""
     return {key: value for key, value in fields.items() if value is not None}
 
 
-def dumps(value: Any) -> bytes:
+def dumps(value: object) -> bytes:
     return json.dumps(value, ensure_ascii=False).encode()
 
 

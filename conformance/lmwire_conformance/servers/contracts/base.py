@@ -1,8 +1,8 @@
-"""What the contracts have in common."""
+"""What the contracts have in common: a notation for fields, and the class that they extend."""
 
 import json
-from collections.abc import Iterable
-from typing import Any, ClassVar
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar, TypeAlias
 
 from msgspec import Struct
 
@@ -17,7 +17,9 @@ from lmwire_conformance.servers.findings import Findings, quoted
 # required fields a client really needs, and the vendors' own servers leave some of them out.
 
 Json = dict[str, Any]
-Shape = Any  # a type, a dict of fields, a list of one shape, a set of words, or a ByType
+# A type, an object's fields, a list of one shape, a set of words, or a ByType. A field is a shape,
+# a Needed or an Expected; mypy takes a dict of those for a dict of objects.
+Shape: TypeAlias = "type | Mapping[str, object] | list[Any] | set[str] | ByType"
 
 _NAMES = {
     str: "a string",
@@ -94,15 +96,12 @@ def _check_fields(value: Json, fields: Json, findings: Findings, path: str) -> J
     return sound
 
 
-# What the contracts have in common.
-
-
 class Contract:
     """Follows one response. Its methods get frames that have been through their shape's check."""
 
     frame_shape: ClassVar[Shape]
     body_shape: ClassVar[Shape]  # of a response that is not streamed
-    error_shape: ClassVar[Shape]  # of the body under an error status
+    error_shape: ClassVar[Mapping[str, object]]  # of the body under an error status
     stream_type: ClassVar[str] = "text/event-stream"
     # The rule that an SSE event breaks if its name is not its `type`. None if names are not used.
     event_name_rule: ClassVar[str | None] = None

@@ -71,7 +71,7 @@ EVENT = ByType(
 )
 
 
-# OpenAI's Responses API.
+# The order of its events.
 
 # The type of the item that each kind of delta belongs in.
 _ITEM_OF = {
