@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lmwire import Limits
-from lmwire_adapters import Head
+from lmwire import Forbid, Limits, StreamCleanupWarning
+from lmwire_adapters import Head, Record, Replay
 from lmwire_adapters.aiohttp import AiohttpSource
 from lmwire_adapters.httpx import HttpxSource
 from lmwire_adapters.sources.compression import decompressed
@@ -33,9 +33,10 @@ PACKERS = [
 def ask(request):
     backend, make = request.param
 
-    def ask(encoding, body, **options):
-        with http_server([Head(200, {"content-encoding": encoding}), body]) as server:
-            handle, _ = consume(backend, make("vllm", base_url=server.url), retries=0, **options)
+    def ask(encoding, *reads, wrap=lambda source: source, **options):
+        with http_server([Head(200, {"content-encoding": encoding}), *reads]) as server:
+            source = wrap(make("vllm", base_url=server.url))
+            handle, _ = consume(backend, source, retries=0, **options)
         assert server.requests[0][1]["accept-encoding"] == "gzip, deflate"
         return handle
 
@@ -69,6 +70,43 @@ def test_an_encoding_that_was_not_offered_is_named(ask, encoding):
 
 def test_a_damaged_body_is_a_transport_failure(ask):
     assert ask("gzip", b"not gzip").error.code == "transport"
+
+
+def altered(wbits):
+    """Stored blocks hold the text as it is, so only the checksum shows a change to it."""
+    return zlib.compress(BODY, 0, wbits).replace(b"Low", b"Lol")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "wbits", "late"), [("gzip", 31, 8), ("gzip", 31, 5), ("deflate", 15, 4)]
+)
+@pytest.mark.parametrize("requirements", [[], [Forbid("ebb")]])
+def test_a_checksum_that_fails_after_the_terminator(ask, encoding, wbits, late, requirements):
+    body = altered(wbits)
+    error = ask(encoding, body[:-late], 0.02, body[-late:], requirements=requirements).error
+    assert (error.code, error.retryable) == ("transport", True) and "damaged" in error.message
+
+
+def test_a_body_that_ends_before_its_checksum_is_not_trusted(ask):
+    assert "before its checksum" in ask("gzip", altered(31)[:-8]).error.message
+
+
+def test_a_server_may_flush_and_never_close_its_compressor(ask):
+    compressor = zlib.compressobj(wbits=31)
+    body = compressor.compress(BODY) + compressor.flush(zlib.Z_SYNC_FLUSH)
+    assert ask("gzip", body[:-2], body[-2:]).response.text == "Low tide"
+
+
+def test_padding_after_a_good_checksum_harms_nothing(ask):
+    with pytest.warns(StreamCleanupWarning):
+        assert ask("gzip", gzip.compress(BODY), b"\0\0\0\0").response.text == "Low tide"
+
+
+def test_a_recorded_checksum_failure_replays_as_one(ask, tmp_path):
+    body, file = altered(31), tmp_path / "damaged.jsonl"
+    live = ask("gzip", body[:-8], 0.02, body[-8:], wrap=lambda source: Record(source, file))
+    replayed, _ = consume("sync", Replay(file))
+    assert replayed.error.message == live.error.message
 
 
 def test_a_body_that_a_hook_has_read_is_decoded_once():

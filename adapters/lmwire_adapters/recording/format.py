@@ -54,6 +54,7 @@ class EndLine(Line, tag="end"):
     how: str  # "eof", "closed" or "error"
     code: str = ""
     message: str = ""
+    provider_code: str | None = None  # it tells a failed checksum from a broken connection
 
 
 class Exchange(Struct):
@@ -83,6 +84,7 @@ class Exchange(Struct):
         return replace(UNKNOWN_REQUEST, model=self.request.model, config=config)
 
 
+_Numbered = tuple[int, Line]  # a line, and its number in the file
 _UNFINISHED = Failure("transport", "the recording stops before the response did")
 _READ_SIZE = 16 << 10
 _decode = msgspec.json.Decoder(RequestLine | HeadLine | ReadLine | EndLine).decode
@@ -118,7 +120,9 @@ def _saved_exchanges(responses: list[Saved], dialect: str | None = None) -> list
     for saved in responses:
         body = saved.body
         reads = [(0.0, body[at : at + _READ_SIZE]) for at in range(0, len(body), _READ_SIZE)]
-        name = "" if saved.head.status >= 300 else dialect or recognise(body)
+        name = ""  # an error's is settled below
+        if saved.head.status < 300:
+            name = dialect or recognise(body)
         exchanges.append(
             Exchange(name, head=saved.head, reads=reads, lines=saved.lines, reframed=saved.reframed)
         )
@@ -129,7 +133,7 @@ def _saved_exchanges(responses: list[Saved], dialect: str | None = None) -> list
 
 def _recorded_exchanges(data: bytes) -> list[Exchange]:
     """In the order of their requests. An attempt that was retried is inside its retry."""
-    groups: list[list[tuple[int, Any]]] = []  # each is one exchange's lines, with their numbers
+    groups: list[list[_Numbered]] = []  # each is one exchange's lines
     latest: dict[int, int] = {}  # the group of each `n`, which comes again where files were joined
     retry_of: dict[int, int] = {}  # from group to group
     for number, line in _lines(data):
@@ -151,8 +155,9 @@ def _recorded_exchanges(data: bytes) -> list[Exchange]:
     return list(exchanges.values())
 
 
-def _recorded_exchange(lines: list[tuple[int, Any]]) -> Exchange:
+def _recorded_exchange(lines: list[_Numbered]) -> Exchange:
     (number, request), *rest = lines
+    assert isinstance(request, RequestLine)
     exchange = Exchange(request.dialect, request, failure=_UNFINISHED)
     body_lines: list[int] = []
     last_read, ended = number, False
@@ -168,7 +173,7 @@ def _recorded_exchange(lines: list[tuple[int, Any]]) -> Exchange:
     return exchange
 
 
-def _lines(data: bytes) -> list[tuple[int, Any]]:
+def _lines(data: bytes) -> list[_Numbered]:
     numbered = [(number, text) for number, text in enumerate(data.splitlines(), 1) if text.strip()]
     lines = []
     for number, text in numbered:
@@ -185,14 +190,16 @@ def _lines(data: bytes) -> list[tuple[int, Any]]:
     return lines
 
 
-def _apply(exchange: Exchange, line: HeadLine | ReadLine | EndLine) -> None:
+def _apply(exchange: Exchange, line: Line) -> None:
+    assert isinstance(line, HeadLine | ReadLine | EndLine)
     exchange.end_at = line.at
     if isinstance(line, HeadLine):
         exchange.head, exchange.head_at = Head(line.status, line.headers), line.at
     elif isinstance(line, ReadLine):
         exchange.reads.append((line.at, line.base64 or line.text.encode()))
     elif line.how == "error":
-        exchange.failure = Failure.of(cast(ErrorCode, line.code), line.message)
+        code = cast(ErrorCode, line.code)
+        exchange.failure = Failure.of(code, line.message, provider_code=line.provider_code)
     elif line.how == "eof" or _has_terminator(exchange):
         exchange.failure = None
 

@@ -6,7 +6,7 @@ import time
 import warnings
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import msgspec
 
@@ -23,6 +23,8 @@ from lmwire_adapters.sources.protocol import (
     open_within,
     prepare_for,
 )
+
+_NOT_PREPARED_HERE = "a source that wraps a Record must use the Record's prepare()"
 
 
 class _RecordedRequest(PreparedRequest, frozen=True, kw_only=True):
@@ -48,6 +50,7 @@ class Record:
         self._file = RecordingFile(path)
 
     def __getattr__(self, name: str) -> Any:
+        """A source's optional attributes are there only if the wrapped source has them."""
         if name in ("secrets", "address", "retryable", "blocking", "explain"):
             return getattr(self._source, name)
         raise AttributeError(name)
@@ -65,9 +68,10 @@ class Record:
 
     @contextmanager
     def open_within(
-        self, prepared: Any, seconds: float | None
+        self, prepared: PreparedRequest, seconds: float | None
     ) -> Iterator[tuple[Head, Iterator[bytes]]]:
         """Like `open`, and passes a time limit on to the wrapped source."""
+        assert isinstance(prepared, _RecordedRequest), _NOT_PREPARED_HERE
         with (
             self._recording(prepared) as tee,
             open_within(self._source, prepared.original, seconds) as (head, reads),
@@ -82,8 +86,11 @@ class Record:
                         tee.reads.close()
 
     @asynccontextmanager
-    async def aopen(self, prepared: Any) -> AsyncIterator[tuple[Head, AsyncIterator[bytes]]]:
+    async def aopen(
+        self, prepared: PreparedRequest
+    ) -> AsyncIterator[tuple[Head, AsyncIterator[bytes]]]:
         """Open the wrapped source, and record what it gives."""
+        assert isinstance(prepared, _RecordedRequest), _NOT_PREPARED_HERE
         with self._recording(prepared) as tee:
             async with self._source.aopen(prepared.original) as (head, reads):
                 try:
@@ -118,7 +125,9 @@ class _Tee:
     The driver may end the exchange on one thread while another is in a read, hence the lock.
     """
 
-    def __init__(self, prepared: _RecordedRequest, source: Any, appender: Appender) -> None:
+    def __init__(
+        self, prepared: _RecordedRequest, source: SyncSource | AsyncSource, appender: Appender
+    ) -> None:
         self.reads: Any = None
         self._prepared, self._source, self._appender = prepared, source, appender
         # Writers that share a file cannot share a counter, so the number is drawn at random.
@@ -164,15 +173,24 @@ class _Tee:
             self.end("eof")
         else:
             failure = Failure.from_exception(explained(self._source, error))
-            self.end("error", failure.code, failure.message)
+            self.end("error", failure.code, failure.message, failure.provider_code)
 
-    def end(self, how: str, code: str = "", message: str = "") -> None:
+    def end(
+        self,
+        how: Literal["eof", "closed", "error"],
+        code: str = "",
+        message: str = "",
+        provider_code: str | None = None,
+    ) -> None:
+        """Write the exchange's last line. The first ending counts."""
         with self._lock:
             if not self._ended:
                 self._ended = True
                 masker = self._start()
                 self._write_read(masker.flush())
-                self._write(EndLine(self._number, self._now(), how, code, masker.text(message)))
+                message = masker.text(message)
+                provider_code = provider_code and masker.text(provider_code)
+                self._write(EndLine(self._number, self._now(), how, code, message, provider_code))
 
     def _note(self, data: bytes) -> bytes:
         with self._lock:
@@ -219,7 +237,8 @@ class _Tee:
         return round(time.monotonic() - self._began, 4)
 
 
-def _readable(body: bytes) -> Any:
+def _readable(body: bytes) -> object:
+    """JSON is recorded as JSON, so that a person can read and edit it."""
     try:
         return msgspec.json.decode(body)
     except (msgspec.DecodeError, UnicodeDecodeError):

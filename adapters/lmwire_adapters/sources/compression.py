@@ -9,18 +9,19 @@ import zlib
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
 
 from lmwire import ProviderError, TransportError
+from lmwire.machine.machine import DAMAGED
 
 ACCEPT_ENCODING = "gzip, deflate"
 _OFFERED = {"gzip", "x-gzip", "deflate"}
 _NOT_OFFERED = {"br", "zstd", "compress"}
 _PIECE_SIZE = 64 << 10
+_FLUSHED = b"\0\0\xff\xff"  # the empty block with which a compressor sends what it has so far
 
 
 def decompressed(headers: Mapping[str, str], reads: Iterator[bytes]) -> Iterator[bytes]:
     """The body's reads with any encoding undone. A plain body's reads are returned as they are."""
     if encodings := _encodings(headers):
-        inflater = _Inflater(encodings)
-        return (piece for data in reads for piece in inflater.feed(data))
+        return _inflate(_Inflater(encodings), reads)
     return reads
 
 
@@ -29,6 +30,12 @@ def adecompressed(headers: Mapping[str, str], reads: AsyncIterator[bytes]) -> As
     if encodings := _encodings(headers):
         return _inflate_async(_Inflater(encodings), reads)
     return reads
+
+
+def _inflate(inflater: "_Inflater", reads: Iterator[bytes]) -> Iterator[bytes]:
+    for data in reads:
+        yield from inflater.feed(data)
+    inflater.finish()
 
 
 async def _inflate_async(
@@ -42,6 +49,7 @@ async def _inflate_async(
                 yield piece
                 if len(piece) == _PIECE_SIZE:  # thousands may follow, so let other tasks run
                     await checkpoint()
+        inflater.finish()
     finally:
         if hasattr(reads, "aclose"):
             await reads.aclose()
@@ -54,24 +62,45 @@ def _encodings(headers: Mapping[str, str]) -> list[str]:
 
 
 class _Inflater:
+    """gzip and deflate put their checksum last, so text is given out before it can be trusted."""
+
     def __init__(self, encodings: list[str]) -> None:
         self._encodings = encodings
         self._stream: zlib._Decompress | None = None
+        self._unchecked = False  # some bytes have been given out ahead of their checksum
+        self._last_bytes = b""
 
     def feed(self, data: bytes) -> Iterator[bytes]:
+        size = len(_FLUSHED)
+        self._last_bytes = (self._last_bytes + data[-size:])[-size:]
         while data:
             if self._stream is None or self._stream.eof:  # gzip members may follow one another
                 self._stream = self._begin(data[0])
-            stream = self._stream
-            try:
-                while piece := stream.decompress(data, _PIECE_SIZE):
-                    yield piece
-                    if stream.eof:
-                        break
-                    data = stream.unconsumed_tail
-            except zlib.error as error:
-                raise TransportError(f"the compressed body is damaged: {error}") from None
-            data = stream.unused_data
+            yield from self._pieces(self._stream, data)
+            data = self._stream.unused_data
+
+    def finish(self) -> None:
+        """The body has ended. Damage can make zlib take the checksum for more of the text."""
+        # A server may flush after each frame and never close its compressor. It sends no checksum.
+        if self._unchecked and self._last_bytes != _FLUSHED:
+            raise self._damaged("it ends before its checksum")
+
+    def _pieces(self, stream: "zlib._Decompress", data: bytes) -> Iterator[bytes]:
+        try:
+            while not stream.eof and (piece := stream.decompress(data, _PIECE_SIZE)):
+                self._unchecked = True
+                yield piece
+                data = stream.unconsumed_tail
+        except zlib.error as error:
+            raise self._damaged(str(error)) from None
+        if stream.eof:
+            self._unchecked = False
+
+    def _damaged(self, how: str) -> TransportError:
+        message = f"the compressed body is damaged: {how}"
+        if self._unchecked:
+            return TransportError(message, provider_code=DAMAGED)
+        return TransportError(message)  # such as padding after the checksum, which harms no text
 
     def _begin(self, first_byte: int) -> "zlib._Decompress":
         encoding = ", ".join(self._encodings)

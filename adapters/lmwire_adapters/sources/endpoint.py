@@ -18,6 +18,8 @@ ApiKey = str | Callable[[], str] | Callable[[], Awaitable[str]]
 
 CONNECT_TIMEOUT = 10.0
 IDLE_TIMEOUT = 600.0  # reasoning models can be silent for minutes
+# The HTTP libraries' own messages for this quote a piece of the answer that no guard has seen.
+BROKEN_CHUNKS = "the body's chunked framing is broken"
 # Matches the name of a header or a query parameter whose value must be kept private.
 PRIVATE_NAME = re.compile("auth|cookie|key|secret|session|signature|token$", re.IGNORECASE)
 _SHORTEST_SECRET = 8  # shorter keys are stand-ins, such as "EMPTY", that may occur in any text
@@ -182,6 +184,7 @@ def _origin(url: SplitResult) -> tuple[str, str, int]:
 
 # A provider's address and headers, from the variables that its vendor's SDK reads.
 
+# `{NAME}`, `{NAME|OTHER_NAME}` or `{NAME:default}`, in a provider row's address.
 _PLACEHOLDER = re.compile(r"\{([\w|]+)(?::([^}]*))?\}")
 
 
@@ -251,16 +254,19 @@ def _ollama_url(value: str) -> str:
     scheme, _, rest = value.strip("\"' ").rpartition("://")
     if not scheme and rest == "ollama.com":
         scheme = "https"
-    user, at, netloc = rest.partition("/")[0].rpartition("@")
-    path = rest.partition("/")[2]
-    if _is_ip_address(netloc) and ":" in netloc:
+    authority, _, path = rest.partition("/")
+    user, at, netloc = authority.rpartition("@")
+    if _is_ip_address(netloc) and ":" in netloc:  # IPv6, without its brackets
         netloc = f"[{netloc}]"
-    host, port = netloc, "" if scheme else "11434"
+    host, port = netloc, ""
     if ":" in netloc and not netloc.endswith("]"):
         host, _, port = netloc.rpartition(":")
+    elif not scheme:  # with one, Ollama takes the scheme's own port
+        port = "11434"
     # The variable also tells the server where to listen, but "everywhere" cannot be connected to.
-    host = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "[::]": "[::1]"}.get(host, host)
-    netloc = f"{host}:{port}" if port else host
+    netloc = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "[::]": "[::1]"}.get(host, host)
+    if port:
+        netloc += f":{port}"
     return f"{scheme or 'http'}://{user}{at}{netloc}/{path}"
 
 

@@ -1,6 +1,7 @@
 """A source over httpx or httpx2, sync and async."""
 
 import os
+import re
 import socket
 import sys
 import threading
@@ -8,7 +9,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import cache
-from typing import Any, Self
+from typing import Any, Self, cast
 from weakref import WeakSet
 
 import httpx
@@ -16,9 +17,18 @@ import httpx
 import lmwire
 from lmwire import PreparedRequest, Provider
 from lmwire_adapters.sources.compression import adecompressed, decompressed
-from lmwire_adapters.sources.endpoint import CONNECT_TIMEOUT, IDLE_TIMEOUT, ApiKey, HttpSource
+from lmwire_adapters.sources.endpoint import (
+    BROKEN_CHUNKS,
+    CONNECT_TIMEOUT,
+    IDLE_TIMEOUT,
+    ApiKey,
+    HttpSource,
+)
 from lmwire_adapters.sources.event_loop import LoopLocal, shrink_reads
 from lmwire_adapters.sources.protocol import Head, Opening
+
+# h11's words, after which it quotes the bytes.
+_BAD_CHUNK = re.compile("illegal chunk header|malformed chunk footer")
 
 
 @cache
@@ -37,7 +47,7 @@ class HttpxSource(HttpSource):
         *,
         base_url: str | None = None,
         api_key: ApiKey | None = None,
-        client: Any = None,
+        client: Any = None,  # httpx2's classes are no kin of httpx's, and need not be installed
         connect_timeout: float | None = None,
         idle_timeout: float | None = None,
     ) -> None:
@@ -47,9 +57,11 @@ class HttpxSource(HttpSource):
         self._own_async = LoopLocal(
             lambda: httpx.AsyncClient(**_client_options()), httpx.AsyncClient.aclose
         )
+        timeout = httpx.Timeout(IDLE_TIMEOUT, connect=CONNECT_TIMEOUT)
         # httpx's default of five seconds would cut off most models, so it counts as unset.
-        chosen = client is not None and client.timeout.as_dict() != httpx.Timeout(5.0).as_dict()
-        timeout = client.timeout if chosen else httpx.Timeout(IDLE_TIMEOUT, connect=CONNECT_TIMEOUT)
+        if client is not None and client.timeout.as_dict() != httpx.Timeout(5.0).as_dict():
+            timeout = client.timeout
+        # In httpx's order: connect, read, write and pool.
         self._timeout = (
             connect_timeout or timeout.connect,
             idle_timeout or timeout.read,
@@ -73,7 +85,7 @@ class HttpxSource(HttpSource):
         with self._request(client, prepared, self._given_key(), is_async=False) as request:
             response = _send_within(client, request, seconds)
             head = Head(response.status_code, response.headers)
-            body = SyncBody(response)
+            body = _SyncBody(response)
             try:
                 if response.is_stream_consumed:  # by a hook or a mock, which has decoded it too
                     yield head, response.iter_bytes()
@@ -90,20 +102,23 @@ class HttpxSource(HttpSource):
         key = await self._awaited_key()
         client = self._client or await self._own_async.get()
         with self._request(client, prepared, key, is_async=True) as request:
-            response = await AsyncCloser().send(client, request)
+            response = await _AsyncCloser().send(client, request)
             head = Head(response.status_code, response.headers)
             try:
                 shrink_reads(response.extensions.get("network_stream"))
                 if response.is_stream_consumed:
                     yield head, response.aiter_bytes()
                 else:  # `stream` is what `aiter_raw` reads, without a generator in between
-                    yield head, adecompressed(response.headers, aiter(response.stream))
+                    reads = aiter(cast(httpx.AsyncByteStream, response.stream))
+                    yield head, adecompressed(response.headers, reads)
             finally:
                 await response.aclose()
 
     def explain(self, error: Exception) -> Exception:
-        """Turn httpx's timeouts into lmwire's."""
-        library = httpx if self._client is None else library_of(self._client)
+        """Turn httpx's timeouts into lmwire's, and keep the body's text out of its complaints."""
+        library = library_of(self._client)
+        if isinstance(error, library.RemoteProtocolError) and _BAD_CHUNK.match(str(error)):
+            return lmwire.TransportError(BROKEN_CHUNKS)
         if isinstance(error, library.TimeoutException):
             return lmwire.TimeoutError(f"{type(error).__name__} at {self.address[0]}")
         return error
@@ -139,11 +154,16 @@ class HttpxSource(HttpSource):
 
     @contextmanager
     def _request(
-        self, client: Any, prepared: PreparedRequest, key: object, is_async: bool
-    ) -> Iterator[Any]:
+        self,
+        client: httpx.Client | httpx.AsyncClient,
+        prepared: PreparedRequest,
+        key: object,
+        is_async: bool,
+    ) -> Iterator[httpx.Request]:
         if hasattr(client, "aclose") != is_async:
             need = "stream() needs an AsyncClient" if is_async else "stream_sync() needs a Client"
             raise lmwire.NotConfiguredError(f"{need}, not this {type(client).__name__}")
+        # A client that authenticates by itself needs no key from the source.
         signs = (
             client.auth
             or client.event_hooks["request"]
@@ -159,7 +179,9 @@ class HttpxSource(HttpSource):
             )
 
 
-def _send_within(client: Any, request: Any, seconds: float | None) -> Any:
+def _send_within(
+    client: httpx.Client, request: httpx.Request, seconds: float | None
+) -> httpx.Response:
     # httpx looks these up again when it begins to read the body, so they can be put back for that.
     timeouts = request.extensions["timeout"]
     usual = dict(timeouts)
@@ -204,12 +226,12 @@ def _shut_down(connection: socket.socket) -> None:
         socket.socket.shutdown(connection, socket.SHUT_RDWR)
 
 
-class SyncBody:
+class _SyncBody:
     """A response's raw reads, which one thread may release while another is blocked in a read."""
 
-    def __init__(self, response: Any) -> None:
+    def __init__(self, response: httpx.Response) -> None:
         self._response = response
-        self._reads = iter(response.stream)
+        self._reads = iter(cast(httpx.SyncByteStream, response.stream))
         self._reading = threading.Lock()
         self._released = False
         self._socket: socket.socket | None = None
@@ -219,13 +241,14 @@ class SyncBody:
             _used_sockets.add(self._socket)
         # An HTTP/2 connection carries other responses too, so only HTTP/1 is timed or shut down.
         self._own_socket = self._socket if response.http_version != "HTTP/2" else None
-        self._stream = stream
+        self._stream: Any = stream  # httpcore's, or that of whichever transport the client has
 
     @property
     def next_within(self) -> Callable[[float], bytes | None] | None:
         """Reads with a time limit, if the connection allows it."""
-        can_time = self._own_socket is not None and hasattr(self._stream, "__dict__")
-        return self._next_within if can_time else None
+        if self._own_socket is None or not hasattr(self._stream, "__dict__"):
+            return None
+        return self._next_within
 
     def __iter__(self) -> Self:
         return self
@@ -234,14 +257,13 @@ class SyncBody:
         with self._reading:
             if self._released:
                 raise ConnectionAbortedError("the response was closed")
-            data: bytes = next(self._reads)
-            return data
+            return next(self._reads)
 
     def _next_within(self, seconds: float) -> bytes | None:
         """httpx fixes a response's read timeout at its start, so shorten it at the connection."""
         stream, read, due = self._stream, self._stream.read, time.monotonic() + seconds
 
-        def read_in_time(max_bytes: int, timeout: float | None = None) -> Any:
+        def read_in_time(max_bytes: int, timeout: float | None = None) -> object:
             left = max(due - time.monotonic(), 0.001)
             return read(max_bytes, left if timeout is None else min(timeout, left))
 
@@ -262,7 +284,7 @@ class SyncBody:
         self._response.close()
 
 
-class AsyncCloser:
+class _AsyncCloser:
     """Sends a request, and closes the sockets that httpx leaves open when asyncio cancels it.
 
     That happens between connecting and sending, and in the middle of httpx's own cleanup.
@@ -272,7 +294,7 @@ class AsyncCloser:
         self._stream: Any = None
         self._began_sending = False
 
-    async def send(self, client: Any, request: Any) -> Any:
+    async def send(self, client: httpx.AsyncClient, request: httpx.Request) -> httpx.Response:
         """The response, with its body still to be read."""
         request.extensions["trace"] = self._trace
         try:

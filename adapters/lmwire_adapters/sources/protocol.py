@@ -12,7 +12,7 @@ Beside `provider` and one way to open, a source may have:
 """
 
 import base64
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from typing import NamedTuple, Protocol
 
@@ -65,6 +65,11 @@ def prepare_for(
         prepared: PreparedRequest = own(request, stream)
         return prepared
     provider = getattr(source, "resolved_provider", source.provider)
+    return prepare_with_files(provider, request, stream)
+
+
+def prepare_with_files(provider: str | Provider, request: Request, stream: bool) -> PreparedRequest:
+    """`lmwire.prepare`, with any media that is given by path read in."""
     try:
         return prepare(provider, request, stream=stream)
     except UnsupportedFeatureError:
@@ -87,7 +92,10 @@ def open_within(source: SyncSource, prepared: PreparedRequest, seconds: float | 
 
 def explained(source: object, error: Exception) -> Exception:
     """The source's own account of an exception that it raised, if it has one."""
-    return source.explain(error) if hasattr(source, "explain") else error
+    explain: Callable[[Exception], Exception] | None = getattr(source, "explain", None)
+    if explain is None:
+        return error
+    return explain(error)
 
 
 def _read_file(part: MediaPart, path: str) -> MediaPart:
