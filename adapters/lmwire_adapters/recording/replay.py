@@ -1,14 +1,16 @@
 """A source that plays a file."""
 
 import os
+import threading
 import time
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
-from itertools import cycle
+from contextlib import asynccontextmanager, contextmanager, suppress
 
-from lmwire import PreparedRequest, Request, get_provider
+from lmwire import PreparedRequest, Provider, Request, get_provider
+from lmwire.dialects.registry import get_dialect
 from lmwire_adapters.recording.format import Exchange, load
-from lmwire_adapters.sources.protocol import Head
+from lmwire_adapters.recording.recognise import UNKNOWN_REQUEST
+from lmwire_adapters.sources.protocol import Head, prepare_with_files
 
 
 class _Played(PreparedRequest, frozen=True, kw_only=True):
@@ -43,13 +45,21 @@ class Replay:
         self.provider = dialect or self.exchanges[0].dialect
         self.blocking = pace
         self._pace = pace
-        self._turns = cycle(self.exchanges)
+        self._turn = 0  # the place of the next exchange
+        self._turn_lock = threading.Lock()
 
     def prepare(self, request: Request, stream: bool) -> PreparedRequest:
-        """Take the next exchange, whatever the request is."""
-        exchange = next(self._turns)
-        adaptations = exchange.request.adaptations if exchange.request else ()
-        return _Played("POST", "", {}, b"", adaptations, exchange=exchange)
+        """Build the request as a live source would, and take the next exchange for it.
+
+        A request that the wire cannot carry is refused, and takes no exchange.
+        """
+        built = self._build(request, stream)
+        exchange = self._take_turn()
+        adaptations = built.adaptations
+        if exchange.request is not None:  # the answer was given under these, so they describe it
+            adaptations = exchange.request.adaptations
+        fields = built.method, built.path, built.headers, built.body, adaptations
+        return _Played(*fields, exchange=exchange)
 
     @contextmanager
     def open(self, prepared: PreparedRequest) -> Iterator[tuple[Head, Iterator[bytes]]]:
@@ -86,8 +96,33 @@ class Replay:
         await anyio.sleep(exchange.head_at if self._pace else 0)
         yield _head(exchange), reads()
 
+    def _build(self, request: Request, stream: bool) -> PreparedRequest:
+        provider = self._provider_of(self.exchanges[self._turn])
+        only_reads = get_dialect(provider.dialect).write_request is None
+        # `lmwire replay` has no request, and passes a stand-in.
+        if only_reads or request.messages is UNKNOWN_REQUEST.messages:
+            return PreparedRequest("POST", "", {}, b"")
+        return prepare_with_files(provider, request, stream)
+
+    def _provider_of(self, exchange: Exchange) -> Provider:
+        """The recorded provider, for its quirks, unless it is unknown here or another was named."""
+        if exchange.request is not None:
+            with suppress(ValueError):
+                recorded = get_provider(exchange.request.provider)
+                if self.provider == recorded.dialect:
+                    return recorded
+        return get_provider(self.provider)
+
+    def _take_turn(self) -> Exchange:
+        with self._turn_lock:
+            exchange = self.exchanges[self._turn]
+            self._turn = (self._turn + 1) % len(self.exchanges)
+        return exchange
+
     def _exchange(self, prepared: PreparedRequest) -> Exchange:
-        return prepared.exchange if isinstance(prepared, _Played) else next(self._turns)
+        if isinstance(prepared, _Played):
+            return prepared.exchange
+        return self._take_turn()  # a wrapping source has built the request itself
 
 
 def _script(exchange: Exchange) -> list[tuple[float, bytes]]:
