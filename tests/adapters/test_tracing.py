@@ -1,11 +1,25 @@
 import json
+import signal
 
+import pytest
 from msgspec.structs import replace
 from opentelemetry import trace
 from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import InMemoryMetricReader
+from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 
-from lmwire import Config, FinalCheck, Forbid
+from lmwire import (
+    BuiltinTool,
+    Config,
+    FinalCheck,
+    Forbid,
+    FunctionTool,
+    Request,
+    SpanStart,
+    StreamSupervisor,
+    ToolChoice,
+    prepare,
+)
 from lmwire_adapters import Head, Retry, stream_sync
 from tests.adapters.fakes import Scripted, consume
 from tests.inputs import openai_chat
@@ -113,3 +127,100 @@ def test_an_answer_in_another_dialect_is_quoted_to_the_caller_and_not_in_spans(b
     assert "Low tide" in str(error)
     descriptions = [span.status.description for span in otel.ended()]
     assert descriptions == ["no openai_chat answer arrived, but other data"] * 2
+
+
+def attempt(provider, model, record_content=False, tools=(), **settings):
+    """The attributes with which an attempt's span starts, and the body that is sent."""
+    request = Request(model, REQUEST.messages, tools=tools, config=Config(**settings))
+    outputs = StreamSupervisor(provider, request, record_content=record_content).start()
+    *_, start = (output for output in outputs if isinstance(output, SpanStart))
+    return start.attributes, json.loads(prepare(provider, request).body)
+
+
+@pytest.mark.parametrize("reasoning", [None, "high"])
+@pytest.mark.parametrize(
+    ("provider", "model"),
+    [
+        ("openai_chat", "gpt-5"),
+        ("openai_chat", "gpt-4o"),
+        ("openai_responses", "gpt-5"),
+        ("anthropic", "claude-sonnet-4-5"),
+    ],
+)
+def test_settings_are_reported_as_the_body_has_them(provider, model, reasoning):
+    numbers = {"temperature": 1.5, "top_p": 0.5, "top_k": 4, "seed": 7}
+    numbers |= {"frequency_penalty": 0.1, "presence_penalty": 0.2}
+    attributes, body = attempt(provider, model, stop=["END"], reasoning=reasoning, **numbers)
+    for name in numbers:
+        assert attributes.get(f"gen_ai.request.{name}") == body.get(name), name
+    stop = body.get("stop") or body.get("stop_sequences") or []
+    assert list(attributes.get("gen_ai.request.stop_sequences", ())) == stop
+
+
+def test_a_limit_that_the_wire_needs_is_reported():
+    attributes, body = attempt("anthropic", "claude-sonnet-4-5")
+    assert attributes["gen_ai.request.max_tokens"] == body["max_tokens"]
+
+
+@pytest.mark.parametrize("effort", ["off", "low", "max"])
+@pytest.mark.parametrize("model", ["gpt-5", "gpt-5.1", "gpt-4o"])
+def test_the_reasoning_level_is_the_one_that_was_sent(model, effort):
+    attributes, body = attempt("openai_chat", model, reasoning=effort)
+    assert attributes.get("gen_ai.request.reasoning.level") == body.get("reasoning_effort")
+
+
+def test_tools_are_content_and_only_those_that_were_sent_count():
+    tools = [FunctionTool("tide", "When it is low", {"type": "object"}), FunctionTool("moon")]
+    assert "gen_ai.tool.definitions" not in attempt("ollama", "m", tools=tools)[0]
+    attributes, _ = attempt("ollama", "m", True, tools, tool_choice=ToolChoice(allowed=["tide"]))
+    assert json.loads(attributes["gen_ai.tool.definitions"]) == [
+        {
+            "type": "function",
+            "name": "tide",
+            "description": "When it is low",
+            "parameters": {"type": "object"},
+        }
+    ]
+    attributes, _ = attempt("openai_responses", "gpt-5", True, [BuiltinTool("web_search")])
+    assert json.loads(attributes["gen_ai.tool.definitions"]) == [
+        {"type": "web_search", "name": "web_search"}
+    ]
+
+
+def test_an_output_message_has_no_finish_reason(otel):
+    consume("sync", Scripted(READS), tracer=otel.tracer, record_content=True)
+    assert json.loads(otel.ended()[-1].attributes["gen_ai.output.messages"]) == [
+        {"role": "assistant", "parts": [{"type": "text", "content": "Low tide"}]}
+    ]
+
+
+class CtrlC(SpanProcessor):
+    """Presses Ctrl-C at one start or end of a span, having taken note of it."""
+
+    def __init__(self, at):
+        self.left, self.open = at, 0
+
+    def on_start(self, span, parent_context=None):
+        self._count(+1)
+
+    def on_end(self, span):
+        self._count(-1)
+
+    def _count(self, change):
+        self.open, self.left = self.open + change, self.left - 1
+        if self.left == 0:
+            signal.raise_signal(signal.SIGINT)
+
+
+@pytest.mark.parametrize("at", range(1, 7))
+def test_ctrl_c_at_any_start_or_end_of_a_span_leaves_nothing_open(at):
+    provider, spans = TracerProvider(shutdown_on_exit=False), CtrlC(at)
+    provider.add_span_processor(spans)
+    source = Scripted([Head(503, {}), b""], READS)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            consume("sync", source, tracer=provider.get_tracer("test"), retries=Retry(backoff=0))
+    finally:
+        assert signal.signal(signal.SIGINT, previous) is signal.default_int_handler
+    assert (spans.open, source.closed) == (0, source.opened)

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import signal
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from lmwire import NotConfiguredError, SpanEnd, SpanEvent, SpanStart
 from lmwire.machine import spans
-from lmwire.pipeline.reports import FIRST_CHUNK
+from lmwire.pipeline.reports import FIRST_CHUNK, SpanName
 
 if TYPE_CHECKING:
     from opentelemetry.metrics import Histogram, Meter
@@ -18,6 +22,7 @@ else:
 
 __all__ = ["Meter", "Tracer", "Tracing"]
 
+# The conventions' own bucket boundaries.
 _SECONDS = [0.01 * 2**n for n in range(14)]
 _TOKENS = [4.0**n for n in range(14)]
 
@@ -51,12 +56,33 @@ class Tracing:
         self._tracer = tracer or trace.NoOpTracer()
         self._meter = meter
         self._stream_id = stream_id
-        self._open: dict[str, Span] = {}
-        self._attempts: list[dict[str, Any]] = []  # the attributes of each generation span
+        self._open: dict[SpanName, Span] = {}  # parents before their children
+        self._closed = False
+        self._attempts: list[spans.Attributes] = []  # the attributes of each generation span
         self._began = self._duration = 0.0
 
     def apply(self, output: object) -> None:
         """Stamp the time on a span action and carry it out. Other outputs are passed over."""
+        if self._closed:
+            return
+        try:
+            self._carry_out(output)
+        except BaseException:
+            # Ctrl-C, say. The outputs that came with this one may now never be applied.
+            self.close()
+            raise
+
+    def close(self) -> None:
+        """End the spans that are still open, as cancelled. Later outputs are passed over."""
+        self._closed = True
+        for span in reversed(self._open.values()):
+            with suppress(Exception):  # or it would hide what interrupted the stream
+                if span.is_recording():  # the interruption may have come just after its end
+                    span.set_attribute(spans.OUTCOME, "cancelled")
+                    span.end()
+        self._open.clear()
+
+    def _carry_out(self, output: object) -> None:
         if isinstance(output, SpanStart):
             self._start(output)
         elif isinstance(output, SpanEnd):
@@ -78,14 +104,17 @@ class Tracing:
             self._attempts.append(dict(attributes))
             context = trace.set_span_in_context(self._open[action.parent])
             kind = trace.SpanKind.CLIENT
-        self._open[action.span] = self._tracer.start_span(action.name, context, kind, attributes)
+        with _ctrl_c_put_off():  # until `start_span` returns, nobody has the span to end it
+            span = self._tracer.start_span(action.name, context, kind, attributes)
+            self._open[action.span] = span
 
     def _end(self, action: SpanEnd) -> None:
-        span = self._open.pop(action.span)
+        span = self._open[action.span]
         span.set_attributes(action.attributes)
         if action.error is not None:
             span.set_status(self._trace.StatusCode.ERROR, action.error)
         span.end()
+        del self._open[action.span]  # last, so that `close` can finish what was interrupted
         if action.span == "generation":
             self._attempts[-1].update(action.attributes)
             self._duration = time.monotonic() - self._began
@@ -106,6 +135,23 @@ class Tracing:
                     tokens.record(attempt[key], {**_labels(attempt), spans.TOKEN_TYPE: kind})
 
 
-def _labels(attributes: dict[str, Any]) -> dict[str, Any]:
+@contextmanager
+def _ctrl_c_put_off() -> Iterator[None]:
+    """Raise KeyboardInterrupt after the block, and not in it. A program's own handler stays."""
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    if not on_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    pressed: list[int] = []
+    try:
+        signal.signal(signal.SIGINT, lambda number, frame: pressed.append(number))
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        if pressed:
+            raise KeyboardInterrupt
+
+
+def _labels(attributes: spans.Attributes) -> spans.Attributes:
     labels = {key: attributes.get(key) for key in spans.METRIC_ATTRIBUTES}
     return {key: value for key, value in labels.items() if value is not None}
