@@ -270,6 +270,7 @@ def test_a_cancelled_cleanup_still_closes_the_connection(make, leaves):
 @pytest.mark.parametrize("name", ["httpx asyncio", "httpx2 asyncio", "aiohttp"])
 def test_asyncio_reads_the_body_in_small_pieces(name, monkeypatch):
     """The size is set through other libraries' private names, so this notices if they change."""
+    asyncio.set_event_loop_policy(None)  # an old uvicorn, in an earlier test, leaves uvloop's
     sizes, recv = [], socket.socket.recv
     monkeypatch.setattr(socket.socket, "recv", lambda s, size: sizes.append(size) or recv(s, size))
     backend, make = CLIENTS[name]
