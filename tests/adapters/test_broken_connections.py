@@ -136,7 +136,7 @@ def test_a_large_request_arrives_whole_and_a_middleware_can_sign_it():
     request, signed = Request("m", [Message.user("é" * 100_000)]), []
 
     async def sign(outgoing, send):
-        signed.append(await outgoing.body.as_bytes())
+        signed.append(outgoing.body.decode().encode())
         return await send(outgoing)
 
     async def main(url):
