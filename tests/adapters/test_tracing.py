@@ -15,12 +15,13 @@ from lmwire import (
     Forbid,
     FunctionTool,
     Request,
+    SpanEnd,
     SpanStart,
     StreamSupervisor,
     ToolChoice,
     prepare,
 )
-from lmwire_adapters import Head, Retry, stream_sync
+from lmwire_adapters import Head, Retry, Tracing, stream_sync
 from tests.adapters.fakes import Scripted, consume
 from tests.inputs import openai_chat
 from tests.support import REQUEST
@@ -224,3 +225,18 @@ def test_ctrl_c_at_any_start_or_end_of_a_span_leaves_nothing_open(at):
     finally:
         assert signal.signal(signal.SIGINT, previous) is signal.default_int_handler
     assert (spans.open, source.closed) == (0, source.opened)
+
+
+@pytest.mark.parametrize("lost", range(4))
+def test_a_span_action_that_ctrl_c_has_lost_does_no_harm(otel, lost):
+    supervisor = StreamSupervisor("openai_chat", REQUEST)
+    outputs = supervisor.start() + supervisor.abort()
+    actions = [output for output in outputs if isinstance(output, SpanStart | SpanEnd)]
+    del actions[lost]
+    tracing = Tracing(otel.tracer, MeterProvider(shutdown_on_exit=False).get_meter("test"))
+    for action in actions:
+        tracing.apply(action)
+    tracing.close()
+    assert [span.attributes["lmwire.outcome"] for span in otel.ended()] == ["cancelled"] * len(
+        otel.started
+    )

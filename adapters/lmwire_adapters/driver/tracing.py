@@ -83,15 +83,22 @@ class Tracing:
         self._open.clear()
 
     def _carry_out(self, output: object) -> None:
+        """Ctrl-C in the machine can lose outputs, so an action's span may never have started."""
         if isinstance(output, SpanStart):
-            self._start(output)
-        elif isinstance(output, SpanEnd):
+            if output.parent is None or output.parent in self._open:
+                self._start(output)
+        elif isinstance(output, SpanEnd) and output.span in self._open:
             self._end(output)
-        elif output == FIRST_CHUNK:
+        elif isinstance(output, SpanEvent) and output.span in self._open:
+            self._add_event(output)
+
+    def _add_event(self, action: SpanEvent) -> None:
+        span = self._open[action.span]
+        if action == FIRST_CHUNK:
             waited = self._attempts[-1][spans.TIME_TO_FIRST_CHUNK] = time.monotonic() - self._began
-            self._open["generation"].set_attribute(spans.TIME_TO_FIRST_CHUNK, waited)
-        elif isinstance(output, SpanEvent):
-            self._open[output.span].add_event(output.name, output.attributes)
+            span.set_attribute(spans.TIME_TO_FIRST_CHUNK, waited)
+        else:
+            span.add_event(action.name, action.attributes)
 
     def _start(self, action: SpanStart) -> None:
         trace, attributes = self._trace, dict(action.attributes)
@@ -118,7 +125,7 @@ class Tracing:
         if action.span == "generation":
             self._attempts[-1].update(action.attributes)
             self._duration = time.monotonic() - self._began
-        elif self._meter is not None:
+        elif self._meter is not None and self._attempts:
             self._measure(self._meter, action.attributes.get("error.type"))
 
     def _measure(self, meter: Meter, error: str | None) -> None:
