@@ -10,6 +10,7 @@ from typing import Annotated, Any, get_type_hints
 
 import msgspec
 
+from lmwire.vocabulary.constraints import TypeHint, is_field_info
 from lmwire.vocabulary.schema import (
     Schema,
     annotated_description,
@@ -28,9 +29,9 @@ _PARAMETER_LIST = (
 
 
 class _Parameter(msgspec.Struct):
-    hint: Any
+    hint: TypeHint
     required: bool
-    default: Any
+    default: object
     field: Any = None  # pydantic's `Field(...)`, when that stands in the default's place
 
 
@@ -71,7 +72,7 @@ def _parameters(function: Callable[..., Any]) -> dict[str, _Parameter]:
     return found
 
 
-def _hint(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
+def _hint(function: Callable[..., Any], parameter: inspect.Parameter) -> TypeHint:
     """One annotation at a time, since others may name what only a type checker imports."""
     if parameter.annotation is parameter.empty:
         return Any
@@ -85,8 +86,8 @@ def _hint(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
         raise TypeError(f"the type of {parameter.name!r} is unknown at run time: {error}") from None
 
 
-def _parameter(hint: Any, default: Any) -> _Parameter:
-    if type(default).__name__ == "FieldInfo":
+def _parameter(hint: TypeHint, default: Any) -> _Parameter:
+    if is_field_info(default):
         return _Parameter(Annotated[hint, default], default.is_required(), default.default, default)
     return _Parameter(hint, default is inspect.Parameter.empty, default)
 

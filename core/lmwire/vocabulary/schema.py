@@ -5,12 +5,13 @@ References are then written out in place, because many servers ignore or reject 
 """
 
 from collections.abc import Callable, Iterator
-from typing import Annotated, Any, get_args, get_origin, get_type_hints
+from typing import Any, get_args, get_origin, get_type_hints
 
 import msgspec
 from msgspec import inspect
 
-from lmwire.vocabulary.typed import is_path, is_pydantic, pydantic_adapter
+from lmwire.vocabulary.constraints import TypeHint, field_hints, is_annotated, is_pydantic, types_in
+from lmwire.vocabulary.typed import is_path, pydantic_adapter
 
 Schema = dict[str, Any]
 
@@ -23,7 +24,7 @@ _HOLDS_ONE = ("items", "additionalProperties", "not")
 def map_children(schema: Schema, change: Callable[[Schema], Schema]) -> Schema:
     """A copy of `schema` with `change` applied to each schema directly inside it."""
 
-    def changed(child: Any) -> Any:
+    def changed(child: object) -> object:
         return change(child) if isinstance(child, dict) else child
 
     result = dict(schema)
@@ -55,7 +56,7 @@ def is_type(value: object) -> bool:
     return isinstance(value, type) or get_origin(value) is not None
 
 
-def type_schema(kind: Any) -> Schema:
+def type_schema(kind: TypeHint) -> Schema:
     """The schema of a dataclass, Struct, TypedDict, pydantic model or other type."""
     (schema,), definitions = describe_types([kind])
     return inline_references(schema, definitions)
@@ -86,16 +87,17 @@ def _is_definite(schema: Schema) -> bool:
     return not schema.keys().isdisjoint(("type", "enum", "const", "anyOf", "oneOf", "$ref"))
 
 
-def describe_types(kinds: list[Any]) -> tuple[list[Schema], Schema]:
+def describe_types(kinds: list[TypeHint]) -> tuple[list[Schema], Schema]:
     """The schema of each type, and the definitions that they refer to."""
     from_models: Schema = {}
 
-    def describe_model(kind: Any) -> Schema:
+    def describe_model(kind: TypeHint) -> Schema:
         if is_path(kind):
             return {"type": "string"}
         if not is_pydantic(kind):
             raise TypeError(f"{getattr(kind, '__name__', kind)} has no JSON form to describe")
         schema: Schema = pydantic_adapter(kind).json_schema()
+        _describe_plain_classes(kind, schema)
         from_models.update(schema.pop("$defs", {}))
         return schema
 
@@ -131,7 +133,9 @@ def inline_references(schema: Schema, definitions: Schema) -> Schema:
     result = expand(schema, ())
     # Expanding one recursive definition may add another to the list.
     kept = {name: expand(definitions[name], (name,)) for name in recursive}
-    return result | {"$defs": kept} if kept else result
+    if kept:
+        result["$defs"] = kept
+    return result
 
 
 def _add_enum_type(schema: Schema) -> None:
@@ -143,14 +147,14 @@ def _add_enum_type(schema: Schema) -> None:
 
 # What a type tells a model that msgspec's schemas leave out: descriptions and time formats.
 
-_FORMATS = {inspect.DateTimeType: "date-time", inspect.TimeType: "time"}
-_CLASSES = (inspect.StructType, inspect.DataclassType, inspect.TypedDictType)
+_FORMATS: dict[type, str] = {inspect.DateTimeType: "date-time", inspect.TimeType: "time"}
+_Class = inspect.StructType | inspect.DataclassType | inspect.TypedDictType
 
 
-def annotated_description(hint: Any) -> str | None:
+def annotated_description(hint: TypeHint) -> str | None:
     """From `Annotated[str, "The city"]` or metadata with a description, optional or not."""
     arguments = get_args(hint)
-    if get_origin(hint) is Annotated:
+    if is_annotated(hint):
         for extra in arguments[1:]:
             description = extra if isinstance(extra, str) else getattr(extra, "description", None)
             if description:
@@ -160,9 +164,23 @@ def annotated_description(hint: Any) -> str | None:
     return None
 
 
-def add_hints(kind: Any, schema: dict[str, Any], definitions: dict[str, Any]) -> None:
+def _describe_plain_classes(kind: TypeHint, schema: Schema) -> None:
+    """pydantic ignores the text of `Annotated[str, "The city"]` in a dataclass or a TypedDict."""
+    classes = [each for each in types_in(kind, enter_models=False) if isinstance(each, type)]
+    by_name = {cls.__name__: cls for cls in classes}
+    for node in walk(schema):
+        cls = by_name.get(node.get("title", ""))
+        if cls is None:
+            continue
+        for name, hint in field_hints(cls).items():
+            description = annotated_description(hint)
+            if description and name in node.get("properties", {}):
+                node["properties"][name].setdefault("description", description)
+
+
+def add_hints(kind: TypeHint, schema: Schema, definitions: Schema) -> None:
     """Complete, in place, the schema and the definitions that msgspec made for `kind`."""
-    pairs: list[tuple[Any, Any]] = [(inspect.type_info(kind), schema)]
+    pairs: list[tuple[inspect.Type, Schema]] = [(inspect.type_info(kind), schema)]
     seen = set()
     for info, node in pairs:  # grows as it goes
         if "$ref" in node:
@@ -180,13 +198,13 @@ def add_hints(kind: Any, schema: dict[str, Any], definitions: dict[str, Any]) ->
             pairs.append((info.item_type, node["items"]))
         elif isinstance(info, inspect.DictType) and node.get("additionalProperties"):
             pairs.append((info.value_type, node["additionalProperties"]))
-        elif isinstance(info, _CLASSES):
+        elif isinstance(info, _Class):
             pairs += _describe_fields(info, node)
         elif type(info) in _FORMATS and node.get("type") == "string":
             node.setdefault("format", _FORMATS[type(info)])
 
 
-def _describe_fields(info: Any, node: dict[str, Any]) -> list[tuple[Any, Any]]:
+def _describe_fields(info: _Class, node: Schema) -> list[tuple[inspect.Type, Schema]]:
     """If `node` is this class's schema, describe its fields, and return their types and schemas."""
     if node.get("title", "").partition("[")[0] != info.cls.__name__:
         return []

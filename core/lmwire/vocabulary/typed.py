@@ -1,15 +1,17 @@
 """Reads JSON as the caller's own type: a dataclass, a Struct, a TypedDict or a pydantic model.
 
-msgspec does the work unless the type is pydantic's. pydantic is no dependency: it is imported
-only for a type that was made with it. An error says what is wrong and where, and does not quote
-the JSON, which may be an answer that a guard is holding back.
+msgspec does the work unless the type needs pydantic, which `constraints.py` decides. pydantic is
+no dependency: it is imported only for such a type. An error says what is wrong and where, and does
+not quote the JSON, which may be an answer that a guard is holding back.
 """
 
 import re
 from functools import lru_cache
-from typing import Any, get_args
+from typing import Any
 
 import msgspec
+
+from lmwire.vocabulary.constraints import TypeHint, is_pydantic
 
 # The places where the two libraries' messages quote their input.
 _QUOTED_BY_MSGSPEC = re.compile(r"(?s)(?<= unknown field) `.*|(?<= value) (?:'.*'|\".*\"|-?\d+)")
@@ -17,7 +19,7 @@ _QUOTED_BY_PYDANTIC = re.compile(r"(?s)(?<=^Input tag) '.*'(?= found using)")
 _MAX_PROBLEMS = 5
 
 
-def decode_json(text: str | bytes, type: Any = Any) -> Any:
+def decode_json(text: str | bytes, type: TypeHint = Any) -> Any:
     """JSON text as `type`. Raises ValueError if it does not fit, TypeError for a bad `type`."""
     if is_pydantic(type):
         return _decode_with_pydantic(text, type)
@@ -27,13 +29,13 @@ def decode_json(text: str | bytes, type: Any = Any) -> Any:
         raise ValueError(_QUOTED_BY_MSGSPEC.sub("", str(error))) from None
 
 
-def convert(data: Any, type: Any) -> Any:
+def convert(data: object, type: TypeHint) -> Any:
     """Plain data, such as a tool call's input, as `type`. It raises as `decode_json` does."""
     # By way of JSON, since a strict pydantic model takes a date from a string only there.
     return decode_json(msgspec.json.encode(data), type)
 
 
-def check_type(type: Any) -> None:
+def check_type(type: TypeHint) -> None:
     """Raises TypeError if no JSON can be read as `type`."""
     if is_pydantic(type):
         pydantic_adapter(type)
@@ -43,36 +45,34 @@ def check_type(type: Any) -> None:
         raise TypeError(f"{type!r} is not a dataclass, Struct, TypedDict or pydantic model")
 
 
-def is_pydantic(type: Any) -> bool:
-    """Whether `type` is pydantic's, or is made of one that is, as `list[Model]` is."""
-    if hasattr(type, "__get_pydantic_core_schema__") or hasattr(type, "__pydantic_validator__"):
-        return True
-    if type.__class__.__module__ == "pydantic.fields":  # as in `Annotated[int, Field(le=9)]`
-        return True
-    return any(is_pydantic(argument) for argument in get_args(type))
-
-
-def is_path(type: Any) -> bool:
+def is_path(type: TypeHint) -> bool:
     """Whether `type` is a class such as `Path`, whose JSON form is a string."""
     return hasattr(type, "__fspath__")
 
 
 @lru_cache(maxsize=256)
-def pydantic_adapter(type: Any) -> Any:
+def pydantic_adapter(type: TypeHint) -> Any:
     """pydantic's `TypeAdapter` for a type that `is_pydantic`. It is slow to build."""
-    from pydantic import TypeAdapter
+    try:
+        from pydantic import PydanticUserError, TypeAdapter
+    except ImportError:  # annotated-types can be installed without it
+        raise TypeError(f"only pydantic enforces the constraints of {type!r}: install it") from None
+    try:
+        return TypeAdapter(type)
+    except PydanticUserError as error:
+        raise TypeError(f"{type!r} needs pydantic, which cannot read it: {error}") from None
 
-    return TypeAdapter(type)
 
-
-def _decode_field(type: Any, data: Any) -> Any:
+def _decode_field(type: TypeHint, data: Any) -> Any:
     """msgspec calls this for a class that it does not know, such as a model in a dataclass."""
     if is_path(type) and isinstance(data, str):
         return type(data)
-    return convert(data, type) if is_pydantic(type) else data
+    if is_pydantic(type):
+        return convert(data, type)
+    return data  # msgspec refuses it, unless it is of that class already
 
 
-def _decode_with_pydantic(text: str | bytes, type: Any) -> Any:
+def _decode_with_pydantic(text: str | bytes, type: TypeHint) -> Any:
     from pydantic import ValidationError
 
     adapter = pydantic_adapter(type)
