@@ -13,8 +13,8 @@ from msgspec.structs import force_setattr
 
 from lmwire.guards.chunking import Chunking, resolve
 from lmwire.vocabulary.parts import ToolCallPart
-from lmwire.vocabulary.response import Response
-from lmwire.vocabulary.typed import check_type, decode_json
+from lmwire.vocabulary.response import Response, check_answer
+from lmwire.vocabulary.typed import check_type
 
 T = TypeVar("T")
 Content = Literal["text", "thinking", "tool_calls"]
@@ -211,7 +211,7 @@ class DecodesAs(Requirement):
         if response.tool_calls and not response.text.strip():
             return True
         try:
-            decode_json(response.text, self.type)
+            check_answer(response, self.type)
         except ValueError as error:
             return Verdict(False, f"the answer does not decode: {error}")
         return True

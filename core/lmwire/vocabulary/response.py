@@ -1,12 +1,14 @@
 """What a model answered."""
 
+from collections.abc import Sequence
 from typing import Any, Literal, TypeVar, overload
 
 from msgspec import Struct
 from msgspec.structs import force_setattr
 
+from lmwire.vocabulary.constraints import TypeHint
 from lmwire.vocabulary.message import Message
-from lmwire.vocabulary.parts import CitationPart, ThinkingPart, ToolCallPart
+from lmwire.vocabulary.parts import CitationPart, Part, ThinkingPart, ToolCallPart
 from lmwire.vocabulary.typed import decode_json
 
 FinishReason = Literal["stop", "length", "tool_call", "content_filter", "pause", "unknown", "error"]
@@ -101,7 +103,7 @@ class Adaptation(Struct, frozen=True):
     field: str
     action: Action
     reason: str = ""
-    asked: Any = None
+    asked: Any = None  # JSON, as the setting has it
     applied: Any = None
 
 
@@ -165,9 +167,81 @@ class Response(Struct, frozen=True):
     def parse_json(self, type: Any = Any) -> Any:
         """The text parsed as JSON, and as `type` if one is given. Raises ValueError.
 
-        The type may be a dataclass, a Struct, a TypedDict or a pydantic model.
+        The type may be a dataclass, a Struct, a TypedDict or a pydantic model. What the model said
+        on its way to the answer, such as OpenAI's commentary, is left out. If the answer was cut
+        short or refused, the error says so.
         """
         try:
-            return decode_json(self.text, type)
+            return _decode_answer(self, type)
         except ValueError as error:
             raise ValueError(f"the answer is not the JSON expected: {error}") from error
+
+
+# A structured answer: which of the text it is, and why it may not be whole.
+
+_CUT_BY: dict[FinishReason, str] = {
+    "length": "the token limit cut it short",
+    "content_filter": "the provider's content filter stopped it",
+    "pause": "the provider paused the turn, which goes on when it is sent back",
+    "error": "the response is not finished",
+}
+
+
+def check_answer(response: Response, type: TypeHint) -> None:
+    """Raise ValueError unless the answer is JSON for `type`, or is still to come after a call."""
+    if response.tool_calls and not _answer_text(response.message.parts).strip():
+        return
+    _decode_answer(response, type)
+
+
+def _decode_answer(response: Response, type: TypeHint) -> Any:
+    text = _answer_text(response.message.parts)
+    try:
+        value = decode_json(text, type)
+    except ValueError as error:
+        if cause := _why_not_whole(response, text):
+            raise ValueError(f"{cause} ({error})") from None
+        if after_tools := _text_after_tools(response.message):
+            return decode_json(after_tools, type)
+        raise
+    # A bare number is the one JSON value whose beginning is valid too: 12 may be the start of 125.
+    if response.finish_reason in _CUT_BY and text[-1].isdigit():
+        raise ValueError(_why_not_whole(response, text))
+    return value
+
+
+def _why_not_whole(response: Response, text: str) -> str | None:
+    reason = response.finish_reason
+    if any(part.type == "refusal" for part in response.message.parts):
+        return "the model refused"
+    if reason in _CUT_BY:
+        return f"{_CUT_BY[reason]}: the finish reason is {reason!r}"
+    if reason == "unknown" and not _text_after_tools(response.message):
+        return "it may have been cut short: the finish reason is 'unknown'"
+    if response.tool_calls and not text.strip():
+        return "the model called a tool, and has not answered yet"
+    return None
+
+
+def _answer_text(parts: Sequence[Part]) -> str:
+    text = ""
+    for part in parts:
+        if (part.type == "text" or part.type == "refusal") and not _is_commentary(part):
+            text += part.text
+    return text
+
+
+def _is_commentary(part: Part) -> bool:
+    """On the Responses wire, a model may say what it is doing in messages of that phase."""
+    phases = [each.data.get("phase") for each in part.continuation if each.kind == "message_phase"]
+    return "commentary" in phases
+
+
+def _text_after_tools(message: Message) -> str:
+    """What follows the last tool that the provider ran. Other wires mark commentary only so."""
+    blocks = [state for state in message.continuation if state.kind == "server_block"]
+    if not blocks:
+        return ""
+    # `before` counts the slots that came first, and a citation shares the slot of its text.
+    parts = [part for part in message.parts if part.type != "citation"]
+    return _answer_text(parts[blocks[-1].data.get("before", 0) :])
