@@ -6,6 +6,7 @@ import msgspec
 
 from lmwire.dialects.gemini import wire
 from lmwire.dialects.gemini.read_arguments import PartialArgs
+from lmwire.dialects.gemini.read_citations import Citations
 from lmwire.dialects.read_answer.endings import RepeatFilter, call_cut
 from lmwire.dialects.read_answer.logprobs import finite
 from lmwire.dialects.read_answer.reader import Reader
@@ -23,7 +24,6 @@ from lmwire.vocabulary.response import TokenLogprob, TopLogprob, Usage
 
 _NO_COUNTS = wire.Counts()
 _EMPTY_TEXT = wire.Part("")
-_GROUNDING = "candidates[0].groundingMetadata"
 
 
 class GeminiReader(Reader[wire.Chunk]):
@@ -42,8 +42,8 @@ class GeminiReader(Reader[wire.Chunk]):
         self._last_text = 0
         self._logprobs: tuple[TokenLogprob, ...] = ()  # waiting for their text
         self._streaming: PartialArgs | None = None
-        self._sources: list[wire.GroundingChunk] = []
-        self._cited: dict[tuple[str | None, ...], None] = {}
+        self._said: list[str] = []  # the text, which citations point into
+        self._citations: Citations | None = None
 
     def read(self, chunk: wire.Chunk) -> None:
         counts = chunk.usage_metadata
@@ -73,6 +73,7 @@ class GeminiReader(Reader[wire.Chunk]):
                 ):
                     self._read_parts(parts)
                 elif not part.thought and self._last_kind == "text":
+                    self._said.append(part.text)
                     self.events.append(StreamDeltaEvent(TextDelta(part.text, self._last_slot)))
                 elif part.thought and self._last_kind == "thought":
                     self.events.append(StreamDeltaEvent(ThinkingDelta(part.text, self._last_slot)))
@@ -104,6 +105,8 @@ class GeminiReader(Reader[wire.Chunk]):
         )
 
     def close(self) -> None:
+        if self._citations is not None:
+            self._citations.close(self._last_text)
         if self._streaming is not None and self.finish_reason != "stop":
             raise call_cut(self._streaming.slot, retryable=self.finish_reason is None)
         if self._streaming is not None:
@@ -152,6 +155,7 @@ class GeminiReader(Reader[wire.Chunk]):
                 if part.thought:
                     self.thinking(self._last_slot, text)
                 else:
+                    self._said.append(text)
                     self.text(self._last_slot, text, self._logprobs)
                     self._logprobs = ()
                 # Google sends one thing in a part, but translators add more beside the text.
@@ -241,43 +245,13 @@ class GeminiReader(Reader[wire.Chunk]):
             self.call(streaming.slot, streaming.whole())
 
     def _read_citations(self, candidate: wire.Candidate) -> None:
-        if recited := candidate.citation_metadata:
-            for source in recited.citations or recited.citation_sources or ():
-                self._cite(None, source)
-        if not (grounding := candidate.grounding_metadata):
-            return
-        if grounding.web_search_queries:
-            self.skip(_GROUNDING, "webSearchQueries")
-        if grounding.search_entry_point:
-            self.skip(_GROUNDING, "searchEntryPoint")
-        if any(_source_of(chunk).text for chunk in grounding.grounding_chunks or ()):
-            self.skip(f"{_GROUNDING}.groundingChunks", "retrievedContext")
-        # Indices count across the stream, and a chunk may or may not repeat earlier sources.
-        fresh = grounding.grounding_chunks or []
-        repeated = len(self._sources) if fresh[: len(self._sources)] == self._sources else 0
-        self._sources += fresh[repeated:]
-        self.reserve(len(self._sources))
-        for support in grounding.grounding_supports or ():
-            for index in support.grounding_chunk_indices or ():
-                if 0 <= index < len(self._sources):
-                    self._cite(
-                        (support.segment or wire.Segment()).text, _source_of(self._sources[index])
-                    )
-        for chunk in () if grounding.grounding_supports else fresh:
-            self._cite(None, _source_of(chunk))
-
-    def _cite(self, text: str | None, source: wire.Source) -> None:
-        if (text, source.uri, source.title) not in self._cited:
-            self._cited[text, source.uri, source.title] = None
-            self.cite(self._last_text, text, source.uri, source.title)
+        if self._citations is None:
+            self._citations = Citations(self, self._said)
+        self._citations.read(candidate, self._last_text)
 
 
 def _enum_name(value: str | int, names: dict[int, str]) -> str:
     return value if isinstance(value, str) else names.get(value, str(value))
-
-
-def _source_of(chunk: wire.GroundingChunk) -> wire.Source:
-    return chunk.web or chunk.retrieved_context or chunk.maps or wire.Source()
 
 
 def _audio(*breakdowns: list[wire.Modality] | None) -> int | None:

@@ -80,6 +80,8 @@ class Source(Wire):
     uri: str | None = None
     title: str | None = None
     text: str | None = None
+    start_index: int | None = None  # of a recited passage, in bytes of the whole answer
+    end_index: int | None = None
 
 
 class GroundingChunk(Wire):
@@ -90,6 +92,9 @@ class GroundingChunk(Wire):
 
 class Segment(Wire):
     text: str | None = None
+    part_index: int | None = None
+    start_index: int | None = None  # in bytes of that part
+    end_index: int | None = None
 
 
 class Support(Wire):

@@ -16,6 +16,7 @@ from lmwire.dialects.openai_chat.read_fields import (
 from lmwire.dialects.read_answer.endings import RepeatFilter, finish_reason
 from lmwire.dialects.read_answer.logprobs import read_logprobs
 from lmwire.dialects.read_answer.reader import Reader
+from lmwire.dialects.read_answer.spans import Spans
 from lmwire.vocabulary.errors import StreamAssemblyError
 from lmwire.vocabulary.events import AudioDelta, StreamDeltaEvent, TextDelta, ThinkingDelta
 from lmwire.vocabulary.jsontext.text import json_text
@@ -44,6 +45,9 @@ class ChatReader(Reader[wire.Chunk]):
         self._usage_came_last = False  # in a frame with no choice, or in a whole body
         self._other_choices: dict[int, bool] = {}  # whether each has finished
         self._message: wire.Delta | None = None  # that stood in for the deltas
+        self._said: list[str] = []  # the text, which an annotation points into
+        self._spans: Spans | None = None
+        self._early: list[wire.Source] = []  # annotations that came before their text
         self._cited: list[str | wire.Source] = []
         self._search_results: list[wire.Source] = []
 
@@ -77,6 +81,7 @@ class ChatReader(Reader[wire.Chunk]):
                     self.events.append(StreamDeltaEvent(ThinkingDelta(thought)))
                     continue
             elif text and type(text) is str and self._streams_text:
+                self._said.append(text)
                 self.events.append(StreamDeltaEvent(TextDelta(text)))
                 continue
             self._read_delta(delta, None)
@@ -103,6 +108,8 @@ class ChatReader(Reader[wire.Chunk]):
         elif self.finish_reason == "stop" and self._any_frame_could_be_last():
             self.finish_reason = "unknown"
         self._calls.close()
+        for source in self._early:
+            self._cite(source)
         if self._cited or self._search_results:
             self._cite_sources()
         self._reasoning.close()
@@ -184,7 +191,16 @@ class ChatReader(Reader[wire.Chunk]):
             self._cite(source)
 
     def _cite(self, source: wire.Source) -> None:
-        self.cite(0, source.content or source.snippet, source.url, source.title)
+        """OpenRouter and Perplexity quote the source. OpenAI gives offsets into the answer."""
+        passage = source.content or source.snippet
+        if not passage:
+            passage = self._text_spans().passage(source.start_index, source.end_index)
+        self.cite(0, passage, source.url, source.title)
+
+    def _text_spans(self) -> Spans:
+        if self._spans is None:
+            self._spans = Spans(self._said, "characters")
+        return self._spans
 
     # The choice
 
@@ -294,6 +310,7 @@ class ChatReader(Reader[wire.Chunk]):
 
     def _read_text(self, text: str, logprobs: tuple[TokenLogprob, ...]) -> None:
         self._streams_text = not self._is_whole_body
+        self._said.append(text)
         self.text(0, text, logprobs)
 
     def _read_parts(
@@ -339,9 +356,18 @@ class ChatReader(Reader[wire.Chunk]):
     def _read_annotations(self, annotations: list[wire.Annotation]) -> None:
         for annotation in annotations:
             if annotation.url_citation:
-                self._cite(annotation.url_citation)
+                self._cite_when_due(annotation.url_citation)
             elif annotation.type != "file":  # OpenRouter's parse of a file that the caller sent
                 self.skip("choices[0].annotations", annotation.type)
+
+    def _cite_when_due(self, source: wire.Source) -> None:
+        is_quoted = source.content or source.snippet
+        is_ready = is_quoted or self._text_spans().has_reached(source.end_index)
+        if is_ready and not self._early:
+            self._cite(source)
+        else:
+            self.reserve(len(self._early) + 1)
+            self._early.append(source)
 
     def _read_audio(self, audio: wire.Audio, has_text: bool) -> None:
         if audio.transcript and not has_text:

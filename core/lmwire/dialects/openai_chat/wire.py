@@ -46,6 +46,8 @@ class Source(Struct):
     title: str | None = None
     content: str | None = None
     snippet: str | None = None
+    start_index: int | None = None  # in characters of the message
+    end_index: int | None = None
 
 
 class Annotation(Struct):

@@ -264,7 +264,7 @@ class ResponsesReader(Reader[wire.Event]):
             self.thinking(item.slot, text)
 
     def _on_annotation(self, event: wire.Event) -> None:
-        self._item(event).cite(event.annotation or wire.Annotation())
+        self._item(event).annotate(event.annotation or wire.Annotation(), event.content_index)
 
     def _on_preview(self, event: wire.Event) -> None:
         self._item(event).show(event.partial_image_b64, event.output_format)

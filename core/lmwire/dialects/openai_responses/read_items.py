@@ -9,6 +9,7 @@ from lmwire.dialects.openai_responses import wire
 from lmwire.dialects.read_answer.endings import call_cut
 from lmwire.dialects.read_answer.logprobs import read_logprobs
 from lmwire.dialects.read_answer.reader import Reader
+from lmwire.dialects.read_answer.spans import Spans
 from lmwire.vocabulary.errors import ContradictionError, StreamAssemblyError
 from lmwire.vocabulary.events import ImageDelta
 from lmwire.vocabulary.jsontext.text import json_text, same_json
@@ -75,15 +76,50 @@ class ItemState:
         self.summary: list[str] = []
         self.summary_index = 0
         self.done_copy: str | None = None  # by the fragments' own closing event
-        self.annotations = 0
+        self._annotations = 0  # how many have been streamed
+        self._spans: Spans | None = None
+        self._waiting: list[tuple[wire.Annotation, object]] = []  # each with its content's index
         self._follows_reasoning = previous is not None and "reasoning" in previous.kinds()
         self._is_identified = False
         self._call_fields: set[str] = set()  # those that have been kept
         self._reader = reader
 
-    def cite(self, note: wire.Annotation) -> None:
-        self.annotations += 1
-        self._reader.cite(self.slot, None, note.url, note.title or note.filename or note.file_id)
+    def annotate(self, note: wire.Annotation, content_index: object) -> None:
+        """A streamed annotation. It waits for the final copy unless its passage is at hand."""
+        self._annotations += 1
+        spans = self._spans = self._spans or Spans(self.text, "characters")
+        # Offsets count from the start of their content, and `text` shows only the first one's.
+        if self._waiting or content_index or not spans.has_reached(note.end_index):
+            self._reader.reserve(len(self._waiting) + 1)
+            self._waiting.append((note, content_index))
+        else:
+            self._cite(note, spans)
+
+    def _cite_the_rest(self, contents: list[wire.Content]) -> None:
+        """The annotations that waited, and then those that only the final copy has."""
+        in_copy = [
+            (note, index)
+            for index, content in enumerate(contents)
+            for note in content.annotations or ()
+        ]
+        notes = [*self._waiting, *in_copy[self._annotations :]]
+        if not notes:
+            return
+        self._waiting = []
+        self._annotations = max(self._annotations, len(in_copy))
+        texts = [content.text or "" for content in contents] or ["".join(self.text)]
+        spans = [Spans([text], "characters") for text in texts]
+        for note, index in notes:
+            index = index or 0
+            if isinstance(index, int) and 0 <= index < len(spans):
+                self._cite(note, spans[index])
+            else:
+                self._cite(note, Spans([], "characters"))
+
+    def _cite(self, note: wire.Annotation, spans: Spans) -> None:
+        passage = spans.passage(note.start_index, note.end_index)
+        title = note.title or note.filename or note.file_id
+        self._reader.cite(self.slot, passage, note.url, title)
 
     def identify(self, id: Any) -> None:
         """OpenAI takes a reasoning item back only with the id of the message that followed it."""
@@ -146,6 +182,8 @@ class ItemState:
             if kind not in _PROVIDER_RUN:
                 self._reader.skip(f"output[{self.slot}]", kind)
             self._reader.keep_block(raw)
+        if self._waiting:
+            self._cite_the_rest([])
 
     def abandon(self) -> None:
         """The response ended with no final copy of this item."""
@@ -162,6 +200,7 @@ class ItemState:
             raise self._unfinished()
         elif self.done_copy and kind in ("message", None) and not self.arguments:
             self._close_message(wire.Item())
+        self._cite_the_rest([])
 
     def show(self, image: str | None, format: str | None) -> None:
         if image:
@@ -186,9 +225,7 @@ class ItemState:
                 self._reader.text(self.slot, rest, read_logprobs(content.logprobs) * (rest == text))
             self.text += [rest] if rest else []
             delivered -= len(text)
-        notes = [note for content in contents for note in content.annotations or ()]
-        for note in notes[self.annotations :]:
-            self.cite(note)
+        self._cite_the_rest(contents)
         if item.phase and self.text:
             self._reader.keep("message_phase", {"phase": item.phase}, self.slot)
 

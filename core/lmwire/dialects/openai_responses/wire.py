@@ -77,6 +77,7 @@ class Event(Struct, gc=False):
     item: dict[str, Any] | None = None
     response: Body | None = None
     annotation: Annotation | None = None
+    content_index: Any = None  # only an annotation needs it, so no other event fails by it
     arguments: Any = None
     text: str | None = None
     partial_image_b64: str | None = None

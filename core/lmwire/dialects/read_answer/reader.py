@@ -38,6 +38,7 @@ class Reader(Generic[F]):
     # CPython reads attributes more slowly once an instance has 30. Those in slots do not count.
     __slots__ = (
         "_extras",
+        "_quoted",
         "_slot",
         "_unfinished_word",
         "counts",
@@ -74,7 +75,8 @@ class Reader(Generic[F]):
         self._slot: int | None = None
         self.kept_state = False
         self.keeps_item_ids = False  # even those that the next request could do without
-        self._extras = 0
+        self._extras = 0  # citations, state and unmapped entries, which count as parts
+        self._quoted = 0  # characters, in all citations
         self._unfinished_word: str | None = None
 
     # What a dialect writes
@@ -157,6 +159,10 @@ class Reader(Generic[F]):
         """A source for a slot's text."""
         if text or url or title:
             self._add_extra()
+            # Two offsets can quote the whole answer, so a small body could fill the memory.
+            self._quoted += len(text or "")
+            if self._quoted > self.limits.response_bytes:
+                raise self.limits.exceeded("response_bytes", "the text that citations quote")
             delta = CitationDelta(text or None, url or None, title or None, slot)
             self.events.append(StreamDeltaEvent(delta))
 

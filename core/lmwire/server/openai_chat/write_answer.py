@@ -117,19 +117,27 @@ class ChatFormat(StreamFormat):
         return self._chunk({"tool_calls": [{"index": self._calls - 1, **entry}]})
 
     def _extras(self) -> dict[str, Any]:
-        notes, start = [], 0
-        for block in self.blocks:
-            end = start + (len(block.text) if block.kind == "text" else 0)
-            for source in block.citations:
-                cited = present(url=source.url, title=source.title or "", content=source.text)
-                span = {"url": "", "start_index": start, "end_index": end}
-                notes.append({"type": "url_citation", "url_citation": span | cited})
-            start = end
+        """The fields of the message that are written only once it is whole."""
         details = self.state.get("reasoning_details", {}).get("details")
         if self.packed_state:
             details = [{"type": "reasoning.encrypted", "data": self.packed_state, "index": 0}]
         extra = self.state.get("extra_content")
-        return present(annotations=notes, reasoning_details=details, extra_content=extra)
+        return present(
+            annotations=self._annotations(), reasoning_details=details, extra_content=extra
+        )
+
+    def _annotations(self) -> list[dict[str, Any]]:
+        notes = []
+        offset = 0  # of the block in `content`, which joins all the text
+        for block in self.blocks:
+            if block.kind != "text":
+                continue
+            for source, start, end in block.cited_spans():
+                span = {"url": "", "start_index": offset + start, "end_index": offset + end}
+                cited = present(url=source.url, title=source.title or "", content=source.text)
+                notes.append({"type": "url_citation", "url_citation": span | cited})
+            offset += len(block.text)
+        return notes
 
     def _counts(self) -> dict[str, Any]:
         counts = openai_counts(self.usage, "prompt_tokens", "completion_tokens")

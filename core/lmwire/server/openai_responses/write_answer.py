@@ -203,7 +203,7 @@ class ResponsesFormat(StreamFormat):
         for at, note in enumerate(content.get("annotations", ())):
             kind = "response.output_text.annotation.added"
             frames.append(self._event(kind, **place, annotation_index=at, annotation=note))
-        if any(source.text for source in block.citations):
+        if any(source.text and source.text not in content[field] for source in block.citations):
             self.lose("a citation's quoted text", slot=block.slot)
         joined = {key: content[key] for key in (field, "logprobs") if key in content}
         frames.append(self._event(f"{stem}.done", **place, **joined))
@@ -252,7 +252,7 @@ def content_part(block: Block) -> Json:
         return {"type": "summary_text", "text": text}
     if block.kind == "refusal":
         return {"type": "refusal", "refusal": text}
-    notes = [_annotation(source, len(text)) for source in block.citations]
+    notes = [_annotation(*cited) for cited in block.cited_spans()]
     logprobs = openai_logprobs(block.logprobs, ())
     return {"type": "output_text", "text": text, "annotations": notes, "logprobs": logprobs}
 
@@ -278,6 +278,6 @@ def _special_call(block: Block, head: Json) -> Json:
     return {**fields, **head, "call_id": block.id, **envelope}
 
 
-def _annotation(source: CitationDelta, end: int) -> Json:
+def _annotation(source: CitationDelta, start: int, end: int) -> Json:
     cited = {"url": source.url or "", "title": source.title or ""}
-    return {"type": "url_citation", **cited, "start_index": 0, "end_index": end}
+    return {"type": "url_citation", **cited, "start_index": start, "end_index": end}

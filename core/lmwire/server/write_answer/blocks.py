@@ -55,6 +55,21 @@ class Block:
         """The text so far, or a call's arguments as JSON."""
         return "".join(self.fragments)
 
+    def cited_spans(self) -> Iterator[tuple[CitationDelta, int, int]]:
+        """Each citation, with its offsets: of its passage if `text` has that, or else of it all."""
+        text = self.text
+        after = 0  # a passage may occur twice, and citations come in the order of the text
+        for source in self.citations:
+            passage = source.text or text
+            start = text.find(passage, after)
+            if start < 0:
+                start = text.rfind(passage)
+            if start < 0:  # it quotes the source, and not the answer
+                yield source, 0, len(text)
+            else:
+                after = start + len(passage)
+                yield source, start, after
+
     @property
     def input(self) -> dict[str, Any]:
         """A whole call's arguments."""

@@ -152,7 +152,8 @@ def test_logprobs_survive(target):
 def test_citations_survive(target):
     cited = lw.CitationDelta(None, "https://example.com", "Example")
     machine, _ = read(target, cited, Text("a"))
-    assert machine.response.citations == [lw.CitationPart(cited.url, cited.title)]
+    passage = "a" if target.startswith("openai") else None  # a span is required, so it is all
+    assert machine.response.citations == [lw.CitationPart(cited.url, cited.title, passage)]
 
 
 def test_gemini_carries_media():
