@@ -17,6 +17,7 @@ from lmwire.server.write_answer.format import StreamFormat
 from lmwire.server.write_answer.writer import StreamWriter
 from lmwire.vocabulary.config import Config
 from lmwire.vocabulary.errors import InvalidRequestError
+from lmwire.vocabulary.jsontext.text import Json
 from lmwire.vocabulary.limits import Limits
 
 T = TypeVar("T")
@@ -84,7 +85,7 @@ def _json_text(body: Body) -> bytes:
         raise _invalid_body(str(error)) from None
 
 
-def _decode(text: bytes) -> dict[str, Any]:
+def _decode(text: bytes) -> Json:
     try:
         decoded = msgspec.json.decode(text.removeprefix(BOM_UTF8))
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
@@ -94,7 +95,7 @@ def _decode(text: bytes) -> dict[str, Any]:
     return decoded
 
 
-def _plain_value(value: Any) -> Any:
+def _plain_value(value: object) -> object:
     """The vendors' SDKs give messages as pydantic models, which callers append to their lists."""
     if hasattr(value, "model_dump"):
         return value.model_dump(mode="json", by_alias=True, exclude_none=True)
@@ -117,7 +118,7 @@ class WriterOptions(TypedDict, total=False):
     created: int
     nonce: str
     carry_state: bool
-    call_items: Mapping[str, dict[str, Any]] | None
+    call_items: Mapping[str, Json] | None
     config: Config | None
     request_body: Mapping[str, Any] | None
     one_call: bool

@@ -1,7 +1,7 @@
-"""Reads requests for Anthropic's Messages API."""
+"""Reads requests for Anthropic's Messages API: first the body as a whole, then its messages."""
 
 import re
-from typing import Any
+from collections.abc import Sequence
 from urllib.parse import unquote
 
 from lmwire.dialects.write_request.tools import PORTABLE_NAMES
@@ -11,6 +11,7 @@ from lmwire.server.read_request.problems import HELD_BY_ORIGIN, invalid, refusal
 from lmwire.server.read_request.reader import RequestOutline, RequestReader
 from lmwire.server.read_request.shapes import Other, check, parse, unreadable
 from lmwire.server.read_request.tools import ALL_OFFERED, NOT_PORTABLE
+from lmwire.vocabulary.config import ReasoningSummary
 from lmwire.vocabulary.jsontext.text import Json, json_text
 from lmwire.vocabulary.message import Role
 from lmwire.vocabulary.parts import (
@@ -18,13 +19,18 @@ from lmwire.vocabulary.parts import (
     ContinuationState,
     DocumentPart,
     ImagePart,
+    Part,
+    PromptPart,
     TextPart,
     ThinkingPart,
     ToolCallPart,
     ToolResultPart,
 )
 
+_Block = wire.Markable | Other
+
 _REFUSED = {"container": HELD_BY_ORIGIN, "mcp_servers": "only Anthropic would call these servers"}
+_ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "system": "developer"}
 _VERSION = re.compile(r"_\d{8}$")
 _VERTEX_PATH = re.compile(r"/models/([^/:?]+):")
 
@@ -56,7 +62,7 @@ class AnthropicRequestReader(RequestReader):
             raise invalid("messages", "it needs at least one message")
         for index, message in enumerate(parsed.messages):
             messages.read(message.role, message.content, f"messages[{index}].content")
-        if parsed.cache_control:
+        if parsed.cache_control:  # automatic caching: Anthropic moves the mark to the last block
             self.cache["prefix"] = "history"
             if parsed.cache_control.ttl == "1h":
                 self.cache["retention"] = "long"
@@ -115,25 +121,20 @@ class AnthropicRequestReader(RequestReader):
         else:
             if thinking.display not in (None, "summarized"):
                 self.losses.add("thinking.display")
-            summary = "auto" if thinking.display == "summarized" else None
+            summary: ReasoningSummary | None = "auto" if thinking.display == "summarized" else None
             if not effort and not thinking.budget_tokens:
                 effort = "high"  # Anthropic's default
-            field = "thinking.budget_tokens" if effort is None else "output_config.effort"
+            field = "output_config.effort" if effort else "thinking.budget_tokens"
             self.set_reasoning(field, effort, thinking.budget_tokens, summary)
 
 
-# Reads the system prompt and the messages of a Messages request.
-
-_ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "system": "developer"}
-
-
 class Messages:
-    """Adds each message to a reader's conversation."""
+    """Adds the system prompt and each message to a reader's conversation."""
 
     def __init__(self, reader: RequestReader) -> None:
         self._losses, self._conversation = reader.losses, reader.conversation
 
-    def read(self, role: str, content: str | list[Any], field: str) -> None:
+    def read(self, role: str, content: str | Sequence[wire.ContentBlock], field: str) -> None:
         """Add one message. `field` is the place of its content in the body."""
         if isinstance(content, str):
             self._conversation.add(_ROLES[role], [TextPart(content)])
@@ -142,17 +143,18 @@ class Messages:
         else:
             self._read_prompt(_ROLES[role], content, field)
 
-    def mark(self, block: Any) -> None:
+    def mark(self, block: wire.Markable | Other) -> None:
         """Take note of the cache mark on a block or a tool, if it has one."""
-        if type(block) is Other:
+        if isinstance(block, Other):
             marked = {"cache_control": block.raw.get("cache_control")}
             block = parse(marked, wire.Markable, block.kind, self._losses)
         if block.cache_control:
             self._conversation.mark(long=block.cache_control.ttl == "1h")
 
-    def _read_prompt(self, role: Role, blocks: list[Any], field: str) -> None:
+    def _read_prompt(self, role: Role, blocks: Sequence[wire.ContentBlock], field: str) -> None:
         """Results get a message of their own, ahead of whatever else the user says."""
-        parts, others = [], []
+        parts: list[PromptPart] = []
+        others: list[wire.ContentBlock] = []
         for index, block in enumerate(blocks):
             if type(block) is not wire.Result:
                 parts += self._prompt_parts(block, f"{field}[{index}]")
@@ -167,22 +169,22 @@ class Messages:
             self.mark(block)
 
     def _read_result(self, block: wire.Result, field: str) -> None:
-        nested = [wire.Text(block.content)] if isinstance(block.content, str) else block.content
+        nested = _as_blocks(block.content)
         self._add_result(block, tuple(self._nested_parts(nested, field)))
         for each in (*nested, block):
             self.mark(each)
 
-    def _add_result(self, block: wire.Result, content: tuple[Any, ...]) -> None:
+    def _add_result(self, block: wire.Result, content: tuple[PromptPart, ...]) -> None:
         result = ToolResultPart(block.tool_use_id, content, None, block.is_error or False)
         self._conversation.add("tool", [result])
 
-    def _nested_parts(self, blocks: list[Any], field: str) -> list[Any]:
+    def _nested_parts(self, blocks: Sequence[_Block], field: str) -> list[PromptPart]:
         parts = []
         for index, block in enumerate(blocks):
             parts += self._prompt_parts(block, f"{field}[{index}]")
         return parts
 
-    def _prompt_parts(self, block: Any, field: str) -> list[Any]:
+    def _prompt_parts(self, block: _Block, field: str) -> list[PromptPart]:
         match block:
             case wire.Text():
                 if block.citations:
@@ -201,8 +203,9 @@ class Messages:
                 return [TextPart(f"The tool {block.tool_name} is available.")]
         raise unreadable(block, field)
 
-    def _document(self, block: wire.Document, field: str) -> list[Any]:
-        source, parts = block.source, []
+    def _document(self, block: wire.Document, field: str) -> list[PromptPart]:
+        source = block.source
+        parts: list[PromptPart] = []
         if block.context:
             self._losses.add(f"{field}.context", "it goes on as text before the document")
             parts.append(TextPart(block.context))
@@ -215,26 +218,24 @@ class Messages:
         )
         if block.title:
             parts.append(TextPart(block.title))
-        nested = [wire.Text(source.content)] if isinstance(source.content, str) else source.content
-        return parts + self._nested_parts(nested, f"{field}.source.content")
+        return parts + self._nested_parts(_as_blocks(source.content), f"{field}.source.content")
 
-    def _read_answer(self, blocks: list[Any], field: str) -> None:
+    def _read_answer(self, blocks: Sequence[wire.ContentBlock], field: str) -> None:
         parts = self._conversation.answer()
         for index, block in enumerate(blocks):
-            kind = type(block)
-            if kind is wire.Text and not block.citations:
+            if type(block) is wire.Text and not block.citations:
                 parts.append(TextPart(block.text))
-            elif kind is wire.ToolUse:
+            elif type(block) is wire.ToolUse:
                 states = self._call_state(block) if block.caller or block.toolset_name else ()
                 parts.append(ToolCallPart(block.id, block.name, block.input, states))
-            elif kind is Other:
+            elif type(block) is Other:
                 self._read_server_block(block, f"{field}[{index}]")
             else:
                 parts += self._answer_parts(block, f"{field}[{index}]")
-            if kind is Other or block.cache_control:
+            if isinstance(block, Other) or block.cache_control:
                 self.mark(block)
 
-    def _answer_parts(self, block: Any, field: str) -> list[Any]:
+    def _answer_parts(self, block: _Block, field: str) -> Sequence[Part]:
         state = self._conversation.state
         match block:
             case wire.Text():
@@ -272,7 +273,13 @@ class Messages:
             raise refusal(f"{field}[compaction]", HELD_BY_ORIGIN)
 
 
-def _source(source: Any, field: str) -> Json:
+def _as_blocks(content: str | Sequence[_Block]) -> Sequence[_Block]:
+    if isinstance(content, str):
+        return [wire.Text(content)]
+    return content
+
+
+def _source(source: wire.Source, field: str) -> Json:
     match source:
         case wire.Base64Source():
             return {"media_type": source.media_type, "data": source.data}

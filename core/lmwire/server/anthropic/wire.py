@@ -41,6 +41,9 @@ class FileSource(Shape, tag="file"):
     file_id: str
 
 
+Source = Base64Source | TextSource | UrlSource | FileSource
+
+
 class Image(Markable, tag="image"):
     source: Base64Source | UrlSource | FileSource
 
@@ -54,7 +57,7 @@ class Citing(Shape):
 
 
 class Document(Markable, tag="document"):
-    source: Base64Source | TextSource | UrlSource | FileSource | ContentSource
+    source: Source | ContentSource
     title: str | None = None
     context: str | None = None
     citations: Citing | None = None

@@ -1,6 +1,5 @@
-"""Reads requests for generateContent, on Gemini and Vertex."""
+"""Reads requests for generateContent, on Gemini and Vertex: the body, then its contents."""
 
-from typing import Any
 from urllib.parse import unquote
 
 import msgspec
@@ -19,9 +18,18 @@ from lmwire.server.read_request.problems import (
 from lmwire.server.read_request.reader import RequestOutline, RequestReader
 from lmwire.server.read_request.shapes import check, parse
 from lmwire.server.read_request.tools import NOT_PORTABLE, CallIds
+from lmwire.vocabulary.config import ReasoningSummary
 from lmwire.vocabulary.jsontext.text import Json
 from lmwire.vocabulary.message import Role
-from lmwire.vocabulary.parts import DataPart, TextPart, ThinkingPart, ToolCallPart, ToolResultPart
+from lmwire.vocabulary.parts import (
+    DataPart,
+    Part,
+    PromptPart,
+    TextPart,
+    ThinkingPart,
+    ToolCallPart,
+    ToolResultPart,
+)
 
 _BUILTIN_TOOLS = {
     "googleSearch": "web_search",
@@ -31,6 +39,18 @@ _BUILTIN_TOOLS = {
 }
 _MODES = {"ANY": "required", "VALIDATED": "auto", "MODE_UNSPECIFIED": "auto"}
 _GENERATION = "generationConfig"
+# Google documents only "user" and "model", but its servers take the others, and clients send them.
+_ROLES: dict[str, Role] = {
+    "": "user",
+    "user": "user",
+    "function": "user",
+    "tool": "user",
+    "model": "assistant",
+    "assistant": "assistant",
+    "system": "developer",
+}
+_STORED = ("gs://", "files/", "https://generativelanguage.googleapis.com/")
+_STANDARD_BASE64 = str.maketrans("-_", "+/")
 
 
 class GeminiRequestReader(RequestReader):
@@ -110,7 +130,9 @@ class GeminiRequestReader(RequestReader):
         mode = calling.mode and calling.mode.upper()
         if mode == "VALIDATED" and not allowed:  # with names, it is the only way to say "auto"
             self.losses.add(f"{field}.mode", "arguments are not held to the schema")
-        self.set_tool_choice(field, mode and _MODES.get(mode, mode.lower()), allowed)
+        if mode:
+            mode = _MODES.get(mode, mode.lower())
+        self.set_tool_choice(field, mode, allowed)
 
     def _read_settings(self, config: wire.Generation) -> None:
         if {each.upper() for each in config.response_modalities or ()} - {"TEXT"}:
@@ -131,7 +153,7 @@ class GeminiRequestReader(RequestReader):
         effort = None if level in ("", "thinking_level_unspecified") else level
         if budget == -1:  # the model decides how long to think
             effort, budget = effort or "on", None
-        summary = "auto" if thinking.include_thoughts else None
+        summary: ReasoningSummary | None = "auto" if thinking.include_thoughts else None
         self.set_reasoning(f"{_GENERATION}.thinkingConfig", effort, budget, summary)
 
 
@@ -154,21 +176,6 @@ def _format(config: wire.Generation) -> Json | None:
     return {"type": "json_object"} if config.response_mime_type == "application/json" else None
 
 
-# Reads the contents of a generateContent request.
-
-_ROLES: dict[str, Role] = {
-    "": "user",
-    "user": "user",
-    "function": "user",
-    "tool": "user",
-    "model": "assistant",
-    "assistant": "assistant",
-    "system": "developer",
-}
-_STORED = ("gs://", "files/", "https://generativelanguage.googleapis.com/")
-_STANDARD_BASE64 = str.maketrans("-_", "+/")
-
-
 class Contents:
     """Adds each content to a reader's conversation."""
 
@@ -181,7 +188,8 @@ class Contents:
         role = role or _ROLES.get((content.role or "").lower())
         if role is None:
             raise invalid(f"{field}.role", "expected user or model")
-        given, parts = wire.as_list(content.parts), []
+        given = wire.as_list(content.parts)
+        parts: list[PromptPart] = []
         for index, part in enumerate(given):
             place = f"{field}.parts[{index}]"
             if part.function_response:
@@ -193,17 +201,18 @@ class Contents:
         if parts or not given:
             self._conversation.add(role, parts)
 
-    def _prompt(self, part: wire.Part, field: str) -> list[Any]:
+    def _prompt(self, part: wire.Part, field: str) -> list[PromptPart]:
         if part.function_call or _server_block(part):
             raise invalid(field, "only the model's contents hold calls")
-        text = [] if part.text is None else [TextPart(part.text)]
-        parts = text + self._media(part, field)
+        parts = self._media(part, field)
+        if part.text is not None:
+            parts.insert(0, TextPart(part.text))
         if not parts and not part.function_response:
             raise invalid(field, "a part needs text, inlineData, fileData or functionResponse")
         return parts
 
     def _read_answer(self, part: wire.Part, field: str) -> None:
-        parts: list[Any] = []
+        parts: list[Part] = []
         if part.text:
             parts.append(ThinkingPart(part.text) if part.thought else TextPart(part.text))
         parts += self._media(part, field)
@@ -214,7 +223,7 @@ class Contents:
         block = _server_block(part)
         if part.thought_signature and not block:
             state = self._conversation.state("thought_signature", {"value": part.thought_signature})
-            if not parts:
+            if not parts:  # a stream's last part may be a signature with no text
                 parts.append(ThinkingPart("") if part.thought else TextPart(""))
             parts[-1] = replace(parts[-1], continuation=state)
         if parts:
@@ -235,7 +244,7 @@ class Contents:
             content += self._media(media, f"{field}.parts[{index}]")
         return ToolResultPart(id, tuple(content), result.name, is_error)
 
-    def _media(self, part: wire.Media, field: str) -> list[Any]:
+    def _media(self, part: wire.Media, field: str) -> list[PromptPart]:
         parts = []
         if blob := part.inline_data:  # Google's SDK writes the URL-safe alphabet
             source = {"media_type": blob.mime_type, "data": blob.data.translate(_STANDARD_BASE64)}
@@ -249,7 +258,7 @@ class Contents:
             parts.append(self._named(source, file.display_name, f"{field}.fileData"))
         return parts
 
-    def _named(self, source: Json, name: str | None, field: str) -> Any:
+    def _named(self, source: Json, name: str | None, field: str) -> PromptPart:
         kind = part_class(source.get("media_type", ""))
         if "filename" in kind.__struct_fields__:
             source["filename"] = name
@@ -265,7 +274,7 @@ def _server_block(part: wire.Part) -> Json | None:
     return None
 
 
-def _response(response: Json) -> tuple[list[Any], bool]:
+def _response(response: Json) -> tuple[list[PromptPart], bool]:
     """A result's content, and whether it is an error. A lone text is freed from its wrapper."""
     keys = list(response)
     if keys in (["result"], ["output"], ["error"]) and isinstance(response[keys[0]], str):

@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from lmwire.vocabulary.jsontext.text import Json
+
 _COUNTS = {"minItems", "maxItems", "minLength", "maxLength", "minProperties", "maxProperties"}
 _SNAKE = re.compile(r"_([a-z])")
 _NUMBER = re.compile(r"-?[0-9]{1,18}")
@@ -16,7 +18,8 @@ def json_schema(node: Any) -> Any:
     for key, value in node.items():
         if value is not None or key in ("default", "const"):
             key = _SNAKE.sub(lambda found: found[1].upper(), key)
-            key = f"${key}" if key in ("ref", "defs") else key
+            if key in ("ref", "defs"):  # Vertex's spelling, since a proto field can have no "$"
+                key = f"${key}"
             schema[key] = _value(key, value)
     if schema.get("type") in ("integer", "number") and isinstance(schema.get("enum"), list):
         schema["enum"] = [_number(each) for each in schema["enum"]]
@@ -45,7 +48,7 @@ def _number(value: Any) -> Any:
     return int(value) if isinstance(value, str) and _NUMBER.fullmatch(value) else value
 
 
-def _order_properties(schema: dict[str, Any]) -> None:
+def _order_properties(schema: Json) -> None:
     """Other providers write properties in the order in which the schema has them."""
     order, properties = schema.pop("propertyOrdering", None), schema.get("properties")
     if isinstance(order, list) and isinstance(properties, dict):
@@ -53,7 +56,7 @@ def _order_properties(schema: dict[str, Any]) -> None:
         schema["properties"] = {name: properties[name] for name in first} | properties
 
 
-def _or_null(schema: dict[str, Any]) -> dict[str, Any]:
+def _or_null(schema: Json) -> Json:
     if isinstance(schema.get("type"), str) and "enum" not in schema:
         return schema | {"type": list(dict.fromkeys([schema["type"], "null"]))}
     return {"anyOf": [schema, {"type": "null"}]}

@@ -3,10 +3,12 @@
 Google's servers take snake_case names too, and one object where a list of them belongs.
 """
 
-from typing import Any
+from typing import Any, TypeVar
 
 from lmwire.server.read_request.shapes import Shape
 from lmwire.vocabulary.jsontext.text import Json
+
+T = TypeVar("T")
 
 
 class Camel(Shape, rename="camel"):
@@ -130,7 +132,7 @@ class Body(Camel):
     store: bool | None = None
 
 
-def as_list(value: Any) -> list[Any]:
+def as_list(value: list[T] | T | None) -> list[T]:
     """A field that may hold a list, one item or nothing, as a list."""
     if value is None:
         return []

@@ -1,7 +1,5 @@
 """Reads Chat Completions requests, with the spellings that compatible servers have added."""
 
-from typing import Any
-
 from lmwire.server.openai_chat import wire
 from lmwire.server.read_request.media import url_source
 from lmwire.server.read_request.openai import read_file, read_marks, read_settings, schema_format
@@ -22,6 +20,8 @@ from lmwire.vocabulary.parts import (
     CitationPart,
     DocumentPart,
     ImagePart,
+    Part,
+    PromptPart,
     RefusalPart,
     TextPart,
     ThinkingPart,
@@ -30,8 +30,8 @@ from lmwire.vocabulary.parts import (
     VideoPart,
 )
 
-_CONSTRAINTS = ("grammar", "json_schema", "structured_outputs")
-_GUIDES = ("guided_json", "guided_regex", "guided_choice", "guided_grammar")
+_CONSTRAINTS = ("grammar", "json_schema", "structured_outputs")  # llama.cpp's and vLLM's
+_GUIDES = ("guided_json", "guided_regex", "guided_choice", "guided_grammar")  # older vLLM's
 _REFUSED = {
     **dict.fromkeys(_CONSTRAINTS + _GUIDES, "only response_format can constrain the answer"),
     "audio": TEXT_ONLY,
@@ -41,7 +41,7 @@ _REFUSED = {
 }
 _BUILTIN_TOOLS = {
     "web_search": "web_search",
-    "browser_search": "web_search",
+    "browser_search": "web_search",  # Groq's
     "openrouter:web_search": "web_search",
     "code_interpreter": "code_execution",
 }
@@ -55,12 +55,14 @@ class ChatRequestReader(RequestReader):
     @classmethod
     def outline(cls, body: Json, path: str) -> RequestOutline:
         stop = check(body.get("stop"), str | list[str] | None, "stop") or []
+        if isinstance(stop, str):
+            stop = [stop]
         options = check(body.get("stream_options"), Json | None, "stream_options") or {}
         answers = check(body.get("n"), int | None, "n")
         return RequestOutline(
             model=check(body.get("model"), str | None, "model"),
             stream=bool(check(body.get("stream"), bool | None, "stream")),
-            stop=tuple(filter(None, [stop] if isinstance(stop, str) else stop)),
+            stop=tuple(filter(None, stop)),
             include_usage=bool(options.get("include_usage")),
             answers=1 if answers is None else answers,
         )
@@ -156,6 +158,7 @@ class ChatRequestReader(RequestReader):
             "enable_thinking": body.enable_thinking,
             "chat_template_kwargs.enable_thinking": template.enable_thinking,
         }
+        # The first that is given stands: a switch that is off, a level, a switch that is on.
         efforts = {
             **{field: "none" for field, on in switches.items() if on is False},
             "reasoning_effort": body.reasoning_effort,
@@ -166,7 +169,8 @@ class ChatRequestReader(RequestReader):
         given = [(field, effort) for field, effort in efforts.items() if effort]
         field, effort = given[0] if given else ("reasoning", None)
         for other, other_effort in given[1:]:
-            if other_effort != effort and (other_effort != "on" or effort == "none"):
+            agrees = other_effort == effort or (other_effort == "on" and effort != "none")
+            if not agrees:
                 self.losses.add(other, f"{field} takes its place")
         if effort == "default":  # Groq's word for reasoning at no particular level
             effort = "on"
@@ -191,9 +195,6 @@ def _format(format: wire.Format) -> Json | None:
     return None if format.type == "text" else {"type": "json_object"}
 
 
-# Reads the messages of a Chat Completions request.
-
-
 class Messages:
     """Adds each message to a reader's conversation."""
 
@@ -201,20 +202,19 @@ class Messages:
         self._reader, self._conversation = reader, reader.conversation
         self._ids = CallIds()
 
-    def read(self, message: Any, field: str) -> None:
+    def read(self, message: wire.Message, field: str) -> None:
         """Add one message, whose place in the body is `field`."""
-        kind = type(message)
-        if kind is wire.Assistant:
+        if isinstance(message, wire.Assistant):
             self._read_answer(message, field)
-        elif kind is wire.Result or kind is wire.FunctionResult:
+        elif isinstance(message, (wire.Result, wire.FunctionResult)):
             self._conversation.add("tool", [self._result(message, field)])
         else:
             parts = read_content(message.content, f"{field}.content", _prompt_part)
-            self._conversation.add("user" if kind is wire.User else "developer", parts)
+            self._conversation.add("user" if type(message) is wire.User else "developer", parts)
         if type(message.content) is list:
             read_marks(self._reader, message.content)
 
-    def _result(self, message: Any, field: str) -> ToolResultPart:
+    def _result(self, message: wire.Result | wire.FunctionResult, field: str) -> ToolResultPart:
         id = getattr(message, "tool_call_id", None) or self._ids.answer()
         if id is None:
             key = "tool_call_id" if type(message) is wire.Result else "name"
@@ -223,7 +223,7 @@ class Messages:
         return ToolResultPart(id, tuple(content), message.name)
 
     def _read_answer(self, message: wire.Assistant, field: str) -> None:
-        parts: list[Any] = []
+        parts: list[Part] = []
         if message.reasoning_content or message.reasoning or message.reasoning_details:
             parts.append(ThinkingPart(_thinking(message)))
         if isinstance(message.content, list):
@@ -249,7 +249,7 @@ class Messages:
         if message.extra_content:
             self._conversation.keep("extra_content", message.extra_content)
 
-    def _transcript(self, audio: dict[str, Any], field: str) -> TextPart:
+    def _transcript(self, audio: Json, field: str) -> TextPart:
         if not isinstance(audio.get("transcript"), str):
             raise refusal(f"{field}.audio", HELD_BY_ORIGIN)
         self._reader.losses.add(f"{field}.audio", "a spoken answer goes on as its transcript")
@@ -277,12 +277,14 @@ def _thinking(message: wire.Assistant) -> str:
     return "".join([text for text in details if isinstance(text, str)])
 
 
-def _citation(source: wire.Source, content: Any) -> CitationPart:
-    cited = content[source.start_index : source.end_index] if isinstance(content, str) else None
+def _citation(source: wire.Source, content: wire.Content | None) -> CitationPart:
+    cited = ""
+    if isinstance(content, str):
+        cited = content[source.start_index : source.end_index]
     return CitationPart(source.url, source.title, cited or None)
 
 
-def _answer_part(block: Any, field: str) -> Any:
+def _answer_part(block: wire.ContentPart, field: str) -> Part:
     if type(block) is wire.Refusal:
         return RefusalPart(block.refusal)
     if type(block) is not wire.Thinking:
@@ -292,7 +294,7 @@ def _answer_part(block: Any, field: str) -> Any:
     return ThinkingPart("".join([each.text for each in block.thinking]))
 
 
-def _prompt_part(block: Any, field: str) -> Any:
+def _prompt_part(block: wire.ContentPart, field: str) -> PromptPart:
     match block:
         case wire.Text():
             return TextPart(block.text)

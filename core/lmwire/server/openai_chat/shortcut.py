@@ -35,10 +35,10 @@ def request_from_openai_chat(body: Mapping[str, Any] | None = None, /, **fields:
     if incoming.losses:
         listed = "; ".join(map(str, incoming.losses))
         warnings.warn(f"not all of the request could be kept. {listed}", stacklevel=2)
-    return _with_own_messages(incoming.request, given)
+    return _with_own_messages(incoming.request, given or ())
 
 
-def _with_own_messages(request: Request, given: Any) -> Request:
+def _with_own_messages(request: Request, given: Iterable[object]) -> Request:
     """Put each Message where it stood in for a user's. Reading never joins or drops those."""
     users = (each for each in given if isinstance(each, Message) or _role(each) == "user")
     messages = []
@@ -48,5 +48,6 @@ def _with_own_messages(request: Request, given: Any) -> Request:
     return replace(request, messages=tuple(messages))
 
 
-def _role(message: Any) -> Any:
+def _role(message: Any) -> object:
+    """The role of a dict, or of one of the SDK's message objects."""
     return message["role"] if isinstance(message, Mapping) else message.role

@@ -131,6 +131,9 @@ class FunctionResult(Shape, tag_field="role", tag="function"):
     content: Content = ""
 
 
+Message = System | Developer | User | Assistant | Result | FunctionResult
+
+
 class Function(Shape):
     name: str
     description: str | None = None
@@ -213,7 +216,7 @@ class Template(Shape):
 
 
 class Body(Settings):
-    messages: list[System | Developer | User | Assistant | Result | FunctionResult]
+    messages: list[Message]
     stop: Any = None  # these two belong to the outline
     n: Any = None
     tools: list[FunctionTool | CustomTool | Other] | None = None

@@ -1,6 +1,6 @@
 """Reads the items of a Responses request's `input`."""
 
-from typing import Any
+from collections.abc import Sequence
 
 from lmwire.dialects.openai_responses.read_items import is_providers_id
 from lmwire.server.openai_responses import wire
@@ -16,6 +16,8 @@ from lmwire.vocabulary.parts import (
     CitationPart,
     ContinuationState,
     ImagePart,
+    Part,
+    PromptPart,
     RefusalPart,
     TextPart,
     ThinkingPart,
@@ -35,29 +37,29 @@ class Items:
         self._tool_reader = tool_reader
         self._follows_reasoning = False
 
-    def read(self, items: list[Any]) -> None:
+    def read(self, items: list[wire.InputItem]) -> None:
         """Add the items of `input`."""
         for index, item in enumerate(items):
-            kind, field = type(item), f"input[{index}]"
-            if kind is wire.Message:
+            field = f"input[{index}]"
+            if isinstance(item, wire.Message):
                 self._read_message(item, field)
-            elif kind is wire.FunctionCall:
+            elif isinstance(item, wire.FunctionCall):
                 self._add_call(item, read_arguments(item.arguments, f"{field}.arguments"))
-            elif kind is wire.CustomCall:
+            elif isinstance(item, wire.CustomCall):
                 self._add_call(item, {"input": item.input})
-            elif kind is wire.Output or kind is wire.CustomOutput:
+            elif isinstance(item, wire.Output):
                 self._read_output(item, field)
-            elif kind is wire.Reasoning:
+            elif isinstance(item, wire.Reasoning):
                 self._read_reasoning(item)
-            elif kind is not Other:
+            elif not isinstance(item, Other):
                 self._read_tools(item, field)
             elif item.kind == "item_reference":
                 self._read_reference(str(item.raw.get("id")), _next_item(items, index), field)
             else:
                 self._read_other(item, field)
-            self._follows_reasoning = kind is wire.Reasoning
+            self._follows_reasoning = type(item) is wire.Reasoning
 
-    def _read_reference(self, id: str, following: Any, field: str) -> None:
+    def _read_reference(self, id: str, following: wire.InputItem | None, field: str) -> None:
         """The Vercel AI SDK sends these by default. A tool loop can go on without two kinds."""
         field += "[item_reference]"
         before_call = id.startswith("msg_") and isinstance(following, wire.CallItem)
@@ -81,7 +83,7 @@ class Items:
         if isinstance(item.content, list):
             read_marks(self._reader, item.content)
 
-    def _answer(self, item: wire.Message, field: str) -> list[Any]:
+    def _answer(self, item: wire.Message, field: str) -> list[Part]:
         state: tuple[ContinuationState, ...] = ()
         if item.phase:
             state += self._conversation.state("message_phase", {"phase": item.phase})
@@ -89,7 +91,7 @@ class Items:
             state += self._conversation.state("message_id", {"id": item.id})
         if isinstance(item.content, str):
             return [TextPart(item.content, state)]
-        parts: list[Any] = []
+        parts: list[Part] = []
         for index, block in enumerate(item.content):
             if isinstance(block, wire.Text):
                 parts.append(TextPart(block.text, state))
@@ -123,7 +125,7 @@ class Items:
             call = ToolCallPart(call.id, name, input, self._conversation.state("call_item", paired))
         self._conversation.answer().append(call)
 
-    def _add_result(self, id: str, content: list[Any]) -> None:
+    def _add_result(self, id: str, content: list[PromptPart]) -> None:
         self._conversation.add("tool", [ToolResultPart(id, tuple(content))])
 
     def _read_tools(self, item: wire.AddedTools | wire.FoundTools, field: str) -> None:
@@ -133,7 +135,7 @@ class Items:
             names = ", ".join(self._offered_names(item.tools)) or "none"
             self._add_result(item.call_id, [TextPart(f"Tools found: {names}")])
 
-    def _offered_names(self, tools: list[Any], namespace: str | None = None) -> list[str]:
+    def _offered_names(self, tools: Sequence[wire.Tool], namespace: str | None = None) -> list[str]:
         names = []
         for tool in tools:
             if isinstance(tool, wire.Namespace):
@@ -175,7 +177,7 @@ def _citation(note: Json, field: str) -> CitationPart:
     return CitationPart(*check([note.get("url"), title], list[str | None], field))
 
 
-def _prompt_part(block: Any, field: str) -> Any:
+def _prompt_part(block: wire.Block, field: str) -> PromptPart:
     match block:
         case wire.Text():
             return TextPart(block.text)
@@ -191,7 +193,7 @@ def _prompt_part(block: Any, field: str) -> Any:
     raise unreadable(block, field)
 
 
-def _next_item(items: list[Any], index: int) -> Any:
+def _next_item(items: list[wire.InputItem], index: int) -> wire.InputItem | None:
     """The item after this one, passing over a reference to reasoning. None if there is none."""
     for item in items[index + 1 : index + 3]:
         if type(item) is not Other or not str(item.raw.get("id")).startswith("rs_"):

@@ -61,11 +61,10 @@ class ResponsesRequestReader(RequestReader):
             mode, named = "required", [choice]
         names = []
         for tool in named:
-            name = (
-                tool_reader.name(tool.namespace, tool.name)
-                if tool.name
-                else builtin_name(tool.type)
-            )
+            if tool.name:
+                name = tool_reader.name(tool.namespace, tool.name)
+            else:
+                name = builtin_name(tool.type)
             if tool.name is None and tool.type != "function" and name not in self.tools.by_name:
                 raise refusal(f"tool_choice[{tool.type}]", "that tool cannot be offered")
             names.append(name)

@@ -1,7 +1,5 @@
 """Reads the tools of a Responses request. Each that the client runs becomes a plain function."""
 
-from typing import Any
-
 from lmwire.server.openai_responses import wire
 from lmwire.server.read_request.problems import refusal
 from lmwire.server.read_request.reader import RequestReader
@@ -27,7 +25,9 @@ def builtin_name(kind: str) -> str:
     """The name by which a Request knows a type of tool."""
     if kind.startswith("web_search"):
         return "web_search"
-    return "code_execution" if kind == "code_interpreter" else kind
+    if kind == "code_interpreter":
+        return "code_execution"
+    return kind
 
 
 class ToolReader:
@@ -56,7 +56,7 @@ class ToolReader:
         """Add tools that come in mid-conversation, except those that are there already."""
         self.add([tool for tool in tools if not self._has(None, tool)], field)
 
-    def _has(self, namespace: str | None, tool: Any) -> bool:
+    def _has(self, namespace: str | None, tool: wire.Tool) -> bool:
         return (
             isinstance(tool, wire.Function | wire.Custom) and (namespace, tool.name) in self._names
         )
@@ -93,6 +93,7 @@ class ToolReader:
             self._tools.call_items[name] = {"type": "function_call", **item}
 
     def _free_name(self, namespace: str | None, name: str) -> str:
+        """Codex puts each MCP server's tools in a namespace, and two of them may share a name."""
         taken = self._tools.by_name
         if name not in taken or (namespace, name) in self._names:
             return name

@@ -53,7 +53,8 @@ class Attachment(File, tag="input_file"):
     pass
 
 
-Content = str | list[Text | OutputText | Refusal | Image | Attachment | Other]
+Block = Text | OutputText | Refusal | Image | Attachment | Other
+Content = str | list[Block]
 
 
 class Item(Shape, kw_only=True):

@@ -1,7 +1,6 @@
 """Gathers a request's system prompt, messages and cache marks."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -9,7 +8,7 @@ from msgspec.structs import replace
 from lmwire.server.read_request.problems import invalid
 from lmwire.vocabulary.jsontext.text import Json
 from lmwire.vocabulary.message import Message, Role
-from lmwire.vocabulary.parts import ContinuationState, TextPart
+from lmwire.vocabulary.parts import ContinuationState, Part, TextPart
 
 SYSTEM = -1  # the place of a cache mark that comes before every message
 _EMPTY = (TextPart(""),)
@@ -17,7 +16,7 @@ _EMPTY = (TextPart(""),)
 
 class _Turn(Struct, gc=False):
     role: Role
-    parts: list[Any]
+    parts: list[Part]
 
 
 class Conversation:
@@ -29,22 +28,22 @@ class Conversation:
 
     def __init__(self, label: str) -> None:
         self._label = label
-        self._system: list[Any] = []
+        self._system: list[TextPart] = []
         self._turns: list[_Turn] = []
         self._states: dict[int, list[ContinuationState]] = {}  # by message
         self.marks: dict[int, bool] = {}  # by message: whether the mark asks for a long lifetime
 
-    def add(self, role: Role, parts: list[Any], *, join: bool = True) -> None:
+    def add(self, role: Role, parts: Sequence[Part], *, join: bool = True) -> None:
         """Add parts. With `join=False` they always begin a message."""
         turns = self._turns
         if not turns and role == "developer" and all(type(part) is TextPart for part in parts):
-            self._system += parts
+            self._system += parts  # type: ignore[arg-type]
         elif join and turns and turns[-1].role == role and role in ("assistant", "tool"):
             turns[-1].parts += parts
         else:
-            turns.append(_Turn(role, parts))
+            turns.append(_Turn(role, [*parts]))
 
-    def answer(self) -> list[Any]:
+    def answer(self) -> list[Part]:
         """The parts of the answer that is being gathered, or of a new one, for adding to."""
         if not self._turns or self._turns[-1].role != "assistant":
             self._turns.append(_Turn("assistant", []))
@@ -68,7 +67,7 @@ class Conversation:
         place = len(self._turns) - 1
         self.marks[place] = long or self.marks.get(place, False)
 
-    def finish(self, field: str) -> tuple[str | Sequence[Any] | None, list[Message]]:
+    def finish(self, field: str) -> tuple[str | Sequence[TextPart] | None, list[Message]]:
         """The system prompt and the messages. `field` is where the wire keeps the messages."""
         system = [part for part in self._system if part.text]
         messages = [Message(turn.role, tuple(turn.parts) or _EMPTY) for turn in self._turns]
@@ -77,6 +76,7 @@ class Conversation:
         if not messages:
             if not system:
                 raise invalid(field, "it needs at least one message")
+            # OpenAI answers instructions alone, and a Request needs a message.
             return None, [Message("developer", tuple(system))]
         if len(system) == 1:
             return system[0].text, messages

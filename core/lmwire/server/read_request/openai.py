@@ -1,14 +1,16 @@
 """What requests on OpenAI's two wires share, for those who read them."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from lmwire.dialects.write_request.media import is_data_url, named_type
+from lmwire.dialects.write_request.turns import Media
 from lmwire.server.read_request.media import part_class, url_source
 from lmwire.server.read_request.problems import invalid
 from lmwire.server.read_request.reader import RequestReader
 from lmwire.server.read_request.shapes import Shape
 from lmwire.vocabulary.jsontext.text import Json
-from lmwire.vocabulary.parts import DocumentPart, MediaPart
+from lmwire.vocabulary.parts import DocumentPart
 
 Detail = Literal["low", "high", "auto", "original"]
 
@@ -65,12 +67,13 @@ def read_settings(reader: RequestReader, body: Settings) -> None:
         reader.cache["key"] = body.prompt_cache_key
     if body.prompt_cache_retention:
         reader.cache["retention"] = "long" if body.prompt_cache_retention == "24h" else "short"
+    # In OpenAI's explicit mode, only what is marked is cached.
     explicit = body.prompt_cache_options and body.prompt_cache_options.mode == "explicit"
     if explicit and not reader.conversation.marks:
         reader.cache["mode"] = "off"
 
 
-def read_marks(reader: RequestReader, blocks: list[Any]) -> None:
+def read_marks(reader: RequestReader, blocks: Sequence[Shape]) -> None:
     """Call this after the message that has these blocks has been added."""
     for block in blocks:
         if isinstance(block, Markable):
@@ -102,7 +105,7 @@ class File(Markable, kw_only=True):
     filename: str | None = None
 
 
-def read_file(file: File, field: str) -> MediaPart:
+def read_file(file: File, field: str) -> Media:
     """`file_data` is a data URL, or bare base64 whose type only the file's name tells."""
     source: Json
     if file.file_data and is_data_url(file.file_data):

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
 
 from lmwire.server.loss import Loss
 from lmwire.vocabulary.errors import InvalidRequestError, UnsupportedFeatureError
@@ -47,7 +46,9 @@ def refusal(field: str, reason: str) -> UnsupportedFeatureError:
     return UnsupportedFeatureError(f"{field} cannot be translated: {reason}", feature=field)
 
 
-def refuse_fields(holder: Mapping[str, Any], reasons: Mapping[str, str], prefix: str = "") -> None:
+def refuse_fields(
+    holder: Mapping[str, object], reasons: Mapping[str, str], prefix: str = ""
+) -> None:
     """Refuse the first key of `reasons` that is set in `holder`."""
     for key, reason in reasons.items():
         if holder.get(key):

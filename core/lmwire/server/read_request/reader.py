@@ -1,7 +1,7 @@
 """The base class of each dialect's request reader, and what reading a request gives."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import ClassVar, cast
 
 from msgspec import Struct
 
@@ -12,7 +12,15 @@ from lmwire.server.packed_state import unpack_state
 from lmwire.server.read_request.conversation import SYSTEM, Conversation
 from lmwire.server.read_request.problems import NO_MODEL, Losses, invalid, refusal
 from lmwire.server.read_request.tools import Tools
-from lmwire.vocabulary.config import CacheConfig, Config, Reasoning, ToolChoice
+from lmwire.vocabulary.config import (
+    CacheConfig,
+    Config,
+    Effort,
+    Reasoning,
+    ReasoningSummary,
+    ToolChoice,
+    ToolChoiceMode,
+)
 from lmwire.vocabulary.jsontext.text import Json
 from lmwire.vocabulary.request import Request
 
@@ -27,7 +35,7 @@ class IncomingRequest(Struct, frozen=True):
     request: Request
     stream: bool
     losses: tuple[Loss, ...] = ()
-    call_items: Mapping[str, dict[str, Any]] = {}
+    call_items: Mapping[str, Json] = {}
 
 
 class RequestOutline(Struct, frozen=True):
@@ -87,23 +95,23 @@ class RequestReader:
         request = Request(model, messages, system, tuple(self.tools.by_name.values()), config)
         return IncomingRequest(request, outline.stream, self.losses.all(), self.tools.call_items)
 
-    def set(self, setting: str, value: Any, field: str | None = None) -> None:
+    def set(self, setting: str, value: object, field: str | None = None) -> None:
         """Set one of Config's fields unless `value` is None. `field` is the wire's name for it."""
         if value is None:
             return
         try:
-            Config(**{setting: value})
+            Config(**{setting: value})  # type: ignore[arg-type]
         except ValueError as error:
             raise invalid(field or setting, str(error)) from None
         self._settings[setting] = value
 
-    def copy(self, shape: Any, *settings: str) -> None:
+    def copy(self, shape: Struct, *settings: str) -> None:
         """Set each setting from the field of `shape` that has its name."""
         for setting in settings:
             self.set(setting, getattr(shape, setting))
 
     def set_tool_choice(
-        self, field: str, mode: Any, allowed: list[str], parallel: bool | None = None
+        self, field: str, mode: str | None, allowed: list[str], parallel: bool | None = None
     ) -> None:
         """Call this after the tools have been added. `mode` is None if the client gave none."""
         if mode not in (None, "auto", "required", "none"):
@@ -111,17 +119,22 @@ class RequestReader:
         if not all(name in self.tools.by_name for name in allowed):
             raise invalid(field, "it names a tool that the request does not have")
         if mode is not None or allowed or parallel is not None:
-            self._settings["tool_choice"] = ToolChoice(mode or "auto", allowed, parallel)
+            checked = cast(ToolChoiceMode, mode or "auto")
+            self._settings["tool_choice"] = ToolChoice(checked, allowed, parallel)
 
     def set_reasoning(
-        self, field: str, effort: Any, budget: int | None = None, summary: Any = None
+        self,
+        field: str,
+        effort: str | None,
+        budget: int | None = None,
+        summary: ReasoningSummary | None = None,
     ) -> None:
         """`effort` is "none" or "off" for no reasoning, and "on" if the client names no level."""
         if effort in ("none", "off") or budget == 0:
             self._settings["reasoning"] = Reasoning("off")
             return
         if effort == "on" and budget:
-            effort = None
+            effort = None  # `Reasoning` works it out from the budget
         elif effort == "on":
             effort = "medium"
             self.losses.add(field, "it gives no level of effort, so medium is asked for")
@@ -130,7 +143,7 @@ class RequestReader:
         if budget is not None and budget < 0:
             raise invalid(field, "a budget cannot be negative")
         if effort or budget:
-            self._settings["reasoning"] = Reasoning(effort, budget, summary)
+            self._settings["reasoning"] = Reasoning(cast(Effort | None, effort), budget, summary)
         elif summary:
             self.losses.add(field, "a summary of the reasoning is asked for only with an effort")
 

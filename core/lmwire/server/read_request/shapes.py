@@ -18,9 +18,10 @@ from msgspec import Struct
 from lmwire.server.read_request.problems import Losses, invalid, refusal
 from lmwire.vocabulary.errors import LMWireError
 from lmwire.vocabulary.jsontext.text import Json
-from lmwire.vocabulary.parts import TextPart
+from lmwire.vocabulary.parts import PromptPart, TextPart
 
 S = TypeVar("S", bound="Shape")
+B = TypeVar("B", bound="Shape")  # a block of content
 
 _SHORT_LIST = 16  # below this, msgspec takes longer to study an annotation than we take to loop
 _MISSING = re.compile(r"Object missing required field `(\w+)`")
@@ -61,7 +62,7 @@ def parse(value: Json, kind: type[S], field: str, losses: Losses) -> S:
     return parsed
 
 
-def check(value: Any, kind: Any, field: str) -> Any:
+def check(value: object, kind: object, field: str) -> Any:
     """`value` as `kind`, or an InvalidRequestError that names the field at fault."""
     try:
         return msgspec.convert(value, kind)
@@ -70,19 +71,22 @@ def check(value: Any, kind: Any, field: str) -> Any:
     field += place.rstrip("`")
     if missing := _MISSING.fullmatch(reason):
         field, reason = f"{field}.{missing[1]}", "it is required"
-    raise invalid(field.removeprefix("."), _QUOTED_VALUE.sub("", reason[0].lower() + reason[1:]))
+    reason = _QUOTED_VALUE.sub("", reason)  # the client's values stay out of logs
+    raise invalid(field.removeprefix("."), reason[0].lower() + reason[1:])
 
 
 class _FieldType:
     """The Shapes and the list that an annotation allows, worked out once."""
 
-    def __init__(self, annotation: Any) -> None:
+    def __init__(self, annotation: object) -> None:
         self.annotation = annotation
         self.items: _FieldType | None = None
-        self.shapes: dict[Any, type[Shape]] = {}  # by tag; under None, the one that needs no tag
+        self.shapes: dict[object, type[Shape]] = {}  # by tag; under None, the one that needs none
         self.tag_field: str | None = None
-        is_union = get_origin(annotation) in (Union, UnionType)
-        for member in get_args(annotation) if is_union else (annotation,):
+        members = (annotation,)
+        if get_origin(annotation) in (Union, UnionType):
+            members = get_args(annotation)
+        for member in members:
             if get_origin(member) is list:
                 self.items = _FieldType(get_args(member)[0])
             elif isinstance(member, type) and issubclass(member, Shape):
@@ -91,7 +95,7 @@ class _FieldType:
                 if member.tag_is_optional:
                     self.shapes[None] = member
 
-    def fit(self, value: Any, field: str, losses: Losses) -> Any:
+    def fit(self, value: object, field: str, losses: Losses) -> object:
         """Convert the Shapes within `value`. Whoever holds the result checks the rest."""
         if type(value) is dict and self.shapes:
             kind = self._choose(value, field)
@@ -107,7 +111,7 @@ class _FieldType:
         fit = self.items.fit
         return [fit(item, f"{field}[{index}]", losses) for index, item in enumerate(value)]
 
-    def _add_tags(self, values: list[Any]) -> None:
+    def _add_tags(self, values: list[object]) -> None:
         """msgspec needs a tag on every member of a union, even where the wire does not."""
         if self.tag_field and None in self.shapes:
             tag = self.shapes[None].__struct_config__.tag
@@ -121,7 +125,7 @@ class _FieldType:
             return kind
         if tag is None and None in self.shapes:
             return self.shapes[None]
-        known = ", ".join(tag for tag in self.shapes if tag not in (None, "other"))
+        known = ", ".join(tag for tag in map(str, self.shapes) if tag not in ("None", "other"))
         raise invalid(f"{field}.{self.tag_field}", f"expected one of {known}")
 
 
@@ -139,15 +143,15 @@ def _fields(kind: type[Shape]) -> dict[str, tuple[str, _FieldType]]:
 
 
 def read_content(
-    content: str | list[Any], field: str, read_block: Callable[[Any, str], Any]
-) -> list[Any]:
+    content: str | list[B], field: str, read_block: Callable[[B, str], PromptPart]
+) -> list[PromptPart]:
     """The parts of some content. `read_block` takes a block and its field, and gives a part."""
     if isinstance(content, str):
         return [TextPart(content)]
     return [read_block(block, f"{field}[{index}]") for index, block in enumerate(content)]
 
 
-def unreadable(block: Any, field: str) -> LMWireError:
+def unreadable(block: Shape, field: str) -> LMWireError:
     """The error for a block that can be no part of a prompt or of a tool's result."""
     if isinstance(block, Other):
         return refusal(f"{field}[{block.kind}]", "no part holds this type of content")

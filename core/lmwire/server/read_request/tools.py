@@ -1,7 +1,6 @@
-"""Gathers a request's tools, and reads the arguments of earlier calls."""
+"""Gathers a request's tools, and reads the arguments and the ids of earlier calls."""
 
 from collections import OrderedDict, defaultdict
-from typing import Any
 
 import msgspec
 
@@ -70,7 +69,7 @@ def one_parameter(name: str, schema: Json) -> Json:
     return {"type": "object", "properties": {name: schema}, "required": [name]}
 
 
-def read_arguments(arguments: str | Json, field: str) -> dict[str, Any]:
+def read_arguments(arguments: str | Json, field: str) -> Json:
     """The input of an earlier call, from its JSON text. Blank text means no arguments."""
     if isinstance(arguments, dict):
         return arguments
@@ -82,11 +81,12 @@ def read_arguments(arguments: str | Json, field: str) -> dict[str, Any]:
         raise invalid(field, "expected the JSON text of an object") from None
 
 
-# Ids for tool calls, on wires that pair a result with its call by order, and perhaps by name.
-
-
 class CallIds:
-    """An id depends only on the calls before it, so a cached prefix stays valid."""
+    """Ids for calls that came with none: Gemini's, and those of Chat's legacy `function_call`.
+
+    Those wires pair a result with its call by order, and perhaps by name. An id depends only on
+    the calls before it, so a cached prefix stays valid.
+    """
 
     def __init__(self) -> None:
         self._count = 0
