@@ -1,4 +1,8 @@
-"""lm15's materialisation interface, over the machine's own coalescer and accumulator."""
+"""lm15's materialisation interface, over the machine's own coalescer and accumulator.
+
+These take canonical events from anywhere, and need no machine. `materialize_response` and
+`ResponseStream` make a Response from events, and `response_to_events` goes the other way.
+"""
 
 import warnings
 from collections import deque
@@ -102,7 +106,7 @@ class Materializer:
             self._failure = error or StreamAssemblyError(
                 message, rule="MAP-3", partial=self.snapshot()
             )
-        elif error is not None and self._failure is None:
+        elif error is not None and self._failure is None:  # the answer was whole (LW-5)
             self._cleanup_failed(error)
         return True
 
@@ -234,18 +238,20 @@ def coalesce_stream(
             events.close()
 
 
-# A Response as the events that assemble to it.
-
-
 def response_to_events(response: Response) -> Iterator[StreamEvent]:
-    """Lossless. Raises TypeError, before any event, for what no delta can carry."""
+    """The events that assemble to exactly this Response.
+
+    Raises TypeError, before any event, for what no delta can carry.
+    """
     deltas: list[Delta] = []
+    # A Response has its logprobs in one run, so they all go on the first text.
     unplaced = bool(response.logprobs) or not response.logprobs_complete
     for index, part in enumerate(response.message.parts):
         delta = _delta(part, index)
         if unplaced and delta.type == "text":
             logprobs, complete = response.logprobs or (), response.logprobs_complete
-            delta, unplaced = replace(delta, logprobs=logprobs, logprobs_complete=complete), False
+            delta = replace(delta, logprobs=logprobs, logprobs_complete=complete)
+            unplaced = False
         deltas.append(delta)
         deltas += [ContinuationDelta(s.provider, s.kind, s.data, index) for s in part.continuation]
     if unplaced:

@@ -1,4 +1,9 @@
-"""The vocabulary's JSON form, which is lm15's."""
+"""The vocabulary's JSON form, which is lm15's: a `type` tag, and no field that is empty.
+
+`from_dict` also marks each file path that it reads. The drivers read and send media that is given
+by `path`, which is what a program means when it writes the path itself. But JSON may come from
+anyone, so a path from there is a `LoadedPath`, and stays one wherever its part is put.
+"""
 
 from collections.abc import Callable, Mapping
 from functools import cache
@@ -22,6 +27,7 @@ _EMPTY: tuple[object, ...] = (None, "", (), [], {})
 # Payloads belong to someone else, so they are written even when empty. So is a field that has no
 # default, or the JSON could not be read back.
 _PAYLOADS = {"text", "parameters", "data"}
+# These are left out when they have their usual value.
 _FLAGS = {"is_error": False, "refusal": False, "logprobs_complete": True, "citations": False}
 
 
@@ -64,7 +70,9 @@ def _layout(kind: type[Struct]) -> tuple[object, list[tuple[str, tuple[object, .
             return ()
         if name in required or (name in _PAYLOADS and kind is not CitationPart):
             return (None,)
-        return (None,) if kind in (Adaptation, ToolCallDelta) else _EMPTY
+        if kind in (Adaptation, ToolCallDelta):
+            return (None,)
+        return _EMPTY
 
     return kind.__struct_config__.tag, [(name, omitted(name)) for name in kind.__struct_fields__]
 
@@ -82,8 +90,10 @@ def from_dict(data: Mapping[str, Any], kind: Any = None, *, read_files: bool = F
     if not isinstance(data, Mapping):
         raise TypeError(f"from_dict takes a mapping first, not {type(data).__name__}")
     kind = kind or _recognise(data)
+    if kind is Response:  # its id has no default, and `to_dict` leaves out one that is None
+        data = {"id": None, **data}
     try:
-        value = msgspec.convert({"id": None, **data} if kind is Response else data, kind)
+        value = msgspec.convert(data, kind)
     except msgspec.ValidationError as error:
         raise ValueError(f"not canonical JSON: {error}") from None
     if read_files or kind is StreamDeltaEvent:
@@ -99,7 +109,10 @@ def _recognise(data: Mapping[str, Any]) -> Any:
             return StreamEvent
         if data["type"] in ("function", "builtin"):
             return Tool
-        return Delta if "part_index" in data or data["type"] == "continuation" else Part
+        # Deltas and parts share their tags, such as "text", but only a delta has a slot.
+        if "part_index" in data or data["type"] == "continuation":
+            return Delta
+        return Part
     marks = {
         "messages": Request,
         "message": Response,
@@ -116,12 +129,7 @@ def _recognise(data: Mapping[str, Any]) -> Any:
     raise ValueError(f"cannot tell what has the keys {sorted(data)}: pass its type as well")
 
 
-# Media that is given by `path`: finding it in a value, and remembering who named the file.
-#
-# The drivers read such files and send them. That is what a program means when it writes the path
-# itself. JSON may come from anyone, so `from_dict` marks the paths in it, and the mark stays with
-# the path wherever the part is put.
-
+# Where `replace_paths` looks for media.
 _FIELDS_WITH_MEDIA: dict[type, tuple[str, ...]] = {
     Request: ("messages", "system"),
     Response: ("message",),

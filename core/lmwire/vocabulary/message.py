@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Any, Literal, TypeVar
+from types import UnionType
+from typing import Literal, TypeVar
 
 from msgspec import UNSET, Struct
 from msgspec.structs import force_setattr, replace
@@ -23,7 +24,7 @@ Role = Literal["user", "assistant", "tool", "developer"]
 Content = str | Part | Sequence[str | Part]
 P = TypeVar("P")
 
-_ALLOWED: dict[str, Any] = {
+_ALLOWED: dict[str, type | UnionType] = {
     "user": PromptPart,
     "developer": PromptPart,
     "assistant": Part,
@@ -33,7 +34,9 @@ _ALLOWED: dict[str, Any] = {
 
 @cache  # `isinstance` on a wide union costs more than the rest of making a message
 def _may_hold(role: str, kind: type) -> bool:
-    return issubclass(kind, _ALLOWED[role]) and (role == "tool") == issubclass(kind, ToolResultPart)
+    if issubclass(kind, ToolResultPart):  # it is a `Part`, but not one for the assistant
+        return role == "tool"
+    return issubclass(kind, _ALLOWED[role])
 
 
 class Message(Struct, frozen=True):
@@ -74,8 +77,8 @@ class Message(Struct, frozen=True):
     @classmethod
     def tool(
         cls,
-        results: str | ToolResultPart | Sequence[ToolResultPart] | Mapping[str, Any],
-        output: Any = UNSET,
+        results: str | ToolResultPart | Sequence[ToolResultPart] | Mapping[str, object],
+        output: object = UNSET,
         *,
         is_error: bool = False,
     ) -> "Message":

@@ -181,6 +181,7 @@ class ToolResultPart(Struct, frozen=True, tag="tool_result"):
     continuation: tuple[ContinuationState, ...] = ()
 
     def __post_init__(self) -> None:
+        # The usual result, a tuple of one text, is stored as it is. Any other is converted.
         content: Any = self.content
         if not isinstance(content, list | tuple):
             force_setattr(self, "content", result_parts(content))
@@ -192,7 +193,7 @@ Part = PromptPart | ThinkingPart | RefusalPart | CitationPart | ToolCallPart | T
 """Anything that a message can hold. Its `type` tells which kind."""
 
 
-def as_parts(content: Any) -> tuple[Any, ...]:
+def as_parts(content: object) -> tuple[Any, ...]:
     """A string, a part, or a sequence of either, as a tuple of parts."""
     items = content if isinstance(content, list | tuple) else (content,)
     parts = tuple([TextPart(item) if isinstance(item, str) else item for item in items])
@@ -202,7 +203,7 @@ def as_parts(content: Any) -> tuple[Any, ...]:
     return parts
 
 
-def result_parts(output: Any) -> tuple[Any, ...]:
+def result_parts(output: object) -> tuple[Any, ...]:
     """A tool's output as parts. What is not a string and has no part becomes one DataPart."""
     items = output if isinstance(output, list | tuple) else (output,)
     if isinstance(output, str) or any(isinstance(item, Part) for item in items):
@@ -211,10 +212,11 @@ def result_parts(output: Any) -> tuple[Any, ...]:
         raise TypeError("a tool's output cannot be bare bytes: put them in a media part")
     if _holds_media(output):  # as JSON, the model would get its base64 as text
         raise TypeError("media cannot be nested in a tool's output: give a list of text and parts")
+    # By way of JSON, so that the part holds plain data that the caller cannot change later.
     return (DataPart(msgspec.json.decode(msgspec.json.encode(output, enc_hook=_plain_value))),)
 
 
-def _holds_media(value: Any) -> bool:
+def _holds_media(value: object) -> bool:
     if isinstance(value, dict):
         return any(map(_holds_media, value.values()))
     if isinstance(value, list | tuple):
@@ -222,7 +224,7 @@ def _holds_media(value: Any) -> bool:
     return isinstance(value, MediaPart)
 
 
-def _plain_value(value: Any) -> Any:
+def _plain_value(value: object) -> object:
     if hasattr(value, "__fspath__"):
         return value.__fspath__()
     if not hasattr(value, "model_dump"):

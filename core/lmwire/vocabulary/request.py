@@ -94,7 +94,7 @@ Tool = FunctionTool | BuiltinTool
 """A tool that you run, or one that the provider runs."""
 
 
-def _system_parts(given: Any) -> tuple[PromptPart, ...]:
+def _system_parts(given: object) -> tuple[PromptPart, ...]:
     items = given if isinstance(given, list | tuple) else (given,)
     for item in items:
         if not isinstance(item, str | PromptPart):
@@ -102,7 +102,7 @@ def _system_parts(given: Any) -> tuple[PromptPart, ...]:
     return as_parts(given)
 
 
-def _tools(given: Any) -> tuple[Tool, ...]:
+def _tools(given: object) -> tuple[Tool, ...]:
     if given is not None and not isinstance(given, Iterable):
         raise TypeError(f"Request.tools takes a list, not {type(given).__name__}")
     tools = [FunctionTool.from_function(each) if callable(each) else each for each in given or ()]
@@ -140,5 +140,7 @@ class Request(Struct, frozen=True):
         names = {tool.name for tool in self.tools}
         if len(names) != len(self.tools):
             raise ValueError("tool names must be unique")
-        if (choice := self.config.tool_choice) and (unknown := set(choice.allowed) - names):
-            raise ValueError(f"tool_choice allows tools that are not given: {sorted(unknown)}")
+        if self.config.tool_choice:
+            unknown = set(self.config.tool_choice.allowed) - names
+            if unknown:
+                raise ValueError(f"tool_choice allows tools that are not given: {sorted(unknown)}")

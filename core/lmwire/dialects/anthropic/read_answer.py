@@ -1,4 +1,14 @@
-"""Reads Anthropic's Messages API. A block's index is its slot."""
+"""Reads Anthropic's Messages API. A block's index is its slot.
+
+    message_start         {"message": {"id": "msg_1", "usage": {"input_tokens": 9}}}
+    content_block_start   {"index": 0, "content_block": {"type": "text", "text": ""}}
+    content_block_delta   {"index": 0, "delta": {"type": "text_delta", "text": "Hello"}}
+    content_block_stop    {"index": 0}
+    message_delta         {"delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 1}}
+    message_stop          {}
+
+A whole body is the message, with its blocks in `content`. `BlockReader` keeps track of the blocks.
+"""
 
 from operator import attrgetter
 from typing import Any
@@ -14,6 +24,7 @@ from lmwire.vocabulary.events import StreamDeltaEvent, TextDelta
 from lmwire.vocabulary.limits import Limits
 from lmwire.vocabulary.response import Usage
 
+# The blocks that become parts. Any other is kept whole, to go back on the next turn (LW-19).
 _PARTS = {"text", "thinking", "redacted_thinking", "tool_use"}
 _INPUTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 # The counters that stand until they are replaced. An earlier total is out of date.
@@ -27,10 +38,13 @@ _DELTAS = {
     "citations_delta",
     None,
 }
+# How the types of known provider-run blocks end. Any other is also listed as unmapped (LW-16).
 _PROVIDER_RUN = ("_tool_use", "_tool_result", "_tool_listing", "compaction", "container_upload")
 
 
 class AnthropicReader(BlockReader[wire.Event]):
+    """Maps each event to a step in the life of a block, or of the message."""
+
     frame_type = wire.Event
     body_type = wire.Message
     label = "anthropic"
@@ -65,10 +79,8 @@ class AnthropicReader(BlockReader[wire.Event]):
             self._start_message(event.message or wire.Message())
         elif kind == "message_delta":
             self._merge_counts(event.usage)
-            self._container = (delta and delta.container) or self._container
-            if delta and delta.stop_reason:
-                self.stop_sequence = delta.stop_sequence
-                self.stop(delta.stop_reason)
+            if delta is not None:
+                self._read_ending(delta)
         elif kind == "message_stop":
             self.stop_stream()
         elif kind == "error" or is_error(event.error):
@@ -78,15 +90,17 @@ class AnthropicReader(BlockReader[wire.Event]):
 
     def read_body(self, body: wire.Message) -> None:
         self.raise_if(body.error)
-        if body.content is not None or body.stop_reason:
-            self.start(body.id, body.model)
-            self._read_message(body)
-            for index, raw in enumerate(body.incomplete_content or (), len(self.blocks)):
-                kind = str(raw.get("type")).removeprefix("incomplete_")
-                self._start_block(index, {**raw, "type": kind})
-                self.cut_block(index)
-            self.stop_sequence = body.stop_sequence
-            self.stop_body(body.stop_reason)
+        if body.content is None and not body.stop_reason:
+            return  # JSON of some other kind, which is no empty answer (LW-3)
+        self.start(body.id, body.model)
+        self._read_message(body)
+        # Blocks that were cut are listed apart, under types such as "incomplete_tool_use".
+        for index, raw in enumerate(body.incomplete_content or (), len(self.blocks)):
+            kind = str(raw.get("type")).removeprefix("incomplete_")
+            self._start_block(index, {**raw, "type": kind})
+            self.cut_block(index)
+        self.stop_sequence = body.stop_sequence
+        self.stop_body(body.stop_reason)
 
     def knows(self, frame: dict[str, Any]) -> bool:
         return str(frame.get("type")).startswith(("content_block_", "message", "error"))
@@ -103,13 +117,14 @@ class AnthropicReader(BlockReader[wire.Event]):
 
     def close(self) -> None:
         super().close()
+        # Code execution ran in this container, and the next turn must name it to go on there.
         container = self._container or {}
         if container.get("id"):
             keys = [key for key in ("id", "expires_at") if container.get(key)]
             self.keep("container", {key: str(container[key]) for key in keys})
 
     def _start_message(self, message: wire.Message) -> None:
-        if self._message is not None:
+        if self._message is not None:  # a repeat adds nothing, but a retry is spliced in (MAP-4)
             if self.blocks and message.id != self._message.id:
                 raise self.spliced()
             self.tolerate("repeated-start", "message_start is sent again")
@@ -131,43 +146,59 @@ class AnthropicReader(BlockReader[wire.Event]):
             self.close_block(index - 1)
             self._start_block(index, block)
 
+    def _read_ending(self, delta: wire.Delta) -> None:
+        if delta.container:
+            self._container = delta.container
+        if delta.stop_reason:
+            self.stop_sequence = delta.stop_sequence
+            self.stop(delta.stop_reason)
+
     def _merge_counts(self, counts: wire.Counts | None) -> None:
+        """`message_delta` may have only the output, so usage merges field by field (LW-12)."""
         if counts is None:
             return
         if self.counts is not None:
             inputs = _inputs(counts)
             if 0 in inputs and not any(inputs):
-                # No request is free, so these zeros are a gateway's blanks.
-                known = {name: None for name in _INPUTS if getattr(self.counts, name)}
-                if any(getattr(counts, name) == 0 for name in known):
-                    self.tolerate("lost-usage", "a later usage sets the input tokens back to 0")
-                counts = msgspec.structs.replace(counts, **known)
+                counts = self._without_zeros(counts)
             for name in _LASTING:
                 if getattr(counts, name) is None:
                     setattr(counts, name, getattr(self.counts, name))
         self.count(counts)
 
+    def _without_zeros(self, counts: wire.Counts) -> wire.Counts:
+        """No request is free, so input counts that are all 0 are a gateway's blanks."""
+        known = [name for name in _INPUTS if getattr(self.counts, name)]
+        if any(getattr(counts, name) == 0 for name in known):
+            self.tolerate("lost-usage", "a later usage sets the input tokens back to 0")
+        return msgspec.structs.replace(counts, **dict.fromkeys(known))
+
     def _start_block(self, index: int, raw: dict[str, Any]) -> None:
         kind = str(raw.get("type"))
         if kind == "fallback":
             self._fall_back(index, raw)
-            return
-        if kind not in _PARTS:
+        elif kind == "tool_use":
+            self._start_call(index, msgspec.convert(raw, wire.ContentBlock))
+        elif kind in _PARTS:
+            self._start_words(index, kind, msgspec.convert(raw, wire.ContentBlock))
+        else:
             self.open_block(index).server_block = dict(raw)
             if not kind.endswith(_PROVIDER_RUN):
                 self.skip(f"content[{index}]", kind)
-            return
-        content = msgspec.convert(raw, wire.ContentBlock)
-        if kind == "tool_use":
-            block = self.open_call(index, content.id, content.name, content.input)
-            if content.caller and content.caller.get("type") != "direct":
-                self.keep("caller", content.caller, block.slot)
-            if content.toolset_name:
-                self.keep("toolset", {"toolset_name": content.toolset_name}, block.slot)
-            return
+
+    def _start_call(self, index: int, content: wire.ContentBlock) -> None:
+        block = self.open_call(index, content.id, content.name, content.input)
+        # In programmatic tool calling the model's code makes the call, and awaits its result.
+        if content.caller and content.caller.get("type") != "direct":
+            self.keep("caller", content.caller, block.slot)
+        if content.toolset_name:
+            self.keep("toolset", {"toolset_name": content.toolset_name}, block.slot)
+
+    def _start_words(self, index: int, kind: str, content: wire.ContentBlock) -> None:
+        """Text or thinking. In a stream it opens empty, and in a whole body it is all here."""
         block = self.open_block(index)
         if kind == "redacted_thinking":
-            self.thinking(block.slot, "")
+            self.thinking(block.slot, "")  # hidden reasoning is an empty part (MAP-7)
             block.redacted = content.data
         elif kind == "thinking":
             if content.thinking:
@@ -194,6 +225,7 @@ class AnthropicReader(BlockReader[wire.Event]):
         self.final_model = target.model or self.final_model
 
     def _read_delta(self, block: BlockState, delta: wire.Delta) -> None:
+        """Every field is read, whatever the delta's type, so that nothing which came is lost."""
         if block.server_block is not None:
             self._read_server_delta(block, block.server_block, delta)
             return
@@ -211,6 +243,7 @@ class AnthropicReader(BlockReader[wire.Event]):
             self.skip(f"content[{block.slot}]", delta.type)
 
     def _read_server_delta(self, block: BlockState, raw: dict[str, Any], delta: wire.Delta) -> None:
+        """A provider-run block streams `input_json_delta` too, and it is no call (MAP-1)."""
         if delta.partial_json:
             self.read_input(block, delta.partial_json)
         for key in ("content", "encrypted_content"):  # a compaction's, sent whole
@@ -218,11 +251,13 @@ class AnthropicReader(BlockReader[wire.Event]):
                 raw[key] = getattr(delta, key)
 
     def _cite(self, block: BlockState, source: wire.Citation) -> None:
+        """A web result has `url` and `title`, and a document or a search result has the others."""
         title = source.title or source.document_title
         self.cite(block.slot, source.cited_text, source.url or source.source, title)
 
 
 def _read_counts(counts: wire.Counts) -> Usage:
+    """Anthropic's `input_tokens` leaves out the cached tokens, and the vocabulary's does not."""
     read, written = counts.cache_read_input_tokens, counts.cache_creation_input_tokens
     details = counts.output_tokens_details
     thinking = details.thinking_tokens if details else None

@@ -1,4 +1,15 @@
-"""Reads Bedrock's Converse API. A block's index is its slot."""
+"""Reads Bedrock's Converse API. A block's index is its slot.
+
+The framer gives each binary message as an object whose one key is the event's type:
+
+    {"messageStart": {"role": "assistant"}}
+    {"contentBlockDelta": {"contentBlockIndex": 0, "delta": {"text": "Hello"}}}
+    {"contentBlockStop": {"contentBlockIndex": 0}}
+    {"messageStop": {"stopReason": "end_turn"}}
+    {"metadata": {"usage": {"inputTokens": 9, "outputTokens": 1}}}
+
+There is no terminator, and no id or model. A whole body has its blocks in `output.message`.
+"""
 
 from typing import Any
 
@@ -14,23 +25,28 @@ _KEYS = set(wire.Content.__struct_encode_fields__)
 
 
 class BedrockReader(BlockReader[wire.Event]):
+    """A block has no `type` here: the key that is set says what it is."""
+
     frame_type = wire.Event
     body_type = wire.Body
     label = "bedrock"
 
     def read(self, event: wire.Event) -> None:
-        if (change := event.content_block_delta) is not None:
+        change = event.content_block_delta
+        if change is not None:
             index, delta = change.content_block_index, change.delta or {}
             block = self.blocks.get(index) or self.open_block(index)  # text has no start event
+            text = delta.get("text")
             # The fast path: nearly every delta is text and nothing else.
-            if type(text := delta.get("text")) is str and text and len(delta) == 1:
+            if type(text) is str and text and len(delta) == 1:
                 self.text(block.slot, text)
             else:
                 self._read_content(block, delta)
-        elif (change := event.content_block_start) is not None:
-            self._start_block(change.content_block_index, change.start or {})
-        elif (change := event.content_block_stop) is not None:
-            self.close_block(change.content_block_index)
+        elif event.content_block_start is not None:
+            opening = event.content_block_start
+            self._start_block(opening.content_block_index, opening.start or {})
+        elif event.content_block_stop is not None:
+            self.close_block(event.content_block_stop.content_block_index)
         elif event.message_start is not None:
             if self.blocks:
                 raise self.spliced()
@@ -42,7 +58,7 @@ class BedrockReader(BlockReader[wire.Event]):
                 self.stop_stream()
         elif event.metadata is not None and event.metadata.usage is not None:
             self.count(event.metadata.usage)
-            if self.finish_reason is not None:
+            if self.finish_reason is not None:  # usage follows `messageStop`, and is last
                 self.terminate()
 
     def read_body(self, body: wire.Body) -> None:
@@ -69,6 +85,7 @@ class BedrockReader(BlockReader[wire.Event]):
         return holder
 
     def _read_stop_sequence(self, ending: wire.Ending) -> None:
+        """Converse has no field for it, but passes on the model's own."""
         fields = ending.additional_model_response_fields
         if isinstance(fields, dict) and isinstance(fields.get("stop_sequence"), str):
             self.stop_sequence = fields["stop_sequence"]
@@ -81,7 +98,7 @@ class BedrockReader(BlockReader[wire.Event]):
         use = content.tool_use
         if use is not None and use.type != "server_tool_use":
             self.open_call(index, use.tool_use_id, use.name, use.input)
-        elif use is not None:
+        elif use is not None:  # the provider runs it, and its result follows (MAP-1)
             self.open_block(index).server_block = {"toolUse": dict(raw["toolUse"])}
         elif isinstance(content.tool_result, dict):
             self.open_block(index).server_block = {"toolResult": dict(content.tool_result)}
@@ -100,7 +117,8 @@ class BedrockReader(BlockReader[wire.Event]):
             self._read_result(block, content.tool_result)
         if content.citation is not None:
             self._cite(block, content.citation)
-        if cited := content.citations_content:
+        cited = content.citations_content  # a whole body's text, together with its citations
+        if cited:
             self.text(block.slot, "".join(piece.text or "" for piece in cited.content or ()))
             for citation in cited.citations or ():
                 self._cite(block, citation)
@@ -119,7 +137,7 @@ class BedrockReader(BlockReader[wire.Event]):
             self.skip(f"content[{block.slot}]", "toolResult")
 
     def _read_reasoning(self, block: BlockState, reasoning: wire.Reasoning) -> None:
-        said = reasoning.reasoning_text or reasoning
+        said = reasoning.reasoning_text or reasoning  # nested in a body, and flat in a delta
         if said.text:
             self.thinking(block.slot, said.text)
         if said.signature:
@@ -129,6 +147,7 @@ class BedrockReader(BlockReader[wire.Event]):
             self.keep("redacted_thinking", {"data": reasoning.redacted_content}, block.slot)
 
     def _read_image(self, block: BlockState, image: wire.Image) -> None:
+        # In a stream the format comes with the block's start, and the bytes with its delta.
         block.image_format = image.format or block.image_format
         self.raise_if(image.error)
         if image.source is None:
@@ -141,5 +160,7 @@ class BedrockReader(BlockReader[wire.Event]):
 
     def _cite(self, block: BlockState, citation: wire.Citation) -> None:
         quoted = "".join(piece.text or "" for piece in citation.source_content or ())
-        web = (citation.location or wire.Location()).web or wire.WebLocation()
-        self.cite(block.slot, quoted, web.url or citation.source, citation.title)
+        url = citation.source
+        if citation.location and citation.location.web:
+            url = citation.location.web.url or url
+        self.cite(block.slot, quoted, url, citation.title)

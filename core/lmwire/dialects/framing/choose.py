@@ -35,7 +35,9 @@ class SniffingFramer(Framer):
 
     def _choose(self, first: bytes) -> type[Framer]:
         if first == b"{":
-            return self._usual if issubclass(self._usual, NdjsonFramer) else BodyFramer
+            if issubclass(self._usual, NdjsonFramer):
+                return self._usual
+            return BodyFramer  # a gateway may ignore `stream: true` (LW-14)
         if first == b"[":
             return JsonArrayFramer
         # A binary message opens with its size, and NDJSON with a brace: this is something else.

@@ -1,4 +1,10 @@
-"""The AWS event stream: length-prefixed binary messages under two checksums."""
+"""The AWS event stream: length-prefixed binary messages under two checksums.
+
+    | total size | headers' size | CRC of those | headers | payload | CRC of all before |
+          4              4              4                                    4
+
+The headers say whether a message is an event or an exception, and of which type.
+"""
 
 import struct
 from functools import lru_cache
@@ -22,7 +28,7 @@ class EventStreamFramer(Framer):
     def __init__(self, limits: Limits) -> None:
         super().__init__(limits)
         self._pending = bytearray()
-        self._needed = _PRELUDE.size
+        self._needed = _PRELUDE.size  # until this much is pending, there is nothing to parse
 
     def feed(self, data: bytes) -> list[Frame]:
         if self._pending:
@@ -50,7 +56,9 @@ class EventStreamFramer(Framer):
         return frames
 
     def flush(self) -> list[Frame]:
-        return [(b"", b"")] if self._pending else []
+        if self._pending:  # half a message. An empty frame cannot parse, which shows the cut.
+            return [(b"", b"")]
+        return []
 
 
 def _open(data: bytes, start: int, end: int, header_size: int) -> Frame:
@@ -60,7 +68,10 @@ def _open(data: bytes, start: int, end: int, header_size: int) -> Frame:
     if crc32(payload, crc32(data[start:split])) != _RESIDUE.unpack_from(data, end)[0]:
         raise ValueError("a message fails its checksum")
     block = data[start + 12 : split]
-    name, opening = (_usual_envelope if header_size < 256 else _envelope)(block)
+    if header_size < 256:  # the cache outlives the stream, so it takes only small blocks
+        name, opening = _usual_envelope(block)
+    else:
+        name, opening = _envelope(block)
     if name == ERROR and not payload.lstrip().startswith(b"{"):
         payload = msgspec.json.encode(payload.decode(errors="replace"))
     return name, b"%s%s}" % (opening, payload or b"{}")
@@ -74,6 +85,7 @@ def _envelope(block: bytes) -> tuple[bytes, bytes]:
         return b"", b"{%s:" % msgspec.json.encode(event)
     code = headers.get(":exception-type") or headers.get(":error-code") or event
     known = msgspec.json.encode({"code": code, "message": headers.get(":error-message")})
+    # The object is left open, so that the payload becomes its `error`.
     return ERROR, known[:-1] + b',"error":'
 
 
@@ -82,6 +94,7 @@ _usual_envelope = lru_cache(maxsize=32)(_envelope)
 
 
 def _headers(block: bytes) -> dict[str, str]:
+    """Each is a name's length, the name, a type and a value. Only the strings are needed."""
     headers, at = {}, 0
     try:
         while at < len(block):

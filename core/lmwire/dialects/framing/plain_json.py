@@ -1,4 +1,8 @@
-"""JSON with no envelope around it: one object a line, or the elements of one array."""
+"""JSON with no envelope around it.
+
+Ollama sends one object a line. Gemini, when the URL lacks `alt=sse`, sends one array whose objects
+arrive one by one.
+"""
 
 import re
 
@@ -47,8 +51,7 @@ class NdjsonFramer(Framer):
         return [(BODY if self._indented else b"", bytes(self._pending))]
 
 
-# A JSON array whose objects arrive one by one: Gemini without `alt=sse`.
-
+# The next mark between two elements of an array.
 _NEXT = re.compile(rb"[^\s,]")
 
 
@@ -59,7 +62,7 @@ class JsonArrayFramer(Framer):
         super().__init__(limits)
         self._scanner = BraceScanner()
         self._element = bytearray()
-        self._expected = b"["
+        self._expected = b"["  # the marks that may come next; none once the array has closed
 
     def feed(self, data: bytes) -> list[Frame]:
         frames: list[Frame] = []
@@ -73,8 +76,10 @@ class JsonArrayFramer(Framer):
                 self.fault = ProviderError("the body is not a JSON array of objects", rule="LW-3")
             elif found[0] == b"{":
                 at = self._continue_element(data, found.start(), frames)
+            elif found[0] == b"[":
+                self._expected, at = b"{]", found.end()
             else:
-                self._expected, at = (b"{]" if found[0] == b"[" else b""), found.end()
+                self._expected, at = b"", found.end()
         return frames
 
     def _continue_element(self, data: bytes, at: int, frames: list[Frame]) -> int:
@@ -86,4 +91,6 @@ class JsonArrayFramer(Framer):
         return end or len(data)
 
     def flush(self) -> list[Frame]:
-        return [(b"", bytes(self._element))] if self._expected else []
+        if self._expected:  # the array never closed. This frame cannot parse, which shows the cut.
+            return [(b"", bytes(self._element))]
+        return []

@@ -1,4 +1,13 @@
-"""Server-sent events, by the whole grammar of the HTML standard."""
+"""Server-sent events, by the whole grammar of the HTML standard.
+
+    : a comment, which OpenRouter sends to keep the connection open
+    event: content_block_delta
+    data: {"type": "content_block_delta", ...}
+    (a blank line ends the event)
+
+A line ends with LF, CRLF (Gemini) or CR, and a read may stop anywhere, even between CR and LF.
+Line ends are searched for as the numbers 10 (LF) and 13 (CR), which is faster than as bytes.
+"""
 
 from functools import lru_cache
 from itertools import repeat
@@ -34,7 +43,9 @@ def _named_layout(event_line: bytes) -> _Layout:
     eol = b"\r\n" if event_line.endswith(b"\r\n") else b"\n"
     name = event_line.removeprefix(b"event: ").removesuffix(eol)
     # An error must never take the shortcut, and a lone CR ends a line too.
-    return _UNNAMED if name == ERROR or 13 in name else _layout(name, eol)
+    if name == ERROR or 13 in name:
+        return _UNNAMED
+    return _layout(name, eol)
 
 
 def _layout_of(data: bytes) -> _Layout | None:
@@ -59,7 +70,7 @@ class SseFramer(Framer):
         self.last_id: bytes | None = None
         self.retry: int | None = None
         self._line = bytearray()  # unfinished
-        self._after_cr = False
+        self._after_cr = False  # so an LF that opens the next read ends no second line
         self._name = b""
         self._data: list[bytes] = []
         self._stray: list[bytes] = []
@@ -72,7 +83,7 @@ class SseFramer(Framer):
         if size > self._shortcut_size:
             return None
         payload = data.removeprefix(usual.opening).removesuffix(usual.closing)
-        if len(payload) + usual.size != size:
+        if len(payload) + usual.size != size:  # not the last event's layout, so try its own
             usual = self._usual = _layout_of(data) or usual
             payload = data.removeprefix(usual.opening).removesuffix(usual.closing)
             if len(payload) + usual.size != size:
@@ -80,9 +91,12 @@ class SseFramer(Framer):
         return None if 10 in payload or 13 in payload else payload
 
     def feed(self, data: bytes) -> list[Frame]:
-        if (payload := self.sole_payload(data)) is not None:
+        payload = self.sole_payload(data)
+        if payload is not None:
             return [(self._usual.name, payload)]
-        return self._read_run(data) if len(data) > 2048 else self._read_lines(data)
+        if len(data) > 2048:  # enough events to pay for the split
+            return self._read_run(data)
+        return self._read_lines(data)
 
     def flush(self) -> list[Frame]:
         # A last line that only lacks its end may be whole, unless it stops inside a field's name.
@@ -92,6 +106,7 @@ class SseFramer(Framer):
         cut = bool(line) and any(field.startswith(line) for field in _FIELDS) and not self._stray
         frames = self._read_lines(b"\n") if line else []
         if cut or (self._name and not self._data):
+            # Half an event. It goes on as a frame that cannot parse, which shows the cut (LW-2).
             return [*frames, (self._name, b"\n".join(self._data))]
         self._dispatch(frames)
         return frames
@@ -103,10 +118,12 @@ class SseFramer(Framer):
         pieces = data.split(blank + opening)
         if len(pieces) == 1:
             return self._read_lines(data)
+        # The first piece may finish an earlier event, and the last may be unfinished.
         frames = self._read_lines(pieces[0] + blank)
         whole = [] if self.fault else pieces[1:-1]
         limit -= len(opening)
-        if 10 not in (joined := b"".join(whole)) and 13 not in joined and len(joined) <= limit:
+        joined = b"".join(whole)  # to test all the pieces at once for being plain payloads
+        if 10 not in joined and 13 not in joined and len(joined) <= limit:
             frames += zip(repeat(name), whole)
         else:
             for piece in whole:
@@ -116,7 +133,9 @@ class SseFramer(Framer):
                         return frames
                 else:
                     frames.append((name, piece))
-        return frames if self.fault else frames + self._read_lines(opening + pieces[-1])
+        if self.fault is None:
+            frames += self._read_lines(opening + pieces[-1])
+        return frames
 
     def _read_lines(self, data: bytes) -> list[Frame]:
         frames: list[Frame] = []
@@ -139,6 +158,7 @@ class SseFramer(Framer):
             self.fits(size + len(self._line))
         else:
             self._shortcut_size = limit
+        # Several events came the slow way, so learn their layout for the next read.
         if len(frames) > 2 and frames[-1][0] != STRAY:
             eol = b"\r\n" if 13 in data else b"\n"
             self._usual = _layout_of(b"event: " + frames[-1][0] + eol) or self._usual
@@ -169,10 +189,12 @@ class SseFramer(Framer):
             self._name = ERROR
             self._data.append(value)
         elif field == b"id":
-            self.last_id = self.last_id if 0 in value else value
+            if 0 not in value:  # the standard ignores an id that has a NUL
+                self.last_id = value
         elif field == b"retry":
-            self.retry = int(value) if value.isdigit() and len(value) < 20 else self.retry
-        elif field:
+            if value.isdigit() and len(value) < 20:
+                self.retry = int(value)
+        elif field:  # the standard ignores it, but Gemini ends a failed stream with bare JSON
             self._stray.append(line)
 
     def _dispatch(self, frames: list[Frame]) -> None:

@@ -1,4 +1,13 @@
-"""Reads Gemini. Slots number across the stream, and a chunk may continue the last (MAP-20)."""
+"""Reads Gemini's generateContent. Each chunk is a whole response that holds the next parts.
+
+    data: {"candidates": [{"content": {"parts": [{"text": "Hm.", "thought": true}]}}]}
+    data: {"candidates": [{"content": {"parts": [{"text": "Hel"}]}}]}
+    data: {"candidates": [{"content": {"parts": [{"text": "lo"}]}, "finishReason": "STOP"}],
+           "usageMetadata": {"promptTokenCount": 9, "candidatesTokenCount": 1}}
+
+There is no terminator, and parts have no index. So slots are counted across the stream: a chunk's
+first part continues the last slot if it is of the same kind, and any other opens one (MAP-20).
+"""
 
 from itertools import zip_longest
 
@@ -27,32 +36,35 @@ _EMPTY_TEXT = wire.Part("")
 
 
 class GeminiReader(Reader[wire.Chunk]):
+    """Keeps track of the last slot, which is the only one that a chunk can continue."""
+
     frame_type = wire.Chunk
     label = "gemini"
 
     def __init__(self, limits: Limits) -> None:
         super().__init__(limits)
-        self._id: object = object()
+        self._id: object = object()  # equal to no id, so the first chunk is identified
         self._began = False
         self._repeats: RepeatFilter[list[wire.Part]] = RepeatFilter()
         self._identified_calls: dict[str, wire.Part] = {}  # by id, or else by signature
         self._last_slot = -1
         self._last_kind = ""  # what can continue the last slot: "text", "thought" or "audio"
-        self._last_signed = -1
-        self._last_text = 0
+        self._last_signed = -1  # the last slot that was given a signature
+        self._last_text = 0  # the slot that citations go to
         self._logprobs: tuple[TokenLogprob, ...] = ()  # waiting for their text
-        self._streaming: PartialArgs | None = None
+        self._streaming: PartialArgs | None = None  # the call whose arguments are arriving
         self._said: list[str] = []  # the text, which citations point into
         self._citations: Citations | None = None
 
     def read(self, chunk: wire.Chunk) -> None:
         counts = chunk.usage_metadata
+        # Vertex's early chunks have usage with no counts. Counts can fall too, so the last stands.
         if counts is not None and (counts.total_token_count or counts != _NO_COUNTS):
             self.count(counts)
         if chunk.error or chunk.prompt_feedback is not None:
             self._read_error(chunk)
         for candidate in chunk.candidates or ():
-            if candidate.index:
+            if candidate.index:  # the answer is candidate 0 alone
                 self.skip(f"candidates[{candidate.index}]", "candidate")
                 continue
             if chunk.response_id != self._id:
@@ -81,8 +93,9 @@ class GeminiReader(Reader[wire.Chunk]):
                     self._read_parts(parts)
             if candidate.grounding_metadata or candidate.citation_metadata:
                 self._read_citations(candidate)
-            if reason := candidate.finish_reason:
-                self.finish(_enum_name(reason, wire.FINISH_REASONS), candidate.finish_message)
+            if candidate.finish_reason:
+                word = _enum_name(candidate.finish_reason, wire.FINISH_REASONS)
+                self.finish(word, candidate.finish_message)
 
     def read_body(self, body: wire.Chunk) -> None:
         self.read(body)
@@ -90,10 +103,11 @@ class GeminiReader(Reader[wire.Chunk]):
             self.terminate()
 
     def is_settled(self) -> bool:
-        return False
+        return False  # only a finish reason shows that the answer is whole (LW-2)
 
     def usage(self) -> Usage:
         counts: wire.Counts = self.counts
+        # Gemini counts thoughts and the prompts of its tools apart, and omits a 0 (MAP-19).
         return checked_usage(
             (counts.prompt_token_count or 0) + (counts.tool_use_prompt_token_count or 0),
             (counts.candidates_token_count or 0) + (counts.thoughts_token_count or 0),
@@ -107,13 +121,16 @@ class GeminiReader(Reader[wire.Chunk]):
     def close(self) -> None:
         if self._citations is not None:
             self._citations.close(self._last_text)
-        if self._streaming is not None and self.finish_reason != "stop":
+        if self._streaming is None:
+            return
+        if self.finish_reason != "stop":
             raise call_cut(self._streaming.slot, retryable=self.finish_reason is None)
-        if self._streaming is not None:
-            self.tolerate("order", "a streamed function call has no closing frame")
-            self._close_call()
+        # Vertex sometimes leaves out the empty call that closes streamed arguments.
+        self.tolerate("order", "a streamed function call has no closing frame")
+        self._close_call()
 
     def _identify(self, chunk: wire.Chunk) -> None:
+        """The first chunk starts the answer. Another id after content is a second one (MAP-4)."""
         if not self._began:
             self._began = True
             self.start(chunk.response_id, chunk.model_version)
@@ -124,15 +141,18 @@ class GeminiReader(Reader[wire.Chunk]):
         self._id = chunk.response_id
 
     def _read_error(self, chunk: wire.Chunk) -> None:
+        """A blocked prompt comes as HTTP 200, with feedback and no candidates (LW-4)."""
         self.raise_if(chunk.error)
         feedback = chunk.prompt_feedback or wire.Feedback()
         reason = _enum_name(feedback.block_reason or "", wire.BLOCK_REASONS)
         if reason and not reason.endswith("_UNSPECIFIED"):
-            detail = f": {feedback.block_reason_message}" if feedback.block_reason_message else ""
-            message = f"the prompt was blocked ({reason}){detail}"
+            message = f"the prompt was blocked ({reason})"
+            if feedback.block_reason_message:
+                message += f": {feedback.block_reason_message}"
             raise InvalidRequestError(message, provider_code=reason, rule="LW-4", reported=True)
 
     def _read_final_parts(self, parts: list[wire.Part]) -> None:
+        """Parts that come with a finish reason. Such a chunk may be sent twice."""
         if parts.count(_EMPTY_TEXT) == len(parts):
             return
         has_call = False
@@ -143,12 +163,13 @@ class GeminiReader(Reader[wire.Chunk]):
             self._read_parts(admitted)
 
     def _read_parts(self, parts: list[wire.Part]) -> None:
-        first = True
+        first = True  # no part of this chunk has taken a slot yet
         for part in parts:
             if part.function_call is not None and self._repeats_call(part):
                 self.tolerate("repeated-content", "a function call is sent again")
                 continue
-            if text := part.text:
+            text = part.text
+            if text:
                 kind = "thought" if part.thought else "text"
                 if not first or kind != self._last_kind or part.thought_signature:
                     self._slot_for(kind, first, part)
@@ -172,15 +193,20 @@ class GeminiReader(Reader[wire.Chunk]):
     def _repeats_call(self, part: wire.Part) -> bool:
         """Whether this very call has come before. Only an id or a signature can show that."""
         call = part.function_call
-        if not (call and call.name and (key := call.id or part.thought_signature)):
+        if call is None or not call.name:
+            return False
+        key = call.id or part.thought_signature
+        if not key:
             return False
         earlier = self._identified_calls.setdefault(key, part)
         return earlier is not part and earlier == part
 
     def _slot_for(self, kind: str, first: bool, part: wire.Part) -> int:
-        """The slot for a part. A slot has room for one signature."""
-        taken = part.thought_signature and self._last_signed == self._last_slot
-        if not (first and kind and kind == self._last_kind) or taken:
+        """The slot for a part. A `kind` of "" is one that nothing continues, such as a call."""
+        continues = first and kind and kind == self._last_kind
+        # A slot has room for one signature, and each must go back on its own part.
+        is_signed_twice = part.thought_signature and self._last_signed == self._last_slot
+        if not continues or is_signed_twice:
             self._last_slot, self._last_kind = self._last_slot + 1, kind
         if kind == "text":
             self._last_text = self._last_slot
@@ -190,7 +216,8 @@ class GeminiReader(Reader[wire.Chunk]):
         """Read a part that has no text. True if it took a slot."""
         if part.function_call is not None:
             return self._read_call(part.function_call, part)
-        if media := part.inline_data or part.file_data:
+        media = part.inline_data or part.file_data
+        if media:
             return self._read_media(media, part, first)
         if (
             part.executable_code
@@ -198,9 +225,10 @@ class GeminiReader(Reader[wire.Chunk]):
             or part.tool_call
             or part.tool_response
         ):
+            # The provider ran these itself, unlike a `functionCall` (MAP-1).
             self.keep_block(msgspec.to_builtins(part))
             self._last_kind = ""
-        elif part.thought_signature:
+        elif part.thought_signature:  # it may come last, on a part whose text is empty
             slot = self._slot_for("thought" if part.thought else "text", first, part)
             if part.thought and slot not in self.slots:
                 self.thinking(slot, "")
@@ -211,19 +239,24 @@ class GeminiReader(Reader[wire.Chunk]):
 
     def _read_media(self, media: wire.Media, part: wire.Part, first: bool) -> bool:
         kind = media.mime_type or "image/png"
+        # An image in the thinking is only a draft, and no delta carries a video or a document.
         if part.thought or not kind.startswith(("audio/", "image/")):
             self.skip("candidates[0].content.parts", f"draft {kind}" if part.thought else kind)
             self.keep_block(msgspec.to_builtins(part))
             return False
-        audio = kind.startswith("audio/")
-        slot = self._slot_for("audio" if audio else "", first, part)
-        self.media(
-            (AudioDelta if audio else ImageDelta)(media.data, media.file_uri, None, slot, kind)
-        )
+        if kind.startswith("audio/"):
+            slot = self._slot_for("audio", first, part)
+            self.media(AudioDelta(media.data, media.file_uri, None, slot, kind))
+        else:
+            slot = self._slot_for("", first, part)
+            self.media(ImageDelta(media.data, media.file_uri, None, slot, kind))
         return True
 
     def _read_call(self, call: wire.FunctionCall, part: wire.Part) -> bool:
-        if call.name or (self._streaming is None and (call.args or call.partial_args)):
+        """A call comes whole, or on Vertex as a name and then nameless pieces of arguments."""
+        # Arguments that continue nothing open a call too, which then fails for want of a name.
+        is_orphan = self._streaming is None and (call.args or call.partial_args)
+        if call.name or is_orphan:
             self._close_call()
             slot = self._slot_for("", False, part)
             if not call.will_continue and not call.partial_args:
@@ -251,7 +284,9 @@ class GeminiReader(Reader[wire.Chunk]):
 
 
 def _enum_name(value: str | int, names: dict[int, str]) -> str:
-    return value if isinstance(value, str) else names.get(value, str(value))
+    if isinstance(value, str):
+        return value
+    return names.get(value, str(value))
 
 
 def _audio(*breakdowns: list[wire.Modality] | None) -> int | None:

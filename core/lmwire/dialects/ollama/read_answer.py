@@ -1,4 +1,11 @@
-"""Reads Ollama's native API. Slots are numbered as in Chat Completions."""
+"""Reads Ollama's native API, which sends one JSON object a line.
+
+    {"model": "qwen3", "message": {"role": "assistant", "content": "Hello"}, "done": false}
+    {"message": {"content": ""}, "done": true, "done_reason": "stop", "eval_count": 1}
+
+The last line may have content too, and a whole body is just that line. Slots are numbered as in
+Chat Completions: thinking, text and the first call share slot 0.
+"""
 
 from lmwire.dialects.ollama import wire
 from lmwire.dialects.read_answer.logprobs import read_logprobs
@@ -24,9 +31,10 @@ class OllamaReader(Reader[wire.Line]):
             self.raise_if(line.error)
         if not self._began:
             if line.done is None and (line.message is None or line.message.content is None):
-                return
+                return  # JSON of some other kind, which is no empty answer (LW-3)
             self._began = True
             self.start(None, line.model)
+        # /api/generate has no message, and puts its text and thinking on the line itself.
         message = line.message or wire.Message(line.response, line.thinking)
         if message.thinking:
             self.thinking(0, message.thinking)
@@ -42,7 +50,7 @@ class OllamaReader(Reader[wire.Line]):
             self.terminate()
 
     def is_settled(self) -> bool:
-        return False
+        return False  # only a `done` line ends an answer
 
     def usage(self) -> Usage:
         line: wire.Line = self.counts
@@ -50,8 +58,9 @@ class OllamaReader(Reader[wire.Line]):
         return checked_usage(line.prompt_eval_count, line.eval_count, cache_read=cached)
 
     def _read_calls_and_images(self, message: wire.Message) -> None:
+        """Each call comes whole, with an object for its arguments and often with no id."""
         for entry in message.tool_calls or ():
-            if entry.id:
+            if entry.id:  # without one, an equal call may really be a second call
                 if self._calls.get(entry.id) == entry:
                     self.tolerate("repeated-content", "a tool call is sent again")
                     continue

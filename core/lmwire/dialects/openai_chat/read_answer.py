@@ -1,4 +1,15 @@
-"""Reads Chat Completions. Thinking, text and the first call share slot 0 (MAP-9)."""
+"""Reads Chat Completions, from OpenAI and from the many servers that copy it loosely.
+
+    data: {"id": "c1", "choices": [{"index": 0, "delta": {"role": "assistant"}}]}
+    data: {"id": "c1", "choices": [{"index": 0, "delta": {"content": "Hello"}}]}
+    data: {"id": "c1", "choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]}
+    data: {"id": "c1", "choices": [], "usage": {"prompt_tokens": 9, "completion_tokens": 1}}
+    data: [DONE]
+
+A whole body is one such chunk, with `message` in place of `delta`. The wire has no blocks, so
+thinking, text and the first call share slot 0, and each later call takes the next (MAP-9).
+`read_calls.py` tells calls apart, and `read_fields.py` has the fields that vendors spell apart.
+"""
 
 from typing import Any
 
@@ -25,10 +36,13 @@ from lmwire.vocabulary.response import CUT_SHORT, TokenLogprob, Usage
 
 _NO_COUNTS = wire.Counts()
 _NO_FUNCTION = wire.Function()
+_NOT_GROQ = wire.Groq()
 _BLANK = (None, "")
 
 
 class ChatReader(Reader[wire.Chunk]):
+    """Takes a chunk apart from the outside in: the frame, its choice, and the delta in that."""
+
     frame_type = wire.Chunk
     label = "openai_chat"
 
@@ -37,11 +51,11 @@ class ChatReader(Reader[wire.Chunk]):
         self._calls = CallTracker(self)
         self._reasoning = Reasoning(self)
         self._repeats: RepeatFilter[wire.Delta] = RepeatFilter()
-        self._id: object = object()
+        self._id: object = object()  # equal to no id, so the first chunk is identified
         self._began_at: int | None = None  # the frame; -1 once ids have proved unstable
         self._is_whole_body = False
         self._streams_text = False  # a stream has given text, so slot 0 is there
-        self._omits_finish_reason = False
+        self._omits_finish_reason = False  # the first chunk did not even have a null for it
         self._usage_came_last = False  # in a frame with no choice, or in a whole body
         self._other_choices: dict[int, bool] = {}  # whether each has finished
         self._message: wire.Delta | None = None  # that stood in for the deltas
@@ -57,9 +71,12 @@ class ChatReader(Reader[wire.Chunk]):
         if chunk.citations or chunk.search_results or chunk.venice_parameters is not None:
             self._read_sources(chunk)
         for choice in chunk.choices or ():
+            # Azure's first chunk has no choices and a blank id, so only a choice starts the answer.
             if chunk.id != self._id and not choice.index:
                 self._identify(chunk, choice)
             delta = choice.delta
+            # Anything unusual takes the slow path. The tests are written out in place because a
+            # call for each frame would cost more than all of them.
             if (
                 delta is None
                 or self._is_whole_body
@@ -101,12 +118,13 @@ class ChatReader(Reader[wire.Chunk]):
         return self._ended_with_usage() or self._calls.are_whole()
 
     def close(self) -> None:
+        # Only now is it known whether choice 0 ever finished.
         if self._other_choices and not self._is_whole_body:
             self._check_choices()
         if self.finish_reason is None and self._ended_with_usage():
             self.finish("stop")
         elif self.finish_reason == "stop" and self._any_frame_could_be_last():
-            self.finish_reason = "unknown"
+            self.finish_reason = "unknown"  # the body may have been cut after any of them
         self._calls.close()
         for source in self._early:
             self._cite(source)
@@ -121,56 +139,66 @@ class ChatReader(Reader[wire.Chunk]):
         return self._omits_finish_reason and self._usage_came_last
 
     def _any_frame_could_be_last(self) -> bool:
+        """Whether every frame said "stop", and no `[DONE]` showed which of them meant it."""
         return self._repeats.finish_on_every_frame and not self.terminated
 
     def _identify(self, chunk: wire.Chunk, choice: wire.Choice) -> None:
+        """The first chunk, or one whose id is not that of the last."""
         if self._began_at is None:
             if choice.text is not None and choice.delta is None and choice.message is None:
-                return
+                return  # the older Completions API, which must not read as an empty answer (LW-3)
             self._began_at = self.frames
             self._omits_finish_reason = choice.finish_reason == ""
             self.start(str(chunk.id or ""), chunk.model)
-        elif not chunk.id:
-            return
-        else:
-            # Some servers give each chunk an id of its own. A steady id that changes, with the
-            # role said anew, is a retry spliced into the body.
-            steady = self._id and 0 < self._began_at < self.frames - 1
-            restarts = choice.delta and choice.delta.role and not choice.finish_reason
-            if steady and restarts and self.slots:
-                if self.finish_reason is None or (choice.delta and choice.delta.content):
-                    raise self.spliced()
-                self.terminate()  # so that any more content fails
+            self._id = chunk.id
+        elif chunk.id:  # the frames of Azure's content filter have a blank one
+            if self._had_steady_id(self._began_at):
+                self._refuse_restart(choice)
             self.tolerate("unstable-id", "the id changes from one chunk to the next")
             self._began_at = -1
-        self._id = chunk.id
+            self._id = chunk.id
+
+    def _had_steady_id(self, began_at: int) -> bool:
+        """Some servers give each chunk an id of its own, and there a new one means nothing."""
+        return bool(self._id) and 0 < began_at < self.frames - 1
+
+    def _refuse_restart(self, choice: wire.Choice) -> None:
+        """A new id, with the role said anew, is a retry spliced into the body (MAP-4)."""
+        delta = choice.delta
+        if delta is None or not delta.role or choice.finish_reason or not self.slots:
+            return
+        if self.finish_reason is None or delta.content:
+            raise self.spliced()
+        self.terminate()  # the first answer is whole, so only more content would fail it
 
     def _read_error(self, chunk: wire.Chunk) -> None:
+        """An error under HTTP 200 fails the stream, in whatever envelope it comes (LW-4)."""
         self.raise_if(chunk.error)
         if chunk.base_resp and chunk.base_resp.get("status_code"):  # MiniMax
             raise self.error({**chunk.base_resp, "code": chunk.base_resp["status_code"]})
+        if chunk.choices or chunk.code == 0:
+            return
         # vLLM's and FastAPI's have no envelope. A `message` that is an object is another dialect's.
-        bare = chunk.detail or (chunk.message and isinstance(chunk.message, str))
-        if bare and not chunk.choices and chunk.code != 0:
+        if chunk.detail or (chunk.message and isinstance(chunk.message, str)):
             raise self.error({"message": chunk.message, "detail": chunk.detail, "code": chunk.code})
 
     def _read_usage(self, chunk: wire.Chunk) -> None:
-        self._count(chunk.usage or (chunk.x_groq.usage if chunk.x_groq else None))
+        """Groq may give its usage, and its errors, only under `x_groq`."""
+        groq = chunk.x_groq or _NOT_GROQ
+        self._count(chunk.usage or groq.usage)
         self._usage_came_last = self._is_whole_body or not chunk.choices
-        if chunk.x_groq is not None:
-            self.raise_if(chunk.x_groq.error)
+        if groq.error:
+            self.raise_if(groq.error)
 
     def _count(self, counts: wire.Counts | None) -> None:
+        """A later usage replaces an earlier one, but its blanks erase nothing (MAP-3)."""
         if counts is None or counts == _NO_COUNTS:
             return
         if self.counts is None or counts.prompt_tokens or counts.input_tokens:
             self.count(counts)
         elif counts.completion_tokens:  # output alone, after the input was counted
             self.tolerate("usage", "a later usage leaves out the input tokens")
-            for name in counts.__struct_fields__:
-                if not getattr(counts, name) and name != "total_tokens":
-                    counts = msgspec.structs.replace(counts, **{name: getattr(self.counts, name)})
-            self.count(counts)
+            self.count(_filled_in(counts, self.counts))
 
     def _read_sources(self, chunk: wire.Chunk) -> None:
         """Perplexity restates its sources in every frame, so only the latest lists count."""
@@ -205,7 +233,8 @@ class ChatReader(Reader[wire.Chunk]):
     # The choice
 
     def _read_choice(self, choice: wire.Choice, chunk: wire.Chunk) -> None:
-        if index := choice.index:
+        index = choice.index
+        if index:  # with `n` above 1 the choices interleave, and the answer is choice 0 alone
             self.skip(f"choices[{index}]", "choice")
             finished = bool(choice.finish_reason) or self._other_choices.get(index, False)
             self._other_choices[index] = finished
@@ -214,6 +243,7 @@ class ChatReader(Reader[wire.Chunk]):
         if delta is None or self._is_whole_body:
             self._read_message(choice)
         elif choice.finish_reason and _has_content(delta):
+            # A last frame with content may be sent twice, and its content must count once.
             for admitted in self._repeats.admit(delta, _has_whole_call(delta), self.tolerate):
                 self._read_delta(admitted, choice.logprobs)
         else:
@@ -222,12 +252,15 @@ class ChatReader(Reader[wire.Chunk]):
             self._read_ending(choice, chunk)
 
     def _read_message(self, choice: wire.Choice) -> None:
-        """In a stream, `message` repeats the deltas, so it counts only where there are none."""
+        """A whole body's message. In a stream it counts only where there are no deltas.
+
+        Writer, for one, copies every delta into `message`.
+        """
         message = choice.message
         if message is None:
             return
         if choice.delta is not None and not _has_content(message) and _has_content(choice.delta):
-            message = choice.delta
+            message = choice.delta  # a whole body that has both, and the answer in its delta
         if self._is_whole_body or not self.slots:
             if not self._is_whole_body:
                 self.tolerate(
@@ -239,6 +272,7 @@ class ChatReader(Reader[wire.Chunk]):
             raise self.spliced()  # or a fragment, or the answer so far: nothing says which
 
     def _read_ending(self, choice: wire.Choice, chunk: wire.Chunk) -> None:
+        """OpenRouter sends the finish reason twice, and may still send an error after it."""
         if choice.usage is not None and not chunk.usage:
             self.tolerate("usage", "the usage is inside the choice")
             self._count(choice.usage)
@@ -256,7 +290,9 @@ class ChatReader(Reader[wire.Chunk]):
         if isinstance(native, str) and finish_reason(native) in CUT_SHORT:
             self.tolerate("hidden-cut", "only native_finish_reason says that the answer was cut")
             self.finish(native)
-        elif isinstance(matched := choice.stop_reason or choice.matched_stop, str):
+            return
+        matched = choice.stop_reason or choice.matched_stop
+        if isinstance(matched, str):  # a number is the id of a stop token
             self.stop_sequence = matched
 
     def _read_last_message(self, message: wire.Delta) -> None:
@@ -281,7 +317,10 @@ class ChatReader(Reader[wire.Chunk]):
     # The delta
 
     def _read_delta(self, delta: wire.Delta, scores: wire.Logprobs | None) -> None:
-        if thought := delta.reasoning_content or delta.reasoning or delta.reasoning_text:
+        # DeepSeek and xAI use the first name, and Groq and OpenRouter the second. A server that
+        # fills in several has the same text in each.
+        thought = delta.reasoning_content or delta.reasoning or delta.reasoning_text
+        if thought:
             self._reasoning.has_plain_field = True
             self.thinking(0, thought)
         if delta.reasoning_details:
@@ -290,13 +329,13 @@ class ChatReader(Reader[wire.Chunk]):
         if delta.content is None or isinstance(delta.content, str):
             if delta.content or logprobs:
                 self._read_text(delta.content or "", logprobs)
-        else:
+        else:  # Mistral switches between a string and a list of parts within one answer
             self._read_parts(content_parts(delta.content), logprobs)
         if delta.tool_calls:
             for entry in delta.tool_calls:
                 self._read_call(entry)
-        elif legacy := delta.function_call:
-            self._calls.read(0, None, legacy.name, legacy.arguments)
+        elif delta.function_call:  # the form from before `tool_calls`: one call, with no id
+            self._calls.read(0, None, delta.function_call.name, delta.function_call.arguments)
         if delta.refusal:
             self.refusal(0, delta.refusal)
         if delta.annotations:
@@ -304,7 +343,10 @@ class ChatReader(Reader[wire.Chunk]):
         if delta.images:
             self._read_parts(list(delta.images), ())
         if delta.audio:
-            self._read_audio(delta.audio, has_text=bool(delta.content))
+            if delta.audio.transcript and not delta.content:  # a spoken answer's only text
+                self._read_text(delta.audio.transcript, ())
+            if delta.audio.data:
+                self._read_audio(delta.audio.data)
         if delta.extra_content and self.finish_reason is None:
             self._keep_extra(delta.extra_content, None)
 
@@ -338,10 +380,14 @@ class ChatReader(Reader[wire.Chunk]):
         self._reasoning.keep_signature()
         id = str(entry.id) if entry.id else None
         function = entry.function or _NO_FUNCTION
+        custom = entry.custom
         slot: int | None
-        if entry.custom and not function.name and (entry.custom.name or entry.custom.input):
-            slot = self._calls.read_custom(entry.index, id, entry.custom, self._is_whole_body)
-        elif self._is_whole_body:
+        if custom and not function.name and (custom.name or custom.input):
+            if self._is_whole_body:
+                slot = self._calls.open_custom(id, custom)
+            else:
+                slot = self._calls.read_custom(entry.index, id, custom)
+        elif self._is_whole_body:  # each entry is a call of its own, whatever its index says
             slot = self._calls.open(None, id, function.name, function.arguments)
         else:
             slot = self._calls.read(entry.index, id, function.name, function.arguments)
@@ -361,6 +407,7 @@ class ChatReader(Reader[wire.Chunk]):
                 self.skip("choices[0].annotations", annotation.type)
 
     def _cite_when_due(self, source: wire.Source) -> None:
+        """An annotation waits for the text that it points at, and later ones keep their order."""
         is_quoted = source.content or source.snippet
         is_ready = is_quoted or self._text_spans().has_reached(source.end_index)
         if is_ready and not self._early:
@@ -369,12 +416,18 @@ class ChatReader(Reader[wire.Chunk]):
             self.reserve(len(self._early) + 1)
             self._early.append(source)
 
-    def _read_audio(self, audio: wire.Audio, has_text: bool) -> None:
-        if audio.transcript and not has_text:
-            self._read_text(audio.transcript, ())
-        if audio.data:
-            kind = _audio_type(audio.data) if self._is_whole_body else "audio/pcm"
-            self.media(AudioDelta(audio.data, media_type=kind))
+    def _read_audio(self, data: str) -> None:
+        kind = "audio/pcm"  # OpenAI streams no other format
+        if self._is_whole_body:
+            kind = _audio_type(data)
+        self.media(AudioDelta(data, media_type=kind))
+
+
+def _filled_in(counts: wire.Counts, earlier: wire.Counts) -> wire.Counts:
+    """`counts`, with the earlier value for each blank. An earlier total is out of date."""
+    names = [name for name in counts.__struct_fields__ if name != "total_tokens"]
+    blanks = {name: getattr(earlier, name) for name in names if not getattr(counts, name)}
+    return msgspec.structs.replace(counts, **blanks)
 
 
 def _has_content(delta: wire.Delta) -> bool:
@@ -383,6 +436,7 @@ def _has_content(delta: wire.Delta) -> bool:
 
 
 def _has_whole_call(delta: wire.Delta) -> bool:
+    """Whether a delta has a name and the start of the arguments, as a copy of a call would."""
     functions = [delta.function_call, *(entry.function for entry in delta.tool_calls or ())]
     return any(f and f.name and str(f.arguments or "{").startswith("{") for f in functions)
 

@@ -15,7 +15,7 @@ TEXT_PARTS = ("text", "output_text", None)
 THINKING_PARTS = ("thinking", "reasoning", "redacted_thinking")
 
 
-def content_parts(content: Any) -> list[wire.ContentPart | str]:
+def content_parts(content: object) -> list[wire.ContentPart | str]:
     """`content` as a list of parts.
 
     Workers AI parses any text that happens to be JSON, so the token `12` comes as a number and a
@@ -30,7 +30,7 @@ def content_parts(content: Any) -> list[wire.ContentPart | str]:
     return [json_text(content)]
 
 
-def _is_part(item: Any) -> bool:
+def _is_part(item: object) -> bool:
     if isinstance(item, dict):
         return isinstance(item.get("type"), str) or item.keys() == {"text"}
     return isinstance(item, str)
@@ -47,7 +47,7 @@ def _is_lone_part(content: dict[str, Any]) -> bool:
 class Reasoning:
     """Reads the reasoning of one answer, and keeps what the next turn needs of it."""
 
-    def __init__(self, reader: Reader[Any]) -> None:
+    def __init__(self, reader: Reader[wire.Chunk]) -> None:
         self._reader = reader
         self.has_plain_field = False  # such as `reasoning`, which the details only repeat
         self._details: list[tuple[dict[str, Any], list[str]]] = []  # each entry, and its text
@@ -63,7 +63,9 @@ class Reasoning:
             self._signature.append(part.signature)
         if part.data:
             self._reader.keep("redacted_thinking", {"data": part.data}, 0)
-        nested = part.thinking if isinstance(part.thinking, list) else part.summary
+        nested = part.summary  # Databricks
+        if isinstance(part.thinking, list):  # Mistral
+            nested = part.thinking
         for inner in nested or ():
             self.read_part(inner)
 
@@ -92,7 +94,8 @@ class Reasoning:
     def close(self) -> None:
         """Keep the signatures, now that they are whole."""
         self.keep_signature()
-        if not self._details or not any(_is_signed(fields) for fields, _ in self._details):
+        # Unsigned details only repeat the thinking, so the next turn does not need them (LW-19).
+        if not any(_is_signed(fields) for fields, _ in self._details):
             return
         for fields, fragments in self._details:
             if fragments:
@@ -100,7 +103,10 @@ class Reasoning:
         self._reader.keep("reasoning_details", {"details": [fields for fields, _ in self._details]})
 
     def _continues_last(self, entry: dict[str, Any]) -> bool:
-        last = self._details[-1][0] if self._details else {}
+        """A detail streams as entries of one type and index, and its signature ends it."""
+        if not self._details:
+            return False
+        last, _ = self._details[-1]
         if not last or _is_signed(last):
             return False
         return last.get("type") == entry.get("type") and last.get("index") == entry.get("index")
@@ -137,7 +143,8 @@ def read_usage(counts: wire.Counts) -> Usage:
         counts.cache_creation_input_tokens,
     )
     if output is not None and counts.total_tokens is not None:
-        # The total shows when a subset is counted beside its whole, as xAI counts reasoning.
+        # The total shows when a subset is counted beside its whole, as xAI counts reasoning
+        # (LW-13). Cached tokens that are counted beside the input show in the same way.
         beside = counts.total_tokens - (input or 0) - output
         if beside == reasoning:
             output += beside

@@ -73,7 +73,7 @@ class Delta(Struct, gc=False, forbid_unknown_fields=True):
     """
 
     role: str | None = None
-    content: Any = None  # nearly always a string; `content.py` has the other shapes
+    content: Any = None  # nearly always a string; `read_fields.py` has the other shapes
     reasoning_content: str | None = None
     reasoning: str | None = None
     tool_calls: list[ToolCall] | None = None
@@ -129,7 +129,7 @@ class Choice(Struct, gc=False):
     delta: Delta | None = None
     logprobs: Logprobs | None = None
     finish_reason: str | None = ""  # None only if the server wrote null
-    native_finish_reason: Any = None
+    native_finish_reason: Any = None  # OpenRouter
     message: Delta | None = None
     usage: Counts | None = None
     error: Any = None
@@ -154,13 +154,14 @@ class Chunk(Struct, gc=False):
     usage: Counts | None = None
     x_groq: Groq | None = None
     error: Any = None
-    citations: list[str | Source] | None = None
+    citations: list[str | Source] | None = None  # Perplexity
     search_results: list[Source] | None = None
     venice_parameters: Venice | None = None
+    # An error with no envelope.
     message: Any = None
     code: Any = None
     detail: Any = None
-    base_resp: dict[str, Any] | None = None
+    base_resp: dict[str, Any] | None = None  # MiniMax
     # Content with no place in the vocabulary, which is listed as in `Delta`.
     related_questions: None = None  # Perplexity
     images: None = None

@@ -1,4 +1,15 @@
-"""Reads OpenAI's Responses API. An item's `output_index` is its slot."""
+"""Reads OpenAI's Responses API. An item's `output_index` is its slot.
+
+    response.created             {"response": {"id": "resp_1", "model": "gpt-5"}}
+    response.output_item.added   {"output_index": 0, "item": {"type": "message", "id": "msg_1"}}
+    response.output_text.delta   {"output_index": 0, "item_id": "msg_1", "delta": "Hello"}
+    response.output_item.done    {"output_index": 0, "item": {...all of it...}}
+    response.completed           {"response": {"output": [...every item...], "usage": {...}}}
+
+So each item comes up to three times, and any of them may be missing: LM Studio gives a call's
+arguments only in the final copy. This module finds the item that an event is about, and
+`read_items.py` sets a copy against what was streamed (MAP-20). A whole body is the last `response`.
+"""
 
 from collections import defaultdict
 from typing import Any
@@ -17,12 +28,15 @@ from lmwire.vocabulary.jsontext.text import json_text
 from lmwire.vocabulary.limits import Limits
 from lmwire.vocabulary.response import Usage
 
+# A resumed background stream opens with `response.queued`, and never says `created`.
 _OPENING = {"response.created", "response.queued", "response.in_progress"}
 _ENDINGS = {"completed", "incomplete", "failed", "cancelled"}
 _CLOSING = {f"response.{word}" for word in (*_ENDINGS, "done")}
 
 
 class ResponsesReader(Reader[wire.Event]):
+    """Text has a fast path, and every other event has a row in `_HANDLERS`."""
+
     frame_type = wire.Event
     body_type = wire.Body
     label = "openai"
@@ -36,8 +50,8 @@ class ResponsesReader(Reader[wire.Event]):
         self._latest: ItemState | None = None
         self._last_text_item: ItemState | None = None  # the latest to stream text
         self._renumbered = False  # an index was reused, so ids say more
-        self._first: wire.Body | None = None
-        self._restarted = False
+        self._first: wire.Body | None = None  # the response as it opened
+        self._restarted = False  # it opened again, so an item that does too is a second answer
 
     def read(self, event: wire.Event) -> None:
         if event.type == "response.output_text.delta" and (text := event.delta):
@@ -87,7 +101,10 @@ class ResponsesReader(Reader[wire.Event]):
                 item.abandon()
 
     def _item(self, event: wire.Event) -> ItemState:
-        """Ids change from event to event on some servers, and others send no index."""
+        """The item that an event is about: by its index, else by its id, else the open one.
+
+        The index comes first because GitHub Copilot changes the ids from event to event.
+        """
         if self._renumbered and event.item_id in self._by_id:
             return self._by_id[event.item_id]
         if event.output_index is not None:
@@ -96,12 +113,16 @@ class ResponsesReader(Reader[wire.Event]):
         for id in (event.item_id, raw.get("id"), raw.get("call_id")):
             if isinstance(id, str) and id in self._by_id:
                 return self._by_id[id]
-        return self._latest if self._latest and not self._latest.closed else self._open(None)
+        if self._latest and not self._latest.closed:
+            return self._latest
+        return self._open(None)
 
     def _open(self, index: int | None) -> ItemState:
         """A new item. Some gateways number every item 0, so a taken slot gives way to the next."""
         self.reserve(len(self._all) + 1 - len(self.slots))
-        slot = self._last_slot + 1 if index is None or index in self._all else index
+        slot = index
+        if slot is None or slot in self._all:
+            slot = self._last_slot + 1
         if index in self._items:
             self.tolerate("index", "an item takes the output_index of an earlier one")
             self._renumbered = True
@@ -110,6 +131,8 @@ class ResponsesReader(Reader[wire.Event]):
         if index is not None:
             self._items[index] = item
         return item
+
+    # The response as a whole
 
     def _on_opening(self, event: wire.Event) -> None:
         body = event.response or wire.Body()
@@ -124,6 +147,7 @@ class ResponsesReader(Reader[wire.Event]):
             self._restarted = True
 
     def _on_closing(self, event: wire.Event) -> None:
+        """The event's name gives the status, unless it only says that the response is over."""
         body, said = event.response or wire.Body(), event.type.removeprefix("response.")
         if said == "done" or (said == "completed" and body.status in _ENDINGS):
             if body.status != said:
@@ -139,29 +163,35 @@ class ResponsesReader(Reader[wire.Event]):
         if self._first is None and not self.slots:
             self._first = body
             self.start(body.id, body.model)
-        if status in ("queued", "in_progress"):
-            raise ProviderError(
-                f"the response is still {status}", provider_code=status, rule="LW-2"
-            )
-        why = body.incomplete_details.reason if body.incomplete_details else None
-        if status == "incomplete" or (why and status in ("completed", None)):
-            self.finish(why or "length")
-            if self.finish_reason in (None, "stop"):  # whatever the word, the answer is not whole
-                self.finish("incomplete", why)
-        elif status:
-            self.finish("completed" if status == "done" else status)
-        if body.reasoning and isinstance(body.reasoning, str):
+        self._read_status(body, status)
+        if body.reasoning and isinstance(body.reasoning, str):  # mistral.rs
             self.skip("reasoning", "text")
         self._read_output(body.output or [])
         self.close()
         self.terminate()
+
+    def _read_status(self, body: wire.Body, status: str | None) -> None:
+        if status in ("queued", "in_progress"):  # a background response, fetched too soon
+            message = f"the response is still {status}"
+            raise ProviderError(message, provider_code=status, rule="LW-2")
+        why = body.incomplete_details.reason if body.incomplete_details else None
+        # A reason for being incomplete counts, even beside a status that says otherwise.
+        if status == "incomplete" or (why and status in ("completed", None)):
+            self.finish(why or "length")
+            if self.finish_reason in (None, "stop"):  # whatever the word, the answer is not whole
+                self.finish("incomplete", why)
+        elif status == "done":
+            self.finish("completed")
+        elif status:
+            self.finish(status)
 
     def _read_output(self, output: list[dict[str, Any]]) -> None:
         """The closing event's copies stand in for item events that never came."""
         for raw in output:
             _check_type(raw)
         for index, (raw, item) in enumerate(zip(output, self._match(output), strict=True)):
-            item = item or self._open(index if index > self._last_slot else None)
+            if item is None:  # it was never streamed, so it goes after all that was
+                item = self._open(index if index > self._last_slot else None)
             if _is_copied(raw, item):
                 item.recheck(raw)
             else:
@@ -170,26 +200,34 @@ class ResponsesReader(Reader[wire.Event]):
     def _match(self, output: list[dict[str, Any]]) -> list[ItemState | None]:
         """The streamed item for each copy: by id, else by its order among those of its type."""
         named = [self._by_id.get(_id(raw)) for raw in output]
-        if not self._all or (
-            named == [*self._all.values()] and all(map(_is_copied, output, named))
-        ):
+        if not self._all:  # a whole body
             return named
-        free: defaultdict[Any, dict[ItemState | None, ItemState]] = defaultdict(dict)
+        if named == [*self._all.values()] and all(map(_is_copied, output, named)):
+            return named  # a sound stream, where each copy names its item
+        # The items that no copy has claimed, by type. They are reversed since `popitem` takes
+        # the last, and those of no known type are under None.
+        free: defaultdict[str | None, dict[ItemState | None, ItemState]] = defaultdict(dict)
         for item in reversed(self._all.values()):
             for kind in item.kinds() or {None}:
                 free[kind][item] = item
         matches = [free[raw.get("type")].pop(named[at], None) for at, raw in enumerate(output)]
         for at, raw in enumerate(output):
-            if matches[at] is None and (others := free[raw.get("type")] or free[None]):
+            others = free[raw.get("type")] or free[None]
+            if matches[at] is None and others:
                 matches[at] = others.popitem()[1]
         return matches
 
+    # Items
+
     def _on_item_added(self, event: wire.Event) -> None:
-        raw, item = _check_type(event.item or {}), self._items.get(event.output_index)
-        if item is not None and item.opening and self._restarted:
-            raise self.spliced()
-        if item is not None and item.opening and _id(raw) == _id(item.opening) and not item.closed:
-            return
+        raw = _check_type(event.item or {})
+        item = self._items.get(event.output_index)
+        if item is not None and item.opening:
+            if self._restarted:
+                raise self.spliced()
+            if _id(raw) == _id(item.opening) and not item.closed:
+                return  # the same opening again
+        # An item whose fragments came before its opening is still the same item.
         if item is None or item.opening or item.closed:
             item = self._open(event.output_index)
         item.opening = raw
@@ -204,28 +242,41 @@ class ResponsesReader(Reader[wire.Event]):
     def _on_item_done(self, event: wire.Event) -> None:
         raw = _check_type(event.item or {})
         item = self._item(event)
-        streaming, misplaced = self._last_text_item, item.closed or _id(raw) != _id(item.opening)
-        if (
-            streaming
-            and (misplaced if streaming is item else not item.text)
-            and streaming.awaits(raw)
-        ):
-            self.tolerate("index", "text was streamed under another item's index or id")
-            item.closed |= item is not streaming and item.kinds() <= {"message"}
-            self._register(streaming, raw)
-            streaming.close(raw)
-            return
-        if misplaced:
-            named = self._by_id.get(_id(raw))
-            item = named or (self._open(event.output_index) if item.closed else item)
+        is_misplaced = item.closed or _id(raw) != _id(item.opening)
+        speaker = self._last_text_item
+        if speaker is not None:
+            # The text went to the wrong item if this copy does not fit the one that has it, or if
+            # the one that it does fit has none.
+            has_strayed = is_misplaced if speaker is item else not item.text
+            if has_strayed and speaker.awaits(raw):
+                self._close_strayed_text(speaker, item, raw)
+                return
+        if is_misplaced:
+            if _id(raw) in self._by_id:
+                item = self._by_id[_id(raw)]
+            elif item.closed:  # its index is used again, for an item that had no opening
+                item = self._open(event.output_index)
         if not item.closed:
             self._register(item, raw)
             item.close(raw)
 
+    def _close_strayed_text(
+        self, speaker: ItemState, named: ItemState, raw: dict[str, Any]
+    ) -> None:
+        """The copy closes the item that has its text, or else that text would be given twice."""
+        self.tolerate("index", "text was streamed under another item's index or id")
+        if named is not speaker and named.kinds() <= {"message"}:
+            named.closed = True
+        self._register(speaker, raw)
+        speaker.close(raw)
+
     def _register(self, item: ItemState, raw: dict[str, Any]) -> None:
         for key in ("id", "call_id"):
-            if (id := raw.get(key)) and isinstance(id, str):
+            id = raw.get(key)
+            if id and isinstance(id, str):
                 self._by_id[id] = item
+
+    # Fragments of an item
 
     def _on_arguments(self, event: wire.Event) -> None:
         if event.delta:
@@ -249,19 +300,25 @@ class ResponsesReader(Reader[wire.Event]):
             self.refusal(item.slot, event.delta)
 
     def _on_reasoning(self, event: wire.Event) -> None:
+        """Open-weight models stream their reasoning itself, and no summary."""
         if event.delta:
             item = self._item(event)
             item.reasoning.append(event.delta)
             self.thinking(item.slot, event.delta)
 
     def _on_summary(self, event: wire.Event) -> None:
-        if text := event.delta:
-            item = self._item(event)
-            if (index := event.summary_index or 0) > item.summary_index:
-                self.reserve(index - item.summary_index)
-                text, item.summary_index = "\n" * (index - item.summary_index) + text, index
-            item.summary.append(text)
-            self.thinking(item.slot, text)
+        """Only `summary_index` separates a summary's parts, so a line end is added (MAP-20)."""
+        text = event.delta
+        if not text:
+            return
+        item = self._item(event)
+        new_parts = (event.summary_index or 0) - item.summary_index
+        if new_parts > 0:
+            self.reserve(new_parts)  # or a huge index would make a huge text
+            item.summary_index += new_parts
+            text = "\n" * new_parts + text
+        item.summary.append(text)
+        self.thinking(item.slot, text)
 
     def _on_annotation(self, event: wire.Event) -> None:
         self._item(event).annotate(event.annotation or wire.Annotation(), event.content_index)
@@ -278,10 +335,12 @@ class ResponsesReader(Reader[wire.Event]):
         self.text(self._item(event).slot, event.delta or "")
 
     def _on_error(self, event: wire.Event) -> None:
+        """The documented fields are flat, but OpenAI also nests them under `error`."""
         raise self.error(event.error or {"code": event.code, "message": event.message})
 
 
 def _check_type(raw: dict[str, Any]) -> dict[str, Any]:
+    """An item's type is looked up in sets, so it must not be a list or an object."""
     kind = raw.get("type")
     if kind is not None and not isinstance(kind, str):
         raise ProviderError("an output item's type is not a string", rule="LW-10")
@@ -293,6 +352,7 @@ def _id(raw: dict[str, Any]) -> str:
 
 
 def _is_copied(raw: dict[str, Any], item: ItemState | None) -> bool:
+    """Whether an item has had a final copy of this type already."""
     return item is not None and raw.get("type") in item.final_types
 
 

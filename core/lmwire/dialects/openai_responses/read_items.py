@@ -1,4 +1,9 @@
-"""An output item's final copy supplies what its fragments did not, or contradicts them (MAP-20)."""
+"""One output item: its fragments, and the final copy that restates them (MAP-20).
+
+Fragments are passed on as they come. The copy then supplies whatever they did not, which in a whole
+body is everything. If the fragments are not the start of the copy, neither can be trusted, and the
+stream fails with no partial response.
+"""
 
 import re
 from typing import Any
@@ -15,6 +20,7 @@ from lmwire.vocabulary.events import ImageDelta
 from lmwire.vocabulary.jsontext.text import json_text, same_json
 from lmwire.vocabulary.response import CUT_SHORT
 
+# Items that make no part (MAP-1). One of any other type is also listed as unmapped (LW-16).
 _PROVIDER_RUN = {
     "web_search_call",
     "x_search_call",
@@ -34,6 +40,7 @@ _PROVIDER_RUN = {
 _FOR_THE_CALLER = {"local_shell_call", "computer_call", "apply_patch_call", "mcp_approval_request"}
 # The ids that lmwire's own writer makes up, which no provider would know.
 _MADE_UP_ID = re.compile("(msg|fc)_[0-9a-f]{24}")
+# The fields that say which call an item is. All its others are the call's input.
 _ENVELOPE = {"type", "id", "call_id", "status", "execution", "caller", "namespace"}
 
 
@@ -42,14 +49,14 @@ def is_for_the_caller(raw: dict[str, Any]) -> bool:
     kind = raw.get("type")
     if kind == "custom_tool_call":  # xAI reports its own searches as these
         return not str(raw.get("call_id")).startswith("xs_call")
-    if kind == "shell_call":
+    if kind == "shell_call":  # OpenAI runs it itself only in one of its containers
         environment = raw.get("environment")
         place = environment.get("type") if isinstance(environment, dict) else None
         return not str(place).startswith("container")
     return kind in _FOR_THE_CALLER or raw.get("execution") == "client"
 
 
-def is_providers_id(id: Any) -> bool:
+def is_providers_id(id: object) -> bool:
     """Whether a provider gave this item id. One that a stream writer made up must not go back."""
     return bool(id) and isinstance(id, str) and not _MADE_UP_ID.fullmatch(id)
 
@@ -58,18 +65,18 @@ def _texts(message: wire.Item) -> list[str]:
     return [content.text or content.refusal or "" for content in message.content or ()]
 
 
-def _blank(arguments: Any) -> bool:
+def _blank(arguments: object) -> bool:
     return not arguments or "".join(str(arguments).split()) in ("", "{}", "null")
 
 
 class ItemState:
     """What has been delivered of one output item."""
 
-    def __init__(self, reader: Reader[Any], slot: int, previous: "ItemState | None") -> None:
+    def __init__(self, reader: Reader[wire.Event], slot: int, previous: "ItemState | None") -> None:
         self.slot = slot
         self.opening: dict[str, Any] = {}
         self.closed = False
-        self.final_types: set[Any] = set()  # the types of its final copies: gateways mix them up
+        self.final_types: set[str | None] = set()  # of its copies, which gateways mix up
         self.text: list[str] = []
         self.arguments: list[str] = []
         self.reasoning: list[str] = []
@@ -121,7 +128,7 @@ class ItemState:
         title = note.title or note.filename or note.file_id
         self._reader.cite(self.slot, passage, note.url, title)
 
-    def identify(self, id: Any) -> None:
+    def identify(self, id: object) -> None:
         """OpenAI takes a reasoning item back only with the id of the message that followed it."""
         is_wanted = self._follows_reasoning or self._reader.keeps_item_ids
         if is_wanted and not (self._is_identified or self.text) and is_providers_id(id):
@@ -137,7 +144,7 @@ class ItemState:
             self._call_fields = set(fields)
             self._reader.keep("call_item", {"type": "function_call", **fields}, self.slot)
 
-    def kinds(self) -> set[Any]:
+    def kinds(self) -> set[str | None]:
         """The types of item that this is known to be."""
         streamed = {
             "message": self.text,
@@ -152,6 +159,7 @@ class ItemState:
         if raw.get("type") != "message" or "message" in self.final_types or not self.text:
             return False
         final = "".join(_texts(msgspec.convert(raw, wire.Item)))
+        # The first test spares the join: no fragment is empty, so their number is a least length.
         return len(final) >= len(self.text) and final.startswith("".join(self.text))
 
     def recheck(self, raw: dict[str, Any]) -> None:
@@ -163,8 +171,10 @@ class ItemState:
             self._close_message(msgspec.convert(raw, wire.Item))
 
     def close(self, raw: dict[str, Any]) -> None:
+        """Read the item's final copy."""
+        kind = raw.get("type")
         self.closed = True
-        self.final_types.add(kind := raw.get("type"))
+        self.final_types.add(kind)
         if kind == "message":
             self._close_message(msgspec.convert(raw, wire.Item))
         elif kind == "reasoning":
@@ -190,56 +200,70 @@ class ItemState:
         self.closed = True
         kind = self.opening.get("type")
         if kind == "function_call":
-            opening = None if self.arguments else self.opening.get("arguments")
-            if not (self.arguments or opening) and self.done_copy is None:
-                raise self._unfinished()  # a call with no arguments would have been closed
-            self.close(
-                {**self.opening, "status": None, "arguments": self.done_copy or opening or None}
-            )
+            self._abandon_call()
         elif is_for_the_caller(self.opening):
             raise self._unfinished()
         elif self.done_copy and kind in ("message", None) and not self.arguments:
             self._close_message(wire.Item())
         self._cite_the_rest([])
 
+    def _abandon_call(self) -> None:
+        """Make up a final copy, from the fragments' closing event or else from the opening."""
+        arguments = self.done_copy
+        if not self.arguments:
+            arguments = arguments or self.opening.get("arguments")
+            if not arguments and self.done_copy is None:
+                raise self._unfinished()  # a call with no arguments would have been closed
+        self.close({**self.opening, "status": None, "arguments": arguments or None})
+
     def show(self, image: str | None, format: str | None) -> None:
+        """A generated image. Each preview replaces the one before, and the result the last."""
         if image:
             kind = f"image/{format or 'png'}"
             self._reader.media(ImageDelta(image, part_index=self.slot, media_type=kind))
 
     def _close_message(self, item: wire.Item) -> None:
         self.identify(item.id)
+        # A blank copy leaves `response.output_text.done` as the only whole text.
         if not item.content and self.done_copy and self.done_copy.startswith("".join(self.text)):
             item.content = [wire.Content("output_text", self.done_copy)]
-        contents, texts = item.content or [], _texts(item)
+        contents = item.content or []
         if contents:
-            self._remainder(self.text, "".join(texts))
-        delivered = sum(map(len, self.text))
-        for content, text in zip(contents, texts, strict=True):
-            if not (rest := text[max(delivered, 0) :]):
-                if content.text is None and content.refusal is None:
-                    self._reader.skip(f"output[{self.slot}].content", content.type)
-            elif content.type == "refusal":
-                self._reader.refusal(self.slot, rest)
-            else:
-                self._reader.text(self.slot, rest, read_logprobs(content.logprobs) * (rest == text))
-            self.text += [rest] if rest else []
-            delivered -= len(text)
+            self._complete_text(contents, _texts(item))
         self._cite_the_rest(contents)
         if item.phase and self.text:
             self._reader.keep("message_phase", {"phase": item.phase}, self.slot)
+
+    def _complete_text(self, contents: list[wire.Content], texts: list[str]) -> None:
+        """Pass on what the copy has beyond the fragments. That may begin inside any content."""
+        self._remainder(self.text, "".join(texts))  # for its check
+        delivered = sum(map(len, self.text))
+        for content, text in zip(contents, texts, strict=True):
+            rest = text[delivered:]
+            delivered = max(delivered - len(text), 0)
+            if not rest:
+                if content.text is None and content.refusal is None:
+                    self._reader.skip(f"output[{self.slot}].content", content.type)
+                continue
+            if content.type == "refusal":
+                self._reader.refusal(self.slot, rest)
+            elif rest == text:
+                self._reader.text(self.slot, rest, read_logprobs(content.logprobs))
+            else:  # the copy's logprobs would repeat those of the fragments
+                self._reader.text(self.slot, rest)
+            self.text.append(rest)
 
     def _close_reasoning(self, item: wire.Item) -> None:
         summary = "\n".join(part.text or "" for part in item.summary or ())
         raw = "".join(part.text or "" for part in item.content or ())
         # Servers that stream raw reasoning may copy it into the summary, which adds nothing.
         if self.summary or (summary and not self.reasoning):
-            rest = self._remainder(self.summary, summary) if summary else ""
+            rest = self._rest_of_reasoning(self.summary, summary)
             if raw and raw != summary and not self.reasoning:
                 self._reader.skip(f"output[{self.slot}].content", "reasoning_text")
         else:
-            rest = self._remainder(self.reasoning, raw) if raw else ""
-        if rest or self.slot not in self._reader.slots:
+            rest = self._rest_of_reasoning(self.reasoning, raw)
+        if rest or self.slot not in self._reader.slots:  # hidden reasoning is an empty part
             self._reader.thinking(self.slot, rest)
         keys = {"id": item.id, "encrypted_content": item.encrypted_content}
         state: dict[str, Any] = {key: value for key, value in keys.items() if value}
@@ -248,20 +272,27 @@ class ItemState:
         if state:
             self._reader.keep("reasoning_item", state, self.slot)
 
+    def _rest_of_reasoning(self, fragments: list[str], final: str) -> str:
+        if not final:  # a copy that leaves the reasoning out does not contradict it
+            return ""
+        return self._remainder(fragments, final)
+
     def _close_call(self, item: wire.Item, raw: dict[str, Any]) -> None:
         sent, final = "".join(self.arguments), item.arguments
         if final is None:
             final = self.done_copy or sent
         elif not isinstance(final, str):
             final = json_text(final)
+        # The wire has two closing copies. If they differ, the tool could run on the wrong one.
         if self.done_copy and self.done_copy != final and not same_json(self.done_copy, final):
             raise self._contradiction()
-        agreed = final == sent or same_json(sent, final)
-        rest = "" if agreed else self._remainder(self.arguments, final)
+        rest = ""
+        if final != sent and not same_json(sent, final):  # spacing alone may differ
+            rest = self._remainder(self.arguments, final)
         if not final and item.status in ("incomplete", "in_progress"):
             raise self._unfinished()
         if not final and item.status == "completed":
-            rest = "{}"
+            rest = "{}"  # a tool with no parameters
         opened_as = self.opening.get("name"), self.opening.get("call_id")
         known = (item.name, item.call_id) == opened_as
         if rest or not known:
@@ -275,15 +306,19 @@ class ItemState:
         if raw.get("status") == "incomplete" or (cut and raw.get("status") != "completed"):
             raise self._unfinished()
         kind = raw.get("type") or ""
-        custom = kind == "custom_tool_call"
-        envelope = {k: v for k, v in raw.items() if k in _ENVELOPE or (custom and k == "name")}
-        input = {key: value for key, value in raw.items() if key not in envelope}
-        name = raw.get("name") if custom else kind.removesuffix("_call")
+        name: object = kind.removesuffix("_call")
+        outer = _ENVELOPE
+        if kind == "custom_tool_call":  # the one kind that has a name of its own
+            name = raw.get("name")
+            outer = _ENVELOPE | {"name"}
+        envelope = {key: value for key, value in raw.items() if key in outer}
+        input = {key: value for key, value in raw.items() if key not in outer}
         id = raw.get("call_id") or raw.get("id")
         self._reader.call(self.slot, input, *msgspec.convert((id, name), list[str | None]))
         self._reader.keep("call_item", envelope, self.slot)
 
     def _remainder(self, fragments: list[str], final: str) -> str:
+        """What a final copy adds to its fragments. Raises if it does not begin with them."""
         sent = "".join(fragments)
         if not final.startswith(sent):
             raise self._contradiction()

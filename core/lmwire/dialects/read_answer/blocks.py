@@ -1,4 +1,12 @@
-"""Numbered content blocks, as Anthropic's wire and Bedrock's both have them."""
+"""Numbered content blocks, as Anthropic's wire and Bedrock's both have them.
+
+A block opens, grows and closes. Text is passed on as it comes. Signatures and provider-run blocks
+are of use only when whole, so they wait for the close.
+
+The hard case is a call that closes with no input. A tool with no parameters streams just that, and
+so does a call that the token limit cut at its very start. It is held until the next block or the
+stop reason shows which it was (LW-1).
+"""
 
 from typing import Any, TypeVar
 
@@ -24,7 +32,7 @@ class BlockState:
         self.server_input: list[str] = []
         self.call_id: str | None = None
         self.arguments: Fragments | None = None  # of a call
-        self.opening_input: Any = None  # the call's input, unless fragments follow
+        self.opening_input: object = None  # the call's input, unless fragments follow
         self.signature: list[str] = []
         self.opening_signature: str | None = None  # likewise
         self.redacted: str | None = None
@@ -41,7 +49,7 @@ class BlockReader(Reader[F]):
 
     def __init__(self, limits: Limits) -> None:
         super().__init__(limits)
-        self.blocks: dict[int, BlockState] = {}
+        self.blocks: dict[int, BlockState] = {}  # by the wire's index
         self.restarted = False  # the start was repeated, so a reused index is a second answer
         self._open: dict[int, BlockState] = {}
         self._opened = 0
@@ -49,7 +57,7 @@ class BlockReader(Reader[F]):
         # A closed call with no input, which a token limit could yet explain.
         self._inputless: BlockState | None = None
         self._not_withdrawn: list[BlockState] = []
-        self._cut: BlockState | None = None
+        self._cut: BlockState | None = None  # a call that is known not to be whole
 
     def open_block(self, index: int) -> BlockState:
         """Begin a block, in the next free slot."""
@@ -60,28 +68,29 @@ class BlockReader(Reader[F]):
             self.close_block(index)
         self.confirm_call()
         self._opened += 1
+        # A block with no content takes no slot, but it is held, so it counts against the limit.
         self.reserve(self._opened - len(self.slots))
-        self._last_slot = max(index, self._last_slot + 1)
+        self._last_slot = max(index, self._last_slot + 1)  # some gateways number every block 0
         block = self.blocks[index] = self._open[index] = BlockState(self._last_slot)
         self._not_withdrawn.append(block)
         return block
 
-    def open_call(self, index: int, id: str | None, name: str | None, input: Any) -> BlockState:
+    def open_call(self, index: int, id: str | None, name: str | None, input: object) -> BlockState:
         """Begin a tool call, unless this only repeats the opening of the one at `index`."""
         earlier = self.blocks.get(index)
         if id and earlier and earlier.call_id == id and index not in self._open:
             raise self.spliced()  # the whole block is being sent again, and would run twice
         block = self._open.get(index)
-        if block is None or self.restarted or not id or id != block.call_id:
+        if block is not None and id and id == block.call_id and not self.restarted:
+            self.tolerate("order", "a call's block is started twice")
+        else:
             block = self.open_block(index)
             block.call_id, block.arguments = id, Fragments()
             self.call(block.slot, "", id, name)
-        else:
-            self.tolerate("order", "a call's block is started twice")
         block.opening_input = input or block.opening_input
         return block
 
-    def read_input(self, block: BlockState, fragment: Any) -> None:
+    def read_input(self, block: BlockState, fragment: object) -> None:
         """The next fragment of JSON text, or from some gateways the object itself."""
         if type(fragment) is not str:
             self.tolerate("wrong-type", "a fragment of a call's input is not a string")
@@ -90,18 +99,22 @@ class BlockReader(Reader[F]):
             block.server_input.append(fragment)
         elif block.arguments is None:
             self.call(block.slot, fragment)  # its start is missing, so it fails for want of a name
-        elif fragment and (fragment := block.arguments.add(fragment, self.tolerate)):
-            self.call(block.slot, fragment)
+        elif fragment:
+            fresh = block.arguments.add(fragment, self.tolerate)
+            if fresh:
+                self.call(block.slot, fresh)
 
     def close_block(self, index: int) -> None:
         """End a block, and pass on what had to wait until it was whole."""
-        if (block := self._open.pop(index, None)) is None:
+        block = self._open.pop(index, None)
+        if block is None:
             return
+        signature = "".join(block.signature) or block.opening_signature
         if block.server_block is not None:
             self._keep(block, block.server_block)
         elif block.redacted:
             self.keep("redacted_thinking", {"data": block.redacted}, block.slot)
-        elif signature := "".join(block.signature) or block.opening_signature:
+        elif signature:
             if block.slot not in self.slots:
                 self.thinking(block.slot, "")  # MAP-7.11: hidden thinking is an empty part
             self.keep("thinking_signature", {"signature": signature}, block.slot)
@@ -112,7 +125,8 @@ class BlockReader(Reader[F]):
 
     def cut_block(self, index: int) -> None:
         """The wire says that a block is not whole. Its text stands, and a call cannot."""
-        if (block := self._open.pop(index, None)) is None:
+        block = self._open.pop(index, None)
+        if block is None:
             return
         if block.arguments:
             self._cut = block
@@ -160,7 +174,8 @@ class BlockReader(Reader[F]):
 
     def stop_body(self, word: str | None) -> None:
         """The end of a non-streamed body, where a call that was cut is still valid JSON."""
-        last = self.blocks.get(index := len(self.blocks) - 1)
+        index = len(self.blocks) - 1
+        last = self.blocks.get(index)
         if word:
             self.finish(word)
         if last and last.arguments and self.finish_reason in CUT_SHORT:
@@ -174,17 +189,20 @@ class BlockReader(Reader[F]):
 
     def close(self) -> None:
         self.close_blocks()
-        if cut := self._cut:  # only now, so that the partial has the usage and the finish reason
-            raise call_cut(cut.slot, retryable=self.finish_reason in ("stop", "tool_call"))
+        if self._cut:  # only now, so that the partial has the usage and the finish reason
+            raise call_cut(self._cut.slot, retryable=self.finish_reason in ("stop", "tool_call"))
 
     def input_holder(self, server_block: dict[str, Any]) -> dict[str, Any]:
         """The object in a provider-run block that has the `input` key."""
         return server_block
 
     def _keep(self, block: BlockState, server_block: dict[str, Any]) -> None:
-        if text := "".join(block.server_input):
+        """Put a provider-run block together as a whole body would have it (LW-19)."""
+        text = "".join(block.server_input)
+        if text:
             try:
                 self.input_holder(server_block)["input"] = msgspec.json.decode(text)
             except msgspec.DecodeError:
-                return self.skip(f"content[{block.slot}]", "unfinished provider-run call")
-        return self.keep_block(server_block)
+                self.skip(f"content[{block.slot}]", "unfinished provider-run call")
+                return
+        self.keep_block(server_block)

@@ -1,4 +1,15 @@
-"""A provider's error, in any of its envelopes, as a Failure."""
+"""A provider's error, in any of its envelopes, as a Failure.
+
+    {"error": {"message": "...", "code": "..."}}                    OpenAI, and most others
+    {"type": "error", "error": {"type": "...", "message": "..."}}   Anthropic
+    {"error": {"code": 429, "status": "...", "details": [...]}}     Gemini
+    {"code": "...", "error": "..."}                                 xAI
+    {"detail": "..."}                                               Mistral, FastAPI
+    {"message": "..."}, and the code in a header                    Bedrock
+
+Gateways pass on each other's errors, so every envelope is read on every dialect. The first half of
+this module finds the message, the codes and the wait. The second, `classify`, picks the ErrorCode.
+"""
 
 import json
 import re
@@ -19,6 +30,7 @@ _REQUEST_IDS = (
     "x-goog-request-id",
     "x-kong-request-id",
 )
+# As in "try again in 1m30s" or "retry after 250ms". The groups are minutes, amount and unit.
 _WAIT = r"(?:try again|retry)(?: in| after) (?:(\d{1,4})m(?!s))?(\d{1,6}(?:\.\d+)?) ?(ms|s)"
 
 
@@ -31,11 +43,13 @@ def http_failure(
     except (ValueError, RecursionError):
         parsed = None
     failure = provider_failure(parsed, status, headers.get("x-amzn-errortype"))
-    if not _message(_envelopes(parsed)):
+    if not _message(_envelopes(parsed)):  # a proxy's web page, say, whose start must do instead
         code = classify(status, [failure.provider_code or ""], body)
-        message = f"HTTP {status}" + (f": {preview(clean(body))}" if body.strip() else "")
+        message = f"HTTP {status}"
         if 300 <= status < 400:
-            message = f"HTTP {status}: a redirect, which is not followed"
+            message += ": a redirect, which is not followed"
+        elif body.strip():
+            message += f": {preview(clean(body))}"
         failure = Failure.of(
             code, message, provider_code=failure.provider_code, status=status, reported=True
         )
@@ -44,12 +58,13 @@ def http_failure(
     return failure
 
 
-def provider_failure(body: Any, status: int | None = None, named: str | None = None) -> Failure:
+def provider_failure(body: object, status: int | None = None, named: str | None = None) -> Failure:
     """The failure for an error as JSON. With no `status`, it came inside a 200 reply."""
     layers = _envelopes(body)
     details = [d for layer in layers for d in _objects(layer.get("details"))]
     codes = _codes(layers, named)
     message = _message(layers) or f"the provider reported an error ({', '.join(codes) or 'bare'})"
+    # Gemini answers a bad key with a 400, and only this detail shows it (MAP-18).
     reasons = [d["reason"] for d in details if d.get("reason") == "API_KEY_INVALID"]
     return Failure.of(
         classify(status or _inner_status(layers), codes + reasons, message),
@@ -63,22 +78,27 @@ def provider_failure(body: Any, status: int | None = None, named: str | None = N
     )
 
 
-def is_error(value: Any) -> bool:
+def is_error(value: object) -> bool:
     """Whether an `error` member holds one. Some gateways put a blank one on every answer."""
-    return any(value.values()) if isinstance(value, dict) else bool(value)
+    if isinstance(value, dict):
+        return any(value.values())
+    return bool(value)
 
 
 def with_head(failure: Failure, headers: Mapping[str, str]) -> Failure:
     """Add what the response's headers say about a failure."""
     request_id = next((headers[name] for name in _REQUEST_IDS if headers.get(name)), None)
+    if request_id:
+        failure = replace(failure, request_id=request_id)
     wait = _header_wait(headers)
-    advice = headers.get("x-should-retry") if failure.status else None
-    return replace(
-        failure,
-        request_id=request_id or failure.request_id,
-        retry_after=failure.retry_after if wait is None else wait,
-        retryable=advice == "true" if advice else failure.retryable,
-    )
+    if wait is not None:
+        failure = replace(failure, retry_after=wait)
+    # OpenAI's and Anthropic's SDKs obey this header. It is about the status, so it says nothing of
+    # an error that came later, inside a 200 reply.
+    advice = headers.get("x-should-retry")
+    if advice and failure.status:
+        failure = replace(failure, retryable=advice == "true")
+    return failure
 
 
 def preview(text: str) -> str:
@@ -86,19 +106,23 @@ def preview(text: str) -> str:
     return repr(" ".join(text[:400].split())[:120])
 
 
-def _envelopes(body: Any) -> list[dict[str, Any]]:
+def _envelopes(body: object) -> list[dict[str, Any]]:
     """The error's objects, innermost first."""
-    if isinstance(body, list) and body:
+    if isinstance(body, list) and body:  # Gemini, when its stream is a JSON array
         body = body[0]
     layers: list[dict[str, Any]] = []
     while isinstance(body, dict) and len(layers) < 4:
         layers.insert(0, body)
         body = body.get("error")
-    return [{"message": body}, *layers] if isinstance(body, str) else layers
+    if isinstance(body, str):  # xAI's and Ollama's `error` is only the message
+        layers.insert(0, {"message": body})
+    return layers
 
 
-def _objects(value: Any) -> list[dict[str, Any]]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+def _objects(value: object) -> list[dict[str, Any]]:
+    if not isinstance(value, list):
+        return []
+    return [item for item in value if isinstance(item, dict)]
 
 
 def _strings(layers: list[dict[str, Any]], *keys: str) -> list[str]:
@@ -108,23 +132,25 @@ def _strings(layers: list[dict[str, Any]], *keys: str) -> list[str]:
 
 
 def _codes(layers: list[dict[str, Any]], named: str | None) -> list[str]:
-    statuses = [word for word in _strings(layers, "status") if not word.isdigit()]
-    codes = (
-        statuses
-        + _strings(layers, "code", "error_code", "type", "__type")
-        + ([named] if named else [])
-    )
+    """The provider's names for the error, the most exact first. `named` is from a header."""
+    # Gemini's name is its `status`, and its `code` is only the HTTP status.
+    codes = [word for word in _strings(layers, "status") if not word.isdigit()]
+    codes += _strings(layers, "code", "error_code", "type", "__type")
+    if named:
+        codes.append(named)
     # AWS wraps its names as "namespace#Name" and "Name:address".
     return [code.rpartition("#")[2].partition(":")[0] for code in codes if code != "error"]
 
 
 def _inner_status(layers: list[dict[str, Any]]) -> int | None:
+    """An error inside a 200 reply may say which status it stands for, as OpenRouter's do."""
     numbers = _strings(layers, "status_code", "code", "status")
     return next((int(n) for n in numbers if re.fullmatch("[45][0-9][0-9]", n)), None)
 
 
 def _message(layers: list[dict[str, Any]]) -> str:
-    if messages := _strings(layers, "message", "Message", "msg", "status_msg"):
+    messages = _strings(layers, "message", "Message", "msg", "status_msg")
+    if messages:
         # OpenRouter's own message is a placeholder for the upstream's.
         upstream = _strings(_objects([layer.get("metadata") for layer in layers]), "raw")
         return ": ".join(messages[:1] + upstream[:1])
@@ -136,27 +162,36 @@ def _message(layers: list[dict[str, Any]]) -> str:
     return ""
 
 
-def _entries(value: Any) -> str:
+def _entries(value: object) -> str:
+    """FastAPI's list of what is wrong with a request, and where (MAP-21)."""
     rendered = []
     for entry in _objects(value):
         if isinstance(entry.get("msg"), str):
             where = entry.get("loc")
-            where = " -> ".join(map(str, where)) if isinstance(where, list) else where
+            if isinstance(where, list):
+                where = " -> ".join(map(str, where))
             rendered.append(f"{where}: {entry['msg']}" if where else entry["msg"])
     return "; ".join(rendered).encode(errors="replace").decode()
 
 
 def _stated_wait(details: list[dict[str, Any]], message: str) -> float | None:
+    """Seconds to wait, from Gemini's `retryDelay` or else from the message's own words."""
     text = "".join(f"retry in {delay} " for delay in _strings(details, "retryDelay")) + message
-    if found := re.search(_WAIT, text[:4000], re.I):
-        return int(found[1] or 0) * 60 + float(found[2]) / (1000 if found[3] == "ms" else 1)
-    return None
+    found = re.search(_WAIT, text[:4000], re.I)
+    if found is None:
+        return None
+    minutes, amount, unit = found.groups()
+    seconds = float(amount)
+    if unit == "ms":
+        seconds /= 1000
+    return int(minutes or 0) * 60 + seconds
 
 
 def _header_wait(headers: Mapping[str, str]) -> float | None:
     for name, unit in (("retry-after-ms", 1000), ("retry-after", 1)):
         with suppress(KeyError, ValueError):
-            if 0 <= (wait := float(headers[name]) / unit) < float("inf"):
+            wait = float(headers[name]) / unit
+            if 0 <= wait < float("inf"):
                 return wait
     if "retry-after" in headers and "date" in headers:
         from email.utils import parsedate_to_datetime as parse  # slow to import
@@ -210,6 +245,7 @@ _STATUSES: dict[int, ErrorCode] = {
     504: "timeout",
 }
 
+# Most servers have no code for a prompt that is too long, so it is known by their words.
 _OVERFLOW = (
     r"context[ _](length|window|size|limit|overflow)|maximum context"
     r"|too many (total |input )?tokens"
@@ -252,19 +288,24 @@ _UNKNOWN_MODEL: list[tuple[set[str | None], str]] = [
 
 
 def classify(status: int | None, codes: list[str], message: str) -> ErrorCode:
-    """`codes` are the provider's names for the error, the most exact first."""
-    first, words = (codes[0] if codes else None), [code.lower() for code in codes]
-    message = message[:4000]
+    """The canonical code. `codes` are the provider's names for the error, the most exact first.
+
+    A bad key comes first (MAP-18). Then come the errors that only their words give away, since
+    their status is a plain 400. Then the provider's code decides, and at last the status.
+    """
+    first = codes[0] if codes else None
+    words = [code.lower() for code in codes]
+    message = message[:4000]  # it may quote a whole prompt, and each pattern below reads it
     if status == 401 or "api_key_invalid" in words:
         return "auth"
-    if first == "invalid-argument" and message.startswith("Incorrect API key provided"):
+    if first == "invalid-argument" and message.startswith("Incorrect API key provided"):  # xAI
         return "auth"
     by_code = next((_CODES[word] for word in words if word in _CODES), None)
     by_status = _STATUSES.get(status or 0)
     lowered = message.lower()
-    if re.search(_NO_CREDIT, lowered):
+    if re.search(_NO_CREDIT, lowered):  # Anthropic calls this an invalid request
         return "billing"
-    # A limit on tokens a minute is worded much like an overflow.
+    # A limit on tokens a minute is worded much like an overflow (LW-15).
     if "rate_limit" not in (by_code, by_status) and re.search(_OVERFLOW, lowered):
         return "context_length"
     not_found = status == 404 or not _NOT_FOUND.isdisjoint(words)

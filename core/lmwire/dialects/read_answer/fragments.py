@@ -1,4 +1,12 @@
-"""A call's streamed arguments, on servers that send some of them more than once."""
+"""A call's streamed arguments, on servers that send some of them more than once.
+
+    {"a":   1}               as it should be
+    {"a":   1}   {"a": 1}    resent whole at the end
+    {"a   {"a": 1}           cumulative: each fragment has all so far
+    {}   {"a": 1}            a placeholder first
+
+Each repeat begins with a brace, so any other fragment is taken as it is.
+"""
 
 from collections.abc import Callable
 
@@ -7,6 +15,8 @@ from lmwire.vocabulary.jsontext.text import same_json
 
 
 class Fragments(ArgumentBuffer):
+    """The arguments so far, with no piece of them twice."""
+
     def __init__(self) -> None:
         super().__init__()
         # Some servers open with "{}" and then send the real arguments, so that one waits.
@@ -28,6 +38,7 @@ class Fragments(ArgumentBuffer):
         return text
 
     def restated_by(self, text: str) -> bool:
+        """Whether `text` is the whole arguments over again."""
         # Spacing and escapes may differ, but not by this much; the test keeps the cost linear.
         return (
             self.is_whole()
@@ -36,13 +47,16 @@ class Fragments(ArgumentBuffer):
         )
 
     def _unsent(self, text: str) -> str:
+        """What is new in a fragment that opens with a brace."""
         if not self.pieces:
             self.placeholder = text == "{}"
-            return "" if self.placeholder else text
+            if self.placeholder:
+                return ""
+            return text
         if self.restated_by(text):
             return ""
         if self.is_closed() or len(text) < self.scanned_chars:
-            return text
+            return text  # it cannot be a longer copy of what came before
         sent = "".join(self.pieces)
         # Where a value is due, an object that opens like its parent is just that.
         if text.startswith(sent) and (self._cumulative or sent.rstrip()[-1] not in ":[,"):

@@ -1,4 +1,10 @@
-"""The slow path for JSON that msgspec refuses and servers send all the same."""
+"""The slow path for JSON that msgspec refuses and servers send all the same.
+
+There are two kinds. `LenientJson` reads text that is not strictly JSON, such as a logprob of
+`-Infinity`. `convert_loosely` takes JSON that does not fit the wire's types, and drops what the
+answer can do without, so that an odd usage or citation does not cost the caller the text. Whatever
+is dropped is listed as unmapped (LW-16).
+"""
 
 import json
 import re
@@ -57,9 +63,8 @@ def _repair(value: dict[str, Any], error: str, skip: Skip) -> dict[str, Any] | N
     """A copy of `value` without the fault that msgspec's message describes, or None."""
     problem, _, location = error.rpartition(" - at `$")
     path = re.findall(r"[^.\[\]`]+", location)
-    if (
-        not problem or not path or "..." in location
-    ):  # msgspec writes the keys of a plain dict as "..."
+    # msgspec writes the keys of a plain dict as "...", so there the fault cannot be found.
+    if not problem or not path or "..." in location:
         return None
     for depth, key in reversed(list(enumerate(path))):  # the innermost, to lose least
         if _METADATA.fullmatch(key):
@@ -67,17 +72,19 @@ def _repair(value: dict[str, Any], error: str, skip: Skip) -> dict[str, Any] | N
             del parent[key]
             skip(_dotted(path[: depth + 1]), "unreadable")
             return value
-    if unknown := _UNKNOWN_FIELD.fullmatch(problem):
+    unknown = _UNKNOWN_FIELD.fullmatch(problem)
+    if unknown:
         path.append(unknown[1])
     value, parent = _copy_down_to(value, path[:-1])
     key = path[-1]
     if not isinstance(parent, dict) or key not in parent:
         return None
+    # A wire types a field as None to say that the vocabulary has no place for its content.
     if unknown or problem.startswith("Expected `null`"):
         if _holds_text(parent.pop(key)):
             skip(_dotted(path[:-1]) or "$", key)
     elif key in _FRAGMENTS and isinstance(parent[key], int | float) and "`str" in problem:
-        parent[key] = json_text(parent[key])  # a token such as 12, which the server parsed
+        parent[key] = json_text(parent[key])  # a token such as 12, which Workers AI parsed
     else:
         return None
     return value
@@ -98,7 +105,7 @@ def _dotted(path: list[str]) -> str:
     return "".join(f"[{step}]" if step.isdigit() else f".{step}" for step in path)[1:]
 
 
-def _holds_text(value: Any) -> bool:
+def _holds_text(value: object) -> bool:
     if isinstance(value, dict):
         value = list(value.values())
     if isinstance(value, list):
@@ -128,6 +135,7 @@ class LenientJson:
         if not isinstance(value, str) or not value:
             return value
         value = self.high_surrogates.pop(path, "") + value
+        # A fragment that ends in the first half of a pair holds it back for the next frame.
         if streamed and path and path[-1] in _FRAGMENTS and "\ud800" <= value[-1] <= "\udbff":
             value, self.high_surrogates[path] = value[:-1], value[-1]
         return _paired(value)

@@ -17,7 +17,10 @@ class WireLogprob(Struct):
 
 
 def finite(logprob: float | None) -> float:
-    return logprob if logprob is not None and IMPOSSIBLE < logprob < -IMPOSSIBLE else IMPOSSIBLE
+    """A number that JSON can hold. Null, NaN and the infinities all become `IMPOSSIBLE`."""
+    if logprob is not None and IMPOSSIBLE < logprob < -IMPOSSIBLE:
+        return logprob
+    return IMPOSSIBLE
 
 
 def read_logprobs(entries: list[WireLogprob] | None) -> tuple[TokenLogprob, ...]:

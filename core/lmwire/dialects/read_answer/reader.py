@@ -1,4 +1,10 @@
-"""The base of every dialect's reader."""
+"""The base of every dialect's reader.
+
+The decoder frames the bytes, decodes each frame as the reader's `frame_type`, and hands it to
+`read`. The reader says what it found by calling `text`, `call`, `finish` and the rest, which append
+to `events`. What holds on every wire is here, so that no dialect can forget it: one start event
+(MAP-4), a finish reason that cannot be undone (LW-18), and the limit on parts (LW-9).
+"""
 
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -68,11 +74,11 @@ class Reader(Generic[F]):
         self.stop_sequence: str | None = None  # that ended the answer, if the wire names it
         self.final_model: str | None = None  # if another took over from the one that started
         self.started = False  # the start event has been given, or content has implied it
-        self.terminated = False
+        self.terminated = False  # the wire has said that nothing follows
         self.counts: Any = None  # the wire's usage, as last given to `count`
-        self.unmapped: dict[Unmapped, None] = {}
-        self.slots: set[int] = set()
-        self._slot: int | None = None
+        self.unmapped: dict[Unmapped, None] = {}  # an ordered set
+        self.slots: set[int] = set()  # that have had content or state
+        self._slot: int | None = None  # the latest, so that a run of deltas is counted once
         self.kept_state = False
         self.keeps_item_ids = False  # even those that the next request could do without
         self._extras = 0  # citations, state and unmapped entries, which count as parts
@@ -134,7 +140,9 @@ class Reader(Generic[F]):
             self._enter(slot)
         self.events.append(StreamDeltaEvent(ThinkingDelta(text, slot)))
 
-    def call(self, slot: int, input: Any, id: str | None = None, name: str | None = None) -> None:
+    def call(
+        self, slot: int, input: object, id: str | None = None, name: str | None = None
+    ) -> None:
         """A call's next fragment of JSON text, or its whole input as an object."""
         if slot != self._slot:
             self._enter(slot)
@@ -213,6 +221,7 @@ class Reader(Generic[F]):
             self.finish_reason = reason
         elif reason != self.finish_reason and self.finish_reason in CUT_SHORT:
             self.tolerate("hidden-cut", "a later finish reason takes back that the answer was cut")
+        # The frame that has the usage is the final one, if there is such a frame (MAP-3).
         if self.counts is None:
             self.final_payload = self.payload
 
@@ -222,11 +231,11 @@ class Reader(Generic[F]):
             raise stream_cut(f"the stream ended while the answer was {self._unfinished_word!r}")
         self.terminated = True
 
-    def error(self, body: Any) -> LMWireError:
+    def error(self, body: object) -> LMWireError:
         """The exception for an error that the provider sent as JSON."""
         return provider_failure(body).exception()
 
-    def raise_if(self, error: Any) -> None:
+    def raise_if(self, error: object) -> None:
         """Fail the stream if an `error` member holds one."""
         if is_error(error):
             raise self.error(error)
@@ -255,4 +264,6 @@ def _replaces(new: FinishReason, old: FinishReason | None) -> bool:
     """LW-18: a later finish reason must not make a cut answer look whole."""
     if old in CUT_SHORT:
         return new in CUT_SHORT
-    return new != "stop" or old in (None, "pause")
+    if new == "stop":  # it says less than any other reason, but does end a pause
+        return old in (None, "pause")
+    return True

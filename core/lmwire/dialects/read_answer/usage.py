@@ -31,12 +31,14 @@ def checked_usage(
 ) -> Usage:
     """`input` and `output` must already include their subsets."""
     cached = (cache_read or 0) + (cache_write or 0)
+    # Grok on Azure has reported more cached tokens than prompt tokens, and Mistral more audio.
     if input is not None and (cached > input or (input_audio or 0) > input):
         input = None
     if output is not None and (
         output < 0 or (reasoning or 0) > output or (output_audio or 0) > output
     ):
         output = None
+    # Gemini's compatible endpoint has thinking in its total, and in neither of the two counts.
     if input is not None and output is not None and total not in (None, input + output):
         input = output = None
     return Usage(

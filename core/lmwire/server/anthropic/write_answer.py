@@ -1,4 +1,12 @@
-"""Writes Anthropic's Messages API."""
+"""Writes Anthropic's Messages API.
+
+opening    message_start, with an empty message and the usage so far
+begin      content_block_start
+fragment   content_block_delta
+end        a content_block_delta for each citation and for the signature, content_block_stop
+closing    message_delta, with the stop reason and the usage, and message_stop
+failure    error
+"""
 
 from typing import Any, ClassVar
 
@@ -46,12 +54,14 @@ class AnthropicFormat(StreamFormat):
         return named_event("ping")
 
     def accepts_state(self, block: Block, state: ContinuationDelta) -> bool:
+        # A signature has a delta of its own. All other state goes in the block's start.
         if state.kind == "redacted_thinking":
             return not block.fragments and not block.state
         return state.kind == "thinking_signature" or block.index is None
 
     def begin(self, block: Block) -> bytes:
-        empty, rest = _content(block, whole=False), b""
+        empty = _opening_content(block)
+        rest = b""
         if block.kind in _DELTAS and empty["type"] != "redacted_thinking":
             block.template = template(_delta(block, _DELTAS[block.kind]))
         elif "input" in empty:  # clients expect a provider-run call's input in fragments too
@@ -64,7 +74,8 @@ class AnthropicFormat(StreamFormat):
         deltas = [{"type": "citations_delta", "citation": _citation(c)} for c in block.citations]
         if block.citations:
             self.lose("where a citation points", "the events do not say", slot=block.slot)
-        if block.template and (signature := _signature(block)):
+        signature = _signature(block)
+        if block.template and signature:  # redacted thinking has no template, and takes no delta
             deltas.append({"type": "signature_delta", "signature": signature})
         stop = named_event("content_block_stop", index=block.index)
         return b"".join([*(_delta(block, delta) for delta in deltas), stop])
@@ -83,7 +94,7 @@ class AnthropicFormat(StreamFormat):
             "type": "message",
             "role": "assistant",
             "model": self.model,
-            "content": [_content(block, whole=True) for block in self.blocks],
+            "content": [_whole_content(block) for block in self.blocks],
             **self._ending(),
             "usage": self._counts() | _UNKNOWN_IN_USAGE,
         }
@@ -99,15 +110,18 @@ class AnthropicFormat(StreamFormat):
         if reason == "end_turn" and self.stop_sequence is not None:
             reason, sequence = "stop_sequence", self.stop_sequence
         container = self.state.get("container")
+        if container:
+            container = {"expires_at": "", **container}  # the schema requires it
         return {
             "stop_reason": reason,
             "stop_sequence": sequence,
             "stop_details": None,
-            "container": container and {"expires_at": "", **container},
+            "container": container,
         }
 
     def _counts(self) -> dict[str, Any]:
         usage = self.usage
+        # This wire's `input_tokens` leaves out the cached tokens, which the vocabulary's includes.
         cached = (usage.cache_read_tokens or 0) + (usage.cache_write_tokens or 0)
         return {
             "input_tokens": max((usage.input_tokens or 0) - cached, 0),
@@ -119,29 +133,38 @@ class AnthropicFormat(StreamFormat):
         }
 
 
-def _delta(block: Block, delta: Any) -> bytes:
+def _delta(block: Block, delta: object) -> bytes:
     return named_event("content_block_delta", index=block.index, delta=delta)
 
 
-def _content(block: Block, whole: bool) -> dict[str, Any]:
-    """A block as a body has it, or as a stream opens it."""
-    state, text = block.state, block.text if whole else ""
+def _opening_content(block: Block) -> dict[str, Any]:
+    """A block as a stream opens it: empty, unless it is of a kind that has no deltas."""
+    state = block.state
     if block.kind == "server":
         return state["block"]
     if block.kind == "call":
-        input = block.raw_input if whole else {}
         extras = {"caller": state.get("caller", {"type": "direct"}), **state.get("toolset", {})}
-        return {"type": "tool_use", "id": block.id, "name": block.name, "input": input, **extras}
+        return {"type": "tool_use", "id": block.id, "name": block.name, "input": {}, **extras}
     if "redacted_thinking" in state:
         return {"type": "redacted_thinking", **state["redacted_thinking"]}
-    if block.packed_state and not block.fragments:
+    if block.packed_state and not block.fragments:  # a block that only carries another's state
         return {"type": "redacted_thinking", "data": block.packed_state}
     if block.kind == "thinking":
-        signature = _signature(block) if whole else ""
-        return {"type": "thinking", "thinking": text, "signature": signature}
-    # The schema requires this field, and the Vercel AI SDK does not take null for it.
-    citations = [_citation(source) for source in block.citations if whole]
-    return {"type": "text", "text": text, "citations": citations}
+        return {"type": "thinking", "thinking": "", "signature": ""}
+    # The schema requires `citations`, and the Vercel AI SDK does not take null for it.
+    return {"type": "text", "text": "", "citations": []}
+
+
+def _whole_content(block: Block) -> dict[str, Any]:
+    """A block as a body has it: its opening, with all that its deltas would add."""
+    content = _opening_content(block)
+    if block.kind == "server" or content["type"] == "redacted_thinking":
+        return content
+    if block.kind == "call":
+        return content | {"input": block.raw_input}
+    if block.kind == "thinking":
+        return content | {"thinking": block.text, "signature": _signature(block)}
+    return content | {"text": block.text, "citations": [*map(_citation, block.citations)]}
 
 
 def _signature(block: Block) -> str:
@@ -150,10 +173,11 @@ def _signature(block: Block) -> str:
 
 
 def _citation(source: CitationDelta) -> dict[str, Any]:
+    """The schema requires a location, which the events do not have. So it is left blank."""
+    quoted = source.text or ""
     if source.url:
-        kind = "web_search_result_location"
-        place: dict[str, Any] = {"url": source.url, "title": source.title, "encrypted_index": ""}
-    else:
-        kind, place = "char_location", {"document_title": source.title, "document_index": 0}
-        place |= {"start_char_index": 0, "end_char_index": 0, "file_id": None}
-    return {"type": kind, "cited_text": source.text or "", **place}
+        page = {"url": source.url, "title": source.title, "encrypted_index": ""}
+        return {"type": "web_search_result_location", "cited_text": quoted, **page}
+    document = {"document_title": source.title, "document_index": 0}
+    span = {"start_char_index": 0, "end_char_index": 0, "file_id": None}
+    return {"type": "char_location", "cited_text": quoted, **document, **span}

@@ -1,4 +1,12 @@
-"""Writes Gemini's streamGenerateContent, as server-sent events."""
+"""Writes Gemini's streamGenerateContent, as server-sent events.
+
+    fragment   a chunk with one part of text or thought
+    end        a chunk with a whole call or image, or with a signature on an empty text
+    closing    a chunk with an empty text, the finish reason, the grounding and the usage
+    failure    {"error": {...}}
+
+The wire has no opening and no terminator, and no frame that begins a block.
+"""
 
 import re
 from typing import Any, ClassVar
@@ -25,7 +33,7 @@ class GeminiFormat(StreamFormat):
     part_state: ClassVar[PartState] = {"thought_signature": ("text", "thinking", "call", "image")}
     finish_words: ClassVar[FinishWords] = {
         "stop": "STOP",
-        "tool_call": "STOP",
+        "tool_call": "STOP",  # only the call itself shows the difference
         "length": "MAX_TOKENS",
         "content_filter": "SAFETY",
     }
@@ -80,18 +88,20 @@ class GeminiFormat(StreamFormat):
         return {"error": {"code": self.status, "message": message, "status": word}}
 
     def _empty_text(self) -> dict[str, Any]:
+        """The last part. It carries any packed state that no call did."""
         return present(text="", thoughtSignature=self.packed_state or None)
 
-    def _chunk(self, parts: list[dict[str, Any]], **more: Any) -> dict[str, Any]:
+    def _chunk(self, parts: list[dict[str, Any]], **more: object) -> dict[str, Any]:
         candidate = {"content": {"role": "model", "parts": parts}, "index": 0, **present(**more)}
         names = present(modelVersion=self.model or None, responseId=self.id or None)
         return {"candidates": [candidate], **names}
 
-    def _last(self, parts: list[dict[str, Any]], **more: Any) -> dict[str, Any]:
+    def _last(self, parts: list[dict[str, Any]], **more: object) -> dict[str, Any]:
         more |= {"finishReason": self.finish_word, "groundingMetadata": self._grounding()}
         return self._chunk(parts, **more) | present(usageMetadata=_counts(self.usage))
 
     def _grounding(self) -> dict[str, Any]:
+        """Each citation becomes one source, and one support that points at it."""
         sources = [source for block in self.blocks for source in block.citations]
         return present(
             groundingChunks=[{"web": present(uri=s.url or "", title=s.title)} for s in sources],
@@ -103,7 +113,9 @@ class GeminiFormat(StreamFormat):
 
 
 def _text(block: Block, text: object) -> dict[str, Any]:
-    return {"text": text, "thought": True} if block.kind == "thinking" else {"text": text}
+    if block.kind == "thinking":
+        return {"text": text, "thought": True}
+    return {"text": text}
 
 
 def _parts(block: Block, text: str) -> list[dict[str, Any]]:
@@ -112,7 +124,7 @@ def _parts(block: Block, text: str) -> list[dict[str, Any]]:
     if block.kind == "audio":
         return [_media(run, "audio/wav") for run in block.audio]
     if block.kind == "call":
-        id = block.id if block.upstream_id else None
+        id = block.id if block.upstream_id else None  # Gemini needs none made up
         part = {"functionCall": present(name=block.name, args=block.raw_input, id=id)}
     elif block.kind == "image":
         part = _media(block.image, "image/png")
@@ -143,9 +155,11 @@ def _counts(usage: Usage) -> dict[str, Any]:
         return [] if count is None else [{"modality": "AUDIO", "tokenCount": count}]
 
     output, thoughts = usage.output_tokens, usage.reasoning_tokens
+    if output is not None:
+        output -= thoughts or 0  # Gemini counts them apart
     return present(
         promptTokenCount=usage.input_tokens,
-        candidatesTokenCount=None if output is None else output - (thoughts or 0),
+        candidatesTokenCount=output,
         totalTokenCount=usage.total_tokens,
         thoughtsTokenCount=thoughts,
         cachedContentTokenCount=usage.cache_read_tokens,

@@ -1,4 +1,11 @@
-"""Writes Chat Completions."""
+"""Writes Chat Completions.
+
+opening    a chunk with the role
+begin      for a call, a chunk with its index, id and name; for text, nothing
+fragment   a chunk with `content`, `reasoning_content`, `refusal` or a call's `arguments`
+closing    a chunk with any annotations and state, one with the finish reason, and [DONE]
+failure    {"error": {...}}, and no [DONE]
+"""
 
 from collections.abc import Iterable
 from typing import Any, ClassVar
@@ -44,9 +51,11 @@ class ChatFormat(StreamFormat):
         return self._chunk({"role": "assistant"})
 
     def accepts_state(self, block: Block, state: ContinuationDelta) -> bool:
+        # A signature can follow its call. Whether a call is a custom one is said as it begins.
         return state.kind == "extra_content" or block.index is None
 
     def must_wait(self, block: Block) -> bool:
+        # A custom call's free text can be taken out of its JSON only once that is whole.
         return "call_item" in block.state or super().must_wait(block)
 
     def begin(self, block: Block) -> bytes:
@@ -65,19 +74,22 @@ class ChatFormat(StreamFormat):
         return self._chunk({field: text}, logprobs=_logprobs(**{field: logprobs}))
 
     def end(self, block: Block) -> bytes:
-        if extra := block.state.get("extra_content"):
+        extra = block.state.get("extra_content")  # the signature of Gemini's compatible endpoint
+        if extra:
             return self._call_chunk({"function": {"arguments": ""}, "extra_content": extra})
         return b""
 
     def closing(self) -> bytes:
+        frames = []
         # These lists go out once: OpenAI's SDK cannot merge entries that have no index.
         extras = self._extras()
+        if extras:
+            frames.append(self._chunk(extras))
         # Usage rides on a choice, since only clients that ask for it expect a chunk with none.
         choice = {"index": 0, "delta": {}, "finish_reason": self.finish_word}
-        last = data_event(
-            self._envelope("chat.completion.chunk", choice) | present(usage=self._counts())
-        )
-        return (self._chunk(extras) if extras else b"") + last + b"data: [DONE]\n\n"
+        last = self._envelope("chat.completion.chunk", choice) | present(usage=self._counts())
+        frames += [data_event(last), b"data: [DONE]\n\n"]
+        return b"".join(frames)
 
     def failure(self, error: ErrorDetail) -> bytes:
         return data_event(self.error_body(error))
@@ -109,7 +121,7 @@ class ChatFormat(StreamFormat):
         head = {"id": self.id, "object": kind, "created": self.created, "model": self.model}
         return {**head, "choices": [choice]}
 
-    def _chunk(self, delta: dict[str, Any], **more: Any) -> bytes:
+    def _chunk(self, delta: dict[str, Any], **more: object) -> bytes:
         choice = {"index": 0, "delta": delta, **more, "finish_reason": None}
         return data_event(self._envelope("chat.completion.chunk", choice))
 
@@ -119,7 +131,7 @@ class ChatFormat(StreamFormat):
     def _extras(self) -> dict[str, Any]:
         """The fields of the message that are written only once it is whole."""
         details = self.state.get("reasoning_details", {}).get("details")
-        if self.packed_state:
+        if self.packed_state:  # in OpenRouter's field for state, since no call's id could take it
             details = [{"type": "reasoning.encrypted", "data": self.packed_state, "index": 0}]
         extra = self.state.get("extra_content")
         return present(

@@ -1,4 +1,14 @@
-"""Writes OpenAI's Responses API."""
+"""Writes OpenAI's Responses API. Each event's name begins with `response.`, but for `error`.
+
+    opening    created, in_progress
+    begin      output_item.added, content_part.added
+    fragment   output_text.delta
+    end        output_text.done, content_part.done, output_item.done
+    closing    completed or incomplete, with every item again
+    failure    error, failed
+
+That is for text. `_FRAGMENTS` has the names for the other kinds. Every event has a sequence number.
+"""
 
 from typing import Any, ClassVar
 
@@ -61,7 +71,7 @@ class ResponsesFormat(StreamFormat):
         super().__init__()
         self._sequence = -1
         self._item_id = ""  # of the open block
-        self._done: list[dict[str, Any]] = []
+        self._done: list[Json] = []  # the closed items, which the last event repeats
 
     def opening(self) -> bytes:
         response = self._response("in_progress")
@@ -77,7 +87,7 @@ class ResponsesFormat(StreamFormat):
 
     def must_wait(self, block: Block) -> bool:
         if block.kind == "call" and not is_streamed(block):
-            return True
+            return True  # its item is made from its whole input
         after_reasoning = bool(self._done) and self._done[-1].get("type") == "reasoning"
         if block.kind == "call" and after_reasoning and not (block.state or block.call.fragments):
             return True  # its own id, which must go back with the reasoning's, follows its name
@@ -85,6 +95,7 @@ class ResponsesFormat(StreamFormat):
         return (self.expects_state and block.kind == "thinking") or super().must_wait(block)
 
     def accepts_state(self, block: Block, state: ContinuationDelta) -> bool:
+        # These two can still go in the item's final copy. Other state decides how it opens.
         late = state.kind == "message_phase" or state.data.get("type") == "function_call"
         return block.index is None or late
 
@@ -93,7 +104,7 @@ class ResponsesFormat(StreamFormat):
 
     def begin(self, block: Block) -> bytes:
         self._item_id = self._choose_id(block)
-        item = output_item(block, self._item_id, "in_progress")
+        item = _opening_item(block, self._item_id)
         frames = self._event("response.output_item.added", output_index=block.index, item=item)
         if not is_streamed(block):
             return frames
@@ -114,6 +125,7 @@ class ResponsesFormat(StreamFormat):
         if not block.template:
             return b""
         self._sequence += 1
+        # The template has two gaps: for the sequence number, and for the fragment.
         head, middle, tail = block.template
         return b"%b%d%b%b%b" % (head, self._sequence, middle, encode(text), tail)
 
@@ -127,8 +139,9 @@ class ResponsesFormat(StreamFormat):
 
     def end(self, block: Block) -> bytes:
         frames = self._end_fragments(block) if block.template else []
+        # The finish word is known only as the last block closes, so no earlier one is marked.
         cut = block.kind in ("text", "refusal") and self.finish_word not in (None, "completed")
-        item = output_item(block, self._item_id, "incomplete" if cut else "completed")
+        item = _final_item(block, self._item_id, "incomplete" if cut else "completed")
         self._done.append(item)
         frames.append(self._event("response.output_item.done", output_index=block.index, item=item))
         return b"".join(frames)
@@ -167,11 +180,11 @@ class ResponsesFormat(StreamFormat):
         counts.setdefault("output_tokens_details", {}).setdefault("reasoning_tokens", 0)
         return counts
 
-    def _event(self, type: str, **fields: Any) -> bytes:
+    def _event(self, type: str, **fields: object) -> bytes:
         self._sequence += 1
         return named_event(type, sequence_number=self._sequence, **fields)
 
-    def _response(self, status: str, **fields: Any) -> dict[str, Any]:
+    def _response(self, status: str, **fields: object) -> dict[str, Any]:
         return {
             "id": self.id,
             "object": "response",
@@ -185,11 +198,13 @@ class ResponsesFormat(StreamFormat):
         }
 
     def _choose_id(self, block: Block) -> str:
+        """The upstream's own id, which must go back to it, or else one that is made up."""
         kinds = ("reasoning_item", "message_id", "call_item")
         own = next((block.state[kind].get("id") for kind in kinds if kind in block.state), None)
         return own or f"{_PREFIXES.get(block.kind, 'msg')}_{self.make_id(block.index, block.id)}"
 
     def _place(self, block: Block) -> dict[str, Any]:
+        """The fields by which an event says where it belongs. An item has only one part."""
         place = {"item_id": self._item_id, "output_index": block.index}
         if block.kind != "call":
             place["summary_index" if block.kind == "thinking" else "content_index"] = 0
@@ -214,25 +229,42 @@ class ResponsesFormat(StreamFormat):
 # A block as an item of a written response's `output`.
 
 
-def output_item(block: Block, id: str, status: str) -> Json:
-    """The item as it opens, if `status` is "in_progress", or else with all of its content."""
-    done = status != "in_progress"
-    head = {"id": id, "status": status}
+def _opening_item(block: Block, id: str) -> Json:
+    """The item as `output_item.added` has it: without any content that is still to come."""
+    return _empty_item(block, {"id": id, "status": "in_progress"})
+
+
+def _final_item(block: Block, id: str, status: str) -> Json:
+    """The item with all of its content."""
+    item = _empty_item(block, {"id": id, "status": status})
+    if block.kind == "thinking":
+        if block.template:
+            item["summary"] = [content_part(block)]
+        if "content" in item:  # the upstream gave its reasoning itself, and wants that back
+            item["content"] = [{"type": "reasoning_text", "text": block.text}]
+    elif block.kind == "image":
+        item["result"] = block.image.data
+    elif block.kind in ("text", "refusal"):
+        item["content"] = [content_part(block)]
+    elif block.kind == "call" and is_streamed(block):
+        item["arguments"] = block.text
+    return item
+
+
+def _empty_item(block: Block, head: Json) -> Json:
     if block.kind == "server":
         return block.state["block"]
     if block.kind == "thinking":
-        return _reasoning(block, id, done)
+        return _reasoning(block, head["id"])
     if block.kind == "image":
         format = (block.image.media_type or "image/png").removeprefix("image/")
-        image = {"result": block.image.data if done else None, "output_format": format}
-        return {**head, "type": "image_generation_call", **image}
+        return {**head, "type": "image_generation_call", "result": None, "output_format": format}
     if block.kind != "call":
-        content = [content_part(block)] if done else []
-        message = {"type": "message", "role": "assistant", "content": content}
+        message = {"type": "message", "role": "assistant", "content": []}
         return {**head, **message, **block.state.get("message_phase", {})}
     if not is_streamed(block):
         return _special_call(block, head)
-    call = {"call_id": block.id, "name": block.name, "arguments": block.text if done else ""}
+    call = {"call_id": block.id, "name": block.name, "arguments": ""}
     return {"type": "function_call", **call, **block.state.get("call_item", {}), **head}
 
 
@@ -241,7 +273,7 @@ def is_streamed(block: Block) -> bool:
     if block.kind == "call":
         return block.state.get("call_item", {}).get("type") in (None, "function_call")
     if block.kind == "thinking":
-        return bool(block.fragments) or not block.closed
+        return bool(block.fragments) or not block.closed  # hidden reasoning has no summary
     return block.kind in ("text", "refusal")
 
 
@@ -257,12 +289,9 @@ def content_part(block: Block) -> Json:
     return {"type": "output_text", "text": text, "annotations": notes, "logprobs": logprobs}
 
 
-def _reasoning(block: Block, id: str, done: bool) -> Json:
-    summary = [content_part(block)] if done and block.template else []
-    item = {"id": id, "type": "reasoning", "summary": summary}
+def _reasoning(block: Block, id: str) -> Json:
+    item: Json = {"id": id, "type": "reasoning", "summary": []}
     item |= block.state.get("reasoning_item", {})
-    if "content" in item and done:
-        item["content"] = [{"type": "reasoning_text", "text": block.text}]
     if block.packed_state:
         item["encrypted_content"] = block.packed_state
     return item

@@ -61,7 +61,7 @@ def _from_body(body: Mapping[str, Any]) -> dict[str, Any]:
     return given
 
 
-def _whole_tool(tool: Any) -> Any:
+def _whole_tool(tool: object) -> object:
     if isinstance(tool, dict) and tool.get("type") == "function":
         return _FUNCTION | tool
     return tool

@@ -46,7 +46,8 @@ class Block:
     def add_arguments(self, fragment: str) -> str:
         """Take a fragment that cannot end a call, and return it as it is to be written at once."""
         self.call.fragments.append(fragment)
-        self.fragments.append(escaped := self._escaper.escape(fragment))
+        escaped = self._escaper.escape(fragment)
+        self.fragments.append(escaped)
         self.fragments_sent += 1
         return escaped
 
@@ -123,22 +124,22 @@ class CallQueue:
                         yield head
                     return
                 if not (head.upstream_id or can_make_ids):
-                    return
-                if not call.is_object:
+                    return  # it needs an id, and none can be made up yet
+                if not call.is_object:  # blank, null or encoded twice: clients need an object
                     head.fragments = [encode(call.part.input).decode()]
             yield self.waiting.popleft()
 
 
-# Makes a call's arguments strict JSON while they stream.
-#
-# Small models put raw line breaks inside strings. The readers accept that, but most clients do not.
-
 _CONTROL = re.compile(r"[\x00-\x1f]")
-_TOKEN = re.compile(r'\\.?|["\x00-\x1f]')
+_TOKEN = re.compile(r'\\.?|["\x00-\x1f]')  # an escape, a quote or a control character
 
 
 class ControlEscaper:
-    """Escapes the control characters inside strings. Between values they are only white space."""
+    """Makes a call's arguments strict JSON while they stream.
+
+    Small models put raw line breaks inside strings. The readers accept that, but most clients do
+    not. Between values such characters are only white space, so there they stay.
+    """
 
     def __init__(self) -> None:
         self._in_string = False
@@ -149,6 +150,7 @@ class ControlEscaper:
         if not _CONTROL.search(fragment):
             self._unscanned.append(fragment)
             return fragment
+        # The earlier text is scanned only to learn whether this fragment begins inside a string.
         earlier, self._unscanned = "".join(self._unscanned), []
         return _TOKEN.sub(self._replace, earlier + fragment)[len(earlier) :]
 

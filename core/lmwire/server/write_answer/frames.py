@@ -15,7 +15,7 @@ PLACEHOLDER = msgspec.Raw(b"\0")
 _encode = msgspec.json.Encoder().encode
 
 
-def encode(value: Any) -> bytes:
+def encode(value: object) -> bytes:
     """A value as JSON on one line."""
     try:
         return _encode(value)
@@ -23,7 +23,8 @@ def encode(value: Any) -> bytes:
         return _escaped(value)
 
 
-def _escaped(value: Any) -> bytes:
+def _escaped(value: object) -> bytes:
+    """msgspec cannot write half a pair, and `json` cannot write a `Raw`, so each does its share."""
     if isinstance(value, dict):
         return b"{%b}" % b",".join(b"%b:%b" % (encode(k), encode(v)) for k, v in value.items())
     if isinstance(value, list):
@@ -36,12 +37,12 @@ def template(frame: bytes) -> list[bytes]:
     return frame.split(b"\0")
 
 
-def data_event(value: Any) -> bytes:
+def data_event(value: object) -> bytes:
     """An event that has no name."""
     return b"data: %b\n\n" % encode(value)
 
 
-def named_event(type: str, **fields: Any) -> bytes:
+def named_event(type: str, **fields: object) -> bytes:
     """An event whose name is also its data's `type`."""
     return b"event: %b\n%b" % (type.encode(), data_event({"type": type, **fields}))
 

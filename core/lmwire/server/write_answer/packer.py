@@ -1,4 +1,9 @@
-"""Collects another dialect's state while a stream is written, for `kit.packed_state` to pack."""
+"""Collects another dialect's state while a stream is written, for `packed_state.py` to pack.
+
+An upstream needs its signatures back on the next turn, but a client of another dialect has no field
+for them. So they are packed into a string that the client does return, such as a call's id. With
+them goes an outline of the answer's parts, by which the request reader puts each in its place.
+"""
 
 from collections.abc import Iterator
 
@@ -27,6 +32,7 @@ class StatePacker:
         """Note a block as it opens."""
         position = self._latest.get(block.slot)
         if position is not None and _is_placeholder(self._blocks[position]):
+            # Its state came before it did, so it takes over from the block that held that.
             block.foreign_state += self._blocks[position].foreign_state
             self._blocks[position] = block
         else:
@@ -49,8 +55,9 @@ class StatePacker:
         slot = delta.part_index
         if call is None and (slot is None or slot not in self._latest):
             self.add_block(_placeholder(slot))
-        is_of_thinking = delta.kind in _OF_THINKING and slot in self._thinking
-        positions = self._thinking if is_of_thinking else self._latest
+        positions = self._latest
+        if delta.kind in _OF_THINKING and slot in self._thinking:
+            positions = self._thinking
         block = call or self._blocks[positions[slot]]
         block.foreign_state.append(ContinuationState(delta.provider, delta.kind, delta.data))
         if slot in positions:
@@ -59,7 +66,8 @@ class StatePacker:
 
     def withdraw(self, slot: int) -> None:
         """Leave a part out of the next turn, even if it was packed already."""
-        if (position := self._latest.get(slot)) is not None:
+        position = self._latest.get(slot)
+        if position is not None:
             self._blocks[position] = _placeholder(slot)
             self._changed.add(position)
             self._is_due = True
@@ -69,6 +77,7 @@ class StatePacker:
         if not self._is_due:
             return ""
         outlines = {at: _outline(self._blocks[at]) for at in sorted(self._changed)}
+        # A block that is still growing has to be described again.
         self._changed = {at for at in self._changed if _may_grow(self._blocks[at])}
         self._is_due = False
         return pack_state(self._format.make_id()[:8], outlines)
@@ -104,4 +113,6 @@ def _outline(block: Block) -> PartOutline:
         return PartOutline("call", state, name=block.call.name or "")
     if block.kind in ("text", "refusal"):
         return PartOutline("text", state, length=len(block.text) if block.closed else None)
-    return PartOutline("message" if block.kind == "server" else "media", state)
+    if block.kind == "server":
+        return PartOutline("message", state)
+    return PartOutline("media", state)

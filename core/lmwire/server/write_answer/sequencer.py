@@ -1,6 +1,11 @@
 """Turns deltas, which may interleave, into blocks that follow one another.
 
-Every wire can carry an answer in that form, so a format never sees two open blocks.
+    in:    text(0)  call(1) '{"a"'  call(2) '{}'  call(1) ':1}'  signature(2)
+    out:   [text 0]  [call 1: '{"a"', ':1}']  [call 2: '{}', with its signature]
+
+Every wire can carry an answer in that form, so a format never sees two open blocks. Deltas pass
+through a `CallQueue`, which holds back whatever follows an unfinished call. Whatever cannot be
+written is reported with `format.lose`, and is never dropped in silence.
 """
 
 from lmwire.server.write_answer.blocks import Block, CallQueue, Kind
@@ -30,7 +35,7 @@ class BlockSequencer:
         self._format = format
         self._packer = packer
         self._open: Block | None = None
-        self._slots: set[int] = set()
+        self._slots: set[int] = set()  # that have had a block
         self._call_ids: set[str] = set()
         self._ended = False
 
@@ -46,7 +51,8 @@ class BlockSequencer:
     def withdraw(self, slot: int) -> bool:
         """Drop a part that the provider took back. False for a call that the client has seen."""
         self.streaming = None
-        if call := self.queue.calls.get(slot):
+        call = self.queue.calls.get(slot)
+        if call:
             if call.index is not None:
                 self._open = None  # it must not be seen to close
                 self.queue.waiting.clear()
@@ -104,12 +110,14 @@ class BlockSequencer:
                 self._write_state(item)
             elif item.type != "tool_call":
                 self._write_media(item)
+        # The writer's fast path must not overtake anything that is waiting.
         if self.queue.waiting and self.queue.waiting[0] is not self.streaming:
             self.streaming = None
 
     # Opening and closing blocks
 
     def _block_for(self, kind: Kind, slot: int | None) -> Block:
+        """The open block if it is this one, or else a new one in its place."""
         block = self._open
         if block is None or block.kind != kind or block.slot != slot:
             block = Block(kind, slot)
@@ -131,6 +139,7 @@ class BlockSequencer:
         if block is None or (block.kind == "call" and block.call.part is None):
             return  # an unfinished call must not be seen to close
         block.closed = True
+        # A block that was waiting begins now. One that has nothing at all is never written.
         if block.fragments or block.state or block.citations or block.kind == "image":
             self._send(block)
         if block.index is None:
@@ -148,8 +157,9 @@ class BlockSequencer:
                 self._prepare_call(block)
             self._begin(block)
         elif block.kind != "call":
-            return
-        if text := "".join(block.fragments[block.fragments_sent :]):
+            return  # text that has begun goes out as it comes, so none of it is waiting
+        text = "".join(block.fragments[block.fragments_sent :])
+        if text:
             self.output.append(self._format.fragment(block, text))
         block.fragments_sent = len(block.fragments)
 
@@ -161,22 +171,28 @@ class BlockSequencer:
     # Content
 
     def _write_call(self, block: Block) -> None:
+        """Write what has come of a call. A whole one may wait for state, such as a signature."""
+        format = self._format
         self._switch_to(block)
-        if item := self._format.call_items.get(block.call.name or ""):
+        item = format.call_items.get(block.call.name or "")
+        if item:  # the client declared this tool as something other than a function
             block.state.setdefault("call_item", item)
         is_whole = block.call.part is not None
+        has_begun = block.index is not None
         awaits_foreign_state = is_whole and self._packer is not None
-        if block.index is not None or not (awaits_foreign_state or self._format.must_wait(block)):
+        if has_begun or not (awaits_foreign_state or format.must_wait(block)):
             self._send(block)
             if not is_whole:
                 self.streaming = block
-        if is_whole and not (self._format.expects_state or awaits_foreign_state):
+        # With no state to come, closing it now lets the client run it sooner.
+        if is_whole and not (format.expects_state or awaits_foreign_state):
             self._close_block()
 
     def _prepare_call(self, block: Block) -> None:
         """Fix a call's name and id, and send on the state that must not come after it."""
         format = self._format
         block.name, block.id = block.call.name or "", block.upstream_id or ""
+        # Clients match results by id, and Gemini's and Ollama's calls often have none.
         if not block.id or block.id in self._call_ids:
             block.id = "call_" + format.make_id(block.slot, block.name, block.text, format.usage)
         self._call_ids.add(block.id)
@@ -252,6 +268,7 @@ class BlockSequencer:
             self._write_part_state(state)
 
     def _write_message_state(self, state: ContinuationDelta) -> None:
+        """A provider-run block is written in its place. Other state waits for the last frames."""
         format = self._format
         if state.kind not in format.message_state or state.kind in format.state:
             self._lose_state(state, "the message has no place for it")
@@ -264,11 +281,12 @@ class BlockSequencer:
             format.state[state.kind] = state.data
 
     def _write_part_state(self, state: ContinuationDelta) -> None:
+        """State goes on its own block if that is still open, or else on an empty one."""
         slot, block = state.part_index, self._open
         kinds = self._format.part_state.get(state.kind, ())
         if block is not None and block.slot == slot and block.kind in kinds:
             self._attach(block, state)
-        elif kinds and kinds[0] != "call":
+        elif kinds and kinds[0] != "call":  # an empty call cannot be made up
             if slot in self._slots:
                 self._lose_state(state, "it came late, so it is written on an empty part")
             self._attach(self._block_for(kinds[0], slot), state)
@@ -284,6 +302,7 @@ class BlockSequencer:
             self.output.append(self._format.end(block))
 
     def _attach(self, block: Block, state: ContinuationDelta) -> None:
+        # A block has room for one state of each kind. The same one again does no harm.
         is_taken = block.state.get(state.kind, state.data) != state.data
         if block.closed or is_taken or not self._format.accepts_state(block, state):
             self._lose_state(state, "its part was already written")

@@ -68,6 +68,7 @@ class StreamWriter:
         format.config = config or format.config
         format.request_body = request_body or {}
         format.expects_state = source_label in (None, format.label)
+        # State that the target has no field for can travel packed in one that its clients return.
         packer = None
         may_need_packing = source_label != format.label or format.packed_kinds
         if carry_state and format.state_carrier and may_need_packing:
@@ -127,7 +128,7 @@ class StreamWriter:
         if not isinstance(event, _EVENTS):
             return b""
         if self.finished:
-            if self.error is None:
+            if self.error is None:  # after a failure of the writer's own, events may still come
                 raise MisuseError("an event came after the end event")
             return b""
         if isinstance(event, StreamErrorEvent):
@@ -164,11 +165,18 @@ class StreamWriter:
         if isinstance(event, StreamDeltaEvent):
             self._add(event.delta)
         elif isinstance(event, StreamEndEvent):
-            error = _UNFINISHED if event.finish_reason == "error" else self._check_calls()
-            if error:
-                self._fail(error)
-            else:
-                self._finish(event)
+            self._end(event)
+
+    def _end(self, end: StreamEndEvent) -> None:
+        """An end event closes the answer only if that is whole: a partial must not look it."""
+        if end.finish_reason == "error":
+            self._fail(_UNFINISHED)
+            return
+        error = self._check_calls()
+        if error:
+            self._fail(error)
+        else:
+            self._finish(end)
 
     def _is_extra(self, delta: Delta) -> bool:
         """Whether it belongs to a call after the first. The model asks again for what it needs."""
@@ -181,14 +189,24 @@ class StreamWriter:
     def _add(self, delta: Delta) -> None:
         if delta.type == "tool_call":
             self._sequencer.queue.add_call(self._tracker.calls[delta.part_index])
-        if delta.type != "continuation" or delta.kind != WITHDRAWN or delta.part_index is None:
+        if (
+            delta.type == "continuation"
+            and delta.kind == WITHDRAWN
+            and delta.part_index is not None
+        ):
+            self._withdraw(delta.provider, delta.part_index)
+        else:
             self._sequencer.add(delta)
-        elif delta.provider == self.label:
-            pass  # the provider's own block follows, and tells its clients the same
-        elif not self._sequencer.withdraw(delta.part_index):
-            self._fail(_CALL_WITHDRAWN)
+
+    def _withdraw(self, provider: str, slot: int) -> None:
+        """Anthropic takes back a model's calls when another model takes over from it."""
+        if provider == self.label:
+            return  # the provider's own block follows, and tells its clients the same
+        if not self._sequencer.withdraw(slot):
+            self._fail(_CALL_WITHDRAWN)  # the client has seen the call, and would run it
 
     def _start(self, start: StreamStartEvent) -> None:
+        """What the caller gave wins over the upstream's, and failing both an id is made up."""
         format = self.format
         format.id = format.id or start.id or ""
         if format.nonce and not format.id:
@@ -203,6 +221,7 @@ class StreamWriter:
         reason = end.finish_reason or "stop"
         format.usage = end.usage or Usage()
         format.model = self._given_model or end.model or format.model
+        # Flush first: only the last block may close with the finish reason known, and so as cut.
         sequencer.flush()
         format.finish_word = self._finish_word(reason)
         format.stop_sequence = end.stop_sequence
@@ -229,7 +248,7 @@ class StreamWriter:
     def _finish_word(self, reason: FinishReason) -> str:
         format, has_calls = self.format, bool(self._sequencer.queue.calls)
         words = format.finish_words
-        if reason == "stop" and has_calls:
+        if reason == "stop" and has_calls:  # MAP-9
             reason = "tool_call"
         if reason not in words:  # an answer that may not be finished must not look it
             format.lose(f"the finish reason {reason!r}", f"written as {words['length']!r}")
