@@ -1,8 +1,11 @@
 """The machine with guards, beside lm15 reading the same stream with none."""
 
+import base64
+import random
 from functools import partial
 
 from lmwire import Forbid, Redact
+from lmwire.guards.patterns.automaton import automaton_for
 from tests import inputs
 from tests.benchmarks.measure import Row
 from tests.benchmarks.reading import LONG, read, usual_peer
@@ -27,6 +30,27 @@ def guarded():
         for name, options in policies.items():
             ours = partial(read, dialect, reads, **options)
             yield Row(f"{dialect}, {name}", len(reads), ours, usual_peer(dialect, reads), False)
+    yield from first_streams([Forbid(rule) for rule in rules])
+
+
+def first_streams(requirements):
+    """With a new automaton each time, so that building it and its states is counted."""
+    blob = base64.b64encode(random.Random(0).randbytes(3 * LONG)).decode()
+    texts = {
+        "prose": inputs.tokens(LONG, seed=4),
+        "base64": [blob[at : at + 4] for at in range(0, len(blob), 4)],
+    }
+
+    def read_cold(reads):
+        automaton_for.cache_clear()
+        return read("openai_chat", reads, requirements=requirements)
+
+    for name, pieces in texts.items():
+        reads = inputs.STREAMS["openai_chat"](pieces)
+        ours, peer = partial(read_cold, reads), usual_peer("openai_chat", reads)
+        yield Row(
+            f"openai_chat, 200 `Forbid`s, first stream, {name}", len(reads), ours, peer, False
+        )
 
 
 TABLES = {"guards": ("With guards, beside lm15 with none: µs of CPU a frame", guarded)}

@@ -3,6 +3,10 @@
 `regex` backtracks, and takes one pattern at a time. So it is asked only about the places where
 this automaton has seen an outline match, which most text never has. The automaton is a DFA whose
 states are made when they are first needed, and all streams with the same patterns share it.
+
+What it remembers only saves work: a character leads to the same groups and hits whether its edge
+was there or not. So it can forget everything when it has grown too big, and no stream's outcome
+depends on what other streams have read.
 """
 
 from collections.abc import Callable
@@ -10,24 +14,38 @@ from functools import lru_cache
 from operator import itemgetter
 from typing import Literal
 
-from lmwire.guards.patterns import nfa
-from lmwire.guards.patterns.nfa import Node
+from lmwire.guards.patterns.nfa import Nfa, Nodes
 from lmwire.guards.patterns.pattern import Pattern, compile_regex
 
 _UNBOUNDED = (1 << 30) - 1
 _MAX_LITERALS = 16  # past this, looking for each in turn is slower than the automaton
-_MAX_EDGES = 50_000  # past this the states are forgotten, and made again as needed
+_MAX_GROUPS = 32  # in one state. It bounds the work of making an edge.
+_SLICE = 64  # a new group is put together from slices of this many nodes, which recur
 
-# The matches in progress that began at one offset, as the nodes that took their last character.
-Group = frozenset[Node]
+# Past this, all is forgotten and made again as needed. The sizes are CPython's, roughly.
+_MAX_BYTES = 16_000_000
+_EDGE_BYTES = 200
+_STATE_BYTES = 500
+
 # Given where each group began, and then the current offset, it says where the next ones did.
 Regroup = Callable[[tuple[int, ...]], tuple[int, ...]]
 # A pattern whose outline has matched, and the oldest group that it was in; -1 is a new group.
 Hit = tuple[int, int]
+# Characters that no pattern tells apart: one of them, the nodes that take it, and if it is a `\w`.
+_Kind = tuple[str, Nodes, bool]
 # In place of a Regroup, None says that no group has moved, and True that the only one is new.
 Edge = tuple["State", Regroup | Literal[True] | None, tuple[Hit, ...]]
 
-_NEW: Group = frozenset()  # stands for the matches that begin at the current character
+
+class Group:
+    """The matches in progress that began at one offset."""
+
+    __slots__ = ("depth", "following", "nodes")
+
+    def __init__(self, nodes: Nodes, following: tuple[Nodes, Nodes], depth: float) -> None:
+        self.nodes = nodes  # that took their last character
+        self.following = following  # that can take their next: away from a `\b`, and at one
+        self.depth = depth  # none of the matches is longer than this
 
 
 class State:
@@ -40,7 +58,7 @@ class State:
         self.groups = groups
         self.after_word = after_word
         # No match in progress is longer than this.
-        depth = max((node.depth for group in groups for node in group), default=0)
+        depth = max([group.depth for group in groups], default=0)
         self.depth = int(min(depth, _UNBOUNDED))
 
 
@@ -48,26 +66,24 @@ class Automaton:
     """Get one from `automaton_for`. A rule is a pattern's index among those given."""
 
     def __init__(self, patterns: tuple[Pattern, ...]) -> None:
-        firsts = [nfa.build(pattern, rule) for rule, pattern in enumerate(patterns)]
+        self._nfa = Nfa(patterns)
         # The rules whose outline says nothing, so that `regex` must look everywhere.
-        self.blind = [first.rule for first in firsts if _accepts([first])]
+        self.blind = self._nfa.blind
         self.context = max(pattern.context for pattern in patterns)
-        self._firsts = [first for first in firsts if first.rule not in self.blind]
-        literals = {pattern.literal for pattern in patterns}
-        self._literals = None if "" in literals or len(literals) > _MAX_LITERALS else literals
-        openings = {pattern.opening for pattern in patterns}
-        self._openings = () if "" in openings or len(openings) > _MAX_LITERALS else tuple(openings)
-        self._is_word = compile_regex(r"\w").match
-        self._states: dict[tuple[tuple[Group, ...], bool], State] = {}
-        self._steps: dict[tuple[Group, str, bool], tuple[Group, frozenset[int]]] = {}
-        self._choices: dict[tuple[Group, bool], dict[nfa.CharacterTest, list[Node]]] = {}
-        self._last: dict[Node, bool] = {}
-        self._edges = 0
         self.start = State((), after_word=False)
+        self._literals = _if_few({pattern.literal for pattern in patterns})
+        self._openings = _if_few({pattern.opening for pattern in patterns})
+        self._is_word = compile_regex(r"\w").match
+        self._beginning = Group(0, self._nfa.first, 0)  # the matches that begin at a character
+        self._states: dict[tuple[tuple[Group, ...], bool], State] = {}
+        self._groups: dict[Nodes, Group] = {}
+        self._kinds: dict[str, _Kind] = {}
+        self._examples: dict[tuple[Nodes, bool], _Kind] = {}
+        self._bytes = 0
 
     def lacks_literals(self, text: str) -> bool:
         """Whether a text lacks something that each pattern needs, even with escapes decoded."""
-        if self._literals is None or "\\u" in text:
+        if not self._literals or "\\u" in text:
             return False
         return not any(map(text.__contains__, self._literals))
 
@@ -103,83 +119,119 @@ class Automaton:
                 return False
         return True
 
+    def deepest_rule(self, state: State) -> int:
+        """The rule whose match in progress can be the longest. Of equals, it is the first."""
+        nodes = [node for group in state.groups for node in self._nfa.members(group.nodes)]
+        if not nodes:
+            return 0
+        return min(nodes, key=lambda node: (-node.depth, node.rule)).rule
+
     def add_edge(self, state: State, character: str) -> Edge:
-        """Where `character` leads. A rule that is hit starts afresh, as `regex` takes over."""
-        self._count_edge()
-        is_word = bool(self._is_word(character))
-        sources = [*enumerate(state.groups), (-1, _NEW)]
-        steps = [self._step(group, character, is_word != state.after_word) for _, group in sources]
-        hit_rules = frozenset().union(*(rules for _, rules in steps))
-        hits: dict[int, int] = {}
-        groups: dict[int, Group] = {}
-        seen: set[Node] = set()
-        for (index, _), (nodes, _) in zip(sources, steps, strict=True):
-            if hit_rules:
-                hits = {node.rule: index for node in nodes if node.rule in hit_rules} | hits
-                nodes = frozenset(node for node in nodes if node.rule not in hit_rules)
-            # Where two groups meet at a node, the older one stands for both.
-            if nodes := nodes - seen:
-                groups[index] = nodes
-                seen |= nodes
-        regroup: Regroup | Literal[True] | None = None
-        if not hits and list(groups) == [-1]:
-            regroup = True
-        elif hits or list(groups) != list(range(len(groups))):
-            regroup = itemgetter(*groups, -1, -1)  # with two or more, it always gives a tuple
-        edge = self._state(tuple(groups.values()), is_word), regroup, tuple(hits.items())
-        state.edges[character] = edge
+        """Where `character` leads."""
+        if self._bytes > _MAX_BYTES:
+            self._forget()
+        example, taking, is_word = self._kinds.get(character) or self._add_kind(character)
+        edge = state.edges.get(example) or self._step(state, taking, is_word)
+        state.edges[character] = state.edges[example] = edge
+        self._bytes += _EDGE_BYTES
         return edge
+
+    def _step(self, state: State, taking: Nodes, is_word: bool) -> Edge:
+        at_boundary = is_word != state.after_word
+        moved: dict[int, Nodes] = {}  # by the index of the group that they come from
+        free = taking
+        for index, group in [*enumerate(state.groups), (-1, self._beginning)]:
+            # Where two groups meet at a node, the older one stands for both.
+            if nodes := group.following[at_boundary] & free:
+                moved[index] = nodes
+                free ^= nodes
+        hits: tuple[Hit, ...] = ()
+        if last := (taking ^ free) & self._nfa.last:
+            hits, moved = self._take_hits(last, moved)
+        if len(moved) > _MAX_GROUPS:
+            # The newest joins the one before. To seem older only holds its text a little longer.
+            _, newest = moved.popitem()
+            moved[next(reversed(moved))] |= newest
+        groups = tuple([self._group(nodes) for nodes in moved.values()])
+        return self._state(groups, is_word), _regroup(list(moved), hits), hits
+
+    def _take_hits(
+        self, last: Nodes, moved: dict[int, Nodes]
+    ) -> tuple[tuple[Hit, ...], dict[int, Nodes]]:
+        """The hits, and what is left of the groups. `regex` takes over a rule that is hit."""
+        hits = []
+        for rule in sorted({node.rule for node in self._nfa.members(last)}):
+            own = self._nfa.of_rule[rule]
+            oldest = next(index for index, nodes in moved.items() if nodes & own)
+            hits.append((rule, oldest))
+            moved = {index: rest for index, nodes in moved.items() if (rest := nodes & ~own)}
+        return tuple(hits), moved
 
     def _state(self, groups: tuple[Group, ...], after_word: bool) -> State:
         state = self._states.get((groups, after_word))
         if state is None:
             state = self._states[groups, after_word] = State(groups, after_word)
+            self._bytes += _STATE_BYTES + 16 * len(groups)
         return state
 
-    def _step(
-        self, group: Group, character: str, at_boundary: bool
-    ) -> tuple[Group, frozenset[int]]:
-        """The nodes after `group` that take `character`, and the rules that then accept."""
-        step = self._steps.get((group, character, at_boundary))
-        if step is None:
-            nodes: list[Node] = []
-            for test, testing in self._choices_after(group, at_boundary).items():
-                if test.matches(character):
-                    nodes += testing
-            step = frozenset(nodes), frozenset(node.rule for node in nodes if self._is_last(node))
-            self._steps[group, character, at_boundary] = step
-        return step
+    def _group(self, nodes: Nodes) -> Group:
+        group = self._groups.get(nodes)
+        if group is None:
+            group = self._groups[nodes] = self._new_group(nodes)
+            self._bytes += _STATE_BYTES + sum(map(int.__sizeof__, (nodes, *group.following)))
+        return group
 
-    def _choices_after(
-        self, group: Group, at_boundary: bool
-    ) -> dict[nfa.CharacterTest, list[Node]]:
-        choices = self._choices.get((group, at_boundary))
-        if choices is None:
-            following = [node.following[0] for node in group] or self._firsts
-            choices = {}
-            for node in nfa.reachable(following, at_boundary):
-                if node.test is not None:
-                    choices.setdefault(node.test, []).append(node)
-            self._choices[group, at_boundary] = choices
-        return choices
+    def _new_group(self, nodes: Nodes) -> Group:
+        """A hundred rules that open with `[\\w.-]*` are all in most groups, so reuse their part."""
+        slices = _slices(nodes)
+        if len(slices) == 1:
+            depth = max(node.depth for node in self._nfa.members(nodes))
+            return Group(nodes, self._nfa.after(nodes), depth)
+        parts = [self._group(each) for each in slices]
+        away = at_boundary = 0
+        for part in parts:
+            away |= part.following[False]
+            at_boundary |= part.following[True]
+        return Group(nodes, (away, at_boundary), max([part.depth for part in parts]))
 
-    def _is_last(self, node: Node) -> bool:
-        last = self._last.get(node)
-        if last is None:
-            last = self._last[node] = _accepts(node.following)
-        return last
+    def _add_kind(self, character: str) -> _Kind:
+        taking, is_word = self._nfa.taking(character), bool(self._is_word(character))
+        kind = self._examples.setdefault((taking, is_word), (character, taking, is_word))
+        self._kinds[character] = kind
+        self._bytes += _EDGE_BYTES
+        return kind
 
-    def _count_edge(self) -> None:
-        self._edges += 1
-        if self._edges > _MAX_EDGES:
-            states, self._states = self._states, {}
-            self._steps, self._choices, self._edges = {}, {}, 0
-            for state in [self.start, *states.values()]:
-                state.edges.clear()
+    def _forget(self) -> None:
+        """A stream that is in one of the old states makes its next edge again, and goes on."""
+        states = [self.start, *self._states.values()]
+        self._states, self._groups, self._kinds, self._bytes = {}, {}, {}, 0
+        for state in states:
+            state.edges.clear()  # they form cycles, which would wait for the collector
 
 
-def _accepts(nodes: list[Node]) -> bool:
-    return any(node.accepts for node in nfa.reachable(nodes, at_boundary=True))
+def _if_few(literals: set[str]) -> tuple[str, ...]:
+    """The patterns' literals, if each pattern has one and they are worth looking for."""
+    if "" in literals or len(literals) > _MAX_LITERALS:
+        return ()
+    return tuple(literals)
+
+
+def _slices(nodes: Nodes) -> list[Nodes]:
+    slices = []
+    while nodes:
+        shift = (nodes.bit_length() - 1) // _SLICE * _SLICE
+        slices.append(nodes >> shift << shift)
+        nodes ^= slices[-1]
+    return slices
+
+
+def _regroup(sources: list[int], hits: tuple[Hit, ...]) -> Regroup | Literal[True] | None:
+    """`sources` has, for each group after an edge, its index before."""
+    if not hits and sources == [-1]:
+        return True
+    if not hits and sources == list(range(len(sources))):
+        return None
+    return itemgetter(*sources, -1, -1)  # with two or more, it always gives a tuple
 
 
 @lru_cache(maxsize=32)

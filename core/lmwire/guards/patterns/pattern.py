@@ -6,19 +6,26 @@ they are rewritten to touch it first. So are groups, since the engine peeks in t
 it repeats one.
 """
 
+from __future__ import annotations
+
 import re
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import TYPE_CHECKING
 
 from lmwire.guards.patterns import syntax
+
+if TYPE_CHECKING:
+    import regex
 
 _ANY = r"[\s\S]"
 _TOUCH = rf"(?={_ANY})"
 _REWRITES = {
-    **{mark: f"(?:{_TOUCH}{mark})" for mark in (r"\b", r"\B", r"\m", r"\M", r"\Z", r"\z")},
+    # No `(?:` may go around these: inside one, `regex` forgets an enclosing `(?a:` or `(?u:`.
+    **{mark: _TOUCH + mark for mark in (r"\b", r"\B", r"\m", r"\M", r"\Z", r"\z")},
     "$": rf"(?:{_TOUCH}(?:(?=\n{_ANY})|)$)",  # it also holds before a last newline
 }
 _GROUP_OPENING = re.compile(r"\((?:\?(?:[>|]|P?<\w+>|[a-zA-Z-]*:))?")
+# A pattern that opens with one class repeated without bound: its flags, and that class.
 _OPENING_RUN = re.compile(
     rf"(\(\?[a-z]+\))?+(\\[wWdDsS]|\\[pP]\{{[^}}]*\}}|\.|{syntax.CHARACTER_CLASS})"
     r"(?=[*+]|\{\d*,\})",
@@ -27,7 +34,7 @@ _OPENING_RUN = re.compile(
 _REFUSED_FLAGS = ("REVERSE", "WORD", "POSIX", "VERSION1", "FULLCASE", "BESTMATCH", "ENHANCEMATCH")
 
 
-def compile_regex(source: str, flags: int = 0) -> Any:
+def compile_regex(source: str, flags: int = 0) -> regex.Pattern[str]:
     """`regex.compile`. The package is slow to import, and most programs use no pattern."""
     import regex
 
@@ -44,15 +51,17 @@ class Pattern:
             self.whole = regex.compile(_once_a_run(source), flags)
         except regex.error as error:
             raise ValueError(f"cannot compile its pattern: {error}") from None
+        # The flags in force at the pattern's end. They include the `(?i)` of `key-(?i)[a-z]+`.
         self.flags: int = self.whole.flags
+        # Those in force at its start. Only the choice of alphabet reaches backwards.
+        self._first_flags = flags | self.flags & (regex.ASCII | regex.LOCALE)
         for name in _REFUSED_FLAGS:
             if self.flags & getattr(regex, name):
                 raise ValueError(f"cannot honour the flag {name} on a stream")
         if any(not m[0] for text in ("", "a", " a ") for m in self.whole.finditer(text)):
             raise ValueError("cannot honour a pattern that matches the empty string")
-        self._verbose = bool(self.flags & regex.VERBOSE)
-        self._tokens = tokens = syntax.tokenize(source, self._verbose)
-        self.outline = syntax.outline(tokens, self._verbose)
+        self._tokens = tokens = syntax.tokenize(source, bool(flags & regex.VERBOSE))
+        self.outline = syntax.outline(tokens, bool(self.flags & regex.VERBOSE))
         self.inner_flags = syntax.inner_flags(tokens)
         ignores_case = self.flags & regex.IGNORECASE or "i" in self.inner_flags
         literals = [""] if ignores_case else syntax.literals(self.outline)
@@ -71,6 +80,7 @@ class Pattern:
 
         if "\\" not in template:
             return
+        # An empty pattern with the same groups matches anything, so the template gets filled in.
         names = {index: f"?P<{name}>" for name, index in self.whole.groupindex.items()}
         groups = "".join(f"({names.get(index + 1, '')})" for index in range(self.whole.groups))
         try:
@@ -79,25 +89,23 @@ class Pattern:
             raise ValueError(f"the replacement is not a valid template: {error}") from None
 
     @cached_property
-    def undecided(self) -> Any:
+    def undecided(self) -> regex.Pattern[str]:
         """It never matches. Its partial match starts where more text could change the result."""
-        return compile_regex(rf"(?>{self._touching()})(?<!{_ANY})(?<={_ANY})", self.flags)
+        impossible = f"(?<!{_ANY})(?<={_ANY})"
+        return compile_regex(f"(?>{self._touching()}){impossible}", self._first_flags)
 
     @cached_property
-    def certain(self) -> Any:
+    def certain(self) -> regex.Pattern[str] | None:
         """It matches where more text can lengthen a match but not undo it. None if unknowable."""
         if any(map(_looks_far, self._tokens)):
             return None
-        return compile_regex(f"(?:{self._touching()}){_TOUCH}", self.flags)
+        return compile_regex(f"(?:{self._touching()}){_TOUCH}", self._first_flags)
 
     def _touching(self) -> str:
-        source = "".join(map(_touching_token, self._tokens))
-        if self._verbose:
-            source += "\n"  # ends a last comment
-        return _once_a_run(source)
+        return _once_a_run("".join(map(_touching_token, self._tokens)))
 
 
-def compile_pattern(pattern: Any, flags: int) -> Pattern:
+def compile_pattern(pattern: object, flags: int) -> Pattern:
     """From a string or a compiled pattern. Raises ValueError if a stream cannot honour it."""
     import regex
 

@@ -1,16 +1,32 @@
-"""The patterns that apply to one kind of content in one stream, and the time that they may take."""
+"""The patterns that apply to one kind of content in one stream, and the work that they may do.
+
+`regex` can stop a search only by the clock, and a busy computer does little in a given time. So a
+timeout fails nothing. It only interrupts the search, which is then charged for the work that this
+process gets done in such a time, as `_work_done_in` counts it. While the process waits for a
+core, that is nothing, and on a slow computer it is less.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from contextlib import suppress
+from math import ceil
+from typing import TYPE_CHECKING
 
 from lmwire.guards.patterns.automaton import automaton_for
+from lmwire.guards.patterns.pattern import compile_regex
 from lmwire.guards.patterns.requirements import PatternRequirement, Redact
 
-# In seconds of CPU, as `regex` measures them. A search that takes longer than a free one is
-# paid for from a reserve, which the text refills. So the total is linear in the text.
-_FREE_SEARCH = 0.0002
-_RESERVE = 0.4
-_REFILL_PER_CHARACTER = 0.00001
+if TYPE_CHECKING:
+    import regex
+
+_FREE_SEARCH = 0.0002  # seconds. Nearly every search ends within it, and costs nothing.
+# A longer one is paid for from a reserve, which the text refills. So the total is linear in the
+# text. The unit is one search for `_YARDSTICK`, which is some 30 µs of backtracking.
+_RESERVE = 6_000
+_REFILL_PER_CHARACTER = 0.2
+_YARDSTICK = r"(a|aa)+\1b|c"
+_YARDSTICK_TEXT = "aaaaaaaaac"
 
 
 class PatternError(Exception):
@@ -47,27 +63,39 @@ class Rules:
         self.is_mixed = any(redacts) and not all(redacts)
         # How many rules come before the first `Redact`. No redaction excuses their matches.
         self.leading_forbids = [*redacts, True].index(True)
-        self._reserve = _RESERVE
+        self._reserve: float = _RESERVE
 
     def refill(self, characters: int) -> None:
+        """More text has come, which earns more work."""
         self._reserve = min(_RESERVE, self._reserve + characters * _REFILL_PER_CHARACTER)
 
     def run(
         self,
         rule: int,
-        search: Callable[..., Any],
+        search: Callable[..., regex.Match[str] | None],
         text: str,
         start: int,
         end: int | None = None,
         partial: bool = False,
-    ) -> Any:
+    ) -> regex.Match[str] | None:
         """Call one of a compiled pattern's methods. Raises TooSlow."""
         timeout = _FREE_SEARCH
         while True:
             try:
                 return search(text, start, end, concurrent=False, partial=partial, timeout=timeout)
             except TimeoutError:
-                timeout *= 2
-                if timeout > self._reserve:
+                if timeout > _FREE_SEARCH:  # the first may be any small hitch
+                    self._reserve -= _work_done_in(timeout, most=ceil(self._reserve))
+                if self._reserve <= 0:
                     raise TooSlow(self.requirements[rule]) from None
-                self._reserve -= timeout
+                timeout *= 2
+
+
+def _work_done_in(seconds: float, most: int) -> int:
+    """How many searches for the yardstick end within that timeout, as things are now."""
+    text = _YARDSTICK_TEXT * most
+    done: list[regex.Match[str]] = []
+    with suppress(TimeoutError):
+        # The timeout is for all the searches together. As in `run`, no other thread gets a turn.
+        done += compile_regex(_YARDSTICK).finditer(text, concurrent=False, timeout=seconds)
+    return len(done)

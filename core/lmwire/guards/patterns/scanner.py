@@ -4,13 +4,18 @@ The automaton reads every character, and says from where a match may still be in
 it sees an outline match, `regex` takes over for the few places where that match can have begun.
 """
 
+from __future__ import annotations
+
 from math import inf
-from typing import Any
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from lmwire.guards.patterns.automaton import Hit
 from lmwire.guards.patterns.rules import Rules
+
+if TYPE_CHECKING:
+    import regex
 
 _FEW = 12  # up to here, reading each character is quicker than looking for a place to start
 _PIECE = 128  # a long delta is cut up, so that `regex` is shown little beyond the place in doubt
@@ -18,10 +23,12 @@ _SHORT = 256  # up to here, held text is searched again on every delta
 
 
 class Match(Struct, frozen=True):
+    """Where a rule's pattern matches. A `Redact`'s function may yet decline it."""
+
     start: int
     end: int
     rule: int
-    found: Any  # `regex`'s match, for its groups
+    found: regex.Match[str]  # for its groups; its own offsets are of no use
     in_json: bool = False  # it was found in a JSON string, after decoding that
 
 
@@ -61,6 +68,7 @@ class Scanner:
 
     def feed(self, text: str) -> int:
         """Take more text, and return `passed`."""
+        # Every guarded delta comes through here, so this is one function with few calls.
         state, starts, at = self._state, self._starts, self.length
         if len(text) <= _FEW:
             self.pieces.append(text)
@@ -90,6 +98,7 @@ class Scanner:
         self._starts = starts
         self.length = at
         if depth := state.depth:
+            # Hold from where the oldest group began, or as far back as a match can reach.
             at = starts[0] if at - starts[0] <= depth else at - depth
             if at < self._clear:
                 at = self._clear
@@ -116,10 +125,10 @@ class Scanner:
         for rule, search in self._active.items():
             if search.passed == self.passed:
                 return rule
-        nodes = [node for group in self._state.groups for node in group]
-        return -max((node.depth, -node.rule) for node in nodes)[1] if nodes else 0
+        return self._rules.automaton.deepest_rule(self._state)
 
     def _activate(self, hits: tuple[Hit, ...], starts: tuple[int, ...]) -> None:
+        """Hand these rules to `regex`, from where each may have begun up to this character."""
         self.hits += 1
         for rule, group in hits:
             search = self._searches.setdefault(rule, _Search(0, 0))
@@ -130,6 +139,7 @@ class Scanner:
             search.until = starts[-1] + 1
 
     def _confirm(self, now: bool) -> None:
+        """Let `regex` search for the active rules, and hold back what it cannot decide yet."""
         passed = self._clear
         for rule, search in list(self._active.items()):
             if now or search.due <= self.length:
@@ -145,6 +155,7 @@ class Scanner:
         self.passed = passed
 
     def _update_window(self) -> None:
+        """Add the new text, and drop what no search or lookbehind can reach any more."""
         if self._window_pieces == len(self.pieces):
             return
         fresh = "".join(self.pieces[self._window_pieces :])
@@ -191,8 +202,10 @@ class Scanner:
         return None
 
     def _hold(self, rule: int, at: int, matches: list[Match]) -> int:
+        """Stop at an undecided place. An eager rule's match counts if it can only grow."""
         base = self._window_start
-        certain = self._rules.patterns[rule].certain if rule < self._eager else None
-        if certain and (found := self._rules.run(rule, certain.match, self._window, at)):
-            matches.append(Match(base + at, base + found.end(), rule, found))
+        if rule < self._eager and (certain := self._rules.patterns[rule].certain):
+            found = self._rules.run(rule, certain.match, self._window, at)
+            if found:
+                matches.append(Match(base + at, base + found.end(), rule, found))
         return base + at

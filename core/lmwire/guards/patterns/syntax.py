@@ -11,14 +11,22 @@ from string import ascii_letters, digits
 from msgspec import Struct
 
 CHARACTER_CLASS = r"\[\^?+\]?+(?:\\.|\[:\^?\w+:\]|[^\]])*+\]"
-_TOKEN = r"""
-    \\[pPN]\{[^}]*\} | \\[pP]\w | \\x\w{2} | \\u\w{4} | \\U\w{8} | \\\d+ | \\g<[^>]*> | \\.
-  | \(\?\#[^)]*\) | \(\?P=\w+\) | \(\?P?<\w+> | \(\?(?:<[=!]|[=!>(|R0&]|P>|[-+]?\d) | \(\*
-  | \(\?[a-zA-Z01-]*[:)]
-  | (?:[*+?]|\{(?:\d+|\d*,\d*)\})[+?]?
-  | \{(?:[\d<=+,\s]*[eids](?![a-z]))+[\d<=\s]*[:}]
+_TOKEN = re.compile(
+    CHARACTER_CLASS
+    + r"""
+  | \\[pPN]\{[^}]*\} | \\[pP]\w | \\x\w{2} | \\u\w{4} | \\U\w{8}  # long escapes
+  | \\\d+ | \\g<[^>]*> | \(\?P=\w+\)                              # backreferences
+  | \\.
+  | \(\?\#[^)]*\)                                                 # a comment
+  | \(\?P?<\w+> | \(\?(?:<[=!]|[=!>(|R0&]|P>|[-+]?\d) | \(\*      # the openings of groups
+  | \(\?[a-zA-Z01-]*[:)]                                          # flags
+  | (?:[*+?]|\{(?:\d+|\d*,\d*)\})[+?]?                            # a quantifier
+  | \{(?:[\d<=+,\s]*[eids](?![a-z]))+[\d<=\s]*[:}]                # fuzzy matching
   | .
-"""
+    """,
+    re.DOTALL | re.VERBOSE,
+)
+_COMMENT = re.compile(r"#[^\n]*")
 _REFUSED = {
     re.compile(r"\\[GKXRL]"): "that escape",
     re.compile(r"\(\?(?:[R0&]|P>|[-+]?\d)"): "recursion",
@@ -69,9 +77,24 @@ Outline = Character | Sequence | Choice | Repeat | WordBoundary | Unknown
 
 
 def tokenize(source: str, verbose: bool) -> list[str]:
-    """The pattern's tokens, which joined are the pattern. Raises ValueError for a refused one."""
-    comment = r"\#[^\n]* |" if verbose else ""
-    tokens = re.findall(f"{comment} {CHARACTER_CLASS} | {_TOKEN}", source, re.S | re.X)
+    """Tokens that, joined, mean what the pattern does. Raises ValueError for a refused one."""
+    tokens: list[str] = []
+    # `(?x:` and `(?-x:` change what `#` means until their group ends, so each open group has
+    # an entry here.
+    is_verbose = [verbose]
+    at = 0
+    while found := _TOKEN.match(source, at):
+        token, at = found[0], found.end()
+        if is_verbose[-1] and (comment := _COMMENT.match(source, found.start())):
+            token, at = " ", comment.end()
+        tokens.append(token)
+        if token != ")":
+            is_verbose += is_verbose[-1:] * _depth_change(token)
+        elif len(is_verbose) > 1:
+            is_verbose.pop()
+        if (flags := _FLAGS.match(token)) and "x" in flags[1]:
+            switched_on, _, _ = flags[1].partition("-")
+            is_verbose[-1] = "x" in switched_on
     for token in set(tokens):
         for form, what in _REFUSED.items():
             if form.fullmatch(token):
@@ -106,17 +129,27 @@ def lookbehind_reach(tokens: list[str]) -> int:
 
 def outline(tokens: list[str], verbose: bool) -> Outline:
     """The pattern's outline. It is `Unknown` if the syntax is too unusual to be sure of."""
-    if "(?(" in tokens or "x" in inner_flags(tokens):
+    if "(?(" in tokens or "x" in inner_flags(tokens):  # a conditional, or spaces in doubt
         return Unknown()
     kept = [token for token in tokens if not token.startswith("(?#")]
     if verbose:
-        kept = [token for token in kept if not token.isspace() and token[0] != "#"]
+        kept = [token for token in kept if not token.isspace()]
         if "{" in kept:  # perhaps a count with spaces in it
             return Unknown()
     try:
         return _parse_choice(kept[::-1])
     except (IndexError, RecursionError):
         return Unknown()
+
+
+def children(node: Outline) -> tuple[Outline, ...]:
+    """The outlines directly inside `node`."""
+    match node:
+        case Sequence(inside) | Choice(inside):
+            return inside
+        case Repeat(body):
+            return (body,)
+    return ()
 
 
 def longest(node: Outline) -> float:
@@ -133,6 +166,20 @@ def longest(node: Outline) -> float:
     return 0
 
 
+def shortest(node: Outline) -> int:
+    """The length of the shortest text that `node` matches."""
+    match node:
+        case Character():
+            return 1
+        case Sequence(items):
+            return sum(map(shortest, items))
+        case Choice(options):
+            return min(map(shortest, options))
+        case Repeat(body, least):
+            return shortest(body) * least
+    return 0
+
+
 def literals(node: Outline) -> list[str]:
     """The runs of plain characters that every match has, outside any group.
 
@@ -141,10 +188,10 @@ def literals(node: Outline) -> list[str]:
     if not isinstance(node, Choice) or len(node.options) > 1:
         return [""]
     runs = [""]
-    for item in node.options[0].items if isinstance(node.options[0], Sequence) else ():
+    for item in children(node.options[0]):
         if isinstance(item, Character) and item.source in _PLAIN:
             runs[-1] += item.source
-        elif runs != [""] or not _is_assertion(item):
+        elif runs != [""] or not _is_assertion(item):  # a leading `\b` takes no character
             runs.append("")
     return runs
 
@@ -162,10 +209,8 @@ def may_be_empty(node: Outline) -> bool:
 
 
 def _is_assertion(node: Outline) -> bool:
-    if isinstance(node, Choice):
-        return all(map(_is_assertion, node.options))
-    if isinstance(node, Sequence):
-        return all(map(_is_assertion, node.items))
+    if isinstance(node, Choice | Sequence):
+        return all(map(_is_assertion, children(node)))
     return isinstance(node, WordBoundary)
 
 
@@ -188,10 +233,14 @@ def _parse_item(token: str, stack: list[str]) -> Outline:
         return Unknown()
     if token[0] == "(":
         group = _parse_choice(stack)
-        return Sequence() if token in LOOKAROUNDS else group
+        if token in LOOKAROUNDS:
+            return Sequence()  # leaving a condition out only lets more text match
+        return group
     if token == r"\b":
         return WordBoundary()
-    return Sequence() if token in ASSERTIONS else Character(token)
+    if token in ASSERTIONS:
+        return Sequence()
+    return Character(token)
 
 
 def _bounds(quantifier: str) -> tuple[int, float]:
@@ -204,7 +253,8 @@ def _bounds(quantifier: str) -> tuple[int, float]:
 
 
 def _depth_change(token: str) -> int:
-    if token == "(?(":
+    """How many groups a token opens, or -1 if it closes one."""
+    if token == "(?(":  # a conditional, and its condition
         return 2
     if token == ")":
         return -1
