@@ -12,12 +12,13 @@ class PatternRequirement(Requirement):
     """What `Forbid` and `Redact` have in common."""
 
     def __init__(
-        self, pattern: Any, flags: int, on: Content | Iterable[Content] | None, name: str | None
+        self, pattern: object, flags: int, on: Content | Iterable[Content] | None, name: str | None
     ) -> None:
         try:
             self.compiled = compile_pattern(pattern, flags)
         except ValueError as error:
             raise ValueError(f"{type(self).__name__} {error}") from None
+        # With no `on`, a pattern covers everything, while a subclass's `check` keeps its default.
         self.searches = EVERYTHING
         if on is not None:
             self.searches = self.on = read_on(on)
@@ -50,8 +51,8 @@ class Forbid(PatternRequirement):
 class Redact(PatternRequirement):
     """Replaces each match as `regex.sub` would on the whole text, while the text streams.
 
-    `replacement` is a template, in which `\\1` is a group, or a function of the match. The other
-    arguments are `Forbid`'s.
+    `replacement` is a template, in which `\\1` is a group, or a function of the match. A match
+    that it leaves unchanged is no match. The other arguments are `Forbid`'s.
     """
 
     def __init__(
@@ -72,11 +73,18 @@ class Redact(PatternRequirement):
             raise TypeError("Redact's replacement is a string or a function of the match")
         self.replacement = replacement
 
+    @property
+    def is_constant(self) -> bool:
+        """Whether the replacement is the same for every match, and so keeps nothing of one."""
+        return isinstance(self.replacement, str) and "\\" not in self.replacement
+
     def replace(self, match: Any) -> str:
         """The text that takes a match's place."""
         if not isinstance(self.replacement, str):
             return "".join([self.replacement(match)])  # raises unless it is a string
-        return str(match.expand(self.replacement)) if "\\" in self.replacement else self.replacement
+        if self.is_constant:
+            return self.replacement
+        return str(match.expand(self.replacement))
 
 
 # These keep a stream's state elsewhere, and check nothing else. A subclass may do both.
