@@ -62,6 +62,10 @@ def test_any_mixture_of_flags_under_any_slicing(pattern, flags, text, size):
         (r"a b(?x) c +", "ab c, a bccc."),
         ("(?x: a # [ \n)b\\b[.]?", "abc ab."),
         (r"(?x) a (?-x:#b\b)", "a#bc a#b."),
+        (r"[^a](?<=\m)", "x k1"),
+        (r"a(?<=a\B)", "ab a."),
+        (r"a(?<!$)", "ab a"),
+        (r"a\b?b", "ab a."),
         ("(?i)k", "\u212a"),
     ],
 )

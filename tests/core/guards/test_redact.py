@@ -1,6 +1,7 @@
 """`Redact` is `regex.sub` on the whole text, and the rewritten text is the only text."""
 
 import json
+from pathlib import Path
 
 import pytest
 import regex
@@ -304,3 +305,23 @@ def test_a_whole_value_is_searched_however_it_and_the_pattern_are_spelled(patter
     call = ToolCallDelta(f'{{"a": "{spelling}"}}', 0, "c", "f")
     response = through(call, requirements=[Redact(pattern, "X")])[0].response
     assert response.tool_calls[0].input == {"a": "X"}
+
+
+@pytest.fixture(scope="module")
+def personal_data_recipe():
+    page = (Path(__file__).parents[3] / "docs" / "recipes.md").read_text(encoding="utf-8")
+    blocks = regex.findall(r"(?s)```python\n(.*?)```", page)
+    names = {}
+    exec(blocks[0] + next(block for block in blocks if "NO_PERSONAL_DATA" in block), names)
+    return names["NO_PERSONAL_DATA"]
+
+
+@given(
+    before=st.from_regex(r"([0-9]{1,5}[ -]){0,3}", fullmatch=True),
+    card=st.sampled_from(["4111 1111 1111 1111", "3782-822463-10005", "5555555555554444"]),
+    after=st.from_regex(r"([ /-][0-9]{1,5}){0,3}( 123-45-6789)?", fullmatch=True),
+)
+def test_the_card_recipe_finds_a_number_among_others(personal_data_recipe, before, card, after):
+    text = redacted(personal_data_recipe, *sliced(before + card + after, 3)).response.text
+    assert sum(map(str.isdigit, text)) <= sum(map(str.isdigit, before + after))
+    assert card[-9:] not in text and "123-45-6789" not in text

@@ -19,10 +19,11 @@ if TYPE_CHECKING:
 
 _ANY = r"[\s\S]"
 _TOUCH = rf"(?={_ANY})"
+# Each is a lookahead and not a `(?:`, inside which `regex` forgets an enclosing `(?a:` or `(?u:`.
+# A lookahead also keeps its order inside a lookbehind, which is matched from right to left.
 _REWRITES = {
-    # No `(?:` may go around these: inside one, `regex` forgets an enclosing `(?a:` or `(?u:`.
-    **{mark: _TOUCH + mark for mark in (r"\b", r"\B", r"\m", r"\M", r"\Z", r"\z")},
-    "$": rf"(?:{_TOUCH}(?:(?=\n{_ANY})|)$)",  # it also holds before a last newline
+    **{mark: f"(?={_TOUCH}{mark})" for mark in (r"\b", r"\B", r"\m", r"\M", r"\Z", r"\z")},
+    "$": rf"(?={_TOUCH}(?:(?=\n{_ANY})|)$)",  # it also holds before a last newline
 }
 _GROUP_OPENING = re.compile(r"\((?:\?(?:[>|]|P?<\w+>|[a-zA-Z-]*:))?")
 # A pattern that opens with one class repeated without bound: its flags, and that class.
