@@ -4,7 +4,15 @@ import anyio
 import pytest
 
 import lmwire
-from lmwire import ChunkEvent, CompletedEvent, FinalCheck, Forbid, MisuseError, RetryEvent
+from lmwire import (
+    ChunkCheck,
+    ChunkEvent,
+    CompletedEvent,
+    FinalCheck,
+    Forbid,
+    MisuseError,
+    RetryEvent,
+)
 from lmwire_adapters import Head, Retry, complete, complete_sync, stream, stream_sync
 from tests.adapters.fakes import Scripted, consume
 from tests.support import REQUEST, chat_reads, chunk, of_type, sse
@@ -158,7 +166,7 @@ def test_nothing_runs_in_the_background_and_a_slow_consumer_slows_the_reading():
     assert asyncio.run(main()) == 4
 
 
-def test_async_checks_of_one_chunk_run_together(backend):
+def test_async_checks_of_one_chunk_run_together_if_asked_to(backend):
     inside = []
 
     async def meet(text):
@@ -168,7 +176,8 @@ def test_async_checks_of_one_chunk_run_together(backend):
                 await anyio.sleep(0)
         return True
 
-    assert consume(backend, Scripted(chat_reads("a")), requirements=[meet, meet])[1] == ["a"]
+    checks = [ChunkCheck(meet, rewrites=False), meet]
+    assert consume(backend, Scripted(chat_reads("a")), requirements=checks)[1] == ["a"]
 
 
 def test_a_failed_check_cancels_a_slow_one(backend):
@@ -178,7 +187,8 @@ def test_a_failed_check_cancels_a_slow_one(backend):
     async def never(text):
         await anyio.sleep_forever()
 
-    for checks in ([never, fails], [never, lambda text: False]):
+    slow = ChunkCheck(never, rewrites=False)
+    for checks in ([slow, fails], [slow, lambda text: False]):
         _, items = consume(backend, Scripted(STORY), requirements=checks)
         assert type(items[0]) is lmwire.Rejected
 

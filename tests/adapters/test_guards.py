@@ -1,12 +1,25 @@
 """Guards through the shipped drivers and the command line. Nothing here is timed."""
 
 import asyncio
+import contextvars
 import threading
+import time
 
 import anyio
 import pytest
 
-from lmwire import ChunkCheck, Forbid, Redact, Rejected, ToolCheck, Verdict
+from lmwire import (
+    ChunkCheck,
+    DecodesAs,
+    FinalCheck,
+    Forbid,
+    MaxLength,
+    Redact,
+    Rejected,
+    Requirement,
+    ToolCheck,
+    Verdict,
+)
 from lmwire_adapters import stream
 from lmwire_adapters.cli import main
 from tests.adapters.fakes import BACKENDS, Scripted, consume
@@ -46,6 +59,82 @@ def test_so_has_a_plain_one_on_threads(backend):
     together = threading.Barrier(3, timeout=10)
     check = ChunkCheck(lambda _: together.wait() >= 0, chunking="sentence", concurrency=3)
     assert consume(backend, Scripted(chat_reads(*SENTENCES)), requirements=[check])[1] == SENTENCES
+
+
+CALL = {"id": "c", "function": {"name": "f", "arguments": "{}"}}
+ALL_KINDS = sse(
+    chunk(reasoning="Hm"), chunk(content="1"), chunk("tool_calls", tool_calls=[CALL]), b"[DONE]"
+)
+LOOPS = ["asyncio", "trio"]
+
+
+@pytest.mark.parametrize("backend", LOOPS)
+@pytest.mark.parametrize("kind", [ChunkCheck, ToolCheck, FinalCheck])
+def test_a_plain_check_is_off_the_loop_and_an_async_one_on_it(backend, kind):
+    user, seen = contextvars.ContextVar("user"), []
+    user.set("ann")
+
+    def plain(_):
+        seen.append((threading.current_thread() is threading.main_thread(), user.get()))
+        return True
+
+    async def not_plain(subject):
+        return plain(subject)
+
+    checks = [kind(plain), kind(not_plain), kind(lambda subject: not_plain(subject))]
+    assert consume(backend, Scripted([ALL_KINDS]), requirements=checks)[1] == ["1"]
+    assert seen == [(False, "ann"), (True, "ann"), (True, "ann")]
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("kind", [ChunkCheck, ToolCheck, FinalCheck])
+def test_the_deadline_covers_a_plain_check(backend, kind):
+    go = threading.Event()
+    options = {"requirements": [kind(lambda _: go.wait(30))], "deadline": 0.05}
+    handle, _ = consume(backend, Scripted([ALL_KINDS]), **options)
+    go.set()
+    assert handle.error.code == "timeout"
+
+
+@pytest.mark.parametrize("backend", LOOPS)
+def test_cancellation_does_not_wait_for_a_plain_check(backend):
+    go, returned, source = threading.Event(), [], Scripted([ALL_KINDS])
+
+    async def main():
+        with anyio.CancelScope() as scope:
+
+            def check(_):
+                anyio.from_thread.run_sync(scope.cancel)
+                returned.append(go.wait(30))
+
+            async with stream(REQUEST, source, requirements=[check]) as s:
+                await s.finish()
+        assert scope.cancelled_caught and not returned and source.closed
+
+    anyio.run(main, backend=backend)
+    go.set()
+
+
+def test_lmwires_own_checks_need_no_thread(monkeypatch):
+    monkeypatch.delattr(anyio.to_thread, "run_sync")
+    checks = [MaxLength(9, on={"text", "tool_calls"}), DecodesAs(int)]
+    assert consume("asyncio", Scripted([ALL_KINDS]), requirements=checks)[1] == ["1"]
+
+
+@pytest.mark.parametrize("backend", LOOPS)
+def test_a_requirement_with_state_is_on_one_thread_at_a_time(backend):
+    class Alone(Requirement):
+        on = ("text", "thinking", "tool_calls")
+        lock = threading.Lock()
+
+        def check(self, chunk):
+            if not self.lock.acquire(blocking=False):
+                return False
+            time.sleep(0.01)
+            self.lock.release()
+            return True
+
+    assert consume(backend, Scripted([ALL_KINDS]), requirements=[Alone()])[1] == ["1"]
 
 
 def test_a_rejection_leaves_no_task_behind():

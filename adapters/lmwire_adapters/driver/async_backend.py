@@ -11,7 +11,14 @@ import anyio
 import anyio.to_thread
 
 from lmwire import PreparedRequest
-from lmwire_adapters.driver.backend import Job, Overdue, TimedOut, awaited_outcome_of, discard
+from lmwire_adapters.driver.backend import (
+    Job,
+    Overdue,
+    TimedOut,
+    awaited_outcome_of,
+    discard,
+    outcome_of,
+)
 from lmwire_adapters.sources.event_loop import Watchdog
 
 T = TypeVar("T")
@@ -113,7 +120,7 @@ class _AsyncioTimedReads(_TimedReads):
 
 class AsyncBackend:
     open_method = "aopen"
-    can_time_calls = False  # a plain check may use the loop's objects, so it stays on the loop
+    shares_thread = True
 
     def __init__(self) -> None:
         self.reads: Any = None
@@ -158,10 +165,7 @@ class AsyncBackend:
         self.read_job = self.start_await(read(self.reads))
 
     def start_call(self, function: Callable[[], object]) -> Job:
-        # The requirement's concurrency is the bound. anyio's shared one would stall other streams.
-        limiter = anyio.CapacityLimiter(1)
-        call = anyio.to_thread.run_sync(function, abandon_on_cancel=True, limiter=limiter)
-        return self.start_await(call)
+        return self.start_await(_on_a_thread(function))
 
     def start_await(self, awaitable: Awaitable[object]) -> Job:
         task = _Task(awaitable, self._task_done)
@@ -194,6 +198,17 @@ class AsyncBackend:
         self._tasks.discard(task)
         if self._wake is not None:
             self._wake.set()
+
+
+async def _on_a_thread(function: Callable[[], object]) -> object:
+    """A thread cannot be interrupted, so after a cancellation it is left to finish alone."""
+    # The requirement's concurrency is the bound. anyio's shared one would stall other streams.
+    limiter = anyio.CapacityLimiter(1)
+    # In a list, since trio refuses a coroutine from a thread, and a lambda can return one.
+    [outcome] = await anyio.to_thread.run_sync(
+        lambda: [outcome_of(function)], abandon_on_cancel=True, limiter=limiter
+    )
+    return outcome
 
 
 def _is_asyncio() -> bool:

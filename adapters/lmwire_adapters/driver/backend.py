@@ -33,7 +33,7 @@ class Backend(Protocol):
     """Timeouts are in seconds, and None is for ever. A wait that runs out raises TimedOut."""
 
     open_method: str  # that a source needs
-    can_time_calls: bool  # whether a plain function may be moved to a thread to be timed
+    shares_thread: bool  # whether a call that blocks would stop other streams too
     reads: Any  # the open source's iterator, or None
     read_job: Job | None  # a read that is under way in the background
 

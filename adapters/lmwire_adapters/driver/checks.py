@@ -8,18 +8,35 @@ from lmwire_adapters.driver.backend import Backend, Job, awaited_outcome_of, out
 
 
 class Checks:
-    """Plain checks run in turn. Async and threaded ones run side by side, in the background."""
+    """Decides where each check runs. The supervisor has decided when.
+
+    An async check runs on the event loop. A plain one goes to a worker thread if it would block a
+    loop, if it has a deadline, or if it was given a concurrency. Any other runs here and now.
+    """
 
     def __init__(self, supervisor: StreamSupervisor, backend: Backend) -> None:
         self.asked: deque[RunCheck] = deque()
         self.running: list[tuple[RunCheck, Job]] = []
         self._supervisor, self._backend = supervisor, backend
 
-    async def start_next(self, timed: bool) -> list[Output]:
-        """Begin the next check. If it is answered at once, return what its verdict caused."""
-        check, supervisor, backend = self.asked.popleft(), self._supervisor, self._backend
+    def take_startable(self) -> RunCheck | None:
+        """The first check that need not wait for one that is running.
+
+        A requirement may be asked about text, thinking and a call together. It may keep state, so
+        its plain code is on one thread at a time unless it was given a concurrency.
+        """
+        busy = {check.requirement for check, _ in self.running if check.may_block}
+        for check in self.asked:
+            if check.threaded or not check.may_block or check.requirement not in busy:
+                self.asked.remove(check)
+                return check
+        return None
+
+    async def start(self, check: RunCheck, timed: bool) -> list[Output]:
+        """Begin a check. If it is answered at once, return what its verdict caused."""
+        supervisor, backend = self._supervisor, self._backend
         call = partial(supervisor.run_check, check)
-        if check.threaded or (timed and backend.can_time_calls):
+        if check.may_block and (backend.shares_thread or timed or check.threaded):
             self.running.append((check, backend.start_call(call)))
             return []
         outcome = outcome_of(call)

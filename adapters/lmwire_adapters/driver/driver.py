@@ -156,8 +156,8 @@ class Driver:
             raise TimedOut
         if self._unsent is not None:
             await self._send(self._unsent, timeout)
-        elif checks.asked:
-            self._obey(await checks.start_next(timed=timeout is not None))
+        elif checks.asked and (check := checks.take_startable()):
+            self._obey(await checks.start(check, timed=timeout is not None))
         elif checks.running and (outputs := checks.take_finished()) is not None:
             self._obey(outputs)
         elif backend.read_job is not None and backend.read_job.done():

@@ -38,7 +38,7 @@ _LONGEST_LIMIT = 1e6  # seconds; a socket takes no timeout that is much longer
 
 class SyncBackend:
     open_method = "open"
-    can_time_calls = True
+    shares_thread = False
 
     def __init__(self) -> None:
         self.reads: Any = None

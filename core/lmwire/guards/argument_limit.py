@@ -4,13 +4,12 @@ Every other guard waits for a call to be whole, which such a call never is.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 from msgspec.structs import replace
 
 from lmwire.guards.requirements import MaxLength
 from lmwire.guards.verdicts import VerdictLog
-from lmwire.pipeline.stage import Stage, Step
+from lmwire.pipeline.stage import Flow, Stage, Step
 from lmwire.vocabulary.events import StreamDeltaEvent, ToolCallDelta
 
 
@@ -23,7 +22,7 @@ class ArgumentLimitStage(Stage):
         self._arguments = 0
         self._text = 0
 
-    def feed(self, events: list[Any]) -> Step:
+    def feed(self, events: list[Flow]) -> Step:
         for at, event in enumerate(events):
             if type(event) is not StreamDeltaEvent:
                 continue

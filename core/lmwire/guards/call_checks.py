@@ -1,46 +1,63 @@
 """Takes each whole tool call through the checks that judge calls, one check at a time."""
 
+from collections import deque
 from collections.abc import Sequence
 
 from lmwire.guards.calls import CallBuffer, HeldCall
 from lmwire.guards.edits import to_json
 from lmwire.guards.releaser import Releaser
-from lmwire.guards.requirements import Requirement, Verdict
+from lmwire.guards.requirements import Method, Requirement, Verdict, read_on
 from lmwire.guards.verdicts import VerdictLog
 from lmwire.pipeline.reports import RunCheck
 from lmwire.pipeline.stage import Fault
 from lmwire.vocabulary.limits import Limits
 
+Question = tuple[Requirement, Method]
+
+
+def questions_about_calls(requirements: Sequence[Requirement]) -> list[Question]:
+    """What each call must pass, in the listed order."""
+    questions: list[Question] = []
+    for requirement in requirements:
+        if requirement.has("check") and "tool_calls" in read_on(requirement.on):
+            questions.append((requirement, "check"))
+        if requirement.has("check_call"):
+            questions.append((requirement, "check_call"))
+    return questions
+
 
 class CallChecks:
-    """Chunk checks come first, since they may rewrite the call that a ToolCheck must judge."""
+    """Each check is shown the call as those before it have left it.
+
+    A program will act on the call, so a `check_call` must have passed the very call that leaves.
+    If a later check rewrites it, that one is asked again at the end.
+    """
 
     def __init__(
         self,
-        of_arguments: Sequence[Requirement],
-        of_calls: Sequence[Requirement],
+        questions: Sequence[Question],
         releaser: Releaser,
         log: VerdictLog,
         limits: Limits,
     ) -> None:
         self.buffer = CallBuffer(limits)
         self.outstanding: RunCheck | None = None
-        self._checks = [*of_arguments, *of_calls]
-        self._chunk_checks = len(of_arguments)
+        self._questions = questions
         self._releaser = releaser
         self._log = log
-        self._next = 0  # how many of the checks the first call has passed
+        self._to_pass = deque(questions)  # by the first call. The outstanding one is at the front.
         self._judged: tuple[str | None, str | None] = None, None  # its id and name at the time
 
     def advance(self, answer_is_whole: bool) -> None:
         """Hand calls that have passed to the releaser, and ask the next question."""
         while self.outstanding is None and (call := self.buffer.first(answer_is_whole)):
             if self._judged != (call.id, call.name):
-                self._judged, self._next = (call.id, call.name), 0
-            if self._next < len(self._checks):
+                self._judged = call.id, call.name
+                self._to_pass = deque(self._questions)
+            if self._to_pass:
                 self._ask(call)
                 return
-            self._next = 0
+            self._to_pass = deque(self._questions)
             for event in self.buffer.pop(call):
                 self._releaser.add(event)
 
@@ -56,13 +73,17 @@ class CallChecks:
             self._releaser.rewritten_slots.add(call.slot)
             if not verdict.replacement.strip() or not call.rewrite(verdict.replacement):
                 return self._log.broken(name, "its replacement for a call is not a JSON object")
+            waiting = [(id(requirement), method) for requirement, method in self._to_pass]
+            for requirement, method in self._questions:
+                if method == "check_call" and (id(requirement), method) not in waiting:
+                    self._to_pass.append((requirement, method))
         self._log.passed(name, verdict, offset)
-        self._next += 1
+        self._to_pass.popleft()
         return None
 
     def _ask(self, call: HeldCall) -> None:
-        requirement = self._checks[self._next]
-        if self._next < self._chunk_checks:
-            self.outstanding = self._log.ask(requirement, chunk=to_json(call.input()))
+        requirement, method = self._to_pass[0]
+        if method == "check":
+            self.outstanding = self._log.ask_about_chunk(requirement, to_json(call.input()))
         else:
-            self.outstanding = self._log.ask(requirement, call=call.part())
+            self.outstanding = self._log.ask_about_call(requirement, call.part())

@@ -6,21 +6,23 @@ gets depends neither on how the bytes were sliced nor on which verdict came firs
 
 from collections.abc import Callable, Sequence
 from math import inf
-from typing import Any
 
 from msgspec.structs import replace
 
-from lmwire.guards.call_checks import CallChecks
+from lmwire.guards.call_checks import CallChecks, questions_about_calls
 from lmwire.guards.chunk_checks import Chunk, ChunkQueue
-from lmwire.guards.chunking import AlteredText, Chunker, ChunkingStrategy, resolve
+from lmwire.guards.chunking import AlteredText, ChunkingStrategy, resolve
 from lmwire.guards.patterns.rewritten import RewrittenSearch
 from lmwire.guards.patterns.rules import PatternError
 from lmwire.guards.patterns.stage import PatternStage
 from lmwire.guards.releaser import Channel, Releaser, is_plain
 from lmwire.guards.requirements import Content, MaxLength, Requirement, Verdict, read_on
+from lmwire.guards.setting import Setting
+from lmwire.guards.splitters import JsonSplitter, Splitter
+from lmwire.guards.thinking import ThinkingWatch
 from lmwire.guards.verdicts import VerdictLog
 from lmwire.pipeline.reports import RunCheck
-from lmwire.pipeline.stage import Ending, Fault, Stage, Step
+from lmwire.pipeline.stage import Ending, Fault, Flow, Stage, Step
 from lmwire.vocabulary.errors import Failure
 from lmwire.vocabulary.events import (
     Delta,
@@ -29,35 +31,6 @@ from lmwire.vocabulary.events import (
     TextDelta,
     ThinkingDelta,
 )
-from lmwire.vocabulary.limits import Limits
-
-
-class Splitter:
-    """Cuts one channel once for all who use one strategy. With none, each delta is a chunk."""
-
-    def __init__(self, strategy: ChunkingStrategy | None, channel: Channel) -> None:
-        self.listeners: list[Callable[[int, str], None]] = []  # told each chunk and its start
-        self._chunker = None if strategy is None else Chunker(strategy)
-        self._channel = channel
-        self.offset = 0  # where the unfinished chunk begins
-
-    def feed(self, text: str) -> bool:
-        """True if a chunk has ended."""
-        chunks = [text] if self._chunker is None else self._chunker.feed(text)
-        if chunks:
-            self._tell(chunks)
-        return bool(chunks)
-
-    def flush(self) -> None:
-        if self._chunker is not None:
-            self._tell(self._chunker.flush())
-
-    def _tell(self, chunks: list[str]) -> None:
-        for chunk in chunks:
-            if self.offset + len(chunk) <= self._channel.length:
-                for listener in self.listeners:
-                    listener(self.offset, chunk)
-            self.offset += len(chunk)
 
 
 class CheckStage(Stage):
@@ -69,34 +42,32 @@ class CheckStage(Stage):
         requirements: Sequence[Requirement],
         log: VerdictLog,
         patterns: PatternStage | None,
-        hold: bool,
-        limits: Limits,
+        setting: Setting,
     ) -> None:
         self.releaser = releaser = Releaser(announce=True, in_chunks=chunking is not None)
         self.ending: Ending | None = None
         self._log = log
         self._patterns = patterns
-        self._hold = hold
+        self._setting = setting
         self._failed_at: tuple[float, float] = inf, inf
         self._queues: list[ChunkQueue] = []
         checks = [each for each in requirements if each.has("check")]
         self._text = self._splitters(releaser.text, _on("text", checks), chunking)
         self._thinking = self._splitters(releaser.thinking, _on("thinking", checks), chunking)
-        self._has_rewritten = False
+        # Whether more text can pass with no verdict: as JSON syntax, or in a replaced chunk.
+        self._passes_unasked = bool(setting.formats)
         lengths = [each for each in _on("text", checks) if isinstance(each, MaxLength)]
         self._length = min(lengths, key=lambda each: each.characters, default=None)
-        self._is_thinking = False  # whether the last delta was thinking
-        self._searches: dict[Any, RewrittenSearch] = {}
+        self._watch = ThinkingWatch(setting.is_live)
+        self._searches: dict[Content, RewrittenSearch] = {}
         if patterns is not None and not all(isinstance(each, MaxLength) for each in checks):
             channels = {"text": releaser.text, "thinking": releaser.thinking}
             for content, rules in patterns.rules.items():
                 if (channel := channels.get(content)) and channel.guards:
-                    self._searches[content] = RewrittenSearch(rules, channel, limits.held_chars)
+                    self._searches[content] = RewrittenSearch(rules, channel, content, setting)
         self._calls: CallChecks | None = None
-        of_arguments = _on("tool_calls", checks)
-        of_calls = [each for each in requirements if each.has("check_call")]
-        if of_arguments or of_calls:
-            self._calls = CallChecks(of_arguments, of_calls, releaser, log, limits)
+        if questions := questions_about_calls(requirements):
+            self._calls = CallChecks(questions, releaser, log, setting.limits)
         self._only_announces = not (self._text or self._thinking)
 
     @property
@@ -110,12 +81,12 @@ class CheckStage(Stage):
     def holding(self) -> bool:
         return self.releaser.holding or bool(self._calls and self._calls.buffer.held)
 
-    def feed(self, events: list[Any]) -> Step:
+    def feed(self, events: list[Flow]) -> Step:
         if self._only_announces and len(events) == 1 and (outputs := self._forward(events[0])):
             return outputs, None
         eventful = False
         # More text only brings new questions, unless it ends a chunk of text that has passed.
-        only_asks = not (self.releaser.in_chunks or self._thinking or self._has_rewritten)
+        only_asks = not (self.releaser.in_chunks or self._thinking or self._passes_unasked)
         for event in events:
             only_asks = only_asks and _is_text(event)
             if type(event) is not StreamDeltaEvent:
@@ -135,28 +106,20 @@ class CheckStage(Stage):
     def finish(self, end: StreamEndEvent) -> Step:
         if self.ending is None:
             self.ending = end
-            self._split_rest(Splitter.flush)
+            self._split_rest(_flush)
         return self._step()
 
     def interrupt(self, fault: Fault) -> Step:
         if self.ending is None:
             self.ending = fault
             if fault.text_is_whole:
-                self._split_rest(Splitter.flush)
+                self._split_rest(_flush)
             elif fault.failure.code == "rejected":
                 # A chunk ends only when more text follows, and a match did. This stands in for it.
                 self._split_rest(lambda splitter: splitter.feed("X"))
             else:
                 self.releaser.in_chunks = False  # what has passed leaves, though it is no chunk
         return self._step()
-
-    def chunk_to_show(self, check: RunCheck) -> str | None:
-        """The check's chunk, with any rewriting that has come since it was asked for."""
-        if not check.threaded:
-            for queue in self._queues:
-                if chunk := queue.outstanding.get(check.id):
-                    return queue.text_to_show(chunk)
-        return check.chunk
 
     def verdict(self, check: RunCheck, result: object) -> Step:
         verdict = self._log.answer(check, result)
@@ -168,7 +131,7 @@ class CheckStage(Stage):
             self._judge_call(check, verdict)
         return self._step()
 
-    def unreleased(self) -> list[Any]:
+    def unreleased(self) -> list[Flow]:
         """After a rejection: the events that will never leave, with their edits."""
         events = self.releaser.release_unchecked()
         for call in self._calls.buffer.held.values() if self._calls else ():
@@ -178,29 +141,40 @@ class CheckStage(Stage):
     def _splitters(
         self, channel: Channel, checks: list[Requirement], usual: ChunkingStrategy | None
     ) -> list[Splitter]:
-        splitters: dict[int, Splitter] = {}
-        if usual is not None and channel is self.releaser.text:
+        """Give each check its queue, and return the splitters that fill those."""
+        is_text = channel is self.releaser.text
+        splitters: dict[tuple[int, bool], Splitter] = {}
+
+        def splitter(strategy: ChunkingStrategy | None, as_json: bool) -> Splitter:
+            key = id(strategy), as_json
+            if key not in splitters and as_json:
+                splitters[key] = JsonSplitter(strategy, channel, self._setting.own_keys())
+            return splitters.setdefault(key, Splitter(strategy, channel))
+
+        if usual is not None and is_text:  # the chunks in which the caller gets the text
             ends = self.releaser.chunk_ends
-            splitters[id(usual)] = Splitter(usual, channel)
-            splitters[id(usual)].listeners.append(
-                lambda start, text: ends.append(start + len(text))
-            )
+            listeners = splitter(usual, as_json=False).listeners
+            listeners.append(lambda start, text, _: ends.append(start + len(text)))
         queues: list[ChunkQueue] = []
         for requirement in checks:
             strategy = usual if requirement.chunking is None else resolve(requirement.chunking)
-            if isinstance(requirement, MaxLength) and channel is self.releaser.thinking:
-                strategy = None  # thinking that runs away may never end a chunk
+            as_json = is_text and bool(self._setting.formats)
+            if isinstance(requirement, MaxLength):
+                as_json = False  # it counts the syntax too
+                if not is_text:
+                    strategy = None  # thinking that runs away may never end a chunk
             queue = ChunkQueue(requirement, channel, list(queues), self._log)
             queues.append(queue)
-            splitters.setdefault(id(strategy), Splitter(strategy, channel))
-            splitters[id(strategy)].listeners.append(queue.add)
+            splitter(strategy, as_json).listeners.append(queue.add)
         channel.guards += queues
         self._queues += queues
         return list(splitters.values())
 
-    def _forward(self, event: Any) -> list[Any] | None:
+    def _forward(self, event: Flow) -> list[Flow] | None:
         """The fast path, for plain text when nothing judges text or cuts it into chunks."""
-        delta = event.delta if type(event) is StreamDeltaEvent else None
+        if type(event) is not StreamDeltaEvent:
+            return None
+        delta = event.delta
         if type(delta) is not TextDelta or not delta.text or not is_plain(delta):
             return None
         text = self.releaser.text
@@ -211,8 +185,9 @@ class CheckStage(Stage):
         delta = event.delta
         if self._searches:
             self._keep_for_search(delta)
-        if self._thinking and type(delta) is not ThinkingDelta:
-            for splitter in self._thinking:  # its last chunk must not hold up the answer
+        if self._thinking and self._watch.ends_before(delta):
+            self.releaser.take_thinking_back()
+            for splitter in self._thinking:
                 splitter.flush()
         if type(delta) is TextDelta and delta.text:
             self.releaser.add(event)
@@ -239,21 +214,20 @@ class CheckStage(Stage):
         return True
 
     def _keep_for_search(self, delta: Delta) -> None:
-        self._is_thinking = type(delta) is ThinkingDelta
+        if not isinstance(delta, TextDelta | ThinkingDelta) or not delta.text:
+            return
         if (search := self._searches.get(delta.type)) is not None:
-            assert isinstance(delta, TextDelta | ThinkingDelta)
-            if delta.text:
-                refusal = isinstance(delta, TextDelta) and delta.refusal
-                search.deltas.append(((delta.part_index, refusal), delta.text))
+            refusal = isinstance(delta, TextDelta) and delta.refusal
+            search.deltas.append(((delta.part_index, refusal), delta.text))
 
     def _search_rewritten(self) -> None:
         assert self._patterns is not None
         has_ended = self.ending is not None and not self._must_wait()
         for content, search in list(self._searches.items()):
-            # The thinking's last word must not hold up the answer.
-            paused = content == "thinking" and not self._is_thinking and search.is_up_to_date()
+            is_signed = content == "thinking" and not self._watch.is_open
+            is_whole = has_ended or (is_signed and search.is_up_to_date())
             try:
-                search.advance(may_go_on=not (has_ended or paused))
+                search.advance(may_go_on=not is_whole)
             except PatternError as error:
                 del self._searches[content]
                 self._fail(self._patterns.fault(error, content), search.channel, search.passed)
@@ -268,12 +242,12 @@ class CheckStage(Stage):
     def _judge_chunk(self, queue: ChunkQueue, chunk: Chunk, verdict: Verdict | Fault) -> None:
         if isinstance(verdict, Fault):
             self._fail(verdict, queue.channel, chunk.start)
-        elif verdict.passed is not False or (verdict.reason and queue.is_ahead(chunk)):
-            # A reason may quote text that an earlier check is about to rewrite, so it waits too.
-            chunk.verdict = verdict
-            if verdict.replacement is not None:
-                self._has_rewritten = queue.rewrites = True
-        elif not queue.ask_again_if_stale(chunk):
+            return
+        chunk.verdict = verdict
+        if verdict.replacement is not None:
+            self._passes_unasked = True
+        if verdict.passed is False and queue.rejects_at_once(chunk, verdict):
+            chunk.verdict = None
             self._reject(queue, chunk, verdict)
 
     def _reject(self, queue: ChunkQueue, chunk: Chunk, verdict: Verdict) -> None:
@@ -286,7 +260,7 @@ class CheckStage(Stage):
         if fault is None:
             return
         if self.ending is None:
-            self._split_rest(Splitter.flush)  # the text that led up to the call is whole
+            self._split_rest(_flush)  # the text that led up to the call is whole
         self._fail(fault, None, 0)
 
     def _searched(self, verdict: Verdict | Fault, check: RunCheck) -> Verdict | Fault:
@@ -308,7 +282,7 @@ class CheckStage(Stage):
         if self._searches:
             self._ask()  # so that it is known whether any verdict is still to come
             self._search_rewritten()
-        released = self.releaser.release()
+        released = self._release()
         if self.releaser.text.rewritten:
             released = [_without_quotation(output) for output in released]
         self._log.outputs += released
@@ -323,12 +297,29 @@ class CheckStage(Stage):
             return outputs, replace(self.ending, provider_data=None)
         return outputs, self.ending
 
+    def _release(self) -> list[Flow]:
+        releaser = self.releaser
+        if self.ending is not None:
+            releaser.take_thinking_back()
+        released = releaser.release()
+        if self._watch.text_may_overtake and self.ending is None and releaser.is_held_by_thinking:
+            self._ask()
+            # Thinking that only waits for a verdict will leave soon, and keeps its place.
+            if not any(q.outstanding for q in self._queues if q.channel is releaser.thinking):
+                releaser.set_thinking_aside()
+                released += releaser.release()
+        return released
+
     def _ask(self) -> None:
         for queue in self._queues:
             queue.ask(self._matters)
 
     def _must_wait(self) -> bool:
-        if self._hold and isinstance(self.ending, Fault) and self.ending.failure.requirement:
+        if (
+            self._setting.hold
+            and isinstance(self.ending, Fault)
+            and self.ending.failure.requirement
+        ):
             return False  # nothing will be released, whatever the other verdicts are
         if self._calls is not None and self._calls.outstanding and self._matters(None, 0):
             return True
@@ -358,13 +349,17 @@ class CheckStage(Stage):
         self._fail(fault, self.releaser.text, self.releaser.text.length)
 
 
-def _is_text(event: Any) -> bool:
+def _flush(splitter: Splitter) -> None:
+    splitter.flush()
+
+
+def _is_text(event: Flow) -> bool:
     if type(event) is not StreamDeltaEvent or type(event.delta) is not TextDelta:
         return False
     return bool(event.delta.text)
 
 
-def _without_quotation(output: Any) -> Any:
+def _without_quotation(output: Flow) -> Flow:
     """A citation may quote the answer as it was before a check rewrote it."""
     if type(output) is StreamDeltaEvent and output.delta.type == "citation":
         return StreamDeltaEvent(replace(output.delta, text=None))

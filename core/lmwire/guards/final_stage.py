@@ -1,7 +1,7 @@
 """The stage that runs the final checks, and keeps back what must wait for them."""
 
+from collections import deque
 from collections.abc import Sequence
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -9,7 +9,7 @@ from lmwire.guards.requirements import Requirement
 from lmwire.guards.verdicts import VerdictLog, evaluation, rejection
 from lmwire.pipeline.accumulator import Accumulator
 from lmwire.pipeline.reports import ChunkEvent, FullValidationEvent, RunCheck, Validation
-from lmwire.pipeline.stage import CHUNKS_PASSED, Fault, Stage, Step
+from lmwire.pipeline.stage import CHUNKS_PASSED, Fault, Flow, Stage, Step
 from lmwire.vocabulary.events import ContinuationDelta, StreamDeltaEvent, StreamEndEvent
 from lmwire.vocabulary.limits import Limits
 from lmwire.vocabulary.response import Response
@@ -29,10 +29,10 @@ class FinalStage(Stage):
         reports: bool,
     ) -> None:
         self.needs_events = bool(checks or hold)
-        self.held: list[Any] = []
+        self.held: list[Flow] = []
         self.validations: list[Validation] = []
         self.end: StreamEndEvent | None = None  # set once the final checks have begun
-        self._checks = checks
+        self._unasked = deque(checks)
         self._log = log
         self._hold = hold
         self._reports = reports  # whether there are requirements to report on
@@ -40,24 +40,23 @@ class FinalStage(Stage):
         self._call_slots: set[int] = set()
         self._results: dict[int, Validation | None] = {}
 
-    def feed(self, events: list[Any]) -> Step:
+    def feed(self, events: list[Flow]) -> Step:
         if not self.needs_events:
             return events, None
         self._answer.feed(events)
-        passed: list[Any] = []
+        passed: list[Flow] = []
         for event in events:
             (self.held if self._must_wait(event) else passed).append(event)
         return passed, None
 
     def finish(self, end: StreamEndEvent) -> Step:
         self.end = end
-        if not self._checks:
+        if not self._unasked:
             outputs, ending = self._conclude()
             return [CHUNKS_PASSED, *outputs], ending
         if isinstance(fault := self._answer.finish(end)[1], Fault):
             return [], fault
-        for requirement in self._checks:
-            self._results[self._log.ask(requirement, response=self._answer.response).id] = None
+        self._ask()
         return [CHUNKS_PASSED, *self._log.take_outputs()], None
 
     def verdict(self, check: RunCheck, result: object) -> Step:
@@ -65,14 +64,29 @@ class FinalStage(Stage):
         if isinstance(verdict, Fault):
             return self._log.take_outputs(), verdict
         self._results[check.id] = Validation(check.requirement, verdict.passed, verdict.reason)
-        return ([], None) if self._log.outstanding else self._conclude()
+        if self._log.outstanding:
+            return [], None
+        if not self._unasked:
+            return self._conclude()
+        self._ask()  # even after a failure, since a repair tells the model of all of them
+        return self._log.take_outputs(), None
 
-    def draft(self, unreleased: list[Any]) -> Response:
+    def draft(self, unreleased: list[Flow]) -> Response:
         """An answer that was rejected before it was whole, with what earlier stages still held."""
         self._answer.feed(unreleased)
         return self._answer.snapshot()
 
-    def _must_wait(self, event: Any) -> bool:
+    def _ask(self) -> None:
+        """Ask the next check, and with it those that `rewrites=False` lets start beside it."""
+        assert self._answer.response is not None
+        while self._unasked:
+            requirement = self._unasked.popleft()
+            check = self._log.ask_about_response(requirement, self._answer.response)
+            self._results[check.id] = None
+            if requirement.rewrites:
+                return
+
+    def _must_wait(self, event: Flow) -> bool:
         if type(event) is not StreamDeltaEvent:
             return self._hold and type(event) is ChunkEvent
         delta = event.delta
@@ -86,7 +100,7 @@ class FinalStage(Stage):
     def _conclude(self) -> Step:
         results = self.validations = [result for result in self._results.values() if result]
         failed = next((result for result in results if not result.passed), None)
-        outputs: list[Any] = [evaluation(result) for result in results]
+        outputs: list[Flow] = [evaluation(result) for result in results]
         if self._reports:
             outputs.append(FullValidationEvent(failed is None, tuple(results)))
         if failed is not None:

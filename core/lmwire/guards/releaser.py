@@ -6,17 +6,19 @@ drops the logprobs and signatures of text that has changed.
 """
 
 from collections import deque
-from itertools import groupby
 from typing import Any, Protocol
 
 from msgspec.structs import replace
 
 from lmwire.guards.edits import Edit, apply_edits, overlapping
 from lmwire.guards.state import without_signatures
+from lmwire.guards.thinking import belongs_to_thinking
 from lmwire.pipeline.reports import ChunkEvent
+from lmwire.pipeline.stage import Flow
 from lmwire.pipeline.stop import token_bytes
 from lmwire.vocabulary.events import (
     ContinuationDelta,
+    Delta,
     StreamDeltaEvent,
     TextDelta,
     ThinkingDelta,
@@ -74,7 +76,7 @@ class Releaser:
         self._tail: list[str] = []
         self._tail_type: type[TextDelta | ThinkingDelta] = TextDelta
         self._tail_slot = 0
-        self._set_aside: list[StreamDeltaEvent] = []
+        self._set_aside: list[StreamDeltaEvent] = []  # thinking that the text has gone ahead of
         self._chunk: list[str] = []
         self._chunks = 0
         self._late_logprobs: list[TextDelta] = []
@@ -86,6 +88,8 @@ class Releaser:
     def add(self, event: StreamDeltaEvent) -> None:
         """Put an event at the back of the queue."""
         delta = event.delta
+        if self._set_aside and self._follows_set_aside(delta):
+            self.take_thinking_back()
         if type(delta) is TextDelta:
             self.text.length += len(delta.text)
             if self.in_chunks and delta.text and is_plain(delta):
@@ -99,7 +103,7 @@ class Releaser:
         self._queue_tail()
         self._events.append(event)
 
-    def release(self) -> list[Any]:
+    def release(self) -> list[Flow]:
         """Let out all that has passed."""
         if self.thinking.length:
             self.thinking.limit = self.thinking.passed()
@@ -116,12 +120,13 @@ class Releaser:
                 return self._release_chunks_of_tail()
         return self._release_to_limits()
 
-    def release_unchecked(self) -> list[Any]:
+    def release_unchecked(self) -> list[Flow]:
         """Let out everything, edited, whether it has passed or not."""
+        self.take_thinking_back()
         self.text.limit, self.thinking.limit = self.text.length, self.thinking.length
         return self._release_to_limits()
 
-    def forward(self, event: StreamDeltaEvent, channel: Channel, passed: int) -> list[Any] | None:
+    def forward(self, event: StreamDeltaEvent, channel: Channel, passed: int) -> list[Flow] | None:
         """The fast path: `add` and `release`, for a plain delta of the same part as the last.
 
         `passed` is the channel's only guard's. Returns None, having done nothing, if there is
@@ -129,7 +134,7 @@ class Releaser:
         """
         if channel.edits or (self._events and not self._back_to_tail()):
             return None
-        delta: Any = event.delta
+        delta: Any = event.delta  # text or thinking, and this path is too hot for a cast
         text, tail = delta.text, self._tail
         channel.length += len(text)
         count = passed - channel.released
@@ -151,18 +156,23 @@ class Releaser:
         self._chunks += 1
         return [event, ChunkEvent(text, self._chunks - 1)]
 
+    @property
+    def is_held_by_thinking(self) -> bool:
+        """Whether thinking is at the front of the queue. Ask after `release`."""
+        return bool(self._events) and type(self._events[0].delta) is ThinkingDelta
+
     def set_thinking_aside(self) -> None:
         """Take the thinking that waits out of the queue, so that what follows can overtake it."""
         self._queue_tail()
-        events = self._events
+        events, self._events = self._events, deque()
         if self._used and type(first := events[0].delta) is ThinkingDelta:
             events[0] = StreamDeltaEvent(replace(first, text=first.text[self._used :]))
             self._used = 0
-        thinking = [event.delta for event in events if type(event.delta) is ThinkingDelta]
-        self._events = deque(event for event in events if type(event.delta) is not ThinkingDelta)
-        for slot, deltas in groupby(thinking, key=lambda delta: delta.part_index):
-            text = "".join(delta.text for delta in deltas)
-            self._set_aside.append(StreamDeltaEvent(ThinkingDelta(text, slot)))
+        for event in events:
+            if self._follows_set_aside(event.delta):
+                self._set_aside.append(event)
+            else:
+                self._events.append(event)
 
     def take_thinking_back(self) -> None:
         """Put what was set aside at the back of the queue."""
@@ -175,6 +185,13 @@ class Releaser:
         """The logprobs that did not spell their own delta. Ask once all text has been released."""
         late, self._late_logprobs = self._late_logprobs, []
         return without_logprobs(late) if self.text.rewritten else late
+
+    def _follows_set_aside(self, delta: Delta) -> bool:
+        if type(delta) is ThinkingDelta:
+            return True
+        if not self._set_aside:
+            return False
+        return belongs_to_thinking(delta, self._set_aside[-1].delta.part_index)
 
     def _queue_tail(self) -> None:
         if self._tail:
@@ -194,9 +211,9 @@ class Releaser:
         self._used = 0
         return True
 
-    def _release_chunks_of_tail(self) -> list[Any]:
+    def _release_chunks_of_tail(self) -> list[Flow]:
         """The fast path, for when all that waits is plain text that nothing has edited."""
-        out: list[Any] = []
+        out: list[Flow] = []
         start, limit = self.text.released, self.text.limit
         if start >= limit:
             return out
@@ -211,8 +228,8 @@ class Releaser:
         self.text.released = limit
         return out
 
-    def _release_to_limits(self) -> list[Any]:
-        out: list[Any] = []
+    def _release_to_limits(self) -> list[Flow]:
+        out: list[Flow] = []
         if self.text.released < self.text.limit or self.thinking.released < self.thinking.limit:
             self._queue_tail()
         while self._events:
@@ -258,7 +275,7 @@ class Releaser:
             return apply_edits(text, start, edits)
         return text
 
-    def _release_text(self, delta: TextDelta, out: list[Any]) -> None:
+    def _release_text(self, delta: TextDelta, out: list[Flow]) -> None:
         """Let out one piece: up to the end of the delta, the end of the chunk, or the limit."""
         ends, limit = self.chunk_ends, self.text.limit
         if not (self._used or ends or self.in_chunks or self.text.edits) and is_plain(delta):
@@ -295,17 +312,17 @@ class Releaser:
         self._late_logprobs.append(replace(delta, text=""))
         return piece
 
-    def _emit_text(self, piece: TextDelta, out: list[Any]) -> None:
+    def _emit_text(self, piece: TextDelta, out: list[Flow]) -> None:
         self._chunk.append(piece.text)
-        if self.in_chunks and out and type(out[-1]) is StreamDeltaEvent:
-            last = out[-1].delta
+        if self.in_chunks and out and type(event := out[-1]) is StreamDeltaEvent:
+            last = event.delta
             if type(last) is TextDelta and _continues(last, piece):
                 complete = last.logprobs_complete and piece.logprobs_complete
                 piece = replace(piece, text=last.text + piece.text, logprobs_complete=complete)
                 out.pop()
         out.append(StreamDeltaEvent(piece))
 
-    def _end_chunk(self, out: list[Any]) -> None:
+    def _end_chunk(self, out: list[Flow]) -> None:
         text, self._chunk = "".join(self._chunk), []
         if text and self._announce:
             out.append(ChunkEvent(text, self._chunks))

@@ -18,6 +18,7 @@ from lmwire.vocabulary.typed import check_type
 
 T = TypeVar("T")
 Content = Literal["text", "thinking", "tool_calls"]
+Method = Literal["check", "check_call", "check_final"]
 EVERYTHING: frozenset[Content] = frozenset(get_args(Content))
 
 
@@ -51,7 +52,7 @@ class Requirement:
     chunking: Chunking | None = None  # by default the stream's, and failing that each delta
     on: Content | Iterable[Content] = "text"  # what `check` is shown
     concurrency: int = 1  # how many chunks `check` may be judging at once
-    rewrites: bool = False  # no later check starts beside it, as none does once it has rewritten
+    rewrites: bool = True  # False promises no replacement, so later checks may start beside it
 
     @property
     def name(self) -> str:
@@ -78,7 +79,7 @@ class Requirement:
         """A copy with its own lists, dicts and sets. Other objects, such as clients, are shared."""
         return _own_copy(self)
 
-    def has(self, method: str) -> bool:
+    def has(self, method: Method) -> bool:
         """Whether the subclass has written one of the three methods that check."""
         return getattr(type(self), method) is not getattr(Requirement, method)
 
@@ -86,9 +87,11 @@ class Requirement:
         """A requirement that does not is a mistake, and is refused."""
         return self.has("check") or self.has("check_call") or self.has("check_final")
 
-    def is_async(self) -> bool:
-        """Whether `check` returns at once, with something to await."""
-        return iscoroutinefunction(self.check)
+    def may_block(self, method: Method) -> bool:
+        """Whether the method is plain code of the caller's, which may take any time to return."""
+        function = getattr(type(self), method)
+        is_ours = function in (MaxLength.check, DecodesAs.check_final)
+        return not (is_ours or iscoroutinefunction(getattr(self, method)))
 
 
 RequirementLike = Requirement | Callable[[str], Result]
@@ -116,16 +119,17 @@ class _FromFunction(Requirement):
             twin.function = _own_copy(self.function)  # a callable object, which may keep state
         return twin
 
-    def is_async(self) -> bool:
-        function = self.function
-        return iscoroutinefunction(function) or iscoroutinefunction(type(function).__call__)
+    def may_block(self, method: Method) -> bool:
+        called = self.function, type(self.function).__call__, getattr(self, method)
+        return not any(map(iscoroutinefunction, called))
 
 
 class ChunkCheck(_FromFunction):
     """A per-chunk check from a function of the chunk. A bare function means the same.
 
     With a `concurrency` above 1 the stream reads ahead and judges that many chunks at once. They
-    are still released in order. With `rewrites`, no later check starts before its verdict is in.
+    are still released in order. `rewrites=False` promises that it gives no replacement, and lets
+    later checks start before its verdict is in.
     """
 
     def __init__(
@@ -135,7 +139,7 @@ class ChunkCheck(_FromFunction):
         chunking: Chunking | None = None,
         on: Content | Iterable[Content] = "text",
         concurrency: int = 1,
-        rewrites: bool = False,
+        rewrites: bool = True,
         name: str | None = None,
     ) -> None:
         super().__init__(function, name)
@@ -162,10 +166,20 @@ class ToolCheck(_FromFunction):
 
 
 class FinalCheck(_FromFunction):
-    """A final check from a function of the Response. Tool calls wait for it."""
+    """A final check from a function of the Response. Tool calls wait for it.
 
-    def __init__(self, function: Callable[[Response], Result], *, name: str | None = None) -> None:
+    As for a `ChunkCheck`, `rewrites=False` lets later checks start before its verdict is in.
+    """
+
+    def __init__(
+        self,
+        function: Callable[[Response], Result],
+        *,
+        rewrites: bool = True,
+        name: str | None = None,
+    ) -> None:
         super().__init__(function, name)
+        self.rewrites = rewrites
 
     def check_final(self, response: Response) -> Result:
         return self.function(response)

@@ -7,7 +7,6 @@ come before checks, so that no check is shown text that is forbidden or should h
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -28,9 +27,10 @@ from lmwire.guards.requirements import (
     as_requirement,
     read_on,
 )
+from lmwire.guards.setting import Setting
 from lmwire.guards.verdicts import VerdictLog
 from lmwire.pipeline.reports import RunCheck, Validation
-from lmwire.pipeline.stage import Ending, Fault, Gate, Stage, Step, run_stage
+from lmwire.pipeline.stage import Ending, Fault, Flow, Gate, Stage, Step, run_stage
 from lmwire.vocabulary.events import StreamEndEvent
 from lmwire.vocabulary.limits import Limits
 from lmwire.vocabulary.request import Request
@@ -46,13 +46,14 @@ class GuardStage(Gate):
         requirements: Sequence[RequirementLike],
         hold: bool,
         limits: Limits,
+        stream: bool = True,
     ) -> None:
-        model = request.model
         self.can_refuse = bool(requirements or hold)  # rather than only cut the text into chunks
         self.wants_data = True
         self.pending: Fault | None = None  # it waits for the verdicts on the text before it
         self._hold = hold
-        own = _own_copies(requirements)
+        own = [_own_copy(each) for each in requirements]
+        setting = Setting.of(request, own, limits, hold, stream)
         patterns = [each for each in own if isinstance(each, PatternRequirement)]
         others = [each for each in own if type(each) not in STATELESS]
         self._rules = Rules(patterns) if patterns else None
@@ -60,14 +61,14 @@ class GuardStage(Gate):
 
         has_checks = any(each.has("check") or each.has("check_call") for each in others)
         needs_check_stage = has_checks or chunking is not None or not patterns
-        self._patterns = self._pattern_stages(model, limits, is_last=not needs_check_stage)
+        self._patterns = self._pattern_stages(setting, is_last=not needs_check_stage)
         self._checks: CheckStage | None = None
         if needs_check_stage:
             strategy = None if chunking is None else resolve(chunking)
             first = self._patterns[0] if patterns else None
-            self._checks = CheckStage(strategy, others, log, first, hold, limits)
+            self._checks = CheckStage(strategy, others, log, first, setting)
         finals = [each for each in others if each.has("check_final")]
-        self._final = FinalStage(model, finals, log, limits, hold=hold, reports=bool(own))
+        self._final = FinalStage(request.model, finals, log, limits, hold=hold, reports=bool(own))
         self._stages: list[Stage] = [*self._patterns, *filter(None, [self._checks]), self._final]
         if lengths := _argument_limits(others):
             self._stages.insert(0, ArgumentLimitStage(lengths, log))
@@ -91,7 +92,7 @@ class GuardStage(Gate):
     def final_validations(self) -> list[Validation]:
         return self._final.validations
 
-    def feed(self, events: list[Any]) -> Step:
+    def feed(self, events: list[Flow]) -> Step:
         for stage in self._fed:
             events, ending = stage.feed(events)
             if ending is not None:
@@ -116,8 +117,7 @@ class GuardStage(Gate):
         return self._log.awaits(check)
 
     def run_check(self, check: RunCheck) -> Result:
-        chunk = self._checks.chunk_to_show(check) if self._checks else None
-        return self._log.run(check, chunk)
+        return self._log.run(check)
 
     def verdict(self, check: RunCheck, result: object) -> Step:
         if check.response is not None:
@@ -137,19 +137,19 @@ class GuardStage(Gate):
         """The same for the end event of a response that is not whole."""
         return end if self._rules is None else clean_end(self._rules, end)
 
-    def _pattern_stages(self, model: str, limits: Limits, is_last: bool) -> list[PatternStage]:
+    def _pattern_stages(self, setting: Setting, is_last: bool) -> list[PatternStage]:
         if self._rules is None:
             return []
         if not self._rules.is_mixed:
-            return [PatternStage(self._rules, model, self._log, limits, is_last)]
+            return [PatternStage(self._rules, setting, self._log, is_last)]
         # A redaction can make a forbidden match, as when it removes what was splitting one.
         forbids = [each for each in self._rules.requirements if not isinstance(each, Redact)]
         return [
-            PatternStage(self._rules, model, self._log, limits, announce=False),
-            PatternStage(Rules(forbids), model, self._log, limits, is_last),
+            PatternStage(self._rules, setting, self._log, announce=False),
+            PatternStage(Rules(forbids), setting, self._log, is_last),
         ]
 
-    def _pass_on(self, events: list[Any], ending: Ending | None, after: Stage | None) -> Step:
+    def _pass_on(self, events: list[Flow], ending: Ending | None, after: Stage | None) -> Step:
         """Take a step through the stages that come `after` one, or through all of them."""
         first = 0 if after is None else self._stages.index(after) + 1
         for stage in self._stages[first:]:
@@ -172,6 +172,8 @@ def _argument_limits(requirements: Sequence[Requirement]) -> list[MaxLength]:
     return [each for each in lengths if "tool_calls" in read_on(each.on)]
 
 
-def _own_copies(requirements: Sequence[Any]) -> list[Requirement]:
+def _own_copy(given: RequirementLike) -> Requirement:
     """There can be hundreds of plain patterns, and those need no copy."""
-    return [each if type(each) in STATELESS else as_requirement(each) for each in requirements]
+    if isinstance(given, Requirement) and type(given) in STATELESS:
+        return given
+    return as_requirement(given)

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from lmwire.vocabulary.events import ContinuationDelta
+from lmwire.vocabulary.events import ContinuationDelta, Delta
 
 _BASE64 = re.compile(r"[A-Za-z0-9+/=_-]*")
 # Where readers keep a signature or encrypted reasoning, by the kind of state.
@@ -29,6 +29,8 @@ _MEDIA_TYPE = re.compile(r"(?:image|audio|video)/.*|application/pdf")
 _ITEM_ID = re.compile(r"(?:rs|msg|ws|fs|ci|ig|mcp[lr]?|cntr)_[0-9a-f]{32,}")
 _DATA_URL = re.compile(r"data:(?:image|audio|video|application)/[\w.+-]{1,20};base64,[\w+/=]*")
 _SHORTEST_BLOB = 200
+# The state with which Anthropic, Gemini and OpenAI's Responses close a part of thinking.
+_SIGNATURES = ("thinking_signature", "thought_signature", "reasoning_item")
 
 
 def is_base64(text: str) -> bool:
@@ -61,6 +63,11 @@ def _is_opaque_place(kind: str, holder: dict[str, Any], key: str) -> bool:
 def repeats_thinking(state: ContinuationDelta) -> bool:
     """Whether the state holds a copy of the answer's thinking."""
     return state.kind == "reasoning_details"
+
+
+def signs(delta: Delta, slot: int | None) -> bool:
+    """Whether the delta is the signature of the thinking in that slot."""
+    return delta.type == "continuation" and delta.kind in _SIGNATURES and delta.part_index == slot
 
 
 def without_thinking(state: ContinuationDelta) -> ContinuationDelta | None:

@@ -1,14 +1,15 @@
 """The record of the checks that one stream has asked for, and of what came of them."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from msgspec.structs import replace
 
-from lmwire.guards.requirements import Requirement, Result, Verdict
+from lmwire.guards.requirements import Method, Requirement, Result, Verdict
 from lmwire.pipeline.reports import QuickCheckEvent, RunCheck, SpanEvent, Validation
-from lmwire.pipeline.stage import Fault
+from lmwire.pipeline.stage import Fault, Flow
 from lmwire.vocabulary.errors import Failure
+from lmwire.vocabulary.parts import ToolCallPart
+from lmwire.vocabulary.response import Response
 
 _BARE = {result: Verdict(result) for result in (True, False, None)}
 
@@ -19,15 +20,16 @@ class VerdictLog:
     """All of a stream's guard stages write to one log. `clean` makes a reason fit to show."""
 
     def __init__(self, requirements: Sequence[Requirement], clean: Callable[[str], str]) -> None:
-        self.outputs: list[Any] = []  # checks to run, and news of verdicts
+        self.outputs: list[Flow] = []  # checks to run, and news of verdicts
         self.outstanding: dict[int, tuple[RunCheck, Requirement]] = {}
         self.streaming_failures: list[Validation] = []
         self._requirements = requirements
         self._clean = clean
         self._names: dict[int, str] = {}
+        self._may_block: dict[tuple[int, Method], bool] = {}
         self._asked = 0
 
-    def take_outputs(self) -> list[Any]:
+    def take_outputs(self) -> list[Flow]:
         outputs, self.outputs = self.outputs, []
         return outputs
 
@@ -42,9 +44,31 @@ class VerdictLog:
             self._names[id(requirement)] = name
         return name
 
-    def ask(self, requirement: Requirement, **subject: Any) -> RunCheck:
+    def ask_about_chunk(self, requirement: Requirement, chunk: str) -> RunCheck:
+        return self._ask(requirement, "check", chunk=chunk)
+
+    def ask_about_call(self, requirement: Requirement, call: ToolCallPart) -> RunCheck:
+        return self._ask(requirement, "check_call", call=call)
+
+    def ask_about_response(self, requirement: Requirement, response: Response) -> RunCheck:
+        return self._ask(requirement, "check_final", response=response)
+
+    def _ask(
+        self,
+        requirement: Requirement,
+        method: Method,
+        chunk: str | None = None,
+        call: ToolCallPart | None = None,
+        response: Response | None = None,
+    ) -> RunCheck:
+        key = id(requirement), method
+        may_block = self._may_block.get(key)
+        if may_block is None:  # finding out costs more than the rest of a question
+            may_block = self._may_block[key] = requirement.may_block(method)
+        threaded = may_block and chunk is not None and requirement.concurrency > 1
         self._asked += 1
-        check = RunCheck(self._asked, self.name(requirement), **subject)
+        name = self.name(requirement)
+        check = RunCheck(self._asked, name, chunk, response, threaded, call, may_block)
         self.outstanding[check.id] = check, requirement
         self.outputs.append(check)
         return check
@@ -53,17 +77,18 @@ class VerdictLog:
         entry = self.outstanding.get(check.id) if isinstance(check, RunCheck) else None
         return entry is not None and entry[0] is check
 
-    def run(self, check: RunCheck, chunk: str | None) -> Result:
+    def run(self, check: RunCheck) -> Result:
+        """Call the check's function. It changes nothing here, so any thread may do it."""
         requirement = self.outstanding[check.id][1]
         if check.response is not None:
             return requirement.check_final(check.response)
         if check.call is not None:
             return requirement.check_call(check.call)
-        return requirement.check(chunk or "")
+        return requirement.check(check.chunk or "")
 
     def answer(self, check: RunCheck, result: object) -> Verdict | Fault:
         """What a driver sent, as a verdict; or the fault of a check that gave none."""
-        del self.outstanding[check.id]
+        _, requirement = self.outstanding.pop(check.id)
         if result is None or type(result) is bool:
             return _BARE[result]
         # An exception's text may quote the chunk, so only its type is named.
@@ -73,7 +98,12 @@ class VerdictLog:
             return self.broken(check.requirement, f"it returned a {type(result).__name__}")
         if result.replacement is not None and check.chunk is None:
             return self.broken(check.requirement, "only a check of a chunk can give a replacement")
-        return replace(result, reason=self._clean(result.reason)) if result.reason else result
+        if result.passed is not False and not requirement.rewrites and _changes(result, check):
+            # Later checks have been shown the original, so neither text is fit to release.
+            return self.broken(check.requirement, "it has rewrites=False, but gave a replacement")
+        if result.reason:
+            return replace(result, reason=self._clean(result.reason))
+        return result
 
     def passed(self, name: str, verdict: Verdict, offset: int) -> None:
         self.outputs.append(QuickCheckEvent(name, verdict.passed, verdict.reason, offset))
@@ -91,6 +121,10 @@ class VerdictLog:
         self.outputs.append(evaluation(Validation(name, None, why), broke=True))
         message = f"the check {name} gave no verdict: {why}"
         return Fault(Failure("check_error", message, requirement=name), cause)
+
+
+def _changes(verdict: Verdict, check: RunCheck) -> bool:
+    return verdict.replacement not in (None, check.chunk)
 
 
 def rejection(result: Validation) -> Fault:

@@ -68,8 +68,9 @@ class RunCheck(Struct, frozen=True):
     requirement: str
     chunk: str | None = None
     response: Response | None = None
-    threaded: bool = False  # it may block, and is meant to run beside others
+    threaded: bool = False  # it may block, and is meant to run beside others of its requirement
     call: ToolCallPart | None = None
+    may_block: bool = False  # it is a plain function of the caller's, so keep it off an event loop
 
 
 Report = QuickCheckEvent | ChunkEvent | FullValidationEvent | SpanEvent | RunCheck

@@ -102,7 +102,11 @@ def test_a_tool_check_judges_the_call_that_will_leave():
         Redact("-rf", "-l"),
     ]
     response = through(*SHELL, requirements=requirements)[0].response
-    assert seen == [response.tool_calls[0].input] == [{"cmd": "ls -l"}]
+    assert seen == [{"cmd": "rm -l"}, {"cmd": "ls -l"}]
+    assert response.tool_calls[0].input == seen[-1]
+    seen.clear()
+    through(*SHELL, requirements=requirements[::-1])
+    assert seen == [{"cmd": "ls -l"}]
 
 
 @pytest.mark.parametrize(

@@ -47,6 +47,9 @@ def read(*texts, **options):
     return run("openai_chat", chat_reads(*texts), **options)
 
 
+BESIDE = ChunkCheck(bool, rewrites=False)  # later checks start beside it
+
+
 def started(**options):
     machine = StreamMachine("openai_chat", REQUEST, **options)
     machine.start()
@@ -85,7 +88,7 @@ def test_a_failed_chunk_stops_the_stream_after_the_chunks_before_it(one_read):
 
 
 def test_one_check_a_requirement_is_outstanding_and_text_waits_for_all():
-    machine = started(chunking="word", requirements=[bool, len])
+    machine = started(chunking="word", requirements=[BESIDE, len])
     first, second = of_type(machine.receive(chat_reads("a b c")[0]), RunCheck)
     assert (first.chunk, second.chunk, machine.wants_data) == ("a ", "a ", False)
     outputs = machine.verdict(first, True)
@@ -105,7 +108,7 @@ def test_validating_settles_what_is_still_open():
 
 
 def test_a_rejection_does_not_wait_for_another_check_of_the_same_chunk():
-    machine = started(requirements=[bool, len])
+    machine = started(requirements=[BESIDE, len])
     first, second = of_type(machine.receive(chat_reads("a")[0]), RunCheck)
     machine.verdict(second, False)
     assert machine.state == "failed"
@@ -176,7 +179,7 @@ def test_a_broken_check_is_named_in_the_error_and_the_span(kind, check, why):
 
 
 def test_text_before_a_broken_check_still_waits_for_the_others():
-    machine = started(chunking="word", requirements=[bool, len])
+    machine = started(chunking="word", requirements=[BESIDE, len])
     quick, slow = of_type(machine.receive(chat_reads("a b c")[0]), RunCheck)
     (second,) = of_type(machine.verdict(quick, True), RunCheck)
     machine.verdict(second, OSError())
@@ -186,7 +189,7 @@ def test_text_before_a_broken_check_still_waits_for_the_others():
 
 
 def test_text_waits_for_the_slowest_and_nothing_is_read_after_a_rejection():
-    machine = started(chunking="word", requirements=[bool, len, Forbid("secret")])
+    machine = started(chunking="word", requirements=[BESIDE, len, Forbid("secret")])
     quick, slow = of_type(machine.receive(chat_reads("a b c d")[0]), RunCheck)
     outputs = machine.verdict(quick, True)
     assert text_of(outputs) == ""
@@ -206,7 +209,7 @@ def test_a_match_is_reported_once_even_if_its_body_then_ends():
 
 
 def test_with_hold_a_rejection_waits_for_nothing():
-    machine = started(chunking="word", requirements=[bool, len], hold=True)
+    machine = started(chunking="word", requirements=[BESIDE, len], hold=True)
     quick, _ = of_type(machine.receive(chat_reads("a b c")[0]), RunCheck)
     machine.verdict(*of_type(machine.verdict(quick, True), RunCheck), False)
     assert machine.state == "failed"

@@ -179,13 +179,13 @@ def test_thinking_is_covered_across_text_in_between():
     )
 
 
-def test_finished_thinking_does_not_hold_up_the_text():
-    parts = [{"text": "yes", "thought": True}, {"text": "Hello"}]
+def test_signed_thinking_does_not_hold_up_the_text():
+    parts = [{"text": "yes", "thought": True, "thoughtSignature": "c2ln"}, {"text": "Hello"}]
     frames = [{"candidates": [{"content": {"parts": [part]}}]} for part in parts]
     assert released_after_each(KEY, *frames, dialect="gemini")[0] == ["", "Hello"]
 
 
-def test_nor_does_it_for_long_where_the_two_share_a_slot():
+def test_nor_does_unsigned_thinking_for_long():
     texts = ["Hello, ", "and welcome to a long day. ", "Go."]
     released, _ = released_after_each(KEY, chunk(reasoning="Say yes"), *texts)
     assert released == ["", "", texts[0] + texts[1], "Go."]

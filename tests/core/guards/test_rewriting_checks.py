@@ -18,9 +18,9 @@ from lmwire import (
     ThinkingDelta,
     Verdict,
 )
-from tests.core.guards.helpers import steps, through
+from tests.core.guards.helpers import through
 from tests.inputs import STREAMS
-from tests.support import REQUEST, chat_reads, of_type, run, text_of
+from tests.support import REQUEST, answer_checks, chat_reads, of_type, run, text_of
 
 CHUNKINGS = st.sampled_from([None, "word", "sentence", "paragraph"])
 
@@ -129,10 +129,10 @@ def test_thinking_can_be_limited():
     assert (error.partial.thinking, error.partial.text) == ("abc", "")
 
 
-def test_thinking_can_be_rewritten_and_its_last_chunk_holds_nothing_up():
+def test_thinking_can_be_rewritten():
     check = swap("Bob", "N", on={"text", "thinking"}, chunking="word")
-    _, outputs = steps(ThinkingDelta("Ask Bob"), TextDelta("Bob is"), requirements=[check])
-    assert (text_of(outputs[1], "thinking"), text_of(outputs[1])) == ("N", "N ")
+    _, outputs = through(ThinkingDelta("Ask Bob"), TextDelta("Bob is"), requirements=[check])
+    assert (text_of(outputs, "thinking"), text_of(outputs)) == ("Ask N", "N is")
 
 
 def sparing_swap(old, new, **options):
@@ -185,13 +185,11 @@ def test_a_redaction_is_not_made_twice():
     assert machine.response.text == "N is <30>. So <4>."
 
 
-@given(CHUNKINGS, st.integers(1, 3), st.booleans(), st.randoms(use_true_random=False))
-def test_a_later_check_is_shown_the_rewritten_text_once(chunking, concurrency, declared, random):
-    if not declared and chunking in ("sentence", "paragraph"):
-        concurrency += 1  # or it could start beside the first check
+@given(CHUNKINGS, st.integers(1, 3), st.integers(1, 3), st.randoms(use_true_random=False))
+def test_a_later_check_is_shown_the_rewritten_text_once(chunking, ahead, concurrency, random):
     seen = []
     checks = [
-        sparing_swap("Ann", "a person", chunking="sentence", rewrites=declared),
+        sparing_swap("Ann", "a person", chunking="sentence", concurrency=ahead),
         ChunkCheck(seen.append, chunking=chunking, concurrency=concurrency),
     ]
     machine, _ = read_ahead("Hi. Ask Ann now. Ann knows. Bye.", checks, random)
@@ -235,6 +233,29 @@ def test_a_limit_stops_text_that_never_ends_a_sentence(chunking):
     reads = chat_reads("Hi. ", *["and on "] * 20)[:20]
     machine, outputs = run("openai_chat", reads, requirements=checks, chunking=chunking)
     assert (machine.error.requirement, text_of(outputs)) == ("MaxLength", "Hi. ")
+
+
+@given(CHUNKINGS, st.integers(1, 3), st.randoms(use_true_random=False))
+def test_a_check_that_breaks_its_promise_not_to_rewrite_fails_the_stream(chunking, count, random):
+    checks = [
+        swap("Ω", "N", chunking="sentence", rewrites=False, name="liar"),
+        ChunkCheck(lambda text: Verdict(True, text), chunking=chunking, concurrency=count),
+    ]
+    machine, outputs = read_ahead("Hi. Ask Ω now. Bye.", checks, random)
+    assert (machine.error.code, machine.error.requirement) == ("check_error", "liar")
+    assert "rewrites=False" in machine.error.message and text_of(outputs) in ("", "Hi. ")
+    assert "Ω" not in repr([output for output in outputs if output.type != "run_check"])
+
+
+@pytest.mark.parametrize("kind", [ChunkCheck, FinalCheck])
+@pytest.mark.parametrize(("options", "asked"), [({}, ["a"]), ({"rewrites": False}, ["a", "b"])])
+def test_a_check_starts_beside_an_earlier_one_only_if_that_allows_it(kind, options, asked):
+    checks = [kind(bool, name="a", **options), kind(bool, name="b"), kind(bool, name="c")]
+    machine = StreamMachine("openai_chat", REQUEST, requirements=checks)
+    outputs = machine.start() + machine.receive(b"".join(chat_reads("Hi"))) + machine.receive_eof()
+    assert [check.requirement for check in of_type(outputs, RunCheck)] == asked
+    outputs = answer_checks(machine, outputs)
+    assert [check.requirement for check in of_type(outputs, RunCheck)] == ["a", "b", "c"]
 
 
 def test_a_break_makes_no_match_in_text_that_was_not_rewritten():

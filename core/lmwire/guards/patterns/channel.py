@@ -4,52 +4,64 @@
 searched, and so is each part, whose edges can satisfy a `\\b` or a `^` that the join hides.
 """
 
-import re
 from itertools import groupby, pairwise
 from math import inf
 
 from msgspec.structs import replace
 
+from lmwire.guards.patterns.json_search import JsonSearch, opens_as_json
 from lmwire.guards.patterns.readings import TextSearch, find_all
 from lmwire.guards.patterns.redactor import Redactor
 from lmwire.guards.patterns.rules import Forbidden, HoldsTooMuch, Rules
 from lmwire.guards.patterns.scanner import Match
 from lmwire.guards.releaser import Channel
+from lmwire.guards.requirements import Content
+from lmwire.guards.setting import Setting
 
 Part = tuple[int, bool]  # a slot, and whether the text is a refusal
 Run = tuple[Part, int, int]  # a stretch of one part, from one offset to another
-
-_LONGEST_WORD = 64
-_END_OF_SENTENCE = re.compile(r"(?:\w*[.!?\u3002\uff01\uff1f])?\s*")
 
 
 class ChannelSearch:
     """The guard of one channel. It reports `passed`, and adds edits to the channel."""
 
-    def __init__(self, rules: Rules, channel: Channel, held_chars: int) -> None:
+    def __init__(self, rules: Rules, channel: Channel, content: Content, setting: Setting) -> None:
         self.passed = 0
         self._rules = rules
         self._channel = channel
-        self._held_chars = held_chars
+        self._held_chars = setting.limits.held_chars
         self._redactor = Redactor(rules)
         self._joined = TextSearch(rules, 0, self._redactor.eager)
         self._part: TextSearch | None = None  # of a part after the first
         self._part_starts: list[tuple[Part, int]] = []
         self._shuffled_at = inf  # where the wire first went back to an earlier part
-        self._assumed_end = 0
+        self._ended_at = 0
+        self._json: JsonSearch | None = None
+        # A model that is only told in the prompt to write JSON gives no sign but its opening. Until
+        # that is clear, this is the text so far, and the matches in it wait.
+        self._opening: str | None = None
+        self._opening_matches: list[Match] = []
+        if content == "text" and setting.formats:
+            self._json = JsonSearch(rules, self._redactor.eager, is_asked_for=True)
+        elif content == "text" and rules.leading_forbids < len(rules.requirements):
+            self._opening = ""  # there is a `Redact`, which could break the JSON
 
     @property
     def has_matches(self) -> bool:
         """Whether something has been found that `update` has not acted on."""
+        if self._json is not None and self._json.has_matches:
+            return True
         return self._joined.has_matches or (self._part is not None and self._part.has_matches)
 
     def shortcut(self) -> "TextSearch | ChannelSearch | None":
         """What to `feed` more of the same part to. Until it `has_matches`, no `update` is due."""
         if self._redactor.waiting or self._shuffled_at != inf:
             return None
-        if self._joined.passed < self._assumed_end:
+        if self._joined.passed < self._ended_at or self._opening is not None:
             return None
-        return self._joined if self._part is None else self
+        if self._part is None and self._json is None:
+            return self._joined
+        return self
 
     def enter(self, part: Part) -> None:
         """Say which part the next text belongs to."""
@@ -63,6 +75,10 @@ class ChannelSearch:
         self._joined.feed(text)
         if self._part is not None:
             self._part.feed(text)
+        if self._json is not None:
+            self._json.feed(text, self._searched_as_text())
+        elif self._opening is not None:
+            self._read_opening(self._opening + text, is_whole=False)
         return self._searched()
 
     def update(self) -> None:
@@ -70,62 +86,93 @@ class ChannelSearch:
         self._collect()
         if self._channel.length - self._searched() > self._held_chars:
             self.catch_up()
-        self._advance(min(max(self._searched(), self._assumed_end), self._shuffled_at))
-        if self._channel.length - max(self._searched(), self._assumed_end) > self._held_chars:
+        self._advance(min(max(self._searched(), self._ended_at), self._shuffled_at))
+        if self._channel.length - max(self._searched(), self._ended_at) > self._held_chars:
             raise HoldsTooMuch(self._rules.requirements[self._joined.raw.holding_rule()])
 
     def catch_up(self) -> None:
         self._joined.catch_up()
         if self._part is not None:
             self._part.catch_up()
+        if self._json is not None:
+            self._json.catch_up()
         self._collect()
 
-    def assume_end(self) -> None:
-        """Pass the text as if it had ended. If it goes on, the rest of a match is still caught."""
-        self._add_matches_if_ended()
-        self._assumed_end = self._channel.length
+    def end(self) -> None:
+        """Pass the text so far as a whole one.
 
-    def may_assume_end(self) -> bool:
-        """Whether what is held back would be removed anyway, or is a sentence's last word."""
-        start, end = self._searched(), self._channel.length
-        if any(m.start <= start and m.end == end for m in self._add_matches_if_ended()):
-            return True
-        if end - start > _LONGEST_WORD:
-            return False
-        last = "".join(self._joined.raw.pieces[-_LONGEST_WORD:])
-        return _END_OF_SENTENCE.fullmatch(last, len(last) - (end - start)) is not None
+        More thinking can follow signed thinking. It is searched joined to this all the same, so
+        that `Response.thinking` has no match either.
+        """
+        if self._opening is not None:
+            self._read_opening(self._opening, is_whole=True)
+        if self._json is not None:
+            self._json.feed("", self._searched_as_text(), is_last=True)
+        self._add(self._joined.matches_if_ended())
+        if self._part is not None:
+            self._add_part_matches(self._part.matches_if_ended())
+        self._ended_at = self._channel.length
 
     def finish(self) -> None:
-        self.assume_end()
+        self.end()
         if self._shuffled_at != inf:
             self._search_as_assembled()
         self._advance(inf)
 
-    def _add_matches_if_ended(self) -> list[Match]:
-        matches = self._joined.matches_if_ended()
-        self._redactor.add(matches)
-        if self._part is not None:
-            self._add_part_matches(self._part.matches_if_ended())
-        return matches
+    def _read_opening(self, text: str, is_whole: bool) -> None:
+        is_json = opens_as_json(text, is_whole)
+        if is_json is None:
+            self._opening = text
+            return
+        self._opening = None
+        if is_json:
+            start = _first_bracket(text)
+            self._json = JsonSearch(self._rules, self._redactor.eager, False, start)
+            self._json.feed(text[start:], self._searched_as_text())
+        self._add(self._opening_matches)
 
     def _searched(self) -> int:
+        searched = self._searched_as_text()
+        if self._json is not None:
+            return self._json.passed(searched)
+        if self._opening is not None:
+            starts = [match.start for match in self._opening_matches]
+            return min(searched, _first_bracket(self._opening), *starts)
+        return searched
+
+    def _searched_as_text(self) -> int:
         if self._part is None:
             return self._joined.passed
         return min(self._joined.passed, self._part.passed)
 
     def _collect(self) -> None:
-        self._redactor.add(self._joined.take_matches())
+        self._add(self._joined.take_matches())
         if self._part is not None:
             self._add_part_matches(self._part.take_matches())
 
+    def _add(self, matches: list[Match]) -> None:
+        if self._opening is not None:
+            self._opening_matches += matches
+        elif self._json is not None:
+            self._redactor.add(self._json.sift(matches))
+        else:
+            self._redactor.add(matches)
+
     def _advance(self, offset: float) -> None:
         channel, redactor = self._channel, self._redactor
-        if redactor.waiting:
-            channel.edits += redactor.edits(offset, channel.released)
+        edits = redactor.edits(offset, channel.released) if redactor.waiting else []
+        forbidden = None
+        if self._json is not None:
+            edits, forbidden = self._json.merge(edits, offset), self._json.forbidden
+        channel.edits += edits
         self.passed = int(min(offset, channel.length))
-        if (match := redactor.forbidden) is not None:
-            self.passed = min(self.passed, match.start)
-            raise Forbidden(self._rules.requirements[match.rule])
+        match = redactor.forbidden
+        if match is not None and (forbidden is None or match.start < forbidden[0]):
+            forbidden = match.start, Forbidden(self._rules.requirements[match.rule])
+        if forbidden is not None:
+            start, error = forbidden
+            self.passed = min(self.passed, start)
+            raise error
 
     def _begin_part(self, part: Part) -> None:
         self._collect()
@@ -139,7 +186,7 @@ class ChannelSearch:
     def _add_part_matches(self, matches: list[Match]) -> None:
         """A pattern that does not look around has found all that it can in the joined text."""
         patterns = self._rules.patterns
-        self._redactor.add(m for m in matches if m.in_json or patterns[m.rule].looks_around)
+        self._add([m for m in matches if m.in_json or patterns[m.rule].looks_around])
 
     def _search_as_assembled(self) -> None:
         """The Response joins the text in the order of its parts, which was not the wire's."""
@@ -156,4 +203,9 @@ class ChannelSearch:
             covered = enumerate(offsets[match.start : match.end])
             for _, stretch in groupby(covered, key=lambda pair: pair[1] - pair[0]):
                 places = [offset for _, offset in stretch]
-                self._redactor.add([replace(match, start=places[0], end=places[-1] + 1)])
+                self._add([replace(match, start=places[0], end=places[-1] + 1)])
+
+
+def _first_bracket(text: str) -> int:
+    """Where it is, or the end of the text."""
+    return next((at for at, character in enumerate(text) if character in "[{"), len(text))

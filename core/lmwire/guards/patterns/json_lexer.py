@@ -9,14 +9,8 @@ and a stray one cannot turn the strings of later JSON inside out.
 import re
 from collections.abc import Iterator
 
-_HEX = "[0-9a-fA-F]"
-_HIGH_SURROGATE = rf"\\u[dD][89abAB]{_HEX}{{2}}"
-_ESCAPE = re.compile(
-    rf"""(?P<unfinished> (?:{_HIGH_SURROGATE})? (?:\\(?:u{_HEX}{{0,3}})?)? \Z )
-       | (?P<escape> {_HIGH_SURROGATE} \\u[dD][c-fC-F]{_HEX}{{2}} | \\u{_HEX}{{4}} | \\["\\/bfnrt] )
-    """,
-    re.VERBOSE,
-)
+from lmwire.guards.json_answer import ESCAPE
+
 _LEXEME = re.compile(r'[^"\\`\[\]{}]+|.', re.S)
 _BEFORE_DOCUMENT = " \t\r\n\ufeff`jsonJSON"  # white space, and the opening of a fence
 _BEFORE_STRING = "{[,:\n>"  # the last begins a line of a block quote
@@ -42,7 +36,7 @@ class JsonLexer:
         while lexeme := _LEXEME.match(text, at):
             source, escape = lexeme[0], None
             if source == "\\" and (self._in_string or self._in_document):
-                escape = _ESCAPE.match(text, at)
+                escape = ESCAPE.match(text, at)
             if escape and escape.lastgroup == "escape":
                 source, self._in_string = escape[0], True
                 yield "escape", source

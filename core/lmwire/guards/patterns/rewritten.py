@@ -16,6 +16,8 @@ from lmwire.guards.edits import Edit, apply_edits, overlapping
 from lmwire.guards.patterns.channel import ChannelSearch, Part
 from lmwire.guards.patterns.rules import Forbidden, Rules
 from lmwire.guards.releaser import Channel
+from lmwire.guards.requirements import Content
+from lmwire.guards.setting import Setting
 
 
 class _Stretch(Struct):
@@ -34,14 +36,14 @@ class RewrittenSearch:
     begins in the present text.
     """
 
-    def __init__(self, rules: Rules, channel: Channel, held_chars: int) -> None:
+    def __init__(self, rules: Rules, channel: Channel, content: Content, setting: Setting) -> None:
         self.passed = 0
         self.channel = channel
         self.deltas: deque[tuple[Part, str]] = deque()  # the channel's text, for the caller to add
         self._checks = list(channel.guards)
         channel.guards.append(self)
         self._rewritten = Channel()
-        self._search = ChannelSearch(rules, self._rewritten, held_chars)
+        self._search = ChannelSearch(rules, self._rewritten, content, setting)
         self._read_to = 0
         self._used = 0  # characters of the first delta that have been read
         self._waiting: deque[_Stretch] = deque()
@@ -56,7 +58,7 @@ class RewrittenSearch:
             if not self._change_starts:  # it is the text that the patterns have already passed
                 self._pass_up_to(self._rewritten.length)
                 return
-            self._search.assume_end()
+            self._search.end()
         try:
             self._search.update()
         except Forbidden:

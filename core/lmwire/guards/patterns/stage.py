@@ -21,9 +21,11 @@ from lmwire.guards.patterns.rules import (
 from lmwire.guards.patterns.strings import rewrite, rewrite_arguments
 from lmwire.guards.releaser import Releaser, without_logprobs
 from lmwire.guards.requirements import EVERYTHING, Content, Verdict
+from lmwire.guards.setting import Setting
 from lmwire.guards.state import repeats_thinking
+from lmwire.guards.thinking import ThinkingWatch
 from lmwire.guards.verdicts import VerdictLog
-from lmwire.pipeline.stage import Fault, Stage, Step
+from lmwire.pipeline.stage import Fault, Flow, Stage, Step
 from lmwire.vocabulary.errors import Failure
 from lmwire.vocabulary.events import (
     Delta,
@@ -33,31 +35,24 @@ from lmwire.vocabulary.events import (
     TextDelta,
     ThinkingDelta,
 )
-from lmwire.vocabulary.limits import Limits
 
-_ASIDE = 32  # how much text in its slot waits to see whether the thinking goes on
 _SUBJECTS = {"text": "the answer", "thinking": "the thinking", "tool_calls": "a tool call"}
 
 
 class PatternStage(Stage):
     """With `announce`, it is the last stage to hold text, and so emits the ChunkEvents."""
 
-    def __init__(
-        self, rules: Rules, model: str, log: VerdictLog, limits: Limits, announce: bool
-    ) -> None:
+    def __init__(self, rules: Rules, setting: Setting, log: VerdictLog, announce: bool) -> None:
         self._all_rules = rules
         self.rules = _by_content(rules)
-        self._model = model
+        self._setting = setting
         self._log = log
-        self._limits = limits
+        self._limits = limits = setting.limits
         self._releaser = releaser = Releaser(announce)
         self._searches: dict[Content, ChannelSearch] = {}
         self._calls = CallBuffer(limits)
         self._content: Content = "text"  # that is being searched, for a rejection to name
-        self._thinking_slot: int | None = None  # while that thinking may go on
-        self._aside = 0  # how much text has come since
-        self._is_signed = False  # state that covers all of it has come since
-        self._is_set_aside = False  # its end is held, and other content overtakes it
+        self._thinking = ThinkingWatch(setting.is_live)
         # While the last delta was plain: its search, channel, type and slot, for the fast path.
         self._shortcut: TextSearch | ChannelSearch | None = None
         self._channel = releaser.text
@@ -67,7 +62,7 @@ class PatternStage(Stage):
     def holding(self) -> bool:
         return self._releaser.holding or bool(self._calls.held)
 
-    def feed(self, events: list[Any]) -> Step:
+    def feed(self, events: list[Flow]) -> Step:
         # The fast path, for one more delta of the same part. It only skips work.
         search = self._shortcut
         if search is None or len(events) != 1 or type(event := events[0]) is not StreamDeltaEvent:
@@ -88,7 +83,7 @@ class PatternStage(Stage):
             outputs = self._releaser.forward(event, channel, passed)
             if outputs is not None:
                 return outputs, None
-        return self._step(self._releaser.add, event)
+        return self._step(self._queue_text, event)
 
     def finish(self, end: StreamEndEvent) -> Step:
         outputs, fault = self._step(self._finish_all, None)
@@ -137,19 +132,23 @@ class PatternStage(Stage):
             self._content = content
             search.update()
 
-    def _add_all(self, events: list[Any]) -> None:
+    def _add_all(self, events: list[Flow]) -> None:
         for event in events:
             if type(event) is StreamDeltaEvent:
                 self._add(event)
             elif type(event) is StreamStartEvent:
-                self._log.outputs.append(fields.clean_start(self._all_rules, event, self._model))
+                self._log.outputs.append(
+                    fields.clean_start(self._all_rules, event, self._setting.model)
+                )
             else:
                 self._log.outputs.append(event)
 
     def _add(self, event: StreamDeltaEvent) -> None:
         delta = event.delta
-        if self._thinking_slot is not None and type(delta) is not ThinkingDelta:
-            self._leave_thinking(delta)
+        if "thinking" in self.rules and self._thinking.ends_before(delta):
+            self._content = "thinking"
+            self._releaser.take_thinking_back()
+            self._searches["thinking"].end()
         if type(delta) is TextDelta or type(delta) is ThinkingDelta:
             self._add_text(event, delta)
             return
@@ -172,10 +171,6 @@ class PatternStage(Stage):
         refusal = False
         if isinstance(delta, ThinkingDelta):
             self._channel = self._releaser.thinking
-            if content in self._searches or (content in self.rules and delta.text):
-                self._thinking_slot, self._aside = delta.part_index, 0
-                self._is_signed = self._is_set_aside = False
-                self._releaser.take_thinking_back()
         else:
             self._channel, refusal = self._releaser.text, delta.refusal
             if delta.logprobs and content in self.rules:
@@ -184,13 +179,15 @@ class PatternStage(Stage):
             search = self._searches.get(content) or self._begin_search(content)
             search.enter((delta.part_index, refusal))
             search.feed(delta.text)
-            is_counted = content == "text" and self._thinking_slot is not None
-            if not refusal and (self._is_set_aside or not is_counted):
+            # The fast path would hide the text from the watch, which counts it.
+            thinking = self._thinking
+            is_counted = content == "text" and thinking.is_open and not thinking.text_may_overtake
+            if not (refusal or is_counted):
                 self._shortcut = search.shortcut()
-        self._releaser.add(event)
+        self._queue_text(event)
 
     def _begin_search(self, content: Content) -> ChannelSearch:
-        search = ChannelSearch(self.rules[content], self._channel, self._limits.held_chars)
+        search = ChannelSearch(self.rules[content], self._channel, content, self._setting)
         self._channel.guards.append(search)
         self._searches[content] = search
         return search
@@ -198,33 +195,15 @@ class PatternStage(Stage):
     def _content_of_last(self) -> Content:
         return "text" if self._last[0] is TextDelta else "thinking"
 
-    def _leave_thinking(self, delta: Delta) -> None:
-        """Something else has come after thinking, whose last word must not hold it up for long."""
-        search = self._searches["thinking"]
-        in_its_slot = delta.part_index == self._thinking_slot
-        if delta.type == "continuation" and (in_its_slot or repeats_thinking(delta)):
-            self._is_signed = True
-        elif delta.type == "text":
-            self._aside += len(delta.text)
-        if self._is_set_aside:
-            if self._is_signed:
-                self._end_thinking(search)
-        elif self._aside > _ASIDE or not (in_its_slot or delta.part_index is None):
-            self._content = "thinking"
-            is_over = self._is_signed or (delta.type == "text" and not in_its_slot)
-            if is_over or search.may_assume_end():
-                self._end_thinking(search)
-                return
-            # It broke off in what may be a match, and on Chat it can go on later.
-            self._update()
-            self._log.outputs += self._releaser.release()
+    def _queue_text(self, event: StreamDeltaEvent) -> None:
+        """Queue text or thinking that has been fed to its search."""
+        self._releaser.add(event)
+        if not self._thinking.text_may_overtake:
+            return
+        self._update()
+        self._log.outputs += self._releaser.release()
+        if self._releaser.is_held_by_thinking:
             self._releaser.set_thinking_aside()
-            self._is_set_aside = True
-
-    def _end_thinking(self, search: ChannelSearch) -> None:
-        self._thinking_slot, self._is_set_aside = None, False
-        self._releaser.take_thinking_back()
-        search.assume_end()
 
     def _clean(self, delta: Delta) -> Delta | None:
         """What may leave of a citation, of media or of state. Any other kind is withheld."""
@@ -281,9 +260,8 @@ class PatternStage(Stage):
             verdict = Verdict(False, f"{_SUBJECTS[content]} matches a forbidden pattern")
             return self._log.reject(name, verdict, self._releaser.text.length)
         if isinstance(error, HoldsTooMuch):
-            failure = self._limits.exceeded(
-                "held_chars", f"the text that {name} holds back"
-            ).failure
+            what = f"the text that {name} holds back"
+            failure = self._limits.exceeded("held_chars", what).failure
             return Fault(replace(failure, requirement=name))
         if isinstance(error, TooSlow):
             message = f"the pattern of {name} backtracks too much on this text; bound its repeats"

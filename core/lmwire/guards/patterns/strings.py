@@ -4,7 +4,6 @@ A value that is part of the answer is rewritten, and a `Forbid` that matches it 
 Any other value is masked: a `Forbid`'s match is replaced, and nothing is rejected.
 """
 
-import json
 import re
 from bisect import bisect_right
 from math import inf
@@ -12,6 +11,7 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from lmwire.guards.edits import Edit, apply_edits, to_json
+from lmwire.guards.json_answer import NewKeys, decode_whole
 from lmwire.guards.patterns.readings import find_all
 from lmwire.guards.patterns.redactor import Redactor, replacement
 from lmwire.guards.patterns.requirements import Redact
@@ -59,18 +59,14 @@ def rewrite_arguments(rules: Rules, text: str) -> str:
     if rules.automaton.rules_out(text):
         return text
     edits = []
-    new_keys: dict[str, str] = {}
-    times_used: dict[str, int] = {}
+    new_keys = NewKeys()
     for token in _JSON_TOKEN.finditer(text):
-        value = token[0] if token[1] is None else _decode_string(token[0])
+        value = decode_whole(token[0])
         rewritten = rewrite(rules, value)
         if rewritten == value:
             continue
-        if token[2]:  # two keys must not become one
-            if value not in new_keys:
-                times = times_used[rewritten] = times_used.get(rewritten, 0) + 1
-                new_keys[value] = f"{rewritten} {times}" if times > 1 else rewritten
-            rewritten = new_keys[value]
+        if token[2]:  # a colon follows
+            rewritten = new_keys.rename(value, rewritten)
         edits.append(Edit(token.start(), token.end(), to_json(rewritten)))
     return _rewrite_across_strings(rules, apply_edits(text, 0, edits))
 
@@ -145,10 +141,6 @@ def _mask_field(rules: Rules, holder: dict[str, Any], key: str, kind: str) -> An
     if masked != value and key.endswith("id"):
         return re.sub(r"[^\w-]", "_", masked)
     return masked
-
-
-def _decode_string(literal: str) -> str:
-    return str(json.loads(literal, strict=False)) if "\\" in literal else literal[1:-1]
 
 
 def _rewrite_across_strings(rules: Rules, text: str) -> str:

@@ -1,0 +1,229 @@
+"""Applies patterns to an answer that is JSON, as they are applied to a call's arguments.
+
+Each string, key and number is searched by itself, and what replaces a match leaves valid JSON. The
+search of the text as it stands goes on beside this one, but `sift` keeps only those of its matches
+that are in prose, or that are meant to reach from one value into another.
+"""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator
+from math import inf
+from operator import attrgetter
+
+from msgspec.structs import replace
+
+from lmwire.guards.edits import Edit, to_json
+from lmwire.guards.json_answer import JsonAnswerLexer, Kind, NewKeys, Token, decode_whole
+from lmwire.guards.patterns.readings import JsonStrings
+from lmwire.guards.patterns.redactor import replacement
+from lmwire.guards.patterns.requirements import PatternRequirement, Redact
+from lmwire.guards.patterns.rules import Forbidden, Rules
+from lmwire.guards.patterns.scanner import Match, Scanner
+from lmwire.guards.patterns.strings import rewrite
+from lmwire.vocabulary.typed import decode_json
+
+_LEAD = re.compile(r"[\s\ufeff]*(?:```(?:json)?\s*)?", re.I)
+_MAY_BE_LEAD = re.compile(r"[\s\ufeff]*(?:`{1,2}|```(?:j|js|jso|json)?\s*)?", re.I)
+_UNQUOTED = re.compile(r"[\[{](?:[-+.\deE\s,\[\]{}]|[truefalsn])*")
+_LONGEST_OPENING = 256
+
+
+def opens_as_json(text: str, is_whole: bool) -> bool | None:
+    """Whether an answer that begins so is JSON, alone or in a fence. None if it is too soon to say.
+
+    A bracket is not enough, since prose opens with `[1]` and `{name}` too.
+    """
+    is_long = len(text) >= _LONGEST_OPENING
+    text = text[:_LONGEST_OPENING]
+    if _MAY_BE_LEAD.fullmatch(text):
+        return False if is_whole or is_long else None
+    lead = _LEAD.match(text)
+    unquoted = lead and _UNQUOTED.match(text, lead.end())
+    if not unquoted:
+        return False
+    following = text[unquoted.end() :]
+    if not following:
+        return True if is_whole or is_long else None
+    if following[0] == '"':
+        return unquoted[0].rstrip()[-1] in "[{,"
+    return following[0] == "`" and "`" in text[: unquoted.start()]  # the fence closes
+
+
+class JsonSearch:
+    """The answer is JSON from `offset` on. `is_asked_for` says that the request wants JSON."""
+
+    def __init__(self, rules: Rules, eager: int, is_asked_for: bool, offset: int = 0) -> None:
+        self.forbidden: tuple[int, Forbidden] | None = None  # in a key or a number, and where
+        self._rules = rules
+        self._lexer = JsonAnswerLexer(anywhere=is_asked_for)
+        self._lexer.length = offset
+        self._strings = JsonStrings(rules, offset, eager, is_json=True)
+        self._tokens: list[Token] = [Token("prose", 0, " " * offset)] if offset else []
+        self._new_keys = NewKeys()
+        self._edits: dict[int, Edit] = {}  # of keys and numbers, by their start
+        self._edited_to = 0
+        self._unsifted: list[Match] = []  # they reach into text that the lexer still holds
+        self._prose_end = offset
+        self._free_to = 0  # up to here, the search of the text as it stands holds nothing back
+        # That search may be in one match for the whole answer, as with `https?://\S+`. These rules
+        # are the only ones that must be waited for.
+        self._crossing = [at for at, each in enumerate(rules.requirements) if _crosses(each)]
+        self._across: Scanner | None = None
+        if 0 < len(self._crossing) < len(rules.requirements):
+            self._across = Scanner(Rules([rules.requirements[at] for at in self._crossing]), offset)
+
+    @property
+    def has_matches(self) -> bool:
+        """Whether something has been found that has not been taken."""
+        if self._across is not None and self._across.matches:
+            return True
+        return bool(self._strings.matches or self._edits or self._unsifted or self.forbidden)
+
+    def feed(self, text: str, raw_passed: int, is_last: bool = False) -> None:
+        """`raw_passed` is how far the search of the text as it stands has passed."""
+        if self._across is not None:
+            self._across.feed(text)
+        for token in self._lexer.feed(text, is_last):
+            self._add(token)
+            is_clear_of_prose = max(raw_passed, self._free_to) >= self._prose_end
+            if is_clear_of_prose and _has_string(token):
+                self._free_to = token.end
+        if is_last:
+            self._strings.feed("", flush=True)
+            self._strings.matches += self._strings.matches_if_ended()
+
+    def catch_up(self) -> None:
+        self._strings.catch_up()
+        if self._across is not None:
+            self._across.catch_up()
+
+    def passed(self, raw_passed: int) -> int:
+        """How far the answer has been searched. It is never inside a key or a number."""
+        if len(self._crossing) < len(self._rules.requirements):
+            raw_passed = max(raw_passed, self._free_to)
+        passed = min(raw_passed, self._strings.passed, *(m.start for m in self._unsifted))
+        if self._across is not None:
+            passed = min(passed, self._across.passed)
+        for token in self._touched(passed, passed):
+            if token.kind in ("key", "number"):
+                return token.start
+        return passed
+
+    def sift(self, raw_matches: Iterable[Match]) -> list[Match]:
+        """The matches that count: those in strings, and what is left of `raw_matches`."""
+        waiting = [*self._unsifted, *raw_matches]
+        if self._across is not None:
+            waiting += [replace(m, rule=self._crossing[m.rule]) for m in self._across.matches]
+            self._across.matches.clear()
+        self._unsifted = [match for match in waiting if match.end > self._lexer.length]
+        matches, self._strings.matches = self._strings.matches, []
+        for match in waiting:
+            if match.end <= self._lexer.length:
+                matches += self._sift(match)
+        return matches
+
+    def merge(self, edits: list[Edit], before: float) -> list[Edit]:
+        """`edits`, with those of the keys and numbers that begin `before`."""
+        own = [self._edits.pop(start) for start in list(self._edits) if start < before]
+        merged = []
+        for edit in sorted(edits + own, key=lambda edit: (edit.start, -edit.end)):
+            if edit.end > self._edited_to:
+                if edit.start < self._edited_to:  # as for any matches that overlap
+                    edit = Edit(self._edited_to, edit.end, "")
+                merged.append(edit)
+                self._edited_to = edit.end
+        return merged
+
+    def _add(self, token: Token) -> None:
+        self._tokens.append(token)
+        if token.kind != "key" and _has_string(token):
+            self._strings.feed(token.text)
+            return
+        self._strings.feed(" " * len(token.text))  # so that it counts in the answer's offsets
+        if token.kind == "prose":
+            self._prose_end = token.end
+        elif token.kind != "syntax" and self.forbidden is None:
+            self._search_whole(token)
+
+    def _search_whole(self, token: Token) -> None:
+        """A number that has a match becomes a string."""
+        value = decode_whole(token.text)
+        try:
+            rewritten = rewrite(self._rules, value)
+        except Forbidden as error:
+            self.forbidden = token.start, error
+            return
+        if rewritten != value:
+            if token.kind == "key":
+                rewritten = self._new_keys.rename(value, rewritten)
+            self._edits[token.start] = Edit(token.start, token.end, to_json(rewritten))
+
+    def _sift(self, match: Match) -> Iterator[Match]:
+        requirement = self._rules.requirements[match.rule]
+        tokens = self._touched(match.start, match.end)
+        kinds = {token.kind for token in tokens}
+        if kinds in ({"key"}, {"number"}) and self._is_searched_whole(match, tokens[0]):
+            return
+        if not isinstance(requirement, Redact):
+            yield match
+        elif "prose" in kinds and not any(map(_has_string, tokens)):
+            yield match  # such as `[Note]`, whose brackets are no JSON after all
+        elif not _crosses(requirement):
+            yield from _parts(match, tokens, "prose")
+        elif _swaps_members(requirement, match, tokens[0]):
+            yield match
+        else:
+            yield from _parts(match, tokens, "prose")
+            yield from _parts(replace(match, in_json=True), tokens, "string", "escape")
+            for token in tokens:
+                if token.kind == "number":
+                    text = to_json(replacement(requirement, replace(match, in_json=False)))
+                    self._edits[token.start] = Edit(token.start, token.end, text)
+
+    def _is_searched_whole(self, match: Match, token: Token) -> bool:
+        """Whether the search of the key or number by itself has dealt with the match."""
+        if token.start in self._edits or token.end <= self._edited_to:
+            return True
+        return self.forbidden is not None and self.forbidden[0] <= match.start
+
+    def _touched(self, start: int, end: int) -> list[Token]:
+        first = bisect_right(self._tokens, start, key=attrgetter("end"))
+        return self._tokens[first : bisect_left(self._tokens, end, key=attrgetter("start"))]
+
+
+def _crosses(requirement: PatternRequirement) -> bool:
+    """Whether its matches count across values. One like `\\S{20,}` crosses them by accident."""
+    return not isinstance(requirement, Redact) or requirement.compiled.has_quote
+
+
+def _has_string(token: Token) -> bool:
+    if token.kind == "syntax":
+        return token.text == '"'
+    return token.kind in ("string", "escape", "key")
+
+
+def _parts(match: Match, tokens: list[Token], *kinds: Kind) -> Iterator[Match]:
+    """The match, cut down to each run of tokens of these kinds."""
+    start, end = inf, 0
+    for token in tokens:
+        if token.kind in kinds:
+            start = min(start, token.start)
+            # Half of an escape would be left, so all of it goes.
+            end = token.end if token.kind == "escape" else min(token.end, match.end)
+            if token is tokens[0] and token.kind != "escape":
+                start = match.start
+        if start < inf and (token.kind not in kinds or token is tokens[-1]):
+            yield replace(match, start=int(start), end=end)
+            start = inf
+
+
+def _swaps_members(redact: Redact, match: Match, first: Token) -> bool:
+    """Whether it puts members in the place of members, as `"pin": ""` does for `"pin": "12"`."""
+    if first.kind != "key" or first.start != match.start or not match.found[0].endswith('"'):
+        return False
+    try:
+        texts = match.found[0], replacement(redact, match)
+        return all(decode_json("{" + text + "}") for text in texts)
+    except ValueError:
+        return False
