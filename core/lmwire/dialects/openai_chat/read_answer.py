@@ -17,6 +17,7 @@ import msgspec
 
 from lmwire.dialects.openai_chat import wire
 from lmwire.dialects.openai_chat.read_calls import CallTracker
+from lmwire.dialects.openai_chat.read_citations import Citations
 from lmwire.dialects.openai_chat.read_fields import (
     TEXT_PARTS,
     THINKING_PARTS,
@@ -27,7 +28,6 @@ from lmwire.dialects.openai_chat.read_fields import (
 from lmwire.dialects.read_answer.endings import RepeatFilter, finish_reason
 from lmwire.dialects.read_answer.logprobs import read_logprobs
 from lmwire.dialects.read_answer.reader import Reader
-from lmwire.dialects.read_answer.spans import Spans
 from lmwire.vocabulary.errors import StreamAssemblyError
 from lmwire.vocabulary.events import AudioDelta, StreamDeltaEvent, TextDelta, ThinkingDelta
 from lmwire.vocabulary.jsontext.text import json_text
@@ -60,16 +60,13 @@ class ChatReader(Reader[wire.Chunk]):
         self._other_choices: dict[int, bool] = {}  # whether each has finished
         self._message: wire.Delta | None = None  # that stood in for the deltas
         self._said: list[str] = []  # the text, which an annotation points into
-        self._spans: Spans | None = None
-        self._early: list[wire.Source] = []  # annotations that came before their text
-        self._cited: list[str | wire.Source] = []
-        self._search_results: list[wire.Source] = []
+        self._citations: Citations | None = None  # most answers have none
 
     def read(self, chunk: wire.Chunk) -> None:
         if chunk.usage is not None or chunk.x_groq is not None:
             self._read_usage(chunk)
         if chunk.citations or chunk.search_results or chunk.venice_parameters is not None:
-            self._read_sources(chunk)
+            self._cited().read_sources(chunk)
         for choice in chunk.choices or ():
             # Azure's first chunk has no choices and a blank id, so only a choice starts the answer.
             if chunk.id != self._id and not choice.index:
@@ -126,10 +123,8 @@ class ChatReader(Reader[wire.Chunk]):
         elif self.finish_reason == "stop" and self._any_frame_could_be_last():
             self.finish_reason = "unknown"  # the body may have been cut after any of them
         self._calls.close()
-        for source in self._early:
-            self._cite(source)
-        if self._cited or self._search_results:
-            self._cite_sources()
+        if self._citations is not None:
+            self._citations.close()
         self._reasoning.close()
 
     # The frame
@@ -200,35 +195,10 @@ class ChatReader(Reader[wire.Chunk]):
             self.tolerate("usage", "a later usage leaves out the input tokens")
             self.count(_filled_in(counts, self.counts))
 
-    def _read_sources(self, chunk: wire.Chunk) -> None:
-        """Perplexity restates its sources in every frame, so only the latest lists count."""
-        venice = chunk.venice_parameters or wire.Venice()
-        self._cited = chunk.citations or self._cited
-        found = chunk.search_results or venice.web_search_citations
-        self._search_results = found or self._search_results
-
-    def _cite_sources(self) -> None:
-        # The text refers to `citations` by number, so their order stands.
-        uncited = {source.url: source for source in self._search_results}
-        for source in self._cited:
-            if isinstance(source, str):
-                self._cite(uncited.pop(source, wire.Source(source)))
-            else:
-                self._cite(source)
-        for source in uncited.values():
-            self._cite(source)
-
-    def _cite(self, source: wire.Source) -> None:
-        """OpenRouter and Perplexity quote the source. OpenAI gives offsets into the answer."""
-        passage = source.content or source.snippet
-        if not passage:
-            passage = self._text_spans().passage(source.start_index, source.end_index)
-        self.cite(0, passage, source.url, source.title)
-
-    def _text_spans(self) -> Spans:
-        if self._spans is None:
-            self._spans = Spans(self._said, "characters")
-        return self._spans
+    def _cited(self) -> Citations:
+        if self._citations is None:
+            self._citations = Citations(self, self._said)
+        return self._citations
 
     # The choice
 
@@ -339,7 +309,7 @@ class ChatReader(Reader[wire.Chunk]):
         if delta.refusal:
             self.refusal(0, delta.refusal)
         if delta.annotations:
-            self._read_annotations(delta.annotations)
+            self._cited().read_annotations(delta.annotations)
         if delta.images:
             self._read_parts(list(delta.images), ())
         if delta.audio:
@@ -398,23 +368,6 @@ class ChatReader(Reader[wire.Chunk]):
         """Gemini's compatible endpoint signs its turns here."""
         if "signature" in json_text(extra):
             self.keep("extra_content", extra, slot)
-
-    def _read_annotations(self, annotations: list[wire.Annotation]) -> None:
-        for annotation in annotations:
-            if annotation.url_citation:
-                self._cite_when_due(annotation.url_citation)
-            elif annotation.type != "file":  # OpenRouter's parse of a file that the caller sent
-                self.skip("choices[0].annotations", annotation.type)
-
-    def _cite_when_due(self, source: wire.Source) -> None:
-        """An annotation waits for the text that it points at, and later ones keep their order."""
-        is_quoted = source.content or source.snippet
-        is_ready = is_quoted or self._text_spans().has_reached(source.end_index)
-        if is_ready and not self._early:
-            self._cite(source)
-        else:
-            self.reserve(len(self._early) + 1)
-            self._early.append(source)
 
     def _read_audio(self, data: str) -> None:
         kind = "audio/pcm"  # OpenAI streams no other format
