@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from lmwire.dialects.dialect import Dialect
+from lmwire.dialects.envelope import Envelope
 from lmwire.dialects.framing.base import Frame, Framer
 from lmwire.dialects.framing.eventstream import EventStreamFramer
 from lmwire.dialects.framing.plain_json import JsonArrayFramer, NdjsonFramer
@@ -39,6 +40,7 @@ __all__ = [
     "Block",
     "Dialect",
     "Draft",
+    "Envelope",
     "EventStreamFramer",
     "Frame",
     "Framer",

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from lmwire.dialects.envelope import Envelope
 from lmwire.dialects.framing.base import Framer
 from lmwire.dialects.framing.sse import SseFramer
 from lmwire.dialects.read_answer.reader import Reader
@@ -25,3 +26,9 @@ class Dialect(Struct, frozen=True):
     writer: type[Any] | str | None = None
     takes_stop: bool = True  # whether its requests can carry stop sequences
     request_reader: type[Any] | str | None = None
+    envelope: Envelope | None = None  # if it only carries another dialect
+
+    @property
+    def speaks(self) -> str:
+        """The dialect of its bodies and events: its own name, or the one inside its envelope."""
+        return self.envelope.around if self.envelope else self.name

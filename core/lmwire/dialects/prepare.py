@@ -65,7 +65,17 @@ def prepare_in(dialect: Dialect, row: Provider, request: Request, stream: bool) 
     for name, value in row.headers.items():
         draft.headers[name.lower()] = value
     adaptations = tuple(draft.adaptations.values())
-    return PreparedRequest("POST", draft.path, draft.headers, body, adaptations)
+    return in_envelope(
+        dialect, PreparedRequest("POST", draft.path, draft.headers, body, adaptations)
+    )
+
+
+def in_envelope(dialect: Dialect, prepared: PreparedRequest) -> PreparedRequest:
+    """A request in the dialect that `dialect` speaks, as its host takes it. The path stays."""
+    if dialect.envelope is None:
+        return prepared
+    headers, body = dialect.envelope.fit(prepared.headers, prepared.body)
+    return msgspec.structs.replace(prepared, headers=headers, body=body)
 
 
 def _refuse_several_answers(draft: Draft, extensions: Json) -> None:

@@ -1,0 +1,42 @@
+"""How a host carries another dialect's bodies."""
+
+from collections.abc import Mapping
+
+import msgspec
+from msgspec import Struct
+
+from lmwire.vocabulary.errors import InvalidRequestError
+
+
+class Envelope(Struct, frozen=True):
+    """Says that a dialect's requests and events are those of the dialect `around`.
+
+    Only the address, the framing and a few top-level fields differ, so a gateway has nothing to
+    translate between the two.
+    """
+
+    around: str
+    omitted: tuple[str, ...] = ()  # the body's fields that the host rejects
+    added: Mapping[str, object] = {}  # the fields that it requires
+    header_lists: Mapping[str, str] = {}  # a header of words and commas: the list that holds them
+
+    def fit(self, headers: Mapping[str, str], body: bytes) -> tuple[dict[str, str], bytes]:
+        """A request of the inner dialect as the host takes it. A second fitting changes nothing.
+
+        The names in `headers` are in lower case. All other values in the body keep their bytes.
+        """
+        given = msgspec.json.decode(body, type=dict[str, msgspec.Raw])
+        fields: dict[str, object] = {key: given[key] for key in given if key not in self.omitted}
+        fields.update(self.added)
+        for header, field in self.header_lists.items():
+            if words := headers.get(header, "").replace(",", " ").split():
+                fields[field] = list(dict.fromkeys(_words_in(given, field) + words))
+        rest = {name: value for name, value in headers.items() if name not in self.header_lists}
+        return rest, msgspec.json.encode(fields)
+
+
+def _words_in(fields: Mapping[str, msgspec.Raw], name: str) -> list[str]:
+    try:
+        return msgspec.json.decode(fields.get(name, b"[]"), type=list[str])
+    except ValueError:
+        raise InvalidRequestError(f"{name} is invalid: it must be a list of strings") from None
