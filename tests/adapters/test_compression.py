@@ -87,6 +87,16 @@ def test_a_checksum_that_fails_after_the_terminator(ask, encoding, wbits, late, 
     assert (error.code, error.retryable) == ("transport", True) and "damaged" in error.message
 
 
+def test_a_checksum_is_waited_for_longer_than_a_plain_bodys_end(ask):
+    body = altered(31)
+    assert "damaged" in ask("gzip", body[:-8], 0.5, body[-8:]).error.message
+
+
+def test_damaged_text_is_no_partial(ask):
+    body = altered(31)
+    assert ask("gzip", body[:-8], 0.02, body[-8:]).error.partial is None
+
+
 def test_a_body_that_ends_before_its_checksum_is_not_trusted(ask):
     assert "before its checksum" in ask("gzip", altered(31)[:-8]).error.message
 

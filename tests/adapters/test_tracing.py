@@ -240,3 +240,16 @@ def test_a_span_action_that_ctrl_c_has_lost_does_no_harm(otel, lost):
     assert [span.attributes["lmwire.outcome"] for span in otel.ended()] == ["cancelled"] * len(
         otel.started
     )
+
+
+@pytest.mark.parametrize("place", ["generation_start", "generation_end", "stream_end"])
+def test_ctrl_c_inside_the_machine_leaves_nothing_open(otel, monkeypatch, place):
+    def interrupt(*_):
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(f"lmwire.machine.spans.{place}", interrupt)
+    source = Scripted(READS)
+    with pytest.raises(KeyboardInterrupt):
+        consume("sync", source, tracer=otel.tracer)
+    assert (len(otel.ended()), source.closed) == (len(otel.started), source.opened)

@@ -104,9 +104,16 @@ class Driver:
         if self._closed:
             return
         self._closed = True
-        self._obey(self.supervisor.abort())
-        self._checks.cancel_needless()
         interruption: BaseException | None = None
+        try:
+            self._obey(self.supervisor.abort())
+        except BaseException as error:
+            interruption = error
+        # Ctrl-C, now or earlier, may have lost the actions that would have done these two.
+        if self._tracing is not None:
+            self._tracing.close()
+        self.outbox.jobs.appendleft(self._close_source)
+        self._checks.cancel_needless()
         while self.outbox.jobs or self.outbox.queue:
             try:
                 if self.outbox.jobs:
@@ -188,6 +195,8 @@ class Driver:
             self._obey(self.supervisor.timer_fired(self._timers.pop()))
 
     async def _close_source(self) -> None:
+        if self.backend.reads is None:
+            return
         try:
             await self.backend.close()
         except Exception as error:

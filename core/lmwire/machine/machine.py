@@ -209,7 +209,9 @@ class StreamMachine(BaseStream):
         """The transport failed with `error`; or, with none, the caller gave up."""
         if error is None:
             return self._take("give_up", Fault(ABORTED))
-        return self._take("transport_error", Fault(Failure.from_exception(error), error))
+        failure = Failure.from_exception(error)
+        trusted = failure.provider_code != DAMAGED
+        return self._take("transport_error", Fault(failure, error, keeps_partial=trusted))
 
     def time_out(self, message: str = "the stream took too long") -> list[Output]:
         """The caller's time is up. The stream fails as `timeout` at once, even amid checks."""

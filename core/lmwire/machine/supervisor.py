@@ -69,6 +69,7 @@ from lmwire.vocabulary.response import Response, Usage
 # In these phases the outcome is known, and only the body's end is awaited, for so many seconds.
 # After a terminator, that lets the connection be reused. An error's body says what went wrong.
 _DRAIN_SECONDS = {Phase.DRAINING: 0.25, Phase.READING_ERROR_BODY: 5.0}
+_CHECKSUM_SECONDS = 5.0  # a compressed body's end has the checksum, so it is worth a longer wait
 _GRACE_SECONDS = 0.05
 _CALLERS_OWN = ("rejected", "check_error", "aborted")  # another provider would not mend these
 # With these a machine ends its stream. The supervisor makes its own, after the last attempt.
@@ -271,7 +272,11 @@ class StreamSupervisor(BaseStream):
         if phase not in _DRAIN_SECONDS:
             self._cancel("drain")
         elif "drain" not in self._timers:
-            self._set(SetTimer("drain", _DRAIN_SECONDS[phase], _GRACE_SECONDS))
+            seconds = _DRAIN_SECONDS[phase]
+            encoding = self.machine.headers.get("content-encoding", "").lower()
+            if "gzip" in encoding or "deflate" in encoding:
+                seconds = _CHECKSUM_SECONDS
+            self._set(SetTimer("drain", seconds, _GRACE_SECONDS))
 
     def _fail(self, failure: Failure, cause: BaseException | None = None) -> None:
         """The stream ends with this, unless a row finds another way: see `_announce`."""
