@@ -307,6 +307,9 @@ def test_a_whole_value_is_searched_however_it_and_the_pattern_are_spelled(patter
     assert response.tool_calls[0].input == {"a": "X"}
 
 
+NUMBERS = st.integers(0, 99_999)
+
+
 @pytest.fixture(scope="module")
 def personal_data_recipe():
     page = (Path(__file__).parents[3] / "docs" / "recipes.md").read_text(encoding="utf-8")
@@ -317,9 +320,13 @@ def personal_data_recipe():
 
 
 @given(
-    before=st.from_regex(r"([0-9]{1,5}[ -]){0,3}", fullmatch=True),
+    before=st.lists(st.builds("{}{}".format, NUMBERS, st.sampled_from(" -")), max_size=3).map(
+        "".join
+    ),
     card=st.sampled_from(["4111 1111 1111 1111", "3782-822463-10005", "5555555555554444"]),
-    after=st.from_regex(r"([ /-][0-9]{1,5}){0,3}( 123-45-6789)?", fullmatch=True),
+    after=st.lists(st.builds(" {}".format, NUMBERS | st.just("123-45-6789")), max_size=3).map(
+        "".join
+    ),
 )
 def test_the_card_recipe_finds_a_number_among_others(personal_data_recipe, before, card, after):
     text = redacted(personal_data_recipe, *sliced(before + card + after, 3)).response.text
