@@ -3,7 +3,7 @@
 import base64
 import random
 import tracemalloc
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 import pytest
 import regex
@@ -53,6 +53,12 @@ def interrupted(times):
 def test_time_in_which_the_process_did_not_run_is_not_charged(monkeypatch):
     monkeypatch.setattr(rules, "_work_done_in", lambda seconds, most: 0)
     assert rules.Rules([Forbid("a")]).run(0, interrupted(times=16), "a", 0)[0] == "a"
+
+
+@pytest.mark.parametrize("counts", [[100] * 40, [0, 0, 0, 10**6, 0, 0]])
+def test_nor_are_tries_that_got_no_further_or_a_lull_in_the_load(monkeypatch, counts):
+    monkeypatch.setattr(rules, "_work_done_in", Mock(side_effect=counts))
+    assert rules.Rules([Forbid("a")]).run(0, interrupted(len(counts)), "a", 0)[0] == "a"
 
 
 def test_work_is_charged_across_searches_and_more_text_earns_more(monkeypatch):

@@ -10,7 +10,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from math import ceil
 from typing import TYPE_CHECKING
 
 from lmwire.guards.patterns.automaton import automaton_for
@@ -23,8 +22,8 @@ if TYPE_CHECKING:
 _FREE_SEARCH = 0.0002  # seconds. Nearly every search ends within it, and costs nothing.
 # A longer one is paid for from a reserve, which the text refills. So the total is linear in the
 # text. The unit is one search for `_YARDSTICK`, which is some 30 µs of backtracking.
-_RESERVE = 6_000
-_REFILL_PER_CHARACTER = 0.2
+_RESERVE = 2_800
+_REFILL_PER_CHARACTER = 0.125
 _YARDSTICK = r"(a|aa)+\1b|c"
 _YARDSTICK_TEXT = "aaaaaaaaac"
 
@@ -80,12 +79,20 @@ class Rules:
     ) -> regex.Match[str] | None:
         """Call one of a compiled pattern's methods. Raises TooSlow."""
         timeout = _FREE_SEARCH
+        paid = work_before = 0
         while True:
             try:
                 return search(text, start, end, concurrent=False, partial=partial, timeout=timeout)
             except TimeoutError:
-                if timeout > _FREE_SEARCH:  # the first may be any small hitch
-                    self._reserve -= _work_done_in(timeout, most=ceil(self._reserve))
+                work_after = _work_done_in(timeout, most=_RESERVE)
+                # The load may have changed, so believe the lower of the counts on either side of
+                # this try. The one before it had half the time.
+                work = min(2 * work_before, work_after)
+                work_before = work_after
+                # Each try starts again, so only the one that got furthest says what it needs.
+                if work > paid:
+                    self._reserve -= work - paid
+                    paid = work
                 if self._reserve <= 0:
                     raise TooSlow(self.requirements[rule]) from None
                 timeout *= 2
