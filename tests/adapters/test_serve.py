@@ -9,7 +9,7 @@ import pytest
 from lmwire_adapters.cli import main
 from lmwire_adapters.recording.format import load
 from lmwire_adapters.serve import Fault, ReplayApp
-from lmwire_adapters.server.replay_reply import Wanted, reply_to
+from lmwire_adapters.server.replay import Wanted, reply_to
 from tests.core.server.write_answer.sdks import TARGETS, ask, client_for, read_with_sdk, sdk_error
 from tests.servers import serving
 from tests.support import HARD_CASES, ROOT, chat_reads, run, run_case

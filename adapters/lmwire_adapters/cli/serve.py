@@ -6,8 +6,7 @@ from typing import Any
 
 from lmwire_adapters.cli.listen import add_address_options, listen, seconds
 from lmwire_adapters.cli.show import complain
-from lmwire_adapters.server.replay_app import ReplayApp
-from lmwire_adapters.server.replay_reply import Fault
+from lmwire_adapters.server.replay import Fault, ReplayApp
 
 _FAULTS: dict[Any, str] = {
     "cut": "drop the connection",

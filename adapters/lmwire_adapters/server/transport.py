@@ -1,18 +1,20 @@
 """`GuardedTransport`: the relay inside an httpx client, to guard an SDK with no server."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager
 from copy import copy
+from functools import cache
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, Unpack
 
-from lmwire import ClientRequest, LMWireError, UnsupportedFeatureError, error_reply
+from lmwire import ClientRequest, LMWireError, PreparedRequest, UnsupportedFeatureError, error_reply
 from lmwire.server.relay.endpoints import asks_for_an_answer, find_endpoint, may_return_an_answer
 from lmwire_adapters.driver.backend import Backend
 from lmwire_adapters.driver.calls import StreamOptions, async_backend
 from lmwire_adapters.driver.sync_backend import SyncBackend
-from lmwire_adapters.server.origin import OriginSource
 from lmwire_adapters.server.route import Relayed, Route, checked_options
-from lmwire_adapters.server.transport_body import AsyncBody, SyncBody, with_base
-from lmwire_adapters.sources.httpx import library_of
+from lmwire_adapters.sources.compression import ACCEPT_ENCODING
+from lmwire_adapters.sources.endpoint import PRIVATE_NAME, maskable
+from lmwire_adapters.sources.httpx import HttpxSource, library_of
 from lmwire_adapters.sources.protocol import AsyncSource, SyncSource
 
 # httpx and httpx2 each annotate `transport=` with their own classes, and this is one of both.
@@ -144,7 +146,7 @@ class GuardedTransport(_EitherTransport):  # type: ignore[misc]
         source = self._source or self._origin(dialect, request, client_class)
         return Relayed(client, Route(source, self._model, **self._options), backend), source
 
-    def _origin(self, dialect: str, request: Any, client_class: type) -> OriginSource:
+    def _origin(self, dialect: str, request: Any, client_class: type) -> "OriginSource":
         source = OriginSource(dialect, request, self._client(client_class))
         source.may_quote = not self._options["requirements"]
         return source
@@ -178,3 +180,125 @@ def _refuse_subclass(kind: object) -> None:
 def _refusal(request: Any, error: LMWireError) -> Any:
     reply = error_reply(find_endpoint(request.url.path, request.headers).dialect, error.failure)
     return library_of(request).Response(reply.status, headers=reply.headers, content=reply.body)
+
+
+# The source behind a `GuardedTransport` that was given none: the server that the SDK called.
+
+_OF_THE_OLD_BODY = ("content-length", "transfer-encoding")
+
+
+class OriginSource(HttpxSource):
+    """Sends to the URL of the SDK's `request`, with its headers, its key and its timeouts."""
+
+    def __init__(self, dialect: str, request: Any, client: Any) -> None:
+        # On Vertex, an Anthropic body names a version in place of its model.
+        provider = "vertex_anthropic" if request.url.path.endswith("awPredict") else dialect
+        super().__init__(provider, base_url=str(request.url), api_key="", client=client)
+        self.error: Exception | None = None  # the last that httpx raised
+        self.may_quote = True  # whether an error's message may show the server's bytes
+        self._original = request
+
+    @property
+    def secrets(self) -> list[str]:
+        """The SDK's credentials, to mask in error messages."""
+        headers = self._original.headers.items()
+        keys = [value.rpartition(" ")[2] for name, value in headers if PRIVATE_NAME.search(name)]
+        return maskable([*keys, *super().secrets])
+
+    def explain(self, error: Exception) -> Exception:
+        """Keep httpx's own exception too, since SDKs tell a timeout from an error by its class."""
+        self.error = error
+        library = library_of(self._original)
+        if not self.may_quote and isinstance(error, library.RemoteProtocolError):
+            # h11 quotes the bytes cut short and escaped, so a pattern would miss its match in them.
+            error = type(error)("the server's reply was cut off, or is not valid HTTP")
+        return super().explain(error)
+
+    @contextmanager
+    def _request(
+        self, client: Any, prepared: PreparedRequest, key: object, is_async: bool
+    ) -> Iterator[Any]:
+        original = self._original
+        headers = original.headers.copy()
+        for name in _OF_THE_OLD_BODY:
+            headers.pop(name, None)
+        headers["accept-encoding"] = ACCEPT_ENCODING
+        timeout = dict(original.extensions.get("timeout", {}))
+        yield library_of(client).Request(
+            "POST",
+            original.url,
+            headers=headers,
+            content=prepared.body,
+            extensions={**original.extensions, "timeout": timeout},
+        )
+
+
+# A relay's reply as the body of an httpx response.
+
+
+class _Body:
+    """`begin` sends the request and reads ahead to the first bytes, which decide the status."""
+
+    def __init__(self, relayed: Relayed) -> None:
+        self._relayed, self.relay = relayed, relayed.relay
+        self._first = b""
+
+
+class SyncBody(_Body):
+    """For a `Client`."""
+
+    def begin(self) -> None:
+        self._stream = self._relayed.sync_stream().__enter__()
+        self._events = self._stream.events()
+        self._first = self._read()
+
+    def __iter__(self) -> Iterator[bytes]:
+        yield self._first
+        while data := self._read():
+            yield data
+
+    def close(self) -> None:
+        self._stream.__exit__()
+
+    def _read(self) -> bytes:
+        data = b""
+        while not (data or self.relay.reply_ended):
+            data = self._relayed.write(next(self._events))
+        if self.relay.reply_ended:
+            self.close()
+        return data
+
+
+class AsyncBody(_Body):
+    """For an `AsyncClient`."""
+
+    async def begin(self) -> None:
+        self._stream = await self._relayed.async_stream().__aenter__()
+        self._events = self._stream.events()
+        self._first = await self._read()
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return self
+
+    async def __anext__(self) -> bytes:
+        data, self._first = self._first or await self._read(), b""
+        if not data:
+            raise StopAsyncIteration
+        return data
+
+    async def aclose(self) -> None:
+        await self._stream.__aexit__()
+
+    async def _read(self) -> bytes:
+        data = b""
+        while not (data or self.relay.reply_ended):
+            data = self._relayed.write(await anext(self._events))
+        if self.relay.reply_ended:
+            await self.aclose()
+        return data
+
+
+@cache
+def with_base(kind: type, stream_class: type) -> Any:
+    """Each library insists that a body is an instance of its own stream class."""
+    return type(kind.__name__, (kind, stream_class), {})
