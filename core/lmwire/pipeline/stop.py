@@ -1,6 +1,9 @@
 """Stop sequences on the client (MAP-13, MAP-22). All text parts count as one text."""
 
-from collections.abc import Callable, Iterable, Sequence
+import re
+from bisect import bisect_right
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -8,6 +11,39 @@ from lmwire.pipeline.stage import Fault, Flow, Stage, Step
 from lmwire.vocabulary.events import StreamDeltaEvent, StreamEndEvent, TextDelta
 from lmwire.vocabulary.parts import Part, RefusalPart, TextPart
 from lmwire.vocabulary.response import Response, TokenLogprob, Usage
+
+
+class _Sequences:
+    """Finds stop sequences at a cost that does not grow with their number.
+
+    They are kept in order, and none begins with another, since the shorter would always come
+    first. So at any place in a text, only the two that sort next to what follows can matter.
+    """
+
+    def __init__(self, stop: Iterable[str]) -> None:
+        self._sorted: list[str] = []
+        for sequence in sorted(stop):
+            if not (self._sorted and sequence.startswith(self._sorted[-1])):
+                self._sorted.append(sequence)
+        self._longest = max(map(len, self._sorted))
+        initials = "".join(dict.fromkeys(sequence[0] for sequence in self._sorted))
+        self._initial = re.compile(f"[{re.escape(initials)}]")
+
+    def candidates(self, text: str, start: int) -> Iterator[tuple[int, str | None]]:
+        """Each place where a sequence begins, with it; or with None, if more text must tell."""
+        for initial in self._initial.finditer(text, start):
+            at = initial.start()
+            ahead = text[at : at + self._longest]
+            after = bisect_right(self._sorted, ahead)
+            if after and ahead.startswith(self._sorted[after - 1]):
+                yield at, self._sorted[after - 1]
+            elif after < len(self._sorted) and self._sorted[after].startswith(ahead):
+                yield at, None
+
+    def first_hit(self, text: str) -> tuple[int, str | None]:
+        """The first sequence in a text that has ended, and its place; or else the text's end."""
+        hits = ((at, sequence) for at, sequence in self.candidates(text, 0) if sequence)
+        return next(hits, (len(text), None))
 
 
 class StopStage(Stage):
@@ -20,18 +56,19 @@ class StopStage(Stage):
     def __init__(
         self, stop: Sequence[str], on_server: bool, final_usage: Callable[[], Usage | None]
     ) -> None:
-        self._stop = stop
+        self._sequences = _Sequences(stop)
         self._on_server = on_server
         self._final_usage = final_usage
         self._hit: str | None = None  # the sequence that was found
-        self._held: list[Flow] = []
+        self._held: deque[Flow] = deque()
         self._text = ""  # of the held events
+        self._settled = 0  # no sequence begins in that text before this place
 
     def feed(self, events: list[Flow]) -> Step:
         return self._cut(events), self._own_ending()
 
     def finish(self, end: StreamEndEvent) -> Step:
-        events = self._release(len(self._text))
+        events = self._release(*self._sequences.first_hit(self._text))
         if self._hit:
             # The provider's last frame may repeat the text that was cut off.
             reason = end.finish_reason
@@ -41,7 +78,7 @@ class StopStage(Stage):
         return events, self._own_ending() or end
 
     def interrupt(self, fault: Fault) -> Step:
-        return self._release(len(self._text)), self._own_ending() or fault
+        return self._release(*self._sequences.first_hit(self._text)), self._own_ending() or fault
 
     def _own_ending(self) -> StreamEndEvent | None:
         if not self._hit or self._on_server:
@@ -61,28 +98,27 @@ class StopStage(Stage):
             else:
                 self._held.append(event)
                 self._text += delta.text
-                passed += self._release(_open_from(self._text, self._stop))
+                # Only the first counts: one that may still complete would cut before a later hit.
+                candidates = self._sequences.candidates(self._text, self._settled)
+                passed += self._release(*next(candidates, (len(self._text), None)))
         return passed
 
-    def _release(self, settled: int) -> list[Flow]:
-        """Pass on what lies before `settled`, from where a sequence may still begin."""
-        found = _first_hit(self._text, self._stop)
-        # A longer sequence that began earlier could still complete, and would cut earlier.
-        if found is not None and found <= settled:
-            self._hit = next(s for s in self._stop if self._text.startswith(s, found))
-        room = found if self._hit and found is not None else settled
-        count = 0
-        for event in self._held:
-            if (delta := _text_delta(event)) is not None:
+    def _release(self, settled: int, hit: str | None) -> list[Flow]:
+        """Pass on what lies before `settled`. There, `hit` begins, or a sequence still may."""
+        self._hit = self._hit or hit
+        passed: list[Flow] = []
+        room = settled
+        while self._held:
+            if (delta := _text_delta(self._held[0])) is not None:
                 if len(delta.text) > room:
                     break
                 room -= len(delta.text)
-                self._text = self._text[len(delta.text) :]
-            count += 1
-        passed, self._held = self._held[:count], self._held[count:]
-        if self._hit and self._held:
+            passed.append(self._held.popleft())
+        self._text, self._settled = self._text[settled - room :], room
+        if hit:
             cut, *rest = self._held
-            self._held, self._text = [], ""
+            self._held.clear()
+            self._text = ""
             if room and (delta := _text_delta(cut)):
                 passed.append(StreamDeltaEvent(_cut_delta(delta, room)))
             passed += self._cut(rest)
@@ -92,8 +128,11 @@ class StopStage(Stage):
 def apply_client_side_stop(response: Response, stop: Sequence[str]) -> Response:
     """Cut the text before the first stop sequence, and remove every later part."""
     sequences = [stop] if isinstance(stop, str) else stop
+    if not any(sequences):
+        return response
     text = response.text
-    if (found := _first_hit(text, [s for s in sequences if s])) is None:
+    found, hit = _Sequences(filter(None, sequences)).first_hit(text)
+    if hit is None:
         return response
     parts: list[Part] = []
     room = found
@@ -118,21 +157,6 @@ def _text_delta(event: Flow) -> TextDelta | None:
     if type(event) is StreamDeltaEvent and type(event.delta) is TextDelta:
         return event.delta
     return None
-
-
-def _first_hit(text: str, stop: Sequence[str]) -> int | None:
-    return min([at for sequence in stop if (at := text.find(sequence)) >= 0], default=None)
-
-
-def _open_from(text: str, stop: Sequence[str]) -> int:
-    """Where the longest ending of `text` begins that could grow into a sequence."""
-    earliest = len(text)
-    for sequence in stop:
-        at = text.find(sequence[0], max(0, len(text) - len(sequence) + 1), earliest)
-        while at >= 0 and not sequence.startswith(text[at:]):
-            at = text.find(sequence[0], at + 1, earliest)
-        earliest = earliest if at < 0 else at
-    return earliest
 
 
 def _cut_delta(delta: TextDelta, at: int) -> TextDelta:

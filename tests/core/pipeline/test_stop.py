@@ -33,6 +33,19 @@ def test_the_stream_is_cut_where_the_whole_text_would_be(dialect, texts, stop):
     assert apply_client_side_stop(run(dialect, reads)[0].response, stop).text == expected
 
 
+@given(
+    st.lists(st.text("]^-\\é\n", min_size=1, max_size=4), min_size=1, max_size=8),
+    st.lists(st.text("]^-\\é\n", min_size=2, max_size=5), min_size=1, max_size=40),
+)
+def test_among_many_sequences_the_first_and_shortest_is_the_hit(texts, stop):
+    whole = "".join(texts)
+    hits = [(whole.find(s), s) for s in stop if s in whole]
+    at, sequence = min(hits, default=(None, None))
+    for pieces in (texts, [whole]):
+        machine, _ = run("openai_chat", STREAMS["openai_chat"](pieces), stopping(*stop))
+        assert (machine.response.text, machine.end.stop_sequence) == (whole[:at], sequence)
+
+
 def test_a_wire_with_no_stop_is_closed_at_the_match():
     reads = STREAMS["openai_responses"](["5 6", " ", "7 8"])
     machine, _ = run("openai_responses", [*reads[:6], b"never read"], stopping(" 7"))
