@@ -12,6 +12,7 @@ from importlib import import_module
 from typing import Any
 
 from lmwire import LMWireError
+from lmwire_adapters.cli.options import Commands
 from lmwire_adapters.cli.show import complain
 
 _BUILT_IN = {
@@ -35,6 +36,7 @@ class _ShowVersion(argparse.Action):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status. An error that a user can mend is one line."""
     argv = sys.argv[1:] if argv is None else argv
     parser = argparse.ArgumentParser(
         prog="lmwire", description="Read, check and serve LLM streams."
@@ -58,7 +60,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
 
 
-def _commands(wanted: str) -> list[Callable[[Any], None]]:
+def _commands(wanted: str) -> list[Callable[[Commands], None]]:
     """Only the command that was asked for, if it is one, so that start-up stays quick."""
     if wanted in _BUILT_IN:
         return [import_module(_BUILT_IN[wanted]).add_command]

@@ -1,12 +1,13 @@
 """`lmwire ask`: one prompt, streamed to the terminal."""
 
 import argparse
-from typing import Any
 
 from lmwire import Config, LifecycleEvent, Message, Request, RetryEvent
 from lmwire_adapters import Record, stream_sync
 from lmwire_adapters.cli.options import (
-    add_provider_options,
+    PROVIDER_OPTIONS,
+    Commands,
+    add_options,
     add_stream_options,
     output_form,
     provider_key,
@@ -15,9 +16,13 @@ from lmwire_adapters.cli.options import (
 from lmwire_adapters.cli.show import complain, show
 
 
-def add_command(subparsers: Any) -> None:
+def add_command(subparsers: Commands) -> None:
+    """Add the command to `lmwire`."""
     parser = subparsers.add_parser("ask", help="send a prompt and stream the answer")
-    add_provider_options(parser)
+    parser.add_argument(
+        "provider", metavar="PROVIDER", help="its key comes from its usual variable"
+    )
+    add_options(parser, PROVIDER_OPTIONS)
     parser.add_argument("model", metavar="MODEL")
     parser.add_argument("prompt", metavar="PROMPT")
     parser.add_argument("--record", metavar="FILE", help="save the exchange for `lmwire replay`")
@@ -32,7 +37,8 @@ def _run(args: argparse.Namespace) -> int:
 
     config = Config(max_tokens=args.max_tokens)
     request = Request(args.model, [Message.user(args.prompt)], args.system, config=config)
-    with HttpxSource(args.provider, base_url=args.base_url, api_key=provider_key(args)) as http:
+    key = provider_key(args.key_from)
+    with HttpxSource(args.provider, base_url=args.base_url, api_key=key) as http:
         source = Record(http, args.record) if args.record else http
         options = stream_options(args)
         options["hooks"] = [_tell_of_retries]

@@ -4,12 +4,14 @@ import argparse
 import shutil
 from importlib.resources import as_file, files
 from pathlib import Path
-from typing import Any
+
+from lmwire_adapters.cli.options import Commands
 
 _FOLDER = Path("docs", "examples")
 
 
-def add_command(subparsers: Any) -> None:
+def add_command(subparsers: Commands) -> None:
+    """Add the command to `lmwire`."""
     parser = subparsers.add_parser("examples", help=f"copy the manual's examples to {_FOLDER}")
     parser.set_defaults(run=_run)
 

@@ -1,81 +1,145 @@
-"""`lmwire gateway`: a provider behind guards, for clients of any of four wires."""
+"""`lmwire gateway`: providers behind guards, for clients of any of four wires."""
 
 import argparse
 import logging
 import os
 from importlib.util import find_spec
-from typing import Any
 
-from lmwire import Message, Request, prepare, read_request
+from lmwire import (
+    ClientRequest,
+    Message,
+    Request,
+    UnsupportedModelError,
+    get_provider,
+    prepare,
+    read_request,
+)
 from lmwire_adapters import AsyncSource, Fallback, StreamOptions
-from lmwire_adapters.cli.listen import add_address_options, listen, seconds
+from lmwire_adapters.cli.gateway_settings import (
+    OPTIONS,
+    UPSTREAM_OPTIONS,
+    Section,
+    blaming,
+    read_config,
+)
+from lmwire_adapters.cli.listen import listen
 from lmwire_adapters.cli.options import (
-    add_pattern_options,
-    add_provider_options,
-    add_think_tags_option,
-    pattern_guards,
+    Commands,
+    Values,
+    add_options,
+    defaults,
+    given,
+    guards,
     provider_key,
     think_tags,
 )
 from lmwire_adapters.server.access import Access, is_loopback
-from lmwire_adapters.server.gateway import KEEP_ALIVE, MAX_BODY, Gateway
+from lmwire_adapters.server.gateway import Gateway
 from lmwire_adapters.server.log import log
+from lmwire_adapters.server.route import Route, Router
 
 CLIENT_KEY = "LMWIRE_GATEWAY_KEY"
 
 
-def add_command(subparsers: Any) -> None:
+def add_command(subparsers: Commands) -> None:
+    """Add the command to `lmwire`."""
     parser = subparsers.add_parser(
         "gateway",
-        help="serve a provider to clients of any wire, behind guards",
+        help="serve providers to clients of any wire, behind guards",
         epilog=f"If {CLIENT_KEY} is set, clients must show it. Any host but loopback needs it.",
     )
     add = parser.add_argument
-    add_provider_options(parser)
-    add("--model", metavar="M", help="use this model, whichever a client names")
-    add_pattern_options(parser)
-    repeated = {"action": "append", "default": []}
-    add("--fallback", **repeated, metavar="PROVIDER[:MODEL]", help="ask it if those before fail")
-    add("--retries", type=int, default=0, metavar="N", help="default: 0, since clients retry")
-    add("--first-token-timeout", type=seconds, metavar="SECONDS", help="for each attempt")
-    add("--deadline", type=seconds, metavar="SECONDS", help="for each request")
-    add_think_tags_option(parser)
-    add("--trace", action="store_true", help="send spans to OpenTelemetry's global tracer")
-    add(
-        "--keep-alive",
-        type=seconds,
-        default=KEEP_ALIVE,
-        metavar="SECONDS",
-        help="the longest silence in a stream; default: %(default)g",
-    )
-    add("--max-body", type=int, default=MAX_BODY, metavar="BYTES", help="default: 32 MiB")
-    add_address_options(parser)
+    add("provider", nargs="?", metavar="PROVIDER", help="its key comes from its usual variable")
+    add("--config", metavar="FILE", help="a TOML file of models, guards and these options")
+    add_options(parser, OPTIONS)
     parser.set_defaults(run=_run)
 
 
 def _run(args: argparse.Namespace) -> int:
-    access = _access(args.host)
-    gateway = Gateway(
-        _source(args.provider, args.base_url, provider_key(args)),
-        model=args.model,
-        access=access,
-        max_body=args.max_body,
-        keep_alive=args.keep_alive,
-        **_options(args),
-    )
-    handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%dT%H:%M:%S"))
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
+    top, models = Section({}, [], ""), dict[str, Section]()
+    if args.config is not None:
+        top, models = read_config(args.config)
+    # The command line wins over the file, but guards add up, so that neither can switch one off.
+    settings = defaults(OPTIONS) | top.values | given(args)
+    top = Section(settings, top.guards + guards(vars(args)), top.place)
+    gateway = _gateway(top, models)
+    _log_to_standard_error()
     _warm_up()
-    return listen(gateway, args, grace=5)
+    address = settings["host"], settings["port"]
+    return listen(gateway, *address, drain=settings["drain"], workers=settings["workers"])
 
 
-def _warm_up() -> None:
-    """Load each wire's request reader now, so that its first client holds up nobody's stream."""
-    for wire in ("openai_chat", "openai_responses", "anthropic", "gemini"):
-        prepared = prepare(wire, Request("m", [Message.user("hi")]))
-        read_request(wire, prepared.body, path=prepared.path)
+def _gateway(top: Section, models: dict[str, Section]) -> Gateway:
+    settings = top.values
+    access = _access(settings["host"])
+    options = _asking_options(settings)
+    options["requirements"] = top.guards
+    with blaming(f"{top.place}fallback"):
+        options["fallbacks"] = [_fallback(text) for text in settings["fallback"] or ()]
+    if settings["trace"]:
+        options.update(_tracing_options())
+    source = _main_source(top)
+    upstream: AsyncSource | Router
+    if models:
+        for_other_names = None if source is None else Route(source, settings["model"])
+        upstream = _router(_routes(models, settings), for_other_names)
+    elif source is not None:
+        upstream = source
+    else:
+        raise ValueError("name a PROVIDER, or give a --config that has [models.NAME] tables")
+    return Gateway(
+        upstream,
+        model=settings["model"],
+        models=list(models) or None,
+        access=access,
+        max_body=settings["max_body"],
+        keep_alive=settings["keep_alive"],
+        client_timeout=settings["client_timeout"],
+        **options,
+    )
+
+
+def _routes(models: dict[str, Section], settings: Values) -> dict[str, Route]:
+    """A route for each of the file's models. One that is also a fallback shares its connections."""
+    upstreams = {
+        name: Fallback(_source_of(model), model.values.get("model", name))
+        for name, model in models.items()
+    }
+    routes = {}
+    for name, model in models.items():
+        options = _asking_options({**settings, **model.values})
+        options["requirements"] = model.guards
+        if "fallbacks" in model.values:
+            options["fallbacks"] = [upstreams[other] for other in model.values["fallbacks"]]
+        routes[name] = Route(*upstreams[name], **options)
+    return routes
+
+
+def _router(routes: dict[str, Route], for_other_names: Route | None) -> Router:
+    def route(client: ClientRequest) -> Route:
+        if found := routes.get(client.model, for_other_names):
+            return found
+        known = ", ".join(routes)
+        raise UnsupportedModelError(f"there is no model {client.model[:100]!r}, only {known}")
+
+    return route
+
+
+def _asking_options(values: Values) -> StreamOptions:
+    return {
+        "retries": values["retries"],
+        "first_token_timeout": values["first_token_timeout"],
+        "deadline": values["deadline"],
+        "think_tags": think_tags(values["think_tags"]),
+    }
+
+
+def _tracing_options() -> StreamOptions:
+    if find_spec("opentelemetry") is None:
+        raise ValueError("--trace needs lmwire's extra `otel`")
+    from opentelemetry import metrics, trace
+
+    return {"tracer": trace.get_tracer("lmwire"), "meter": metrics.get_meter("lmwire")}
 
 
 def _access(host: str) -> Access:
@@ -89,25 +153,24 @@ def _access(host: str) -> Access:
     return Access()
 
 
-def _options(args: argparse.Namespace) -> StreamOptions:
-    if args.retries < 0:
-        raise ValueError("--retries must be 0 or more")
-    options: StreamOptions = {
-        "requirements": pattern_guards(args),
-        "fallbacks": [_fallback(text) for text in args.fallback],
-        "retries": args.retries,
-        "first_token_timeout": args.first_token_timeout,
-        "deadline": args.deadline,
-        "think_tags": think_tags(args),
-    }
-    if args.trace:
-        if find_spec("opentelemetry") is None:
-            raise ValueError("--trace needs lmwire's extra `otel`")
-        from opentelemetry import metrics, trace
+def _main_source(top: Section) -> AsyncSource | None:
+    """The source of the PROVIDER that is no model's own, if there is one."""
+    if "provider" in top.values:
+        return _source_of(top)
+    for name in UPSTREAM_OPTIONS:
+        if top.values[name] is not None:
+            raise ValueError(f"{top.place}{name}: it needs a provider beside it")
+    return None
 
-        options["tracer"] = trace.get_tracer("lmwire")
-        options["meter"] = metrics.get_meter("lmwire")
-    return options
+
+def _source_of(section: Section) -> AsyncSource:
+    values, place = section.values, section.place
+    with blaming(f"{place}provider"):
+        get_provider(values["provider"])
+    with blaming(f"{place}key_from"):
+        key = provider_key(values.get("key_from"))
+    with blaming(f"{place}base_url"):
+        return _source(values["provider"], values.get("base_url"), key)
 
 
 def _fallback(text: str) -> Fallback:
@@ -124,3 +187,17 @@ def _source(provider: str, base_url: str | None = None, key: str | None = None) 
     from lmwire_adapters.httpx import HttpxSource
 
     return HttpxSource(provider, base_url=base_url, api_key=key)
+
+
+def _log_to_standard_error() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%dT%H:%M:%S"))
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+
+
+def _warm_up() -> None:
+    """Load each wire's request reader now, so that its first client holds up nobody's stream."""
+    for wire in ("openai_chat", "openai_responses", "anthropic", "gemini"):
+        prepared = prepare(wire, Request("m", [Message.user("hi")]))
+        read_request(wire, prepared.body, path=prepared.path)

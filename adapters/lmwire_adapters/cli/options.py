@@ -1,58 +1,137 @@
-"""The options that several commands share."""
+"""The options that several commands share, in tables that also say what a settings file takes."""
 
 import argparse
 import os
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
+
+import msgspec
+from msgspec import Meta
 
 from lmwire import Forbid, Redact, Requirement, ThinkTags
 from lmwire_adapters import StreamOptions, SyncStream
 from lmwire_adapters.cli.show import show_events, show_json, show_text
 
+Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+Values = Mapping[str, Any]  # by the option's name, each of the type that its row gives
 
-def add_provider_options(parser: argparse.ArgumentParser) -> None:
-    """Add the provider to call, `--base-url` and `--key-from`."""
-    add = parser.add_argument
-    add("provider", metavar="PROVIDER", help="its key comes from its usual variable")
-    add("--base-url", metavar="URL", help="another host gets no key from there")
-    add("--key-from", metavar="VARIABLE", help="send this variable as the provider's key")
+Name = Annotated[str, Meta(min_length=1)]
+Seconds = Annotated[float, Meta(ge=0, le=sys.float_info.max)]
+Strings = list[Name]
 
 
-def provider_key(args: argparse.Namespace) -> str | None:
+class Option(NamedTuple):
+    """One option, as `--some-name` on a command line and as `some_name` in a file."""
+
+    kind: Any  # a type that msgspec checks. `bool` is a flag, and `Strings` may be repeated.
+    metavar: str
+    help: str
+    default: object = None
+
+
+class GuardOption(NamedTuple):
+    """An option that may be repeated, and that makes a guard of each of its values."""
+
+    make: Callable[[str], Requirement]
+    metavar: str
+    help: str
+
+
+# A row here is an option of `ask`, `replay` and `gateway`, and a key of the gateway's `[guards]`.
+# Guards apply in this order.
+GUARDS = {
+    "forbid": GuardOption(
+        Forbid, "PATTERN", "fail, and show none of the match, if this regular expression matches"
+    ),
+    "redact": GuardOption(
+        Redact, "PATTERN", "show [redacted] in the place of each match of this regular expression"
+    ),
+}
+GUARD_OPTIONS = {name: Option(Strings, row.metavar, row.help) for name, row in GUARDS.items()}
+
+PROVIDER_OPTIONS = {
+    "base_url": Option(Name, "URL", "another host gets no key from the provider's usual variable"),
+    "key_from": Option(Name, "VARIABLE", "send this variable as the provider's key"),
+}
+THINK_TAGS_OPTION = {
+    "think_tags": Option(
+        Literal["on", "open"],
+        "{on,open}",
+        "read a leading <think>...</think> as thinking; open: only the closing tag is sent",
+    )
+}
+ADDRESS_OPTIONS = {
+    "host": Option(Name, "HOST", "the address to listen on", "127.0.0.1"),
+    "port": Option(Annotated[int, Meta(ge=0, le=65535)], "N", "0 takes a free one", 8000),
+}
+
+
+def add_options(parser: argparse.ArgumentParser, options: Mapping[str, Option]) -> None:
+    """Add a table's options. One that is left out is None, so that a file can still give it."""
+    for name, option in options.items():
+        add = partial(parser.add_argument, "--" + name.replace("_", "-"), help=option.help)
+        if option.default is not None:
+            add = partial(add, help=f"{option.help}; default: {option.default}")
+        if option.kind is bool:
+            add(action="store_true", default=None)
+        elif option.kind is Strings:
+            add(action="append", metavar=option.metavar)
+        else:
+            add(type=partial(_from_text, option.kind), metavar=option.metavar)
+
+
+def given(args: argparse.Namespace) -> dict[str, Any]:
+    """The values that the command line has."""
+    return {name: value for name, value in vars(args).items() if value is not None}
+
+
+def defaults(options: Mapping[str, Option]) -> dict[str, Any]:
+    """The value of each option that is given nowhere."""
+    return {name: option.default for name, option in options.items()}
+
+
+def _from_text(kind: Any, text: str) -> object:
+    value: object = text
+    if isinstance(msgspec.inspect.type_info(kind), msgspec.inspect.FloatType):
+        value = _number(text)  # msgspec takes only JSON's spellings, and people type ".5"
+    try:
+        return msgspec.convert(value, kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise argparse.ArgumentTypeError(f"{text!r} is invalid: {error}") from None
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number") from None
+
+
+def guards(values: Values) -> list[Requirement]:
+    """The guards that the options of `GUARDS` ask for."""
+    return [row.make(each) for name, row in GUARDS.items() for each in values.get(name) or ()]
+
+
+def provider_key(variable: str | None) -> str | None:
     """The value of the variable that `--key-from` names, if it was given."""
-    if not args.key_from:
+    if variable is None:
         return None
-    if key := os.environ.get(args.key_from):
+    if key := os.environ.get(variable):
         return key
+    # Without the name, in case someone has put the key itself there.
     raise ValueError("the variable that --key-from names is not set")
 
 
-def add_pattern_options(parser: argparse.ArgumentParser) -> None:
-    """Add `--forbid` and `--redact`, which may be repeated."""
-    effects = {
-        "--forbid": "fail, and show none of the match, if this regular expression matches",
-        "--redact": "show [redacted] in the place of each match of this regular expression",
-    }
-    for option, effect in effects.items():
-        parser.add_argument(option, action="append", default=[], metavar="PATTERN", help=effect)
-
-
-def pattern_guards(args: argparse.Namespace) -> list[Requirement]:
-    """The guards that `--forbid` and `--redact` ask for."""
-    return [*map(Forbid, args.forbid), *map(Redact, args.redact)]
-
-
-def add_think_tags_option(parser: argparse.ArgumentParser) -> None:
-    """Add `--think-tags`."""
-    parser.add_argument(
-        "--think-tags",
-        choices=("on", "open"),
-        help="read a leading <think>...</think> as thinking; open: only the closing tag is sent",
-    )
-
-
-def think_tags(args: argparse.Namespace) -> ThinkTags:
+def think_tags(choice: str | None) -> ThinkTags:
     """The setting that `--think-tags` asks for."""
-    return "open" if args.think_tags == "open" else bool(args.think_tags)
+    if choice == "open":
+        return "open"
+    return choice == "on"
+
+
+# For the commands that print a stream
 
 
 def add_stream_options(parser: argparse.ArgumentParser) -> "argparse._MutuallyExclusiveGroup":
@@ -60,8 +139,7 @@ def add_stream_options(parser: argparse.ArgumentParser) -> "argparse._MutuallyEx
     parser.add_argument(
         "--chunking", choices=("sentence", "word", "paragraph"), help="release text in these chunks"
     )
-    add_pattern_options(parser)
-    add_think_tags_option(parser)
+    add_options(parser, GUARD_OPTIONS | THINK_TAGS_OPTION)
     forms = parser.add_mutually_exclusive_group()
     forms.add_argument("--json", action="store_true", help="print the Response as JSON")
     forms.add_argument("--events", action="store_true", help="print one canonical event a line")
@@ -72,8 +150,8 @@ def stream_options(args: argparse.Namespace) -> StreamOptions:
     """What the options of `add_stream_options` ask of the stream."""
     return {
         "chunking": args.chunking,
-        "requirements": pattern_guards(args),
-        "think_tags": think_tags(args),
+        "requirements": guards(vars(args)),
+        "think_tags": think_tags(args.think_tags),
     }
 
 

@@ -1,14 +1,14 @@
 """`lmwire providers`: each provider's name, and where this environment would send its requests."""
 
 import argparse
-from typing import Any
 
 from lmwire import NotConfiguredError, Provider, get_provider, provider_names
+from lmwire_adapters.cli.options import Commands
 from lmwire_adapters.cli.show import printable
 from lmwire_adapters.sources.endpoint import chosen_address, own_address, variable
 
 
-def add_command(subparsers: Any) -> None:
+def add_command(subparsers: Commands) -> None:
     """Add the command to `lmwire`."""
     parser = subparsers.add_parser("providers", help="list the providers, their keys and addresses")
     parser.set_defaults(run=_run)

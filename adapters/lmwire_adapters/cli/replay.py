@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
-from typing import Any
 
 from lmwire import (
     PreparedRequest,
@@ -19,7 +18,7 @@ from lmwire import (
     stream_writer,
 )
 from lmwire_adapters import Head, Replay, SyncStream, stream_sync
-from lmwire_adapters.cli.options import add_stream_options, output_form, stream_options
+from lmwire_adapters.cli.options import Commands, add_stream_options, output_form, stream_options
 from lmwire_adapters.cli.show import complain, emit_escaped, show
 from lmwire_adapters.recording.format import Exchange, load
 from lmwire_adapters.recording.locate import locate_failure
@@ -30,7 +29,8 @@ _EVENT_FIELD = re.compile(rb"\s*(?:data|event|id|retry)?:")
 _LONGEST_FRAME = 600  # characters that are shown of an offending frame
 
 
-def add_command(subparsers: Any) -> None:
+def add_command(subparsers: Commands) -> None:
+    """Add the command to `lmwire`."""
     parser = subparsers.add_parser(
         "replay", help="read a recording, a HAR file or a saved response"
     )

@@ -6,8 +6,9 @@ from urllib.parse import quote
 
 import anyio
 
-from lmwire import InvalidRequestError
+from lmwire import Failure, InvalidRequestError
 from lmwire.server.relay.replies import WholeReply
+from lmwire_adapters.server.limits import BodyBudget
 
 Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
@@ -29,24 +30,37 @@ class HttpCall:
             self.headers[name] = f"{self.headers[name]},{value}" if name in self.headers else value
         self.peer: str | None = (scope.get("client") or [None])[0]
         self.status = 0
+        self.body_size = 0  # of what has been read
+        self.interruptible = anyio.CancelScope()  # around all the work on this request
+        self.interruption: Failure | None = None
         self.send, self._receive = send, receive
 
-    async def read_body(self, limit: int) -> bytes | None:
-        """None if the client left first. A body past the limit is refused as soon as that shows."""
+    def interrupt(self, why: Failure) -> None:
+        """Stop the work on this request, wherever it is waiting. The client is told `why`."""
+        self.interruption = why
+        self.interruptible.cancel()
+
+    async def read_body(self, budget: BodyBudget, timeout: float) -> bytes | None:
+        """None if the client left first. A body past a limit is refused as soon as that shows."""
         if self.headers.get("content-encoding", "identity") != "identity":
             raise InvalidRequestError("the body must be sent with no content-encoding", status=415)
-        declared = self.headers.get("content-length", "")
-        too_large = declared.isdecimal() and float(declared) > limit
+        if (declared := self.headers.get("content-length", "")).isdecimal():
+            budget.check_size(float(declared))  # `int` would refuse thousands of digits
         body = bytearray()
-        while not too_large:
-            message = await self._receive()
+        while True:
+            message = await self._receive_within(timeout)
             if message["type"] != "http.request":
                 return None
             body += message.get("body", b"")
-            too_large = len(body) > limit
-            if not (too_large or message.get("more_body")):
+            budget.grow(self.body_size, len(body))
+            self.body_size = len(body)
+            if not message.get("more_body"):
                 return bytes(body)
-        raise InvalidRequestError(f"the body is over the limit of {limit:,} bytes", status=413)
+
+    async def _receive_within(self, seconds: float) -> Message:
+        with anyio.move_on_after(seconds):
+            return await self._receive()
+        raise InvalidRequestError(f"no more of the body came for {seconds:g} s", status=408)
 
     async def send_head(self, status: int, headers: Mapping[str, str]) -> None:
         """Begin the reply."""
@@ -57,7 +71,15 @@ class HttpCall:
     async def send_whole(self, reply: WholeReply) -> None:
         """Send a reply that is not streamed."""
         await self.send_head(reply.status, reply.headers)
-        await self.send({"type": "http.response.body", "body": reply.body})
+        await self.send_last(reply.body)
+
+    async def send_more(self, data: bytes) -> None:
+        """Send a piece of the reply's body."""
+        await self.send({"type": "http.response.body", "body": data, "more_body": True})
+
+    async def send_last(self, data: bytes = b"") -> None:
+        """End the reply. Without this, a server drops the connection, which clients notice."""
+        await self.send({"type": "http.response.body", "body": data})
 
     async def while_connected(self, work: Job, *helpers: Job) -> None:
         """Do `work`, with `helpers` beside it, but cancel all if the client leaves.

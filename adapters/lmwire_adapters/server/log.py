@@ -4,8 +4,13 @@ import json
 import logging
 import re
 import time
+from collections.abc import Iterable
+from copy import copy
+from functools import partial
+from typing import Any
 
-from lmwire import Failure, Relay
+from lmwire import Failure, Output, Redact, Relay, RunCheck, StreamSupervisor, Verdict
+from lmwire.guards.requirements import RequirementLike
 
 log = logging.getLogger("lmwire.gateway")
 
@@ -14,12 +19,51 @@ _BARE = re.compile(r"[\w./:@,-]+", re.ASCII)
 _OPERATORS_OWN = ("not_configured", "transport")
 
 
+class Rewrites:
+    """The names of the guards that have rewritten some of one answer.
+
+    No event reports that, so it is noted where a guard hands over its replacement.
+    """
+
+    def __init__(self) -> None:
+        self.names: set[str] = set()
+
+    def watch_patterns(self, requirements: Iterable[RequirementLike]) -> list[RequirementLike]:
+        """The same requirements, with a copy that reports here in the place of each `Redact`."""
+        watched = list(requirements)
+        for index, original in enumerate(watched):
+            # A subclass's own `replace` may use the state of the stream's copy, so it stays.
+            if isinstance(original, Redact) and type(original).replace is Redact.replace:
+                twin = watched[index] = copy(original)
+                vars(twin)["replace"] = partial(self._replace, original)
+        return watched
+
+    def watch_checks(self, supervisor: StreamSupervisor) -> None:
+        """Look at each verdict on its way to the supervisor."""
+        give_verdict = supervisor.verdict
+
+        def verdict(check: RunCheck, result: object) -> list[Output]:
+            if isinstance(result, Verdict) and result.replacement not in (None, check.chunk):
+                self.names.add(check.requirement)
+            return give_verdict(check, result)
+
+        vars(supervisor)["verdict"] = verdict
+
+    def _replace(self, redact: Redact, match: Any) -> str:
+        text = redact.replace(match)
+        if text != match[0]:
+            self.names.add(redact.name)
+        return text
+
+
 class RequestLog:
     """Gathers what is known of one request, and writes it as `name=value` pairs."""
 
     def __init__(self, method: str, path: str) -> None:
         self.relay: Relay | None = None
         self.failure: Failure | None = None
+        self.interruption: Failure | None = None  # the failure, if the gateway cut the request
+        self.rewrites = Rewrites()
         self._request = method, path.partition("?")[0]  # a query may hold a key
         self._began = time.monotonic()
 
@@ -35,8 +79,9 @@ class RequestLog:
         if failure is not None:
             fields["error"] = failure.code
             fields["field"] = failure.feature
-            if failure.code in _OPERATORS_OWN:
+            if failure.code in _OPERATORS_OWN or failure is self.interruption:
                 fields["reason"] = failure.message
+        fields["rewritten"] = ",".join(sorted(self.rewrites.names))
         fields["seconds"] = f"{time.monotonic() - self._began:.3f}"
         if relay is not None:
             fields["lost"] = ", ".join(dict.fromkeys(loss.what for loss in relay.losses))

@@ -1,6 +1,6 @@
 """Asks a source for its models, or for a count of tokens."""
 
-from typing import Any
+from typing import cast
 
 from lmwire import (
     ClientRequest,
@@ -15,7 +15,7 @@ from lmwire.server.relay.lookups import count_reply, count_request, models_reque
 from lmwire.server.relay.replies import WholeReply
 from lmwire_adapters.recording.recognise import UNKNOWN_REQUEST
 from lmwire_adapters.server.route import Route
-from lmwire_adapters.sources.protocol import explained
+from lmwire_adapters.sources.protocol import AsyncSource, explained
 
 _MAX_BYTES = 16 << 20
 
@@ -26,17 +26,21 @@ async def list_models(route: Route) -> list[str]:
     return [] if prepared is None else read_models(await _fetch(route, prepared))
 
 
-async def count_tokens(client: ClientRequest, route: Route) -> WholeReply:
-    """The source's count of the tokens in the client's request."""
+def prepare_count(client: ClientRequest, route: Route) -> PreparedRequest:
+    """The request that asks the source how many tokens the client's request has."""
     if not (model := route.model or client.model):
         raise invalid("model", NO_MODEL)
-    prepared = count_request(client, get_provider(route.source.provider), model)
-    return count_reply(client.dialect, await _fetch(route, prepared))
+    return count_request(client, get_provider(route.source.provider), model)
+
+
+async def count_tokens(dialect: str, route: Route, prepared: PreparedRequest) -> WholeReply:
+    """The source's answer to that request, for a client of `dialect`."""
+    return count_reply(dialect, await _fetch(route, prepared))
 
 
 async def _fetch(route: Route, prepared: PreparedRequest) -> bytes:
     """The body of a good reply. A machine reads any other, so its message is masked as usual."""
-    source: Any = route.source
+    source = cast(AsyncSource, route.source)  # as every source of a gateway is
     body, error = bytearray(), None
     try:
         async with source.aopen(prepared) as (head, reads):

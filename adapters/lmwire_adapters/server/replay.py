@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import accumulate, cycle
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import anyio
 from msgspec import Struct
@@ -36,10 +36,9 @@ from lmwire_adapters.server.gateway import Gateway
 from lmwire_adapters.server.log import RequestLog
 from lmwire_adapters.server.route import Route
 
-# Works out the whole reply from a recording before any of it is sent.
-
 Form = Literal["sse", "json", "array"]  # the last is Gemini's stream without `alt=sse`
-Timed = list[tuple[float, bytes]]
+How = Literal["cut", "truncate", "stall", "fail"]
+Timed = list[tuple[float, bytes]]  # pieces of a body, each with the seconds since the request
 
 _FRAME_END = re.compile(rb"(?>\r\n|\r|\n){2}")
 _PASSED_ON = ("retry-after", "retry-after-ms", "x-should-retry", "request-id", "x-request-id")
@@ -48,12 +47,12 @@ _PASSED_ON = ("retry-after", "retry-after-ms", "x-should-retry", "request-id", "
 class Fault(Struct, frozen=True):
     """Goes wrong after `frame` frames, or before the last if there are not that many."""
 
-    how: Literal["cut", "truncate", "stall", "fail"]
+    how: How
     frame: int = 0
     code: ErrorCode = "server"  # the canonical code that "fail" reports
 
     def __post_init__(self) -> None:
-        if self.how not in ("cut", "truncate", "stall", "fail") or self.frame < 0:
+        if self.how not in get_args(How) or self.frame < 0:
             raise ValueError("a fault is cut, truncate, stall or fail, after 0 or more frames")
         if Failure(self.code, "").exception().default_code != self.code:
             raise ValueError(f"{self.code!r} is not a canonical code, such as server or rate_limit")
@@ -73,12 +72,13 @@ class Reply(Struct):
     status: int
     form: Form
     frames: Timed
-    ending: str = "end"  # or "cut" or "stall"
+    ending: Literal["end"] | How = "end"
     headers: dict[str, str] = {}
     losses: list[Loss] = []
 
 
 def _error(dialect: str, error: ErrorDetail, status: int | None = None) -> Reply:
+    """An HTTP error. Without a `status`, the error's code supplies one."""
     reply = error_reply(dialect, replace(Failure.from_detail(error), status=status))
     return Reply(status or reply.status, "json", [(0.0, reply.body)])
 
@@ -87,8 +87,19 @@ def reply_to(
     wanted: Wanted, exchange: Exchange, fault: Fault | None, rewrite: bool = False
 ) -> Reply:
     """The recorded answer in the client's dialect and form, with the `fault` if there is one."""
-    own = wanted.dialect == exchange.dialect and not rewrite
-    reply = _reply(wanted, exchange, own, intact=fault is None)
+    writer = stream_writer(wanted.dialect, created=int(time.time()), source=exchange.dialect)
+    written = [(at, b"".join(map(writer.write, out))) for at, out in _read(exchange, wanted.model)]
+    keeps_bytes = wanted.dialect == exchange.dialect and not rewrite
+    # A fault comes between two frames, and the recorded bytes of a JSON array show none.
+    needs_frames = fault is not None and wanted.form == "array"
+    if writer.error and _is_http_error(exchange, writer):
+        reply = _error(wanted.dialect, writer.error, _error_status(exchange))
+        if keeps_bytes and exchange.head is not None:
+            reply.frames = _whole(exchange, exchange.body)
+    elif keeps_bytes and _form_of(exchange.body) == wanted.form and not needs_frames:
+        reply = _recorded_bytes(wanted, exchange)
+    else:
+        reply = _rewritten(wanted, exchange, writer, written)
     recorded = exchange.head.headers if exchange.head else {}
     reply.headers = {k.lower(): v for k, v in recorded.items() if k.lower() in _PASSED_ON}
     if fault is not None and reply.status == 200:
@@ -98,23 +109,27 @@ def reply_to(
     return reply
 
 
-def _reply(wanted: Wanted, exchange: Exchange, own: bool, intact: bool) -> Reply:
-    """With `own`, the recorded bytes themselves, if they have the form that the client wants."""
-    status = exchange.head.status if exchange.head else None
-    form = _form_of(exchange.body)
-    writer = stream_writer(wanted.dialect, created=int(time.time()), source=exchange.dialect)
-    written = [(at, b"".join(map(writer.write, out))) for at, out in _read(exchange, wanted.model)]
-    refused = status is not None and not 200 <= status < 300
-    if writer.error and (refused or (not writer.started and (status is None or form == "json"))):
-        # A raw error body has no status on record, so its code supplies one.
-        reply = _error(wanted.dialect, writer.error, status if refused else None)
-        if own and status:
-            reply.frames = _whole(exchange, exchange.body)
-        return reply
-    if own and form == wanted.form and (intact or form != "array"):
-        frames = _frames(exchange.reads) if form == "sse" else _whole(exchange, exchange.body)
-        return Reply(200, form, frames, "cut" if exchange.failure else "end")
-    return _rewritten(wanted, exchange, writer, written)
+def _error_status(exchange: Exchange) -> int | None:
+    """The recorded status, if it is an error's. A raw body has none on record."""
+    if exchange.head is None or 200 <= exchange.head.status < 300:
+        return None
+    return exchange.head.status
+
+
+def _is_http_error(exchange: Exchange, writer: StreamWriter) -> bool:
+    """Whether a recorded failure was the whole reply, rather than the end of a stream."""
+    if _error_status(exchange) is not None:
+        return True
+    return not writer.started and (exchange.head is None or _form_of(exchange.body) == "json")
+
+
+def _recorded_bytes(wanted: Wanted, exchange: Exchange) -> Reply:
+    reply = Reply(200, wanted.form, _whole(exchange, exchange.body))
+    if wanted.form == "sse":
+        reply.frames = _frames(exchange.reads)
+    if exchange.failure:  # the connection was lost, and so it is again
+        reply.ending = "cut"
+    return reply
 
 
 def _rewritten(wanted: Wanted, exchange: Exchange, writer: StreamWriter, written: Timed) -> Reply:
@@ -176,7 +191,7 @@ def _as_array(reply: Reply) -> Reply:
     return reply
 
 
-# The application behind `lmwire serve`: a gateway whose answers come from recordings.
+# The application. A whole reply is worked out, as above, before any of it is sent.
 
 
 class ReplayApp(Gateway):
@@ -225,11 +240,11 @@ class ReplayApp(Gateway):
                 await anyio.sleep(max(began + at - anyio.current_time(), self._delay))
             elif self._delay:
                 await anyio.sleep(self._delay)
-            await call.send({"type": "http.response.body", "body": frame, "more_body": True})
+            await call.send_more(frame)
         if reply.ending == "stall":
             await anyio.sleep_forever()
         if reply.ending != "cut":  # a server drops the connection of a response left unfinished
-            await call.send({"type": "http.response.body"})
+            await call.send_last()
 
 
 def _load(file: str | os.PathLike[str], dialect: str | None) -> list[Exchange]:

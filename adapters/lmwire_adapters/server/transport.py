@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from functools import cache
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, Unpack
 
 from lmwire import ClientRequest, LMWireError, PreparedRequest, UnsupportedFeatureError, error_reply
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from typing import Any as _EitherTransport
 else:
     _EitherTransport = object
+
+# For the same reason, their requests, responses and clients are `Any` in this file.
 
 P = ParamSpec("P")
 C = TypeVar("C")
@@ -88,7 +91,7 @@ class GuardedTransport(_EitherTransport):  # type: ignore[misc]
             relayed, source = self._relay(request, library.Client, SyncBackend())
         except LMWireError as error:
             return _refusal(request, error)
-        body = with_base(SyncBody, library.SyncByteStream)(relayed)
+        body = _with_base(_SyncBody, library.SyncByteStream)(relayed)
         body.begin()
         return self._response(library, body, source)
 
@@ -102,7 +105,7 @@ class GuardedTransport(_EitherTransport):  # type: ignore[misc]
             relayed, source = self._relay(request, library.AsyncClient, async_backend())
         except LMWireError as error:
             return _refusal(request, error)
-        body = with_base(AsyncBody, library.AsyncByteStream)(relayed)
+        body = _with_base(_AsyncBody, library.AsyncByteStream)(relayed)
         await body.begin()
         return self._response(library, body, source)
 
@@ -139,17 +142,14 @@ class GuardedTransport(_EitherTransport):  # type: ignore[misc]
             raise UnsupportedFeatureError(f"{path} cannot be guarded: call it with another client")
         return True
 
-    def _relay(self, request: Any, client_class: type, backend: Backend) -> tuple[Relayed, Any]:
+    def _relay(self, request: Any, client_class: type, backend: Backend) -> tuple[Relayed, object]:
         path = request.url.raw_path.decode("ascii")
         dialect = find_endpoint(request.url.path, request.headers).dialect
         client = ClientRequest(dialect, request.content, path=path, headers=request.headers)
-        source = self._source or self._origin(dialect, request, client_class)
+        source = self._source or _OriginSource(
+            dialect, request, self._client(client_class), bool(self._options["requirements"])
+        )
         return Relayed(client, Route(source, self._model, **self._options), backend), source
-
-    def _origin(self, dialect: str, request: Any, client_class: type) -> "OriginSource":
-        source = OriginSource(dialect, request, self._client(client_class))
-        source.may_quote = not self._options["requirements"]
-        return source
 
     def _client(self, kind: type) -> Any:
         """A client rather than a bare transport, since only clients follow the proxy variables."""
@@ -157,17 +157,18 @@ class GuardedTransport(_EitherTransport):  # type: ignore[misc]
             self._clients.setdefault(kind, kind(transport=self._transport))
         return self._clients[kind]
 
-    def _response(self, library: Any, body: Any, source: object) -> Any:
+    def _response(self, library: ModuleType, body: "_Body", source: object) -> Any:
         """The relay's reply. If no server answered, httpx's exception, as the SDK expects."""
         relay = body.relay
         never_answered = relay.reply_status != 200 and relay.cause is not None
-        if never_answered and isinstance(source, OriginSource) and source.error is not None:
+        if never_answered and isinstance(source, _OriginSource) and source.error is not None:
             if not self._options["requirements"]:
                 raise source.error
             # httpx's message and its causes may quote the server, and the relay's has been guarded.
-            if isinstance(source.error, library.RequestError):
+            if relay.error and isinstance(source.error, library.RequestError):
                 raise type(source.error)(relay.error.message) from None
-        return library.Response(relay.reply_status, headers=relay.reply_headers, stream=body)
+        headers = body.relayed.reply_headers()
+        return library.Response(relay.reply_status, headers=headers, stream=body)
 
 
 def _refuse_subclass(kind: object) -> None:
@@ -187,16 +188,15 @@ def _refusal(request: Any, error: LMWireError) -> Any:
 _OF_THE_OLD_BODY = ("content-length", "transfer-encoding")
 
 
-class OriginSource(HttpxSource):
+class _OriginSource(HttpxSource):
     """Sends to the URL of the SDK's `request`, with its headers, its key and its timeouts."""
 
-    def __init__(self, dialect: str, request: Any, client: Any) -> None:
+    def __init__(self, dialect: str, request: Any, client: Any, is_guarded: bool) -> None:
         # On Vertex, an Anthropic body names a version in place of its model.
         provider = "vertex_anthropic" if request.url.path.endswith("awPredict") else dialect
         super().__init__(provider, base_url=str(request.url), api_key="", client=client)
         self.error: Exception | None = None  # the last that httpx raised
-        self.may_quote = True  # whether an error's message may show the server's bytes
-        self._original = request
+        self._original, self._is_guarded = request, is_guarded
 
     @property
     def secrets(self) -> list[str]:
@@ -209,7 +209,7 @@ class OriginSource(HttpxSource):
         """Keep httpx's own exception too, since SDKs tell a timeout from an error by its class."""
         self.error = error
         library = library_of(self._original)
-        if not self.may_quote and isinstance(error, library.RemoteProtocolError):
+        if self._is_guarded and isinstance(error, library.RemoteProtocolError):
             # h11 quotes the bytes cut short and escaped, so a pattern would miss its match in them.
             error = type(error)("the server's reply was cut off, or is not valid HTTP")
         return super().explain(error)
@@ -240,15 +240,15 @@ class _Body:
     """`begin` sends the request and reads ahead to the first bytes, which decide the status."""
 
     def __init__(self, relayed: Relayed) -> None:
-        self._relayed, self.relay = relayed, relayed.relay
+        self.relayed, self.relay = relayed, relayed.relay
         self._first = b""
 
 
-class SyncBody(_Body):
+class _SyncBody(_Body):
     """For a `Client`."""
 
     def begin(self) -> None:
-        self._stream = self._relayed.sync_stream().__enter__()
+        self._stream = self.relayed.sync_stream().__enter__()
         self._events = self._stream.events()
         self._first = self._read()
 
@@ -263,17 +263,17 @@ class SyncBody(_Body):
     def _read(self) -> bytes:
         data = b""
         while not (data or self.relay.reply_ended):
-            data = self._relayed.write(next(self._events))
+            data = self.relayed.write(next(self._events))
         if self.relay.reply_ended:
             self.close()
         return data
 
 
-class AsyncBody(_Body):
+class _AsyncBody(_Body):
     """For an `AsyncClient`."""
 
     async def begin(self) -> None:
-        self._stream = await self._relayed.async_stream().__aenter__()
+        self._stream = await self.relayed.async_stream().__aenter__()
         self._events = self._stream.events()
         self._first = await self._read()
 
@@ -292,13 +292,13 @@ class AsyncBody(_Body):
     async def _read(self) -> bytes:
         data = b""
         while not (data or self.relay.reply_ended):
-            data = self._relayed.write(await anext(self._events))
+            data = self.relayed.write(await anext(self._events))
         if self.relay.reply_ended:
             await self.aclose()
         return data
 
 
 @cache
-def with_base(kind: type, stream_class: type) -> Any:
+def _with_base(kind: type, stream_class: type) -> Any:
     """Each library insists that a body is an instance of its own stream class."""
     return type(kind.__name__, (kind, stream_class), {})

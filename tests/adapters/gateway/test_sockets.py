@@ -1,13 +1,15 @@
 """What only shows on real connections."""
 
 import asyncio
+import http.client
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
 from collections import Counter
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import aiohttp
@@ -154,3 +156,64 @@ def test_many_streams_leave_nothing_open():
     texts, log = asyncio.run(streams_together(streams, leaving))
     assert Counter(texts) == {None: leaving, TEXT: streams - leaving}
     assert (len(log), sum("error=aborted" in line for line in log)) == (streams, leaving)
+
+
+@contextmanager
+def running(*args, **variables):
+    """The command and its URL."""
+    with command(*args, **variables) as gateway:
+        try:
+            yield gateway, gateway.stdout.readline().split()[-1]
+        finally:
+            gateway.terminate()
+
+
+@pytest.mark.parametrize("workers", ["1", "2"])
+def test_sigterm_lets_short_streams_finish_and_ends_long_ones_in_an_error(workers, tmp_path):
+    """With the manual's command for several workers, but on loopback."""
+    *start, end = frames("anthropic", answer())
+    path, body = question("openai_chat")
+    with http_server([*start, "stall"], [*start, 0.7, end]) as upstream:
+        config = tmp_path / "gateway.toml"
+        config.write_text(f'[models.m]\nprovider = "anthropic"\nbase_url = "{upstream.url}"')
+        options = "--config", str(config), "--workers", workers, "--drain", "1.5"
+        with (
+            running(*options, LMWIRE_GATEWAY_KEY="k") as (gateway, url),
+            httpx.Client(base_url=url, headers={"x-api-key": "k"}, timeout=30) as client,
+        ):
+            assert httpx.get(url + "/health", timeout=30).status_code == 200
+            with (
+                client.stream("POST", path, json=body) as long,
+                client.stream("POST", path, json=body) as short,
+            ):
+                gateway.terminate()
+                short.read(), long.read()
+            log = gateway.stderr.read().splitlines()
+            assert gateway.wait(30) == 0
+    assert read("openai_chat", short).response.text == TEXT
+    assert "shutting down" in read("openai_chat", long).error.message
+    assert ["shutting down" in line for line in log] == [False, False, True]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it finds the workers in /proc")
+@pytest.mark.parametrize("dies", ["worker", "parent"])
+def test_no_worker_is_left_when_a_process_dies(dies):
+    with running("ollama", "--workers", "2") as (gateway, url):
+        assert httpx.get(url + "/health", timeout=30).status_code == 200
+        children = Path(f"/proc/{gateway.pid}/task/{gateway.pid}/children").read_text().split()
+        os.kill(int(children[0]) if dies == "worker" else gateway.pid, signal.SIGKILL)
+        log = gateway.communicate(timeout=30)[1]  # which ends once no process has the pipe
+    assert (gateway.returncode == 1 and "a worker ended" in log) == (dies == "worker")
+
+
+def test_a_head_past_the_limit_is_refused_before_its_end():
+    with running("ollama") as (gateway, url):
+        connection = http.client.HTTPConnection(url.removeprefix("http://"), timeout=30)
+        for _ in range(3):  # the limit is for each head, not for the connection
+            connection.request("GET", "/health", headers={"x": "a" * 60_000})
+            assert connection.getresponse().read() == b'{"status":"ok"}'
+        connection.sock.sendall(b"GET /health HTTP/1.1\r\nx: " + b"a" * 65_520)
+        assert connection.sock.recv(1000).startswith(b"HTTP/1.1 431 ")
+        connection.close()
+        gateway.terminate()
+        assert "status=431" in gateway.stderr.read().splitlines()[3]

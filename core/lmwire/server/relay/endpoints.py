@@ -4,20 +4,21 @@ Only the end of a path counts, since every host and SDK puts its own prefix befo
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
+from urllib.parse import unquote
 
 
 class Endpoint(NamedTuple):
     """What a request is for, and the dialect in which its client expects the reply."""
 
-    kind: Literal["answer", "count", "models", "unknown"]
+    kind: Literal["answer", "count", "models", "health", "unknown"]
     dialect: str
 
     @property
     def method(self) -> str:
         """The only HTTP method that it takes."""
-        return "GET" if self.kind == "models" else "POST"
+        return "GET" if self.kind in ("models", "health") else "POST"
 
 
 _ENDPOINTS = {
@@ -62,7 +63,20 @@ def find_endpoint(path: str, headers: Mapping[str, str]) -> Endpoint:
         dialect = "anthropic"
     elif "x-goog-api-key" in headers or "/v1beta" in path:
         dialect = "gemini"
-    return Endpoint("models" if "/models/" in f"{path}/" else "unknown", dialect)
+    if "/models/" in f"{path}/":
+        return Endpoint("models", dialect)
+    return Endpoint("health" if path.rstrip("/").endswith("/health") else "unknown", dialect)
+
+
+def wanted_model(path: str, names: Iterable[str]) -> str:
+    """The model that a lookup's path names, or "" for the whole list.
+
+    A base URL may have a /models/ segment, and so may one of the `names`, as on Fireworks.
+    """
+    path = unquote(path.partition("?")[0])
+    if known := [name for name in names if path.endswith(f"/models/{name}")]:
+        return max(known, key=len)
+    return f"{path.rstrip('/')}/".rpartition("/models/")[2].rstrip("/")
 
 
 def asks_for_an_answer(method: str, path: str) -> bool:

@@ -1,6 +1,7 @@
 """The parts of an HTTP reply that a stream writer leaves to its server."""
 
 import re
+from collections.abc import Iterable, Mapping
 from math import ceil
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from lmwire.server.wires import stream_writer
 from lmwire.vocabulary.errors import Failure
 
 _HEADER_VALUE = re.compile(r"[\w.:+=/-]{1,200}", re.ASCII)
+_UPSTREAMS_OWN = re.compile("request-id|ratelimit")  # the only headers whose text it chooses
 _EVENT_DATA = re.compile(rb"^data: ?(.*)", re.MULTILINE)
 
 
@@ -43,6 +45,17 @@ def error_reply(dialect: str, failure: Failure) -> WholeReply:
 def is_plain(value: str) -> bool:
     """Whether a provider's text is fit to go into a header."""
     return _HEADER_VALUE.fullmatch(value) is not None
+
+
+def without_keys(headers: Mapping[str, str], keys: Iterable[str]) -> dict[str, str]:
+    """A reply's headers, but for those from an upstream that show one of `keys`."""
+    lowered = [key.lower() for key in keys if key]  # as a header's name has been
+
+    def shows_a_key(name: str, value: str) -> bool:
+        header = f"{name}: {value}".lower()
+        return bool(_UPSTREAMS_OWN.search(name)) and any(key in header for key in lowered)
+
+    return {name: value for name, value in headers.items() if not shows_a_key(name, value)}
 
 
 class JsonArray:
