@@ -9,9 +9,10 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, nullcontext, suppress
+from contextvars import copy_context
 from functools import partial
 from queue import Empty, SimpleQueue
-from threading import TIMEOUT_MAX
+from threading import TIMEOUT_MAX, Thread
 from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -24,7 +25,6 @@ from lmwire_adapters.driver.backend import (
     discard,
     outcome_of,
 )
-from lmwire_adapters.driver.workers import Workers
 from lmwire_adapters.sources.protocol import open_within
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _HANG_UP_DELAY = 0.25
+_JOIN_SECONDS = 0.05
 _TIMER_SLACK = 0.02  # seconds; a socket's timer may be coarser than the clock
 _LONGEST_LIMIT = 1e6  # seconds; a socket takes no timeout that is much longer
 
@@ -232,3 +233,45 @@ def _exit_late(future: Future[Any]) -> None:
     if future.exception() is None:
         opened, _ = future.result()
         outcome_of(partial(opened.__exit__, None, None, None))
+
+
+class Workers:
+    """Like ThreadPoolExecutor, but of daemons: a read that never returns must not block exit."""
+
+    def __init__(self) -> None:
+        self._calls: SimpleQueue[tuple[Callable[[], object], Future[object]] | None] = SimpleQueue()
+        self._idle: SimpleQueue[None] = SimpleQueue()  # one token for each thread that is free
+        self._threads: list[Thread] = []
+
+    def submit(self, function: Callable[[], object]) -> Future[object]:
+        future: Future[object] = Future()
+        if self._idle.empty():
+            thread = Thread(target=self._work, name="lmwire", daemon=True)
+            thread.start()
+            self._threads.append(thread)
+        else:
+            self._idle.get()
+        # Last, because Ctrl-C often lands in `start`, and nobody would clean up after the call.
+        self._calls.put((partial(copy_context().run, function), future))
+        return future
+
+    def stop(self) -> None:
+        """End the threads. One that is still blocked ends when its call returns."""
+        self._calls.put(None)
+        until = monotonic() + _JOIN_SECONDS
+        for thread in self._threads:
+            thread.join(max(0.0, until - monotonic()))
+
+    def _work(self) -> None:
+        while (call := self._calls.get()) is not None:
+            function, future = call
+            if not future.set_running_or_notify_cancel():
+                self._idle.put(None)
+                continue
+            try:
+                report = partial(future.set_result, function())
+            except BaseException as error:
+                report = partial(future.set_exception, error)
+            self._idle.put(None)  # first, so that the call which follows needs no new thread
+            report()
+        self._calls.put(None)  # for the next thread, even one whose `start` was interrupted

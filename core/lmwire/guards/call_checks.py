@@ -1,15 +1,18 @@
-"""Takes each whole tool call through the checks that judge calls, one check at a time."""
+"""The checks on tool calls: those that judge a whole call, and the limit on its arguments."""
 
 from collections import deque
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from lmwire.guards.calls import CallBuffer, HeldCall
 from lmwire.guards.edits import to_json
 from lmwire.guards.releaser import Releaser
-from lmwire.guards.requirements import Method, Requirement, Verdict, read_on
+from lmwire.guards.requirements import MaxLength, Method, Requirement, Verdict, read_on
 from lmwire.guards.verdicts import VerdictLog
 from lmwire.pipeline.reports import RunCheck
-from lmwire.pipeline.stage import Fault
+from lmwire.pipeline.stage import Fault, Flow, Stage, Step
+from lmwire.vocabulary.events import StreamDeltaEvent, ToolCallDelta
 from lmwire.vocabulary.limits import Limits
 
 Question = tuple[Requirement, Method]
@@ -87,3 +90,32 @@ class CallChecks:
             self.outstanding = self._log.ask_about_chunk(requirement, to_json(call.input()))
         else:
             self.outstanding = self._log.ask_about_call(requirement, call.part())
+
+
+class ArgumentLimitStage(Stage):
+    """Counts the arguments of all calls as they arrive, against the least of the limits.
+
+    Every other guard waits for a call to be whole, which a call that runs away never is.
+    """
+
+    def __init__(self, limits: Sequence[MaxLength], log: VerdictLog) -> None:
+        self._limit = min(limits, key=lambda limit: limit.characters)
+        self._log = log
+        self._arguments = 0
+        self._text = 0
+
+    def feed(self, events: list[Flow]) -> Step:
+        for at, event in enumerate(events):
+            if type(event) is not StreamDeltaEvent:
+                continue
+            if event.delta.type == "text":
+                self._text += len(event.delta.text)
+            elif type(event.delta) is ToolCallDelta:
+                self._arguments += len(event.delta.input)
+                if self._arguments > self._limit.characters:
+                    name = self._log.name(self._limit)
+                    fault = self._log.reject(name, self._limit.too_long(), self._text)
+                    return events[:at] + self._log.take_outputs(), replace(
+                        fault, text_is_whole=True
+                    )
+        return events, None

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from lmwire.guards.argument_limit import ArgumentLimitStage
+from lmwire.guards.call_checks import ArgumentLimitStage
 from lmwire.guards.check_stage import CheckStage
 from lmwire.guards.chunking import Chunking, resolve
 from lmwire.guards.final_stage import FinalStage
