@@ -231,6 +231,7 @@ class Timers:
             return None
         name, now = self._next(), time.monotonic()
         if self.due[name] <= now and self._grace[name]:
+            # The consumer may be what is late, so data that has arrived gets a moment to be read.
             self.due[name], self._grace[name] = now + self._grace[name], 0.0
             return self.seconds_left()
         return max(0.0, self.due[name] - now)

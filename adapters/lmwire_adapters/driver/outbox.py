@@ -22,7 +22,7 @@ class Outbox:
     """`guarded` says that the outputs have ChunkEvents, which are then the consumer's text."""
 
     def __init__(self, id: str, hooks: Sequence[Hook], guarded: bool, backend: Backend) -> None:
-        self.queue: deque[Any] = deque()
+        self.queue: deque[Any] = deque()  # outputs, and text that hooks have heard of
         self.jobs: deque[Callable[[], Awaitable[object]]] = deque()  # before the consumer's turn
         self.wants_events = False  # rather than text
         self.dropped_text = False  # some was released after the consumer had left

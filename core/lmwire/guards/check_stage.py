@@ -49,8 +49,8 @@ class CheckStage(Stage):
         self._log = log
         self._patterns = patterns
         self._setting = setting
-        self._failed_at: tuple[float, float] = inf, inf
-        self._queues: list[ChunkQueue] = []
+        self._failed_at: tuple[float, float] = inf, inf  # the `_place` of the earliest failure
+        self._queues: list[ChunkQueue] = []  # in the listed order, for text and then for thinking
         checks = [each for each in requirements if each.has("check")]
         self._text = self._splitters(releaser.text, _on("text", checks), chunking)
         self._thinking = self._splitters(releaser.thinking, _on("thinking", checks), chunking)
@@ -59,6 +59,7 @@ class CheckStage(Stage):
         lengths = [each for each in _on("text", checks) if isinstance(each, MaxLength)]
         self._length = min(lengths, key=lambda each: each.characters, default=None)
         self._watch = ThinkingWatch(setting.is_live)
+        # A replacement can make a match, so the patterns search again. `MaxLength` gives none.
         self._searches: dict[Content, RewrittenSearch] = {}
         if patterns is not None and not all(isinstance(each, MaxLength) for each in checks):
             channels = {"text": releaser.text, "thinking": releaser.thinking}
@@ -221,6 +222,7 @@ class CheckStage(Stage):
             search.deltas.append(((delta.part_index, refusal), delta.text))
 
     def _search_rewritten(self) -> None:
+        """Apply the patterns to the text as the checks have left it."""
         assert self._patterns is not None
         has_ended = self.ending is not None and not self._must_wait()
         for content, search in list(self._searches.items()):
@@ -315,6 +317,7 @@ class CheckStage(Stage):
             queue.ask(self._matters)
 
     def _must_wait(self) -> bool:
+        """Whether a verdict is outstanding that could still change what the caller gets."""
         if (
             self._setting.hold
             and isinstance(self.ending, Fault)
@@ -330,6 +333,7 @@ class CheckStage(Stage):
         )
 
     def _matters(self, channel: Channel | None, offset: int) -> bool:
+        """Whether the place comes before any failure."""
         return self._place(channel, offset) < self._failed_at
 
     def _place(self, channel: Channel | None, offset: int) -> tuple[int, int]:
@@ -344,7 +348,9 @@ class CheckStage(Stage):
             self.ending, self._failed_at = fault, self._place(channel, offset)
 
     def _strategy_failed(self, error: Exception) -> None:
-        why = error if isinstance(error, AlteredText) else f"it raised {type(error).__name__}"
+        why = f"it raised {type(error).__name__}"  # whose message may quote the text
+        if isinstance(error, AlteredText):
+            why = str(error)
         fault = Fault(Failure("check_error", f"the chunking strategy failed: {why}"), error)
         self._fail(fault, self.releaser.text, self.releaser.text.length)
 

@@ -93,6 +93,7 @@ class ChunkQueue:
             chunk.in_part = edits[0].start < chunk.start and edits[0] is self._last_seen
             chunk.seen_edits, self._last_seen = edits, edits[-1]
         start = chunk.start if chunk.in_part else min(chunk.start, edits[0].start)
+        # The padding stands for text before the chunk, all of which the first edit replaces.
         return apply_edits(chunk.text.rjust(chunk.end - start), start, edits)
 
     def advance(self) -> tuple[Chunk, Verdict] | None:
@@ -106,7 +107,7 @@ class ChunkQueue:
             if verdict is None:
                 if chunk.check is not None or not self._is_gone(chunk):
                     break
-            elif self._earlier and _any_behind(self._earlier, chunk):
+            elif _any_behind(self._earlier, chunk):
                 break
             elif self._is_stale(chunk, verdict):
                 chunk.seen_edits, chunk.in_part = self._edits(chunk), False
@@ -180,4 +181,4 @@ def _as_written(text: str, kind: Kind) -> str:
 
 def _any_behind(queues: list[ChunkQueue], chunk: Chunk) -> bool:
     """Whether one of these checks has yet to pass the chunk."""
-    return any(queue.passed < chunk.end for queue in queues)
+    return bool(queues) and any(queue.passed < chunk.end for queue in queues)

@@ -158,7 +158,7 @@ class Chunker:
         self._settled: list[str] = []  # a long fragment, but for its last characters
         self._tail = ""
         self._patience = 0  # how many more characters may come before the next full split
-        self._false_alarms = 0
+        self._false_alarms = 0  # how often the window has promised a chunk since the last one
         # A subclass may split in other places, so only the built-in strategies' marks count.
         marks = _MARKS.get(type(self.strategy))
         self._marks = None if marks is None else _characters(marks)
@@ -205,7 +205,8 @@ class Chunker:
         rest = text[len(whole) :]
         if len(rest) > _SHORT:
             self._settled, self._tail, self._unmarked = [rest[:-_WINDOW]], rest[-_WINDOW:], None
-            self._false_alarms *= not chunks
+            if chunks:
+                self._false_alarms = 0
             self._patience = len(rest) // 8
         else:
             marks = self._marks

@@ -26,7 +26,7 @@ ESCAPE = re.compile(
     rf"(?P<unfinished>(?:{_HIGH_SURROGATE})?(?:\\(?:u{_HEX}{{0,3}})?)?\Z)"
     rf"|(?P<escape>{_WHOLE_ESCAPE.pattern})"
 )
-_CHARACTERS = re.compile(r'[^"\\]+|\\')  # a backslash that begins no escape is only a character
+_RUN = re.compile(r'[^"\\]+')
 _PROSE = re.compile(r'[^"\[\]{}]+|"')
 _BARE = re.compile(r'[^"\[\]{},:]+')
 _SPACE = re.compile(r"[\s\ufeff]+")
@@ -71,6 +71,10 @@ class JsonAnswerLexer:
 
     def feed(self, text: str, is_last: bool = False) -> list[Token]:
         text, self._unread = self._unread + text, ""
+        if self._in_string and self._key is None and _RUN.fullmatch(text):  # the fast path
+            token = Token("string", self.length, text)
+            self.length += len(text)
+            return [token]
         pieces = list(self._read(text, is_last))
         if is_last and self._key is not None:  # the answer was cut inside it
             pieces.append(("key", "".join(self._key)))
@@ -107,7 +111,8 @@ class JsonAnswerLexer:
                 return "escape", escape[0]
             if not is_last:
                 return None
-        return "string", _matched(_CHARACTERS, text, at)
+        # A backslash that begins no escape is only a character.
+        return "string", _matched(_RUN, text, at) or "\\"
 
     def _read_outside(self, text: str, at: int, is_last: bool) -> tuple[Kind, str] | None:
         character = text[at]

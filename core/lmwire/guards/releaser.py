@@ -138,7 +138,7 @@ class Releaser:
         text, tail = delta.text, self._tail
         channel.length += len(text)
         count = passed - channel.released
-        if tail or passed != channel.length:
+        if tail or passed != channel.length:  # or else the event leaves as it came
             kind = self._tail_type = type(delta)
             slot = self._tail_slot = delta.part_index
             tail.append(text)
@@ -269,7 +269,8 @@ class Releaser:
             self._used = 0
         if channel.edits and text and channel.edits[0].start < end:
             edits = channel.edits[overlapping(channel.edits, start, end)]
-            del channel.edits[: len(edits) - (edits[-1].end > end)]
+            done = [edit for edit in edits if edit.end <= end]  # the last may reach further
+            del channel.edits[: len(done)]
             self._edited = channel.rewritten = True
             self.rewritten_slots.add(delta.part_index)
             return apply_edits(text, start, edits)

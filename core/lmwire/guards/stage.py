@@ -60,6 +60,7 @@ class GuardStage(Gate):
         self._log = log = VerdictLog(own, self.clean)
 
         has_checks = any(each.has("check") or each.has("check_call") for each in others)
+        # Some stage must announce the chunks, and with no patterns that is the checks' stage.
         needs_check_stage = has_checks or chunking is not None or not patterns
         self._patterns = self._pattern_stages(setting, is_last=not needs_check_stage)
         self._checks: CheckStage | None = None
@@ -72,6 +73,7 @@ class GuardStage(Gate):
         self._stages: list[Stage] = [*self._patterns, *filter(None, [self._checks]), self._final]
         if lengths := _argument_limits(others):
             self._stages.insert(0, ArgumentLimitStage(lengths, log))
+        # With nothing to hold, the final stage has only the ending to see.
         self._fed = self._stages if self._final.needs_events else self._stages[:-1]
         if self._fed == self._patterns[:1]:
             # The fast path: with one stage that asks for no check, `feed` would only call it.
@@ -161,6 +163,7 @@ class GuardStage(Gate):
         return events, ending
 
     def _take_stock(self) -> None:
+        """Update the facts by which the machine decides whether to read on."""
         if self._checks is not None:
             self.wants_data = self._checks.wants_data
             if isinstance(self._checks.ending, Fault):

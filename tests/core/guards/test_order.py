@@ -5,9 +5,11 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from lmwire import (
+    ChunkCheck,
     CitationDelta,
     ContinuationDelta,
     Forbid,
+    Redact,
     TextDelta,
     ThinkingDelta,
     ToolCallDelta,
@@ -64,6 +66,35 @@ def test_clean_deltas_all_leave_in_wire_order(given, requirements, chunking, hol
         assert (
             all(d.logprobs_complete for d in deltas(outputs)) == machine.response.logprobs_complete
         )
+
+
+THOUGHTS = st.builds(ThinkingDelta, st.sampled_from(["s", "k-", "1", "sk-", "1 a. ", "Go. "]))
+OTHERS = st.sampled_from(
+    [
+        TextDelta("a s", 1),
+        TextDelta("Enough text to go ahead of the thinking. ", 1),
+        CitationDelta("c", part_index=1),
+        ContinuationDelta("p", "k", {}, 0),
+        ToolCallDelta("{}", 2, "c", "f"),
+    ]
+)
+
+
+@given(
+    st.lists(THOUGHTS | OTHERS, min_size=1, max_size=10, unique_by=id),
+    st.sampled_from([[], [ChunkCheck(bool, chunking="sentence", on={"text", "thinking"})]]),
+    st.sampled_from([None, "word"]),
+)
+def test_whatever_interrupts_thinking_no_character_of_a_match_leaves(given, checks, chunking):
+    thinking = "".join(delta.text for delta in given if delta.type == "thinking")
+    machine, outputs = through(*given, requirements=[KEY, *checks], chunking=chunking)
+    if "sk-1" in thinking:
+        assert machine.error.code == "rejected"
+        assert thinking.partition("sk-1")[0].startswith(text_of(outputs, "thinking"))
+    else:
+        assert machine.response == through(*given)[0].response
+    machine, _ = through(*given, requirements=[Redact("sk-1", "#"), *checks], chunking=chunking)
+    assert machine.response.thinking == thinking.replace("sk-1", "#")
 
 
 def test_a_chunk_is_one_delta_for_each_kind_of_text():

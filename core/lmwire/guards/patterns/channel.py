@@ -41,10 +41,15 @@ class ChannelSearch:
         # that is clear, this is the text so far, and the matches in it wait.
         self._opening: str | None = None
         self._opening_matches: list[Match] = []
-        if content == "text" and setting.formats:
+        if content != "text":
+            return
+        has_redacts = rules.leading_forbids < len(rules.requirements)
+        # A `Forbid` changes nothing, and it finds all its matches in the text as it stands, unless
+        # it looks around for where a value begins or ends.
+        if setting.formats and (has_redacts or any(each.looks_around for each in rules.patterns)):
             self._json = JsonSearch(rules, self._redactor.eager, is_asked_for=True)
-        elif content == "text" and rules.leading_forbids < len(rules.requirements):
-            self._opening = ""  # there is a `Redact`, which could break the JSON
+        elif has_redacts:
+            self._opening = ""
 
     @property
     def has_matches(self) -> bool:

@@ -4,7 +4,7 @@ What leaves is listed here, not what is searched: each event is built anew from 
 are named below. A field that is added to an event is therefore withheld until it is named here.
 """
 
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from lmwire.guards import state
 from lmwire.guards.patterns.rules import Rules
@@ -100,13 +100,13 @@ def clean_state(rules: Rules, delta: ContinuationDelta) -> ContinuationDelta | N
         return None
     if delta.kind == "server_block" or data == delta.data:
         return ContinuationDelta(delta.provider, delta.kind, data, delta.part_index)
-    if state.repeats_thinking(delta) and (rest := state.without_thinking(delta)) not in (
-        None,
-        delta,
-    ):
-        assert rest is not None
-        return clean_state(rules, rest)
-    return None
+    if not state.repeats_thinking(delta):
+        return None
+    # OpenRouter's details mix copies of the thinking with encrypted reasoning, which can stay.
+    rest = state.without_thinking(delta)
+    if rest is None or rest == delta:
+        return None
+    return clean_state(rules, rest)
 
 
 def clean_logprobs(rules: Rules, delta: TextDelta) -> TextDelta:
@@ -128,9 +128,12 @@ def spell_nothing(rules: Rules, deltas: list[TextDelta]) -> bool:
 
 
 def _clean_unmapped(rules: Rules, entry: Unmapped) -> Unmapped:
+    return Unmapped(_clean_name(rules, entry.path), _clean_name(rules, entry.type))
+
+
+def _clean_name(rules: Rules, name: str) -> str:
     """Readers shorten a long name, and what is left of a match would not be found."""
-    path, type = (mask(rules, name) if len(name) < _LONG else WITHHELD for name in astuple(entry))
-    return Unmapped(path, type)
+    return mask(rules, name) if len(name) < _LONG else WITHHELD
 
 
 def _is_clean_token(rules: Rules, token: TokenLogprob | TopLogprob) -> bool:

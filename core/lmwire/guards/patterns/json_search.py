@@ -51,7 +51,7 @@ def opens_as_json(text: str, is_whole: bool) -> bool | None:
 
 
 class JsonSearch:
-    """The answer is JSON from `offset` on. `is_asked_for` says that the request wants JSON."""
+    """The JSON begins at `offset`. `is_asked_for` says that the request wants JSON."""
 
     def __init__(self, rules: Rules, eager: int, is_asked_for: bool, offset: int = 0) -> None:
         self.forbidden: tuple[int, Forbidden] | None = None  # in a key or a number, and where
@@ -65,6 +65,7 @@ class JsonSearch:
         self._edited_to = 0
         self._unsifted: list[Match] = []  # they reach into text that the lexer still holds
         self._prose_end = offset
+        self._whole_end = 0  # of the last key or number
         self._free_to = 0  # up to here, the search of the text as it stands holds nothing back
         # That search may be in one match for the whole answer, as with `https?://\S+`. These rules
         # are the only ones that must be waited for.
@@ -90,8 +91,7 @@ class JsonSearch:
             if is_clear_of_prose and _has_string(token):
                 self._free_to = token.end
         if is_last:
-            self._strings.feed("", flush=True)
-            self._strings.matches += self._strings.matches_if_ended()
+            self._strings.feed_outside(0)  # ends a string that was cut
 
     def catch_up(self) -> None:
         self._strings.catch_up()
@@ -102,9 +102,13 @@ class JsonSearch:
         """How far the answer has been searched. It is never inside a key or a number."""
         if len(self._crossing) < len(self._rules.requirements):
             raw_passed = max(raw_passed, self._free_to)
-        passed = min(raw_passed, self._strings.passed, *(m.start for m in self._unsifted))
+        passed = min(raw_passed, self._strings.passed)
+        for match in self._unsifted:
+            passed = min(passed, match.start)
         if self._across is not None:
             passed = min(passed, self._across.passed)
+        if passed >= self._whole_end:
+            return passed
         for token in self._touched(passed, passed):
             if token.kind in ("key", "number"):
                 return token.start
@@ -137,14 +141,18 @@ class JsonSearch:
 
     def _add(self, token: Token) -> None:
         self._tokens.append(token)
-        if token.kind != "key" and _has_string(token):
-            self._strings.feed(token.text)
-            return
-        self._strings.feed(" " * len(token.text))  # so that it counts in the answer's offsets
+        if token.kind == "string":
+            self._strings.feed_characters(token.text)
+        elif token.kind == "escape":
+            self._strings.feed_escape(token.text)
+        else:
+            self._strings.feed_outside(len(token.text))
         if token.kind == "prose":
             self._prose_end = token.end
-        elif token.kind != "syntax" and self.forbidden is None:
-            self._search_whole(token)
+        elif token.kind in ("key", "number"):
+            self._whole_end = token.end
+            if self.forbidden is None:
+                self._search_whole(token)
 
     def _search_whole(self, token: Token) -> None:
         """A number that has a match becomes a string."""

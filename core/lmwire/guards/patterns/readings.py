@@ -122,16 +122,32 @@ class JsonStrings:
                 self.unfinished = source
                 break
             if kind == "characters":
-                (self._string or self._open()).feed(source)
+                self.feed_characters(source)
             elif kind == "escape":
-                self._read_escape(source)
-            elif self._string is not None:
-                self._collect()
-                self.matches += self.matches_if_ended()
-                self._string = None
-            self._length += len(source)
-        self._collect()
+                self.feed_escape(source)
+            else:
+                self.feed_outside(len(source))
         return text[: len(text) - len(self.unfinished)]
+
+    def feed_characters(self, text: str) -> None:
+        """Take characters of a string. A caller with its own lexer uses this, not `feed`."""
+        (self._string or self._open()).feed(text)
+        self._length += len(text)
+        self._collect()
+
+    def feed_escape(self, source: str) -> None:
+        """The same for one whole escape."""
+        self._read_escape(source)
+        self._length += len(source)
+        self._collect()
+
+    def feed_outside(self, length: int) -> None:
+        """The same for so many characters that are in no string."""
+        if self._string is not None:
+            self._collect()
+            self.matches += self.matches_if_ended()
+            self._string = None
+        self._length += length
 
     def skip(self, text: str) -> None:
         """From between strings, take text that has no escape, and in which no match ends."""

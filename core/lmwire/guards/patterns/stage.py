@@ -1,7 +1,7 @@
 """The stage that applies `Forbid` and `Redact`. It asks for no check and waits for no verdict."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -36,6 +36,7 @@ from lmwire.vocabulary.events import (
     ThinkingDelta,
 )
 
+T = TypeVar("T")
 _SUBJECTS = {"text": "the answer", "thinking": "the thinking", "tool_calls": "a tool call"}
 
 
@@ -65,9 +66,11 @@ class PatternStage(Stage):
     def feed(self, events: list[Flow]) -> Step:
         # The fast path, for one more delta of the same part. It only skips work.
         search = self._shortcut
+        if not events:
+            return events, None
         if search is None or len(events) != 1 or type(event := events[0]) is not StreamDeltaEvent:
-            return self._step(self._add_all, events) if events else (events, None)
-        delta: Any = event.delta
+            return self._step(self._add_all, events)
+        delta: Any = event.delta  # `kind` narrows it, which mypy cannot follow
         kind, slot = self._last
         if type(delta) is not kind or delta.part_index != slot or not delta.text:
             return self._step(self._add_all, events)
@@ -112,7 +115,7 @@ class PatternStage(Stage):
         except ValueError:
             return text  # it is not JSON, so it will be refused
 
-    def _step(self, action: Callable[[Any], None], argument: Any) -> Step:
+    def _step(self, action: Callable[[T], None], argument: T) -> Step:
         """Do something, act on what the searches then know, and release what has passed."""
         try:
             action(argument)
@@ -209,7 +212,9 @@ class PatternStage(Stage):
         """What may leave of a citation, of media or of state. Any other kind is withheld."""
         self._content = "text"
         if delta.type == "continuation":
-            rules = self.rules.get("thinking") if repeats_thinking(delta) else self._all_rules
+            if not repeats_thinking(delta):
+                return fields.clean_state(self._all_rules, delta)
+            rules = self.rules.get("thinking")
             return fields.clean_state(rules, delta) if rules else delta
         rules = self.rules.get("text")
         if delta.type == "citation":
@@ -225,13 +230,15 @@ class PatternStage(Stage):
                 self._releaser.add(event)
 
     def _search_call(self, call: HeldCall) -> None:
+        """A call that is clean keeps its fragments. Any other becomes one delta."""
         self._content = "tool_calls"
         rules = self.rules["tool_calls"]
         sent = arguments = "".join(call.arguments.pieces)
         if call.arguments.is_object() is False:  # encoded twice: search it as the tool gets it
             sent, arguments = "", to_json(call.input())
         arguments = rewrite_arguments(rules, arguments)
-        id, name = fields.if_clean(rules, call.id), call.name and rewrite(rules, call.name)
+        id = fields.if_clean(rules, call.id)
+        name = call.name and rewrite(rules, call.name)
         if (arguments, name) != (sent, call.name):
             self._releaser.rewritten_slots.add(call.slot)
         elif all(_is_named(event.delta, id, name) for event in call.events):
