@@ -20,10 +20,11 @@ from lmwire import (
     ToolCheck,
     Verdict,
 )
-from lmwire_adapters import stream
+from lmwire_adapters import Gateway, stream
 from lmwire_adapters.cli import main
 from tests.adapters.fakes import BACKENDS, Scripted, consume
-from tests.support import REQUEST, chat_reads, chunk, sse
+from tests.adapters.gateway import parties
+from tests.support import REQUEST, chat_reads, chunk, run, sse
 
 SENTENCES = [f"Number {word}. " for word in ["one", "two", "three", "four", "five", "six"]]
 
@@ -66,6 +67,8 @@ ALL_KINDS = sse(
     chunk(reasoning="Hm"), chunk(content="1"), chunk("tool_calls", tool_calls=[CALL]), b"[DONE]"
 )
 LOOPS = ["asyncio", "trio"]
+SCHEMA = {"type": "object", "properties": {"note": {"type": "string"}}}
+SPEC = {"name": "ticket", "schema": SCHEMA}
 
 
 @pytest.mark.parametrize("backend", LOOPS)
@@ -135,6 +138,31 @@ def test_a_requirement_with_state_is_on_one_thread_at_a_time(backend):
             return True
 
     assert consume(backend, Scripted([ALL_KINDS]), requirements=[Alone()])[1] == ["1"]
+
+
+@pytest.mark.parametrize("upstream", ["anthropic", "openai_chat"])
+@pytest.mark.parametrize(
+    ("wire", "fields"),
+    [
+        ("openai_chat", {"response_format": {"type": "json_schema", "json_schema": SPEC}}),
+        ("openai_responses", {"text": {"format": {"type": "json_schema", **SPEC}}}),
+        ("anthropic", {"output_config": {"format": {"type": "json_schema", "schema": SCHEMA}}}),
+        (
+            "gemini",
+            {
+                "generationConfig": {
+                    "responseMimeType": "application/json",
+                    "responseJsonSchema": SCHEMA,
+                }
+            },
+        ),
+    ],
+)
+def test_the_gateway_guards_the_json_that_a_client_asks_for(upstream, wire, fields):
+    source = parties.Upstream(upstream, parties.answer('{"note": "a\\nb"}'))
+    check = ChunkCheck(lambda text: Verdict(True, replacement=text.upper()), chunking="sentence")
+    reply = parties.call(Gateway(source, requirements=[check]), *parties.question(wire, **fields))
+    assert run(wire, reply.content)[0].response.json == {"note": "A\nB"}
 
 
 def test_a_rejection_leaves_no_task_behind():

@@ -195,6 +195,12 @@ def test_a_check_is_not_shown_the_keys_of_the_callers_schema(asked, more):
     assert machine.response.json == {"note": "Z", "Z": 1}
 
 
+def test_a_match_that_is_left_unchanged_leaves_a_number_a_number():
+    text = '{"12": [12, "12", 34]}'
+    guard = Redact(r"\d+", lambda match: match[0].replace("34", "#"))
+    assert read(text, guard)[0].response.text == text.replace("34", '"#"')
+
+
 def test_a_match_that_a_replacement_makes_is_redacted_as_json():
     guards = [Redact(URL, '"'), rewriter("~", "", chunking="word")]
     assert read('{"u":"ht~tp://x","n":1}', *guards)[0].response.json == {"u": '"', "n": 1}
