@@ -68,6 +68,7 @@ ALL_KINDS = sse(
 )
 LOOPS = ["asyncio", "trio"]
 SCHEMA = {"type": "object", "properties": {"note": {"type": "string"}}}
+GENERATION = {"responseMimeType": "application/json", "responseJsonSchema": SCHEMA}
 SPEC = {"name": "ticket", "schema": SCHEMA}
 
 
@@ -147,15 +148,7 @@ def test_a_requirement_with_state_is_on_one_thread_at_a_time(backend):
         ("openai_chat", {"response_format": {"type": "json_schema", "json_schema": SPEC}}),
         ("openai_responses", {"text": {"format": {"type": "json_schema", **SPEC}}}),
         ("anthropic", {"output_config": {"format": {"type": "json_schema", "schema": SCHEMA}}}),
-        (
-            "gemini",
-            {
-                "generationConfig": {
-                    "responseMimeType": "application/json",
-                    "responseJsonSchema": SCHEMA,
-                }
-            },
-        ),
+        ("gemini", {"generationConfig": GENERATION}),
     ],
 )
 def test_the_gateway_guards_the_json_that_a_client_asks_for(upstream, wire, fields):
