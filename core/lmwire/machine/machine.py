@@ -92,7 +92,7 @@ class StreamMachine(BaseStream):
             # Imported here to keep `import lmwire` quick for programs that use no guard.
             from lmwire.guards.stage import GuardStage
 
-            guards = GuardStage(request, chunking, requirements, hold, limits)
+            guards = GuardStage(request, chunking, requirements, hold, limits, stream)
         if isinstance(secrets, str):
             secrets = [secrets]
         self._pipeline = Pipeline(

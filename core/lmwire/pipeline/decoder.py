@@ -23,7 +23,7 @@ from lmwire.dialects.read_answer.failures import is_error, preview
 from lmwire.dialects.read_answer.lenient import LenientJson, convert_loosely
 from lmwire.dialects.write_request.models import guest_family
 from lmwire.pipeline.coalescer import Coalescer
-from lmwire.pipeline.stage import Fault, Step
+from lmwire.pipeline.stage import Fault, Flow, Step
 from lmwire.vocabulary.errors import (
     ContradictionError,
     DialectError,
@@ -86,7 +86,8 @@ class Decoder:
 
     def feed(self, data: bytes) -> Step:
         reader, decode = self.reader, self._decode
-        events = reader.events = []
+        events: list[Flow] = []
+        reader.events = events  # type: ignore[assignment]  # it adds only starts and deltas
         self._room -= len(data)
         try:
             # The fast path: the read is one frame in mid-stream, and the frame fits its struct.
@@ -113,7 +114,8 @@ class Decoder:
     def feed_frame(self, frame: Any) -> Step:
         """Like `feed`, for a frame that the caller has decoded."""
         reader = self.reader
-        events = reader.events = []
+        events: list[Flow] = []
+        reader.events = events  # type: ignore[assignment]  # it adds only starts and deltas
         reader.frames += 1
         reader.payload = b""
         try:
@@ -128,7 +130,8 @@ class Decoder:
     def finish(self) -> Step:
         """The input is over. Reads what is left, and judges whether the answer is whole."""
         reader = self.reader
-        events = reader.events = []
+        events: list[Flow] = []
+        reader.events = events  # type: ignore[assignment]  # it adds only starts and deltas
         try:
             self._read_frames(self._framer.flush(), last=True)
             if not reader.started:

@@ -7,7 +7,7 @@ value that travels behind the text that came before it, and no stage needs to kn
 """
 
 from enum import Enum
-from typing import Any, final
+from typing import final
 
 from msgspec import Struct
 
@@ -43,7 +43,7 @@ FIRST_FRAME, END_OF_INPUT, CHUNKS_PASSED = Milestone
 Ending = StreamEndEvent | Fault
 # All that can travel between stages. Up to the guards, there are only the first two kinds.
 Flow = StreamStartEvent | StreamDeltaEvent | Report | Milestone
-Step = tuple[list[Any], Ending | None]
+Step = tuple[list[Flow], Ending | None]
 
 
 class Stage:

@@ -17,7 +17,7 @@ from lmwire import (
     ThinkingDelta,
     ToolCallDelta,
 )
-from tests.core.guards.helpers import through
+from tests.core.guards.helpers import scored, through
 from tests.support import chunk, run, sliced, sse
 
 DECLINES = Redact(r"[\w -]{4,}", lambda match: match[0])
@@ -77,6 +77,13 @@ def test_declined_thinking_keeps_its_signature():
     given = [ThinkingDelta("let me see"), signature, TextDelta("Hello", 1)]
     plain = through(*given)[0].response
     assert through(*given, requirements=[DECLINES])[0].response == plain
+
+
+def test_a_declined_match_costs_no_logprobs_id_or_value():
+    given = [scored("some"), scored(" words"), ToolCallDelta('{"key": "v"}', 1, "call_1", "send")]
+    across = Redact(r'"key": "\w"', lambda match: match[0])
+    plain = through(*given)[0].response
+    assert through(*given, requirements=[DECLINES, across])[0].response == plain
 
 
 def test_a_function_is_asked_once_for_each_match_that_it_hides_and_in_order():

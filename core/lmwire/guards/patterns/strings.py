@@ -13,7 +13,7 @@ from urllib.parse import quote, unquote
 from lmwire.guards.edits import Edit, apply_edits, to_json
 from lmwire.guards.json_answer import NewKeys, decode_whole
 from lmwire.guards.patterns.readings import find_all
-from lmwire.guards.patterns.redactor import Redactor, replacement
+from lmwire.guards.patterns.redactor import Redactor, is_declined, replacement
 from lmwire.guards.patterns.requirements import Redact
 from lmwire.guards.patterns.rules import Forbidden, PatternError, Rules
 from lmwire.guards.patterns.scanner import Scanner
@@ -87,7 +87,8 @@ def mask(rules: Rules, text: str, stand_in: str = WITHHELD) -> str:
 def is_clean(rules: Rules, text: str) -> bool:
     """Whether a string that is no part of the answer may leave as it is."""
     try:
-        return not find_all(rules, text, is_json="\\" in text)
+        matches = find_all(rules, text, is_json="\\" in text)
+        return all(is_declined(rules, match) for match in matches)
     except PatternError:
         return False
 
@@ -162,7 +163,7 @@ def _rewrite_across_strings(rules: Rules, text: str) -> str:
         requirement = rules.requirements[match.rule]
         if not isinstance(requirement, Redact):
             raise Forbidden(requirement)
-        if not requirement.compiled.has_quote:
+        if not requirement.compiled.has_quote or is_declined(rules, match):
             continue
         value = to_json(replacement(requirement, match))
         while index < len(tokens) and (token := tokens[index]).start() < match.end:
