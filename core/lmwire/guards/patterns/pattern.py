@@ -13,6 +13,7 @@ from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 from lmwire.guards.patterns import syntax
+from lmwire.guards.patterns.detector import Detector, FindValues
 
 if TYPE_CHECKING:
     import regex
@@ -45,9 +46,10 @@ def compile_regex(source: str, flags: int = 0) -> regex.Pattern[str]:
 class Pattern:
     """It holds no stream's state, so all streams share it."""
 
-    def __init__(self, source: str, flags: int) -> None:
+    def __init__(self, source: str, flags: int, values: FindValues | None = None) -> None:
         import regex
 
+        self.values = values  # a detector's
         try:
             self.whole = regex.compile(_once_a_run(source), flags)
         except regex.error as error:
@@ -75,6 +77,19 @@ class Pattern:
         # Whether it was written with JSON's quotes in mind.
         self.has_quote = '"' in source
 
+    def values_in(self, found: regex.Match[str]) -> list[regex.Match[str]]:
+        """The true values in one of its matches, each as a match in the same text."""
+        if self.values is None:
+            return [found]
+        at, text = found.start(), found[0]
+        spans = [(at + max(start, 0), at + min(end, len(text))) for start, end in self.values(text)]
+        values = [self._anything.fullmatch(found.string, *span) for span in spans]
+        return [value for value in values if value]
+
+    @cached_property
+    def _anything(self) -> regex.Pattern[str]:
+        return compile_regex("(?s).+")
+
     def check_template(self, template: str) -> None:
         """Raises ValueError unless `template` can be filled in from a match."""
         import regex
@@ -84,6 +99,8 @@ class Pattern:
         # An empty pattern with the same groups matches anything, so the template gets filled in.
         names = {index: f"?P<{name}>" for name, index in self.whole.groupindex.items()}
         groups = "".join(f"({names.get(index + 1, '')})" for index in range(self.whole.groups))
+        if self.values is not None:
+            groups = ""  # a value that a detector finds inside a match has none
         try:
             regex.sub(groups, template, "")
         except (regex.error, IndexError) as error:
@@ -98,7 +115,7 @@ class Pattern:
     @cached_property
     def certain(self) -> regex.Pattern[str] | None:
         """It matches where more text can lengthen a match but not undo it. None if unknowable."""
-        if any(map(_looks_far, self._tokens)):
+        if self.values is not None or any(map(_looks_far, self._tokens)):
             return None
         return compile_regex(f"(?:{self._touching()}){_TOUCH}", self._first_flags)
 
@@ -107,9 +124,11 @@ class Pattern:
 
 
 def compile_pattern(pattern: object, flags: int) -> Pattern:
-    """From a string or a compiled pattern. Raises ValueError if a stream cannot honour it."""
+    """From a string, a compiled pattern or a detector. ValueError if a stream cannot honour it."""
     import regex
 
+    if isinstance(pattern, Detector):
+        return _shared(pattern.pattern, flags, pattern.values)
     if isinstance(pattern, re.Pattern):  # the two modules number their flags differently
         flags |= sum(getattr(regex, flag.name or "") for flag in re.RegexFlag(pattern.flags))
         pattern = pattern.pattern

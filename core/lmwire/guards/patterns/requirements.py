@@ -33,8 +33,8 @@ class PatternRequirement(Requirement):
 class Forbid(PatternRequirement):
     """Rejects an answer in which the pattern matches. No character of the match is released.
 
-    `pattern` is a string, with the `regex` package's `flags`, or a compiled pattern. `on` narrows
-    the search to some of "text", "thinking" and "tool_calls".
+    `pattern` is a string, with the `regex` package's `flags`, a compiled pattern or a detector.
+    `on` narrows the search to some of "text", "thinking" and "tool_calls".
     """
 
     def __init__(

@@ -51,6 +51,10 @@ class ReplacementFailed(PatternError):
     """A `Redact`'s function raised the exception that is this one's cause."""
 
 
+class DetectorFailed(PatternError):
+    """The same for a detector's function."""
+
+
 class Rules:
     """A rule is the index of one of `requirements`."""
 
@@ -67,6 +71,13 @@ class Rules:
     def refill(self, characters: int) -> None:
         """More text has come, which earns more work."""
         self._reserve = min(_RESERVE, self._reserve + characters * _REFILL_PER_CHARACTER)
+
+    def values_in(self, rule: int, found: regex.Match[str]) -> list[regex.Match[str]]:
+        """The true values in a match of the rule's pattern. Raises DetectorFailed."""
+        try:
+            return self.patterns[rule].values_in(found)
+        except Exception as error:
+            raise DetectorFailed(self.requirements[rule]) from error
 
     def run(
         self,

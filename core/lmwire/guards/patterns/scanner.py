@@ -182,7 +182,8 @@ class Scanner:
                     return self._hold(rule, undecided, matches)
             if found is None:
                 return base + len(window)
-            matches.append(Match(base + start, base + found.end(), rule, found))
+            for value in self._rules.values_in(rule, found):
+                matches.append(Match(base + value.start(), base + value.end(), rule, value))
             at = max(found.end(), start + 1)
         return base + at
 

@@ -12,6 +12,7 @@ from lmwire.guards.patterns.channel import ChannelSearch
 from lmwire.guards.patterns.readings import TextSearch
 from lmwire.guards.patterns.requirements import PatternRequirement
 from lmwire.guards.patterns.rules import (
+    DetectorFailed,
     Forbidden,
     HoldsTooMuch,
     PatternError,
@@ -274,7 +275,8 @@ class PatternStage(Stage):
             message = f"the pattern of {name} backtracks too much on this text; bound its repeats"
             return Fault(Failure("limit", message, rule="LW-9", requirement=name))
         cause = error.__cause__
-        return self._log.broken(name, f"its replacement raised {type(cause).__name__}", cause)
+        culprit = "detector" if isinstance(error, DetectorFailed) else "replacement"
+        return self._log.broken(name, f"its {culprit} raised {type(cause).__name__}", cause)
 
 
 def _by_content(rules: Rules) -> dict[Content, Rules]:
