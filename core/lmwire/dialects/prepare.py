@@ -12,6 +12,7 @@ from lmwire.dialects.provider import Provider
 from lmwire.dialects.providers import get_provider
 from lmwire.dialects.registry import get_dialect
 from lmwire.dialects.write_request.draft import ONE_ANSWER, Draft
+from lmwire.dialects.write_request.limits import keep_within_ranges
 from lmwire.vocabulary.jsontext.text import Json
 from lmwire.vocabulary.request import Request
 from lmwire.vocabulary.response import Adaptation
@@ -54,6 +55,7 @@ def prepare_in(dialect: Dialect, row: Provider, request: Request, stream: bool) 
     if extensions := draft.take("extensions"):
         _refuse_several_answers(draft, extensions)
     try:
+        keep_within_ranges(draft)
         write_request(draft)
         body = msgspec.json.encode(_extended(draft.body, extensions) if extensions else draft.body)
     except UnicodeEncodeError:
@@ -63,7 +65,10 @@ def prepare_in(dialect: Dialect, row: Provider, request: Request, stream: bool) 
     for setting, value in draft.untaken.items():
         _settle(draft, setting, value)
     for name, value in row.headers.items():
-        draft.headers[name.lower()] = value
+        name = name.lower()
+        if name == "anthropic-beta" and name in draft.headers:  # a list, to which both add
+            value = f"{value},{draft.headers[name]}"
+        draft.headers[name] = value
     adaptations = tuple(draft.adaptations.values())
     return in_envelope(
         dialect, PreparedRequest("POST", draft.path, draft.headers, body, adaptations)
@@ -109,5 +114,7 @@ def _settle(draft: Draft, setting: str, value: object) -> None:
         draft.adapt(field, "client_side", "the text is cut here, not by the server", value, value)
     elif setting == "store" and not value:
         draft.adapt(field, "satisfied", "the server keeps no response to fetch later", value)
+    elif setting in draft.model.rejects:
+        draft.adapt(field, "dropped", "the model rejects it", value)
     else:
         draft.adapt(field, "dropped", f"{draft.provider.name} has no use for it here", value)

@@ -17,6 +17,12 @@ class Quirks(Struct, frozen=True, kw_only=True):
     tool_choice: ChoiceLevel | None = None
     builtin_tools: Mapping[str, str] = {}  # canonical name: the wire's type
     call_id: str | None = None  # a pattern that call ids must match
+    tool_name: str | None = None  # and the same for the names of tools
+    user_id: str | None = None  # and for the user's id, whose digest is sent otherwise
+    most_stops: int | None = None  # stop sequences; the rest are applied on the client
+    output_limit: int | None = None  # in tokens, where the host's is lower than the model's
+    openai_limits: bool = False  # a model of no known family is OpenAI's, and has its limits
+    needs_json_word: bool = False  # JSON mode is rejected unless a message says "JSON"
     family: str | None = None  # to assume for a model whose name says nothing, such as "grok"
     takes_state: bool = True  # False: it rejects state from other hosts of its dialect
     thinking_field: str | None = None  # the field for earlier thinking, or "content" for a block
@@ -58,6 +64,7 @@ class Provider(Struct, frozen=True):
     model_quirks: Mapping[str, Quirks] = {}  # in place of `quirks`, by how a model's name starts
     hosts: Mapping[str, str] = {}  # in place of a host that filling in `base_url` gives
     variables: Variables = Variables()
+    models: Mapping[str, str] = {}  # a deployment's name: the known model to treat it as
 
     def __hash__(self) -> int:
         return hash((self.name, self.dialect, self.base_url))

@@ -12,7 +12,11 @@ def _lacks(*settings: str) -> dict[str, str | None]:
 
 
 _SELF_HOSTED = {"top_k": "top_k", **_lacks("store", "service_tier", "user_id")}
+_ANY_NAME = "(?s).+"  # a self-hosted server only writes a tool's name into its prompt
+_OPENAI_RESPONSES = Quirks(openai_limits=True)
 _OPENAI_CHAT = Quirks(
+    openai_limits=True,
+    most_stops=4,
     fields={"max_tokens": "max_completion_tokens"},
     cache_hints=True,
     tool_choice="subset",
@@ -28,8 +32,24 @@ _GROQ = Quirks(
     fields=_lacks("store", "logprobs"),
     efforts=("off", "low", "medium", "high"),
     builtin_tools={"web_search": "browser_search", "code_execution": "code_interpreter"},
+    most_stops=4,
+    needs_json_word=True,
     reasoning="parsed",
     thinking_field="reasoning",
+    takes_state=False,
+)
+_MISTRAL = Quirks(
+    fields={
+        "seed": "random_seed",
+        **_lacks("store", "service_tier", "user_id", "logprobs"),
+    },
+    efforts=("off", "high"),
+    call_id="[a-zA-Z0-9]{9}",
+    family="mistral",
+    thinking_field="content",
+    media=_OPENAI_CHAT.media,
+    style="mistral",
+    stream_usage=False,  # it always sends usage, and rejects fields that it does not know
     takes_state=False,
 )
 _VERTEX_TOKENS = ("GOOGLE_OAUTH_ACCESS_TOKEN", "CLOUDSDK_AUTH_ACCESS_TOKEN")
@@ -48,6 +68,7 @@ _OPENAI = Provider(
     "https://api.openai.com/v1",
     ("OPENAI_API_KEY",),
     trace_name="openai",
+    quirks=_OPENAI_RESPONSES,
     variables=Variables(
         base_url="{OPENAI_BASE_URL}",
         headers={"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"},
@@ -60,6 +81,7 @@ _AZURE = Provider(
     "{AZURE_OPENAI_ENDPOINT}/openai/v1",
     ("AZURE_OPENAI_API_KEY",),
     trace_name="azure.ai.openai",
+    quirks=_OPENAI_RESPONSES,
     variables=Variables(tokens=("AZURE_OPENAI_AD_TOKEN",)),
 )
 
@@ -137,9 +159,12 @@ _ROWS = (
             base_url="{GROQ_BASE_URL}/openai/v1", header_lines="GROQ_CUSTOM_HEADERS"
         ),
         quirks=_GROQ,
-        model_quirks=dict.fromkeys(
-            ("qwen/qwen3-", "qwen/qwen3.6"), replace(_GROQ, efforts=("off",))
-        ),
+        model_quirks={
+            "qwen/qwen3-": replace(_GROQ, efforts=("off",)),
+            "qwen/qwen3.6": replace(_GROQ, efforts=("off",)),
+            "qwen/qwen3.8": replace(_GROQ, output_limit=16_384),
+            "openai/gpt-oss": replace(_GROQ, output_limit=65_536),
+        },
     ),
     Provider(
         "deepseek",
@@ -151,6 +176,9 @@ _ROWS = (
                 "user_id": "user_id",
                 **_lacks("seed", "store", "service_tier", "tool_choice.parallel"),
             },
+            user_id="[a-zA-Z0-9_-]{0,512}",
+            most_stops=16,
+            needs_json_word=True,
             json_schema=False,
             reasoning="switch",
             thinking_field="reasoning_content",
@@ -168,6 +196,7 @@ _ROWS = (
         quirks=Quirks(
             fields=_lacks("logprobs"),
             family="grok",
+            most_stops=4,
             thinking_field="reasoning_content",
             format_with_forced_tool=False,
             result_media=("image",),
@@ -180,19 +209,10 @@ _ROWS = (
         "https://api.mistral.ai/v1",
         ("MISTRAL_API_KEY",),
         trace_name="mistral_ai",
-        quirks=Quirks(
-            fields={
-                "seed": "random_seed",
-                **_lacks("store", "service_tier", "user_id", "logprobs"),
-            },
-            efforts=("off", "high"),
-            call_id="[a-zA-Z0-9]{9}",
-            family="mistral",
-            thinking_field="content",
-            media=_OPENAI_CHAT.media,
-            style="mistral",
-            stream_usage=False,  # it always sends usage, and rejects fields that it does not know
-            takes_state=False,
+        quirks=_MISTRAL,
+        model_quirks=dict.fromkeys(  # Large 4 cannot stop reasoning
+            ("mistral-large-4", "mistral-large-latest"),
+            replace(_MISTRAL, efforts=("low", "medium", "high")),
         ),
     ),
     Provider(
@@ -202,6 +222,7 @@ _ROWS = (
         ("OPENROUTER_API_KEY",),
         quirks=Quirks(
             fields={"top_k": "top_k"},
+            user_id="(?s).{0,128}",
             cache_hints=True,
             builtin_tools={"web_search": "openrouter:web_search"},
             reasoning="object",
@@ -230,7 +251,10 @@ _ROWS = (
         "openai_chat",
         "http://localhost:8000/v1",
         quirks=Quirks(
-            fields=_SELF_HOSTED, thinking_field="reasoning", media=("image", "audio", "video")
+            fields=_SELF_HOSTED,
+            tool_name=_ANY_NAME,
+            thinking_field="reasoning",
+            media=("image", "audio", "video"),
         ),
     ),
     Provider(
@@ -239,6 +263,7 @@ _ROWS = (
         "http://localhost:8080/v1",
         quirks=Quirks(
             fields=_SELF_HOSTED,
+            tool_name=_ANY_NAME,
             tool_choice="mode",
             thinking_field="reasoning_content",
             reasoning="template",
@@ -252,6 +277,7 @@ _ROWS = (
         "http://localhost:1234/v1",
         quirks=Quirks(
             fields={**_SELF_HOSTED, **_lacks("reasoning.effort", "tool_choice.parallel")},
+            tool_name=_ANY_NAME,
             tool_choice="mode",
             thinking_field="reasoning_content",
         ),

@@ -36,6 +36,7 @@ from lmwire.pipeline.stage import (
 )
 from lmwire.pipeline.stop import StopStage
 from lmwire.pipeline.think_tags import ThinkTags, ThinkTagStage
+from lmwire.pipeline.tool_names import ToolNameStage, own_names
 from lmwire.vocabulary.errors import Failure
 from lmwire.vocabulary.events import StreamEndEvent, is_content
 from lmwire.vocabulary.limits import Limits
@@ -74,6 +75,8 @@ class Pipeline:
 
         # The stages between the decoder and the first accumulator.
         self._text_stages: list[Stage] = []
+        if adaptations and (names := own_names(adaptations)):
+            self._text_stages.append(ToolNameStage(names))
         if think_tags:
             self._text_stages.append(ThinkTagStage(think_tags))
         if request.config.stop:

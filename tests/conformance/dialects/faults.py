@@ -180,6 +180,7 @@ FAULTS = {
     "MAP-20": on_body(lambda body: ignore_final_copies(body) if is_sse(body) else body),
     "MAP-21": after(lambda r, m: "detail" in m.get("body_text", "") and r.update(message="")),
     "MAP-22": on_config(lambda config, _: config.pop("stop", None)),
+    "MAP-24": respelt("body", '"Be brief."', r'"\nBe brief."'),
     "PARITY": on_response(lambda r, m: streamed(m, "anthropic") and r.update(model="m")),
     "LW-1": forgiven("LW-1"),
     "LW-2": after(lambda e, _: e.get("partial_response", {}).update(finish_reason="stop"), "error"),
@@ -201,6 +202,8 @@ FAULTS = {
     "LW-18": on_response(last_reason_wins),
     "LW-19": on_response(lambda response, _: response["message"].pop("continuation", None)),
     "LW-20": on_config(cut_only_for_a_preset),
+    "LW-21": respelt("body", "(empty)", " "),
+    "LW-22": respelt("body", "must fit one of", "oneOf"),
     "ROUND-TRIP": before(drop_a_delta),
     "CASES": respelt("canonical_response", "Low tide", "High tide"),
 }

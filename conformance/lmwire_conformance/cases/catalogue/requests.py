@@ -149,11 +149,14 @@ def choices_and_formats() -> Cases:
     formats = {
         RESPONSES: at("text.format", {"type": "json_schema", "name": "response", "schema": schema}),
         CHAT: at("response_format.json_schema.schema", schema),
-        ANTHROPIC: at("output_config.format.schema", schema),
         GEMINI: at("generationConfig.responseMimeType", "application/json"),
         OLLAMA: {"format": schema},
     }
     yield from sends("MAP-8", "json-schema", formats, config={"response_format": _FORMAT})
+    closed = {**SCHEMA, "additionalProperties": False}  # Claude takes no other (LW-22)
+    formats = {ANTHROPIC: at("output_config.format.schema", exactly(closed))}
+    config = {"response_format": {**_FORMAT, "schema": closed}}
+    yield from sends("MAP-8", "json-schema", formats, config=config)
     loose = {"response_format": {"type": "json_object"}}
     objects = {CHAT: loose, RESPONSES: at("text.format.type", "json_object")}
     yield from sends("MAP-8", "json-object", objects, config=loose)
@@ -261,7 +264,8 @@ def schemas() -> Cases:
         }
         config = {"response_format": {**_FORMAT, "schema": schema}}
         tools = [{**TOOL, "parameters": schema}]
-        yield from sends("MAP-16", name, {GEMINI: body}, config=config, tools=tools)
+        model = "gemini-3-flash-preview"  # earlier ones take no functions with a JSON answer
+        yield from sends("MAP-16", name, {GEMINI: body}, model=model, config=config, tools=tools)
 
 
 def descriptions() -> Cases:
@@ -271,6 +275,42 @@ def descriptions() -> Cases:
         ("given", {**TOOL, "description": " Tides. "}, holding(" Tides. ")),
     ]:
         yield from sends("MAP-17", name, dict.fromkeys(MODELS, body), tools=[tool])
+
+
+def _says(role: str, *texts: str) -> Json:
+    return {"role": role, "parts": [{"type": "text", "text": text} for text in texts]}
+
+
+def empty_parts() -> Cases:
+    def turns(*sent: object) -> Json:
+        keys = {RESPONSES: "input", GEMINI: "contents"}
+        return {dialect: {keys.get(dialect, "messages"): [*sent]} for dialect in MODELS}
+
+    asks, answers = _says("user", "Tide?"), _says("assistant", "Six.")
+    question, answer = holding("Tide?"), holding("Six.")
+    for role in ("user", "developer", "assistant"):
+        messages = [asks, answers, _says(role, ""), asks]
+        yield from sends("MAP-24", role, turns(question, answer, question), messages=messages)
+    system = _says("user", "", "Be brief.")["parts"]
+    yield from sends("MAP-24", "system", dict.fromkeys(MODELS, lacking("\\nBe")), system=system)
+    state = {"provider": ANTHROPIC, "kind": "thinking_signature", "data": {"signature": ""}}
+    unsigned = {"type": "thinking", "text": "", "continuation": [state]}
+    messages = [asks, {"role": "assistant", "parts": [unsigned, SIX]}, asks]
+    yield from sends("MAP-24", "signature", {ANTHROPIC: lacking("thinking")}, messages=messages)
+    messages = history([CALL_PART], content=[{"type": "text", "text": ""}])
+    bodies = turns(lacking("call_a"), holding("call_a"), holding("call_a"))
+    yield from sends("MAP-24", "result", bodies, messages=messages, tools=[TOOL])
+
+
+def rejected_as_they_are() -> Cases:
+    blank = [_says("user", "Tide?"), _says("assistant", "Six."), _says("user", " ")]
+    filled = dict.fromkeys((ANTHROPIC, GEMINI, BEDROCK), holding("(empty)"))
+    yield from sends("LW-21", "white-space", filled, messages=blank)
+    closed = {ANTHROPIC: at("output_config.format.schema.additionalProperties", False)}
+    yield from sends("LW-22", "open-object", closed, config={"response_format": _FORMAT})
+    union = {**TOOL, "parameters": {"type": "object", "oneOf": [SCHEMA]}}
+    merged = dict.fromkeys((CHAT, RESPONSES, ANTHROPIC, BEDROCK), lacking("oneOf"))
+    yield from sends("LW-22", "root-union", merged, tools=[union])
 
 
 def vital_settings() -> Cases:
@@ -294,5 +334,7 @@ GROUPS = (
     adaptations,
     schemas,
     descriptions,
+    empty_parts,
+    rejected_as_they_are,
     vital_settings,
 )

@@ -4,17 +4,19 @@ import re
 from functools import cache
 
 from lmwire.dialects.write_request.claude import (
+    BINDING_BETA,
     ROLES,
-    format_schema,
+    allow_stale_thinking,
     put_thinking,
-    tool_schema,
     trim_prefill,
 )
 from lmwire.dialects.write_request.draft import Draft
+from lmwire.dialects.write_request.fit_tools import Rules, fit_format, fit_tools
 from lmwire.dialects.write_request.history import read_turns, stand_in_for_blank, system_text
 from lmwire.dialects.write_request.instructions import place_before_answers
+from lmwire.dialects.write_request.limits import ANTHROPIC_ID, fit_id, fit_stop
 from lmwire.dialects.write_request.media import file_name, file_text, is_text_file
-from lmwire.dialects.write_request.models import Model, model_of
+from lmwire.dialects.write_request.models import Model
 from lmwire.dialects.write_request.settings import (
     path_segment,
     take_cache_marks,
@@ -61,6 +63,7 @@ _BUILTIN_TOOLS = {
     "web_fetch": "web_fetch_20250910",
     "code_execution": "code_execution_20250825",
 }
+_TOOL_NAME = "[a-zA-Z0-9_-]{1,128}"
 _OWN_TOOL = r"(.+)_\d{8}"  # a name and a date
 _TOOL_NAMES = {"text_editor": "str_replace_based_edit_tool"}  # where the type does not give it
 _OLD_EDITORS = ("text_editor_20241022", "text_editor_20250124")
@@ -70,15 +73,19 @@ _DIGEST = re.compile("[0-9a-f-]{16,}")
 
 def write_request(draft: Draft) -> None:
     """Fill in `draft` for the Messages API."""
-    model = model_of(draft)
+    model = draft.model
+    rules: Rules = "claude" if model.family in ("claude", None) else "plain_root"
     _put_address(draft)
+    fit_tools(draft, rules, _TOOL_NAME)
     turns = read_turns(draft, _accepts(model))
     draft.put("max_tokens", put_thinking(draft, model, turns))
     draft.put("temperature", take_temperature_up_to_one(draft))
+    fit_stop(draft, blank=False)
+    fit_id(draft, "user_id", draft.quirks.user_id or ANTHROPIC_ID)
     draft.copy(_PLACES)
     draft.put("service_tier", take_service_tier(draft, _TIERS))
     if format := take_schema_format(draft):
-        schema = format_schema(draft, format)
+        schema = fit_format(draft, rules, format)["schema"]
         draft.put("output_config.format", {"type": "json_schema", "schema": schema})
     _put_tools(draft)
     if model.late_system:
@@ -86,6 +93,8 @@ def write_request(draft: Draft) -> None:
     trim_prefill(draft, turns)
     _Messages(draft).put(turns)
     _put_container(draft, turns)
+    if allow_stale_thinking(draft, draft.body, turns):
+        draft.headers["anthropic-beta"] = BINDING_BETA
 
 
 def _put_address(draft: Draft) -> None:
@@ -142,7 +151,7 @@ def _put_tools(draft: Draft) -> None:
 def _tool(draft: Draft, tool: Tool) -> Json:
     if not isinstance(tool, FunctionTool):
         return _builtin(draft, tool)
-    return declare_with_strict(tool, "input_schema", tool_schema(draft, tool))
+    return declare_with_strict(tool, "input_schema")
 
 
 def _builtin(draft: Draft, tool: BuiltinTool) -> Json:

@@ -3,19 +3,24 @@
 import re
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from lmwire.dialects.write_request.claude import (
+    BINDING_BETA,
     ROLES,
-    format_schema,
+    allow_stale_thinking,
     put_thinking,
-    tool_schema,
     trim_prefill,
 )
 from lmwire.dialects.write_request.draft import Draft
+from lmwire.dialects.write_request.fit_tools import Rules, fit_format, fit_tools
 from lmwire.dialects.write_request.history import read_turns, stand_in_for_blank, system_text
 from lmwire.dialects.write_request.instructions import place_before_answers
+from lmwire.dialects.write_request.limits import fit_max_tokens, fit_stop
 from lmwire.dialects.write_request.media import extension, file_name, file_text, is_text_file
-from lmwire.dialects.write_request.models import Model, model_of
+from lmwire.dialects.write_request.models import Model
 from lmwire.dialects.write_request.settings import (
+    drop_settings,
     path_segment,
     take_cache_marks,
     take_model_effort,
@@ -27,6 +32,7 @@ from lmwire.dialects.write_request.tools import (
     builtin_options,
     builtin_type,
     declare_with_strict,
+    object_schema,
     offer_tools,
 )
 from lmwire.dialects.write_request.turns import (
@@ -56,6 +62,7 @@ _PLACES = {
 _TIERS = {"standard": "default", "standard_only": "default", "auto": None, "scale": None}
 _OWN = "additionalModelRequestFields."  # what Converse hands to the model untouched
 _NOVA_TOOLS = {"web_search": "nova_grounding", "code_execution": "nova_code_interpreter"}
+_NO_STOP_FAMILIES = ("gpt", "grok", "glm", "kimi")
 _FULL_FAMILIES = ("claude", "nova")  # only these take a result's status, and text beside a result
 _DOCUMENT_FORMATS = ("pdf", "csv", "doc", "docx", "xls", "xlsx", "html", "txt", "md")
 _AFTER_DOCUMENT = "See the attached document."
@@ -65,26 +72,53 @@ _OPENAI_REASONING = "cnNuX"  # how "rsn_" starts in base64
 
 def write_request(draft: Draft) -> None:
     """Fill in `draft` for Converse."""
-    model = model_of(draft)
+    model = draft.model
     method = "converse-stream" if draft.stream else "converse"
     draft.path = f"/model/{path_segment(draft, draft.request.model)}/{method}"
+    fit_tools(draft, _rules(draft))
     turns = _read_conversation(draft, model)
     _put_model_fields(draft, model, turns)
+    _fit_settings(draft)
     draft.copy(_PLACES)
     draft.put("serviceTier.type", take_service_tier(draft, _TIERS))
     draft.put("inferenceConfig.maxTokens", draft.take("max_tokens"))
     draft.put("inferenceConfig.temperature", take_temperature_up_to_one(draft))
     if format := take_schema_format(draft):
         _put_format(draft, format)
-    _put_tools(draft, model, turns)
+    _put_tools(draft, model)
+    if "toolConfig" not in draft.body:
+        turns = _with_calls_as_text(draft, turns)
     _Messages(draft, model).put(turns)
+    own = draft.body.get(_OWN[:-1], {})
+    if allow_stale_thinking(draft, own, turns):
+        draft.body[_OWN[:-1]] = own | {"anthropic_beta": [BINDING_BETA]}
+
+
+def _rules(draft: Draft) -> Rules:
+    """Converse holds strict schemas to much the same subset as Claude, whichever model it is."""
+    return "openai" if draft.model.family == "gpt" else "claude"
+
+
+def _fit_settings(draft: Draft) -> None:
+    """What Converse rejects for a family that takes it elsewhere is from pydantic-ai's profiles."""
+    model = draft.model
+    if model.known and model.family in ("gpt", "grok"):
+        drop_settings(draft, "the model's sampling is fixed here", "temperature", "top_p")
+    if model.family in _NO_STOP_FAMILIES:
+        draft.model = replace(model, takes_stop=False)
+    fit_stop(draft, blank=False)
+    fit_max_tokens(draft)
 
 
 def _put_model_fields(draft: Draft, model: Model, turns: list[Turn]) -> None:
-    if model.family == "claude":  # with no limit, Bedrock would stop it at 4,096 tokens
+    reasoning = draft.request.config.reasoning
+    # An ARN hides its model. Reasoning goes as Claude's, and is refitted if that is rejected.
+    is_hidden = model.family is None and draft.request.model.startswith("arn:")
+    if model.family == "claude" or (is_hidden and reasoning and reasoning.effort != "off"):
+        # With no limit, Bedrock would stop Claude at 4,096 tokens.
         draft.put("inferenceConfig.maxTokens", put_thinking(draft, model, turns, _OWN))
         draft.put(_OWN + "top_k", draft.take("top_k"))
-    elif model.family == "gpt":
+    elif model.family in ("gpt", "grok"):
         effort = take_model_effort(draft, model)
         draft.put(_OWN + "reasoning.effort", "none" if effort == "off" else effort)
     elif model.family == "gpt-oss":
@@ -96,19 +130,18 @@ def _put_model_fields(draft: Draft, model: Model, turns: list[Turn]) -> None:
 
 
 def _put_format(draft: Draft, format: Json) -> None:
-    schema = json_text(format_schema(draft, format))
+    if format.get("strict") or draft.model.family == "claude":
+        format = fit_format(draft, _rules(draft), format)
+    schema = json_text(format["schema"])
     named = {"name": format.get("name") or "response", "schema": schema}
     draft.put("outputConfig.textFormat.type", "json_schema")
     draft.put("outputConfig.textFormat.structure.jsonSchema", named)
 
 
-def _put_tools(draft: Draft, model: Model, turns: list[Turn]) -> None:
+def _put_tools(draft: Draft, model: Model) -> None:
     choice = draft.request.config.tool_choice
     forbidden = choice is not None and choice.mode == "none"  # which Converse cannot say
     offer = offer_tools(draft, "nothing" if forbidden else "one", strict=True)
-    if not offer.tools and any(turn.role == "tool" for turn in turns):
-        field = "config.tool_choice.mode" if forbidden else "tools"
-        draft.refuse(field, "a conversation that has tool results must keep offering its tools")
     draft.put("toolConfig.tools", [_tool(draft, model, tool) for tool in offer.tools] or None)
     if offer.forced:
         draft.put("toolConfig.toolChoice.tool.name", offer.forced.name)
@@ -121,7 +154,7 @@ def _tool(draft: Draft, model: Model, tool: Tool) -> Json:
         types = _NOVA_TOOLS if model.family in ("nova", None) else {}
         name = builtin_type(draft, tool, types, r"nova_\w+")
         return {"systemTool": {"name": name, **builtin_options(draft, tool, {})}}
-    schema = {"json": tool_schema(draft, tool)}
+    schema = {"json": object_schema(tool)}
     return {"toolSpec": declare_with_strict(tool, "inputSchema", schema)}
 
 
@@ -134,6 +167,26 @@ def _read_conversation(draft: Draft, model: Model) -> list[Turn]:
     if turns[0].role == "assistant":  # Converse wants the user to speak first
         turns.insert(0, Turn(0, "user", [stand_in_for_blank(draft)]))
     return turns
+
+
+def _with_calls_as_text(draft: Draft, turns: list[Turn]) -> list[Turn]:
+    """Converse rejects calls and results when no tool is offered, as in a request to summarise."""
+    if not any(turn.role == "tool" for turn in turns):
+        return turns
+    reason = "no tool is offered, so earlier calls and their results go as text"
+    draft.adapt("messages[*].tool_result.form", "substituted", reason, None, "text")
+    written = []
+    for turn in turns:
+        parts: list[TurnPart] = []
+        for part in turn.parts:
+            if type(part) is ToolCallPart:
+                parts.append(TextPart(f"[call {part.id}] {part.name} {json_text(part.input)}"))
+            elif type(part) is Result:
+                parts += [TextPart(f"[result of {part.id}]"), *part.marked()]
+            else:
+                parts.append(part)
+        written.append(Turn(turn.index, "user" if turn.role == "tool" else turn.role, parts))
+    return written
 
 
 def _accepts(model: Model) -> Accepts:

@@ -1,13 +1,18 @@
 """Writes requests for generateContent, on Gemini and Vertex."""
 
 import re
+from collections.abc import Sequence
 from functools import cache
 
 from lmwire.dialects.gemini.write_schema import is_openapi
 from lmwire.dialects.write_request.draft import Draft
+from lmwire.dialects.write_request.fit_tools import fit_tools
 from lmwire.dialects.write_request.history import read_turns, stand_in_for_blank, system_text
-from lmwire.dialects.write_request.models import Model, get_model, model_of
+from lmwire.dialects.write_request.limits import fit_max_tokens, fit_stop
+from lmwire.dialects.write_request.models import Model
 from lmwire.dialects.write_request.settings import (
+    EFFORTS,
+    drop_settings,
     path_segment,
     put_logprobs,
     take_format,
@@ -59,6 +64,9 @@ _BUILTIN_TOOLS = {
 # The wire's own tools, in either of the spellings that it takes.
 _OWN_TOOL = r"[a-z]+[A-Z]\w*|google_\w+|\w+_search|url_context|computer_use|retrieval|mcp_servers"
 _TIERS = {"default": "standard", "standard_only": "standard", "auto": None, "scale": None}
+_TOOL_NAME = "[a-zA-Z_][a-zA-Z0-9_.:-]{0,127}"
+_MOST_STOPS = 5
+_GEMMA_LEVELS = ("minimal", "high")  # other hosts of Gemma have their own
 _MODES = {"auto": "AUTO", "required": "ANY", "none": "NONE"}
 _MADE_UP_ID = re.compile(r"tool_call_\d+")  # what a call gets that came with no id (MAP-9)
 _UNSIGNED = "skip_thought_signature_validator"  # Google's stand-in, for calls made elsewhere
@@ -68,9 +76,14 @@ _VERTEX_COLLECTIONS = ("publishers", "endpoints")
 
 def write_request(draft: Draft) -> None:
     """Fill in `draft` for generateContent."""
-    model = model_of(draft)
+    model = draft.model
     method = "streamGenerateContent?alt=sse" if draft.stream else "generateContent"
     draft.path = f"{_model_path(draft)}:{method}"
+    fit_tools(draft, None, _TOOL_NAME)
+    fit_max_tokens(draft)
+    fit_stop(draft, _MOST_STOPS)
+    if model.known and model.can_think and not draft.quirks.publisher:  # Vertex takes them
+        drop_settings(draft, "the model rejects it", "frequency_penalty", "presence_penalty")
     draft.copy(_PLACES)
     draft.put("serviceTier", take_service_tier(draft, _TIERS))
     put_logprobs(draft, "generationConfig.responseLogprobs", "generationConfig.logprobs")
@@ -100,25 +113,33 @@ def _accepts(model: Model) -> Accepts:
 
 
 def _put_thinking(draft: Draft, model: Model) -> None:
-    if draft.request.config.reasoning is None:
+    if draft.request.config.reasoning is None or "reasoning.effort" in model.rejects:
         return
     place = "generationConfig.thinkingConfig."
-    efforts = model.efforts or get_model("gemini").efforts or ()
-    if model.can_think and (budget := _take_budget(draft, model)):
+    takes_budget = model.can_think and not model.budget_as_effort
+    if takes_budget and (budget := draft.take("reasoning.thinking_budget")):
         draft.take("reasoning.effort")
-        draft.put(place + "thinkingBudget", budget)
-    elif effort := take_model_effort(draft, model, efforts):
-        if model.takes_effort:
+        draft.put(place + "thinkingBudget", _within_range(draft, model, budget))
+    elif effort := take_model_effort(draft, model, _efforts(model)):
+        if effort == "off":  # there is no such level
+            draft.put(place + "thinkingBudget", 0)
+        elif model.takes_effort or model.budget_as_effort:
             draft.put(place + "thinkingLevel", effort)
         else:
-            draft.put(place + "thinkingBudget", THINKING_BUDGETS.get(effort, 0))
+            budget = _within_range(draft, model, THINKING_BUDGETS[effort])
+            draft.put(place + "thinkingBudget", budget)
     if model.can_think and take_summary(draft):
         draft.put(place + "includeThoughts", True)
 
 
-def _take_budget(draft: Draft, model: Model) -> int | None:
-    asked: int | None = draft.take("reasoning.thinking_budget")
-    if asked is None or model.budget_range is None:
+def _efforts(model: Model) -> Sequence[str]:
+    if model.family == "gemma" and model.takes_effort:
+        return _GEMMA_LEVELS
+    return model.efforts or EFFORTS[:-1]  # the wire has no level "max"
+
+
+def _within_range(draft: Draft, model: Model, asked: int) -> int:
+    if model.budget_range is None:
         return asked
     least, most = model.budget_range
     budget = min(max(asked, least), most)
@@ -149,6 +170,8 @@ def _put_tools(draft: Draft, model: Model) -> None:
             functions.append(_function(tool))
         else:
             builtins.append(_builtin(draft, tool))
+    if functions and offer.mode != "none" and not model.mixes_tools:
+        _refuse_mix(draft, builtins)
     declared: list[Json] = [{"functionDeclarations": functions}] if functions else []
     draft.put("tools", declared + builtins or None)
     if functions and builtins and model.takes_effort and not draft.quirks.publisher:
@@ -160,6 +183,14 @@ def _put_tools(draft: Draft, model: Model) -> None:
     elif offer.mode:
         draft.put("toolConfig.functionCallingConfig.mode", _MODES[offer.mode])
     draft.put("toolConfig.functionCallingConfig.allowedFunctionNames", allowed or None)
+
+
+def _refuse_mix(draft: Draft, builtins: list[Json]) -> None:
+    if builtins:
+        draft.refuse("tools", "before Gemini 3, functions and builtin tools do not go together")
+    if draft.request.config.response_format:
+        reason = "before Gemini 3, functions and a JSON answer do not go together"
+        draft.refuse("config.response_format", reason)
 
 
 def _chooses_builtins(draft: Draft) -> bool:

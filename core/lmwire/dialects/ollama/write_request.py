@@ -2,7 +2,6 @@
 
 from lmwire.dialects.write_request.draft import Draft
 from lmwire.dialects.write_request.history import read_turns, system_text
-from lmwire.dialects.write_request.models import model_of
 from lmwire.dialects.write_request.settings import (
     put_logprobs,
     take_format,
@@ -38,14 +37,14 @@ def write_request(draft: Draft) -> None:
     if format := take_format(draft):
         draft.put("format", format.get("schema", "json"))
     draft.put("tools", [_tool(draft, t) for t in offer_tools(draft, "nothing").tools] or None)
-    system = system_text(draft)
+    system = system_text(draft, blank=True)
     messages = draft.body["messages"] = [{"role": "system", "content": system}] if system else []
     for turn in read_turns(draft, _ACCEPTS):
         messages += _results(turn) if turn.role == "tool" else [_message(turn)]
 
 
 def _put_thinking(draft: Draft) -> None:
-    model = model_of(draft)
+    model = draft.model
     effort = take_model_effort(draft, model)
     take_summary(draft)
     if effort == "off":

@@ -10,6 +10,7 @@ from lmwire.dialects.write_request.models import Model
 from lmwire.dialects.write_request.openai import (
     CACHE_MARK,
     FOREIGN_FILE_ID,
+    SYSTEM,
     file_fields,
     media_url,
     put_caching,
@@ -89,7 +90,7 @@ def _take_caching(draft: Draft, model: Model, turns: list[Turn]) -> tuple[list[T
     if lifetime is None:
         return [], {}
     draft.put("prompt_cache_key", draft.take("cache.key"))
-    system = turns[0] if draft.request.system else None
+    system = turns[0] if turns[0].index == SYSTEM else None
     mark = {"cache_control": {"type": "ephemeral", **lifetime}}
     return [turn for turn in (system, marked) if turn], mark
 

@@ -2,11 +2,13 @@
 
 from lmwire.dialects.openai_chat.write_messages import write_messages
 from lmwire.dialects.write_request.draft import Draft
-from lmwire.dialects.write_request.models import Model, model_of
+from lmwire.dialects.write_request.fit_tools import fit_format, fit_tools
+from lmwire.dialects.write_request.limits import fit_max_tokens, fit_sampling, fit_stop
+from lmwire.dialects.write_request.models import Model
 from lmwire.dialects.write_request.openai import (
-    drop_rejected_sampling,
     fit_account_settings,
     named_schema,
+    schema_rules,
 )
 from lmwire.dialects.write_request.settings import (
     EFFORTS,
@@ -30,23 +32,26 @@ _PLACES = {
     "user_id": "user",
     "tool_choice.parallel": "parallel_tool_calls",
 }
-# A stop sequence that is left untaken is applied on the client.
-_PLACES_BUT_STOP = {setting: place for setting, place in _PLACES.items() if setting != "stop"}
 
 
 def write_request(draft: Draft) -> None:
     """Fill in `draft` for Chat Completions."""
-    model = model_of(draft)
+    model = draft.model
     draft.path = "/chat/completions"
     draft.body["model"] = draft.request.model
     if draft.stream:
         draft.put("stream", True)
         draft.put("stream_options.include_usage", draft.quirks.stream_usage or None)
+    fit_tools(draft, schema_rules(draft))
     _put_tools(draft, model)
     effort = _take_effort(draft, model)
-    drop_rejected_sampling(draft, model, effort)
-    fit_account_settings(draft, model)
-    draft.copy(_PLACES if model.takes_stop else _PLACES_BUT_STOP)
+    fit_sampling(draft, effort)
+    fit_account_settings(draft)
+    fit_max_tokens(draft)
+    fit_stop(draft)
+    if model.limit_field:
+        draft.put(model.limit_field, draft.take("max_tokens"))
+    draft.copy(_PLACES)
     put_logprobs(draft, "logprobs", "top_logprobs")
     if effort is not None:
         _put_reasoning(draft, effort)
@@ -57,13 +62,26 @@ def write_request(draft: Draft) -> None:
 def _take_effort(draft: Draft, model: Model) -> str | None:
     efforts = EFFORTS[:-1] if model.family == "gpt" else EFFORTS  # its "max" is for Responses
     effort = take_model_effort(draft, model, efforts)
-    if (
-        draft.forces_a_call and effort != "off" and not draft.quirks.thinking_with_forced_tool
-    ):  # DeepSeek
-        reason = "the model cannot think when it is made to call a tool"
+    if effort != "off" and (reason := _why_not_reason(draft, model, effort)):
         draft.adapt("config.reasoning", "substituted", reason, effort, "off")
         return "off"
     return effort
+
+
+def _why_not_reason(draft: Draft, model: Model, effort: str | None) -> str | None:
+    """Why the model must have reasoning off in this request, if it must."""
+    if draft.forces_a_call:
+        thinks = effort is not None or model.family != "claude"  # DeepSeek's models think unasked
+        if not draft.quirks.thinking_with_forced_tool or (thinks and not model.thinks_when_forced):
+            return "the model cannot think when it is made to call a tool"
+    # OpenRouter reaches OpenAI through Responses, which has no such rule.
+    if "tools" not in draft.body or draft.quirks.reasoning == "object":
+        return None
+    if model.effort_with_tools == "any" or (model.effort_with_tools == "unset" and not effort):
+        return None
+    if "off" not in (model.efforts or EFFORTS):
+        return None
+    return "on Chat the model takes functions only with reasoning off; Responses takes both"
 
 
 def _put_reasoning(draft: Draft, effort: str) -> None:
@@ -113,6 +131,7 @@ def _put_format(draft: Draft) -> None:
     if format["type"] == "json_schema":
         if not draft.quirks.json_schema:
             draft.refuse("config.response_format", "it applies no schema; ask for a json_object")
+        format = fit_format(draft, schema_rules(draft), format)
         draft.put("response_format.json_schema", named_schema(format))
 
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from lmwire.dialects.write_request.draft import Draft
 from lmwire.dialects.write_request.history import drop_thinking
-from lmwire.dialects.write_request.models import Model, model_of
+from lmwire.dialects.write_request.models import Model
 from lmwire.dialects.write_request.openai import (
     CACHE_MARK,
     FOREIGN_FILE_ID,
@@ -223,7 +223,7 @@ def _ids_before_images(draft: Draft, turn: Turn) -> set[str | None]:
 def _pair_reasoning(draft: Draft, items: list[Json], unpaired: set[str | None]) -> list[Json]:
     """Take the id off each reasoning item that has lost its follower, or that was never stored."""
     stored = draft.request.config.store is not False
-    needs_pairs = model_of(draft).family in ("gpt", None)  # xAI and others have no such rule
+    needs_pairs = draft.model.family in ("gpt", None)  # xAI and others have no such rule
     kept: list[Json] = []  # from the last item to the first
     for item in reversed(items):
         if item.get("type") == "reasoning":

@@ -2,18 +2,23 @@
 
 from lmwire.dialects.openai_responses.write_input import accepts, write_items
 from lmwire.dialects.write_request.draft import Draft
+from lmwire.dialects.write_request.fit_tools import fit_format, fit_tools
 from lmwire.dialects.write_request.history import read_turns
-from lmwire.dialects.write_request.models import Model, model_of
+from lmwire.dialects.write_request.limits import fit_max_tokens, fit_sampling
+from lmwire.dialects.write_request.models import Model
 from lmwire.dialects.write_request.openai import (
     SYSTEM,
-    drop_rejected_sampling,
     fit_account_settings,
     named_schema,
+    needs_json_word,
     put_caching,
+    says_json,
+    schema_rules,
     with_system_turn,
 )
 from lmwire.dialects.write_request.settings import take_model_effort
 from lmwire.dialects.write_request.tools import builtin_options, builtin_type, declare, offer_tools
+from lmwire.dialects.write_request.turns import Turn
 from lmwire.vocabulary.jsontext.text import Json
 from lmwire.vocabulary.parts import VideoPart
 from lmwire.vocabulary.request import FunctionTool, Tool
@@ -33,30 +38,41 @@ _BUILTIN_TOOLS = {
     "code_execution": "code_interpreter",
     "computer_use": "computer_use_preview",
 }
+_LEAST_TOKENS = 16
 _OWN_TOOL = r"(?!.*_\d{8}|google_|url_context|nova_)[a-z0-9_:]+"  # any but another wire's
 _SEARCH_OPTIONS = {"allowed_domains": "filters.allowed_domains", "user_location": "user_location"}
 
 
 def write_request(draft: Draft) -> None:
     """Fill in `draft` for the Responses API."""
-    model = model_of(draft)
+    model = draft.model
     draft.path = "/responses"
     draft.body.update(model=draft.request.model, stream=draft.stream)
+    fit_tools(draft, schema_rules(draft))
     turns = with_system_turn(draft, read_turns(draft, accepts(draft, model)))
     marked = put_caching(draft, model, turns)
     _put_tools(draft)
     if any(VideoPart in map(type, turn.parts) for turn in turns if turn.role == "user"):
         _put_video_tool(draft)
     _put_reasoning(draft, model)
-    fit_account_settings(draft, model)
+    fit_account_settings(draft)
+    fit_max_tokens(draft, _LEAST_TOKENS if draft.has_openai_limits else 1)
     draft.copy(_PLACES)
     _put_include(draft, model)
     if format := draft.take("response_format"):
+        format = fit_format(draft, schema_rules(draft), format)
         schema = named_schema(format) if format["type"] == "json_schema" else {}
         draft.put("text.format", {"type": format["type"], **schema})
-    if turns[0].index == SYSTEM and turns[0] is not marked:  # `instructions` has no room for a mark
+    if _has_instructions(draft, turns, marked):
         draft.put("instructions", turns.pop(0).texts()[0])
     draft.put("input", write_items(draft, turns, marked))
+
+
+def _has_instructions(draft: Draft, turns: list[Turn], marked: Turn | None) -> bool:
+    """Whether the system prompt goes in `instructions`, rather than as the first item."""
+    if turns[0].index != SYSTEM or turns[0] is marked:  # that field has no room for a mark
+        return False
+    return not needs_json_word(draft) or says_json(turns[1:])  # OpenAI looks only in `input`
 
 
 def _put_reasoning(draft: Draft, model: Model) -> None:
@@ -64,7 +80,7 @@ def _put_reasoning(draft: Draft, model: Model) -> None:
     draft.put("reasoning.effort", "none" if effort == "off" else effort)
     if model.can_think:
         draft.put("reasoning.summary", draft.take("reasoning.summary"))
-    drop_rejected_sampling(draft, model, effort)
+    fit_sampling(draft, effort)
 
 
 def _put_include(draft: Draft, model: Model) -> None:

@@ -4,42 +4,40 @@ from itertools import takewhile
 
 from lmwire.dialects.write_request.draft import Draft
 from lmwire.dialects.write_request.history import drop_thinking
+from lmwire.dialects.write_request.limits import fit_sampling
 from lmwire.dialects.write_request.models import Model
-from lmwire.dialects.write_request.settings import drop_settings, take_model_effort, take_summary
-from lmwire.dialects.write_request.tools import object_schema
+from lmwire.dialects.write_request.settings import take_model_effort, take_summary
 from lmwire.dialects.write_request.turns import Turn
 from lmwire.vocabulary.config import THINKING_BUDGETS
-from lmwire.vocabulary.jsontext.text import Json, json_text
+from lmwire.vocabulary.jsontext.text import Json
 from lmwire.vocabulary.parts import TextPart, ThinkingPart
-from lmwire.vocabulary.request import FunctionTool
-from lmwire.vocabulary.schema import map_children
 
 ROLES = {"user": "user", "tool": "user", "assistant": "assistant", "developer": "system"}
 _LEAST_BUDGET = THINKING_BUDGETS["minimal"]
 _VISIBLE_TOKENS = 16_384  # the default limit of a model whose own is not known
-_LEAST_TOP_P = 0.95  # while it thinks
-# fmt: off
-_UNENFORCED = (  # keywords that Claude's strict decoding rejects
-    "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength",
-    "maxLength", "minItems", "maxItems", "uniqueItems", "minProperties", "maxProperties", "format",
+_RECENT_LIMIT = 64_000  # and of such a Claude, since each one from 4.5 on writes this many
+BINDING_BETA = "thinking-binding-controls-2026-08-01"
+# The records of what `prepare` itself changes, in one request, of the tools or the earlier turns.
+_PREFIX_CHANGES = (
+    "config.tool_choice.allowed",
+    "config.tool_choice.mode",
+    "messages[*].parts[document].citations",
+    "messages[*].tool_result.form",
 )
-_FORMATS = (
-    "date-time", "time", "date", "duration", "email", "hostname", "uri", "ipv4", "ipv6", "uuid",
-)
-# fmt: on
 
 
 def put_thinking(draft: Draft, model: Model, turns: list[Turn], within: str = "") -> int:
     """Write the reasoning settings under `within`. Returns the limit on output tokens."""
     effort = _take_effort(draft, model, turns)
-    _drop_rejected_sampling(draft, model, thinks=effort not in (None, "off"))
+    fit_sampling(draft, effort)
     if effort == "off" and model.thinks_unasked:  # for the others, saying nothing turns it off
-        draft.put(f"{within}thinking.type", "disabled")
+        draft.put(f"{within}thinking.type", model.off_word)
     if effort is None or effort == "off":
         return _take_max_tokens(draft, model, 0)
-    draft.put(f"{within}thinking.type", "adaptive" if model.takes_effort else "enabled")
+    on_budget = _thinks_on_budget(draft, model)
+    draft.put(f"{within}thinking.type", "enabled" if on_budget else "adaptive")
     draft.put(f"{within}thinking.display", "summarized" if take_summary(draft) else None)
-    if model.takes_effort:
+    if not on_budget:
         draft.put(f"{within}output_config.effort", effort)
         return _take_max_tokens(draft, model, 0)
     budget = _take_budget(draft, model, effort)
@@ -47,15 +45,22 @@ def put_thinking(draft: Draft, model: Model, turns: list[Turn], within: str = ""
     return _take_max_tokens(draft, model, budget)
 
 
+def _thinks_on_budget(draft: Draft, model: Model) -> bool:
+    if model.budget_as_effort:
+        return False
+    return not model.takes_effort or "reasoning.thinking_budget" in draft.untaken
+
+
 def _take_effort(draft: Draft, model: Model, turns: list[Turn]) -> str | None:
     """A Claude that thinks on a budget cannot do so in every request."""
     effort = take_model_effort(draft, model)
-    if effort in (None, "off") or model.family != "claude" or model.takes_effort:
+    if effort in (None, "off"):
         return effort
+    claude_on_budget = model.family == "claude" and _thinks_on_budget(draft, model)
     answers = _answers_in_progress(turns)
-    if draft.forces_a_call:
+    if draft.forces_a_call and (claude_on_budget or not model.thinks_when_forced):
         reason = "the model cannot think when it is made to call a tool"
-    elif answers and type(answers[0].parts[0]) is not ThinkingPart:
+    elif claude_on_budget and answers and type(answers[0].parts[0]) is not ThinkingPart:
         reason = "the model cannot start to think in the middle of an answer or a tool loop"
         _remove_thinking(draft, answers, reason)
     else:
@@ -78,21 +83,6 @@ def _remove_thinking(draft: Draft, answers: list[Turn], reason: str) -> None:
             drop_thinking(draft, reason)
 
 
-def _drop_rejected_sampling(draft: Draft, model: Model, thinks: bool) -> None:
-    config = draft.request.config
-    if model.sampling == "fixed":
-        drop_settings(draft, "the model's sampling is fixed", "temperature", "top_p", "top_k")
-    elif thinks and model.family == "claude":
-        reason = "the model's sampling is fixed while it thinks"
-        drop_settings(draft, reason, "top_k")
-        if config.temperature != 1:
-            drop_settings(draft, reason, "temperature")
-        if config.top_p is not None and config.top_p < _LEAST_TOP_P:
-            drop_settings(draft, reason, "top_p")
-    if "temperature" in draft.untaken and not model.temperature_with_top_p:
-        drop_settings(draft, "the model takes a temperature or top_p, not both", "top_p")
-
-
 def _take_budget(draft: Draft, model: Model, effort: str) -> int:
     """A budget that leaves the answer what it asked for, up to a quarter of the model's limit."""
     asked: int = draft.take("reasoning.thinking_budget") or THINKING_BUDGETS[effort]
@@ -113,6 +103,8 @@ def _take_max_tokens(draft: Draft, model: Model, budget: int) -> int:
     room = model.output_limit - budget if model.output_limit else None
     if asked is None:
         visible = room or _VISIBLE_TOKENS
+        if not room and model.family == "claude":
+            visible = max(visible, _RECENT_LIMIT - budget)
         draft.adapt("config.max_tokens", "defaulted", "the wire needs a limit", None, visible)
         return visible + budget
     if room and asked > room:
@@ -122,42 +114,25 @@ def _take_max_tokens(draft: Draft, model: Model, budget: int) -> int:
     return asked + budget
 
 
-def tool_schema(draft: Draft, tool: FunctionTool) -> Json:
-    """The schema to send for a tool's parameters."""
-    schema = object_schema(tool)
-    return _enforceable(draft, f"tools[{tool.name}].parameters", schema) if tool.strict else schema
+def allow_stale_thinking(draft: Draft, fields: Json, turns: list[Turn]) -> bool:
+    """Let Claude drop the thinking that a change to the prefix has made stale, and not fail.
 
-
-def format_schema(draft: Draft, format: Json) -> Json:
-    """The schema to send for a response format."""
-    schema: Json = format["schema"]
-    return _enforceable(draft, "config.response_format", schema) if format.get("strict") else schema
-
-
-def _enforceable(draft: Draft, field: str, schema: Json) -> Json:
-    """A strict schema in the subset that Claude enforces. Other bounds move to descriptions."""
-    fitted = _fit_schema(schema)
-    if fitted != schema:
-        reason = "objects are closed, and bounds that cannot be enforced are described instead"
-        draft.adapt(field, "substituted", reason)
-    return fitted
-
-
-def _fit_schema(schema: Json) -> Json:
-    fitted = map_children(schema, _fit_schema)
-    if "properties" in fitted:
-        fitted.setdefault("additionalProperties", False)
-    if "oneOf" in fitted and "anyOf" not in fitted:
-        fitted["anyOf"] = fitted.pop("oneOf")
-    bounds = {key: fitted[key] for key in _UNENFORCED if key in fitted}
-    if bounds.get("minItems") in (0, 1):
-        del bounds["minItems"]
-    if bounds.get("format") in _FORMATS:
-        del bounds["format"]
-    if bounds:
-        fitted = {key: value for key, value in fitted.items() if key not in bounds}
-        fitted["description"] = f"{fitted.get('description', '')} {json_text(bounds)}".lstrip()
-    return fitted
+    `fields` holds `thinking`. Returns whether the request now needs `BINDING_BETA`.
+    """
+    model = draft.model
+    changed = model.binds_thinking and not draft.adaptations.keys().isdisjoint(_PREFIX_CHANGES)
+    if not changed and not model.stale_thinking:
+        return False
+    if not any(ThinkingPart in map(type, turn.parts) for turn in turns):
+        return False
+    # Such a model thinks unasked. Only adaptive thinking takes the field.
+    thinking = fields.setdefault("thinking", {"type": "adaptive"})
+    if thinking["type"] != "adaptive":
+        return False
+    thinking["block_binding"] = {"prefix_mismatch_behavior": "drop_block"}
+    reason = "what came before it has changed, so the model may leave it out"
+    draft.adapt("messages[*].parts[thinking].binding", "substituted", reason, None, "drop_block")
+    return True
 
 
 def trim_prefill(draft: Draft, turns: list[Turn]) -> None:

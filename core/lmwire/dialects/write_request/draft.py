@@ -1,17 +1,40 @@
 """The HTTP request that a dialect is writing."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any, NoReturn
 
 from msgspec import Struct
+from msgspec.structs import astuple, replace
 
 from lmwire.dialects.provider import Provider, Quirks
+from lmwire.dialects.write_request.models import get_model
+from lmwire.vocabulary.config import Config
 from lmwire.vocabulary.errors import UnsupportedFeatureError
 from lmwire.vocabulary.jsontext.text import Json
 from lmwire.vocabulary.request import Request
 from lmwire.vocabulary.response import Action, Adaptation
 
 ONE_ANSWER = "a Response holds one answer; send several requests"
+_NO_SETTINGS = Config()
+
+
+class Refit(Struct, frozen=True):
+    """What a host has shown about one `setting`: the `value` of a `trait` in the model table.
+
+    One that is `lasting` holds for later requests to the same model, and may be remembered.
+    """
+
+    setting: str
+    trait: str
+    value: Hashable
+    lasting: bool = True
+
+
+class RefittedRequest(Request, frozen=True):
+    """A request that carries its refits, so that they reach `prepare` through any source."""
+
+    refits: tuple[Refit, ...] = ()
+    adaptations: tuple[Adaptation, ...] = ()  # what was changed before `prepare` saw it
 
 
 class Draft:
@@ -23,12 +46,37 @@ class Draft:
 
     def __init__(self, provider: Provider, request: Request, stream: bool) -> None:
         self.provider, self.request, self.stream = provider, request, stream
-        self.quirks = _quirks(provider, request.model)
+        name = provider.models.get(request.model, request.model)
+        self.quirks = _quirks(provider, name)
+        self.model = get_model(name)
+        if self.model.family is None and self.quirks.family:
+            self.model = get_model(self.quirks.family)
+        self.tool_names: dict[str, str] = {}  # of the tools that are respelled: how each is sent
         self.path = ""
         self.headers = {"content-type": "application/json"}
         self.body: Json = {}
         self.adaptations: dict[str, Adaptation] = {}
         self.untaken = _settings(request.config)
+        if name != request.model and not get_model(name).known:
+            self.refuse("model", f"its row treats it as {name!r}, which lmwire does not know")
+        if isinstance(request, RefittedRequest):
+            self.adaptations = {each.field: each for each in request.adaptations}
+            for refit in request.refits:
+                self._learn(refit)
+
+    def _learn(self, refit: Refit) -> None:
+        value = refit.value
+        if refit.trait in ("rejects", "ranges"):  # each of these lists several settings
+            value = getattr(self.model, refit.trait) + value
+        self.model = replace(self.model, **{refit.trait: value})
+        if refit.trait == "efforts":  # the host's own word is newer than its row
+            self.quirks = replace(self.quirks, efforts=None)
+
+    @property
+    def has_openai_limits(self) -> bool:
+        """Whether OpenAI's own service answers, here or behind a router."""
+        family = self.model.family
+        return family == "gpt" or (family is None and self.quirks.openai_limits)
 
     @property
     def forces_a_call(self) -> bool:
@@ -39,6 +87,8 @@ class Draft:
     def take(self, setting: str) -> Any:
         """A setting's value, now the dialect's to send. None if unset or the server lacks it."""
         if setting not in self.untaken or self.quirks.fields.get(setting, setting) is None:
+            return None
+        if setting in self.model.rejects:
             return None
         return self.untaken.pop(setting)
 
@@ -83,8 +133,9 @@ def _quirks(provider: Provider, model: str) -> Quirks:
 def _settings(config: Struct, prefix: str = "") -> Json:
     """The settings that were given, by their dotted names."""
     found: Json = {}
-    for name in config.__struct_fields__:
-        value = getattr(config, name)
+    if config == _NO_SETTINGS:
+        return found
+    for name, value in zip(config.__struct_fields__, astuple(config), strict=True):
         if value is None or value == ():
             continue
         if isinstance(value, Struct):

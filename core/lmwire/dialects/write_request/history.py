@@ -29,6 +29,7 @@ from lmwire.vocabulary.jsontext.text import json_text
 from lmwire.vocabulary.message import Message, Role
 from lmwire.vocabulary.parts import (
     CitationPart,
+    ContinuationState,
     DataPart,
     MediaPart,
     Part,
@@ -43,24 +44,64 @@ from lmwire.vocabulary.parts import (
 P = TypeVar("P", bound=Part)
 _Given = Sequence[PromptPart | CitationPart]  # the content of a prompt or of a result
 
+_GO_ON = "Continue."
+# State that only the host which made it can read, and the key under which a signature is kept.
+_SEALED = ("reasoning_item", "reasoning_details", "extra_content")
+_SIGNATURES = {
+    "thinking_signature": "signature",
+    "thought_signature": "value",
+    "redacted_thinking": "data",
+}
+
 
 def read_turns(draft: Draft, accepts: Accepts) -> list[Turn]:
     """The request's messages as the wire can take them.
 
     An answer that makes calls is followed by one tool turn, which has one result for each call.
     """
-    return _History(draft, accepts).read()
+    turns = _History(draft, accepts).read()
+    return _without_prefill(draft, turns)
 
 
-def system_text(draft: Draft) -> str:
-    """The system prompt as one string, which is empty if there is none."""
+def _without_prefill(draft: Draft, turns: list[Turn]) -> list[Turn]:
+    """Ask a model that continues no answer to go on, in a user turn."""
+    model = draft.model
+    # Claude takes no answer to continue together with a schema.
+    has_schema = model.family == "claude" and draft.request.config.response_format is not None
+    if model.takes_prefill and not has_schema:
+        return turns
+    if model.binds_thinking:  # a later signature covers that turn, so it has to stay there
+        for at in range(len(turns) - 1, 0, -1):
+            if turns[at].role == "assistant" and _is_prefill(turns[at - 1]):
+                turns.insert(at, _go_on(draft, turns[at - 1]))
+    if _is_prefill(turns[-1]):
+        turns.append(_go_on(draft, turns[-1]))
+    return turns
+
+
+def _is_prefill(turn: Turn) -> bool:
+    """An answer that was paused ends with a provider-run block, and every model resumes that."""
+    return turn.role == "assistant" and not isinstance(turn.parts[-1], dict)
+
+
+def _go_on(draft: Draft, answer: Turn) -> Turn:
+    reason = "the model continues no answer, so it is asked to go on"
+    draft.adapt("messages[-1]", "defaulted", reason, None, _GO_ON)
+    return Turn(answer.index, "user", [TextPart(_GO_ON)])
+
+
+def system_text(draft: Draft, blank: bool = False) -> str:
+    """The system prompt as one string, which is empty if there is none.
+
+    `blank` says whether the wire takes one that is only white space.
+    """
     system = draft.request.system or ""
     if not isinstance(system, str):
         for part in system:
             if isinstance(part, MediaPart):
                 draft.refuse(f"system[{part.type}]", "a system prompt is text only")
-        system = "\n".join([_as_text(part).text for part in system])
-    return "" if system.isspace() else system
+        system = "\n".join(filter(None, [_as_text(part).text for part in system]))
+    return "" if system.isspace() and not blank else system
 
 
 def as_user_turn(draft: Draft, turn: Turn) -> Turn:
@@ -96,17 +137,27 @@ class _History:
     def read(self) -> list[Turn]:
         # A Message has checked that its parts suit its role, which its type cannot say.
         for index, message in enumerate(self._draft.request.messages):
-            if message.role == "assistant":
+            role, parts = message.role, message.parts
+            if role == "assistant":
                 if not self._add_plain_answer(index, message):
                     self._add_answer(index, message)
-            elif message.role == "tool":
-                self._add_results(index, message.parts)  # type: ignore[arg-type]
+            elif role == "tool":
+                self._add_results(index, parts)  # type: ignore[arg-type]
+            elif role == "user" and len(parts) == 1 and _is_plain_text(parts[0]):  # as most are
+                self._turns.append(Turn(index, role, [parts[0]]))
             else:
-                self._add_prompt(index, message.role, message.parts)  # type: ignore[arg-type]
+                self._add_prompt(index, role, parts)  # type: ignore[arg-type]
         if not self._turns:
-            self._draft.refuse("messages", "they are all empty")
+            self._add_blank_prompt()
         self._pairing.finish(self._turns[-1])
         return self._with_displaced_media() if self._displaced else self._turns
+
+    def _add_blank_prompt(self) -> None:
+        """Providers reject a request with no turn at all, so an empty question stays (LW-21)."""
+        if not any(message.role == "user" for message in self._draft.request.messages):
+            self._draft.refuse("messages", "they are all empty")
+        blank = TextPart("") if self._accepts.blank_text else stand_in_for_blank(self._draft)
+        self._turns.append(Turn(0, "user", [blank]))
 
     def _with_displaced_media(self) -> list[Turn]:
         turns = []
@@ -123,9 +174,13 @@ class _History:
 
     def _own(self, states: States) -> States:
         """The states that this wire and this model can read."""
+        if any(map(_is_empty_signature, states)):  # which is no state (MAP-24)
+            states = tuple([each for each in states if not _is_empty_signature(each)])
         own = [each for each in states if each.provider == self._label and not self._other_family]
         if trusts := self._accepts.trusts:
             own = [each for each in own if trusts(each)]
+        if not self._draft.model.reads_sealed:
+            own = [each for each in own if each.kind not in (*_SEALED, *_SIGNATURES)]
         if len(own) == len(states):
             return states
         reason = "it is the state of another provider or another family of models"
@@ -139,20 +194,17 @@ class _History:
     # Prompts and results
 
     def _add_prompt(self, index: int, role: Role, parts: _Given) -> None:
-        if role == "user" or self._accepts.developer:
-            self._turns.append(Turn(index, role, self._prompt(parts, role)))
-        else:
-            turn = Turn(index, role, self._prompt(parts, "user"))
-            self._turns.append(as_user_turn(self._draft, turn))
+        has_role = role == "user" or self._accepts.developer
+        if content := self._prompt(parts, role if has_role else "user"):
+            turn = Turn(index, role, content)
+            self._turns.append(turn if has_role else as_user_turn(self._draft, turn))
 
     def _prompt(self, parts: _Given, role: Role) -> list[TurnPart]:
-        if len(parts) == 1 and _is_plain_text(parts[0]):
-            return [parts[0]]
         if content := self._content(parts, role):
             return [*content]
-        if self._accepts.blank_text:
-            return [TextPart("")]
-        return [stand_in_for_blank(self._draft)]
+        if any(type(part) is TextPart and part.text for part in parts):  # white space (LW-21)
+            return [stand_in_for_blank(self._draft)]
+        return []  # an empty message is left out (MAP-24)
 
     def _content(self, parts: _Given, role: Role) -> list[Content]:
         """Text and media, less the texts that the wire would reject for being blank."""
@@ -217,17 +269,20 @@ class _History:
         turns = self._turns
         if message.continuation or (turns and not turns[-1].parts):
             return False
+        has_calls = False
         for part in message.parts:
-            if not (_is_plain_text(part) or (type(part) is ToolCallPart and not part.continuation)):
+            if type(part) is ToolCallPart and not part.continuation:
+                has_calls = True
+            elif not _is_plain_text(part):
                 return False
         parts: list[TurnPart] = [*message.parts]  # type: ignore[list-item]
-        results = Turn(index, "tool", [])
         turns.append(Turn(index, "assistant", parts))
-        for at, part in enumerate(message.parts):
-            if type(part) is ToolCallPart:
-                parts[at] = self._pairing.add_call(part, results)
-                if turns[-1] is not results:
-                    turns.append(results)
+        if has_calls:
+            results = Turn(index, "tool", [])
+            turns.append(results)
+            for at, part in enumerate(message.parts):
+                if type(part) is ToolCallPart:
+                    parts[at] = self._pairing.add_call(part, results)
         return True
 
     def _add_answer(self, index: int, message: Message) -> None:
@@ -293,9 +348,9 @@ class _History:
             drop_thinking(self._draft, "the model takes back only thinking that it signed")
             return None
         # An answer with nothing but white space for text is an error to Anthropic.
-        if not part.text or (part.text.isspace() and is_blank(message.text)):
+        if part.text.isspace() and not self._accepts.blank_text and is_blank(message.text):
             return None
-        return part
+        return part if part.text else None
 
     def _answer_media(self, part: Media, message: Message, images: list[Content]) -> Content | None:
         """Models make images and speech that most wires do not take back as the assistant's."""
@@ -317,6 +372,10 @@ def _insert_server_blocks(parts: list[AnswerPart | None], states: States, count:
     for each in reversed(states):  # from the end, so that the earlier places stay true
         if each.kind == "server_block":
             parts.insert(min(each.data["before"], count), each.data["block"])
+
+
+def _is_empty_signature(kept: ContinuationState) -> bool:
+    return kept.kind in _SIGNATURES and kept.data.get(_SIGNATURES[kept.kind]) == ""
 
 
 def _is_plain_text(part: Part) -> TypeGuard[TextPart]:

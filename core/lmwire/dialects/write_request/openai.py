@@ -3,17 +3,18 @@
 from collections.abc import Callable
 
 from lmwire.dialects.write_request.draft import Draft
+from lmwire.dialects.write_request.fit_tools import Rules
 from lmwire.dialects.write_request.history import system_text
+from lmwire.dialects.write_request.limits import OPENAI_ID, fit_id
 from lmwire.dialects.write_request.media import extension, file_name
 from lmwire.dialects.write_request.models import Model
-from lmwire.dialects.write_request.settings import drop_settings
 from lmwire.dialects.write_request.turns import Content, Media, Result, Turn
 from lmwire.vocabulary.jsontext.text import Json
 from lmwire.vocabulary.parts import BinaryPart, DocumentPart, MediaPart, TextPart
 
 CACHE_MARK = {"prompt_cache_breakpoint": {"mode": "explicit"}}
 SYSTEM = -1  # the index of the turn that holds the system prompt
-_LONGEST_USER_ID = 64
+_ASK_FOR_JSON = "Answer in JSON."
 FOREIGN_FILE_ID = "file_01|files/"  # Anthropic's and Gemini's
 
 
@@ -22,6 +23,8 @@ def put_caching(draft: Draft, model: Model, turns: list[Turn]) -> Turn | None:
     mode = draft.take("cache.mode")
     if mode is None:
         return None
+    if draft.has_openai_limits:
+        fit_id(draft, "cache.key", OPENAI_ID)
     draft.put("prompt_cache_key", draft.take("cache.key"))
     if draft.take("cache.retention") == "long":
         draft.put("prompt_cache_retention", "24h")
@@ -58,33 +61,42 @@ def _turn_to_mark(draft: Draft, turns: list[Turn]) -> Turn | None:
 
 def with_system_turn(draft: Draft, turns: list[Turn]) -> list[Turn]:
     """`turns`, after one for the system prompt if there is one."""
-    system = system_text(draft)
+    system = system_text(draft, blank=draft.model.family != "claude")
+    if needs_json_word(draft) and "json" not in system.lower() and not says_json(turns):
+        reason = "JSON mode is rejected unless a message names JSON"
+        draft.adapt("system", "defaulted", reason, None, _ASK_FOR_JSON)
+        system = f"{system}\n{_ASK_FOR_JSON}".lstrip()
     return [Turn(SYSTEM, "developer", [TextPart(system)]), *turns] if system else turns
 
 
-def drop_rejected_sampling(draft: Draft, model: Model, effort: str | None) -> None:
-    """OpenAI's reasoning models reject these settings, some of them only while they reason."""
-    thinks = model.thinks(effort)
-    if model.sampling == "free" or (model.sampling == "unless_thinking" and not thinks):
-        return
-    reason = "the model's sampling is fixed while it reasons"
-    drop_settings(draft, reason, "top_p", "frequency_penalty", "presence_penalty")
-    if draft.request.config.temperature != 1:
-        drop_settings(draft, reason, "temperature")
+def needs_json_word(draft: Draft) -> bool:
+    """Whether the server will look for the word "JSON" in the messages."""
+    format = draft.request.config.response_format
+    if format is None or format["type"] != "json_object":
+        return False
+    return draft.has_openai_limits or draft.quirks.needs_json_word
 
 
-def fit_account_settings(draft: Draft, model: Model) -> None:
-    """Respell the tier and the user's id where OpenAI would reject them. They stay to be taken."""
-    if model.family != "gpt":
-        return
-    if draft.untaken.get("service_tier") in ("standard", "standard_only"):
+def says_json(turns: list[Turn]) -> bool:
+    """Whether the text of any turn has that word."""
+    return any("json" in text.lower() for turn in turns for text in turn.texts())
+
+
+def schema_rules(draft: Draft) -> Rules:
+    """Whose rules hold for schemas. A router passes them on to the model's maker."""
+    if draft.has_openai_limits:
+        return "openai"
+    if draft.model.family == "claude":
+        return "claude"
+    return "plain_root" if draft.model.family == "grok" else None
+
+
+def fit_account_settings(draft: Draft) -> None:
+    """Respell the tier and the user's id where they would be rejected. They stay to be taken."""
+    fit_id(draft, "user_id", OPENAI_ID if draft.has_openai_limits else draft.quirks.user_id)
+    tier = draft.untaken.get("service_tier")
+    if tier in ("standard", "standard_only") and draft.has_openai_limits:
         draft.untaken["service_tier"] = "default"
-    if len(user := draft.untaken.get("user_id", "")) > _LONGEST_USER_ID:
-        from hashlib import sha256  # loading OpenSSL would slow down `import lmwire`
-
-        digest = draft.untaken["user_id"] = sha256(user.encode()).hexdigest()
-        reason = f"an id has {_LONGEST_USER_ID} characters at most, so its digest is sent"
-        draft.adapt("config.user_id", "substituted", reason, None, digest)
 
 
 def named_schema(format: Json) -> Json:

@@ -34,7 +34,7 @@ class Pairing:
     def __init__(self, draft: Draft, accepts: Accepts) -> None:
         self._draft, self._accepts = draft, accepts
         self._id_fits = _compile(draft.quirks.call_id or accepts.call_id).fullmatch
-        self._names: dict[str, str] = {}  # of the tools called so far, and how each is sent
+        self._names = dict(draft.tool_names)  # how each name that is known so far is sent
         self._ids: set[str] = set()
         self._open: dict[str, list[_OpenCall]] = {}  # by given id, which some servers repeat
         self._abandoned: list[_OpenCall] = []
@@ -50,11 +50,14 @@ class Pairing:
         if name != call.name:
             call = replace(call, name=name)
         self._ids.add(call.id)
-        waiting = self._open.setdefault(given_id, [])
-        if waiting and waiting[0].results is not results:  # the id now means this call
+        opened = _OpenCall(call, given_id, len(self._ids), results)
+        waiting = self._open.get(given_id)
+        if waiting and waiting[0].results is results:  # one answer gave two calls this id
+            waiting.append(opened)
+            return call
+        if waiting:  # the id now means this call
             self._abandoned += waiting
-            waiting.clear()
-        waiting.append(_OpenCall(call, given_id, len(self._ids), results))
+        self._open[given_id] = [opened]
         return call
 
     def add_result(

@@ -5,6 +5,7 @@ from typing import get_args
 from urllib.parse import quote
 
 from lmwire.dialects.write_request.draft import Draft
+from lmwire.dialects.write_request.history import system_text
 from lmwire.dialects.write_request.models import Model
 from lmwire.dialects.write_request.turns import Turn
 from lmwire.vocabulary.config import Effort
@@ -125,7 +126,7 @@ def take_cache_marks(
     if until is None and (prefix == "history" or keyed):
         until = len(draft.request.messages)
     marked = None if until is None else _last_turn_until(turns, until)
-    if marked is None and not draft.request.system:
+    if marked is None and not system_text(draft):
         reason = 'there is no system prompt to mark; prefix="history" marks the messages'
         draft.adapt("config.cache", "dropped", reason)
     return lifetime, marked

@@ -40,6 +40,8 @@ def offer_tools(draft: Draft, level: ChoiceLevel, strict: bool = False) -> Offer
         draft.refuse("config.tool_choice.mode", "there are no tools")
     if mode == "required" and level == "nothing":
         draft.refuse("config.tool_choice.mode", "the server cannot be made to call a tool")
+    if mode == "required" and not draft.model.takes_forced_call:
+        draft.refuse("config.tool_choice.mode", "the model cannot be made to call a tool")
     if not tools or mode == "none":
         return _offer_no_call(draft, level)
     by_name = {tool.name: tool for tool in tools}

@@ -155,7 +155,7 @@ def changes_of_our_own(ours, theirs):
     """lmwire knows more of each model's limits, and records what it does about them."""
     noted = {(each["field"], each["action"]) for each in theirs.get("adaptations", ())}
     changes = {(each.field, each.action) for each in ours.adaptations} - noted
-    return {field for field, _ in changes if field.startswith(("config.", "tools"))}
+    return {field for field, _ in changes if field.startswith(("config.", "tools", "system"))}
 
 
 @pytest.mark.parametrize("provider", MODELS)
@@ -164,9 +164,12 @@ def test_bodies_agree_with_lm15_unless_a_change_is_on_record(lm15, provider, dat
     request = data.draw(requests(MODELS[provider], thinking=False))
     stream = data.draw(st.booleans())
     assume(provider != "anthropic" or request.config.cache != CacheConfig(key="k"))
+    # There, the system prompt may have to be in `input` for OpenAI to find the word "JSON".
+    assume(provider != "openai" or request.config.response_format != {"type": "json_object"})
     ours, theirs = attempt(provider, request, stream), lm15(provider, request, stream)
     if isinstance(ours, Exception):
-        assert not theirs["ok"] or ours.feature.endswith(("tool_choice.parallel", "[document]"))
+        stricter = ours.feature.endswith(("tool_choice.parallel", "[document]"))
+        assert not theirs["ok"] or stricter or "before Gemini 3" in str(ours)
     elif not theirs["ok"]:
         assert theirs["error"]["feature"].startswith("messages[*]")  # media that lmwire moves
     elif not changes_of_our_own(ours, theirs := theirs["result"]):

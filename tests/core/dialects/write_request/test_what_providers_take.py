@@ -116,7 +116,7 @@ SENT = [
      "system.1.cachePoint", {"type": "default"}, "config.cache.retention"),
     # Tools
     ("openai", {}, "tools.0.strict", False, None),
-    ("openai_chat", {"tools": STRICT}, "tools.0.function.strict", True, None),
+    ("groq", {"tools": STRICT}, "tools.0.function.strict", True, None),
     ("gemini", {"tools": STRICT}, "toolConfig.functionCallingConfig.mode", "VALIDATED", None),
     ("ollama", {"tools": STRICT}, "tools.0.function.parameters", BOUNDED, "tools[*].strict"),
     ("anthropic", {"tools": STRICT}, "tools.0.input_schema.properties.n",
@@ -315,11 +315,10 @@ def test_a_formats_description_reaches_the_model(target):
 
 
 @pytest.mark.parametrize("target", ["anthropic claude-sonnet-4-5", CLAUDE])
-def test_a_format_for_claude_is_rewritten_only_if_it_is_strict(target):
+def test_a_format_for_claude_is_fitted_even_if_it_is_not_strict(target):
     schema = {"type": "array", "items": {"oneOf": [BOUNDED, {"type": "null"}]}}
     format = {"type": "json_schema", "schema": schema}
-    assert b"oneOf" in ask(target, response_format=format).body
-    body = ask(target, response_format=format | {"strict": True}).body
+    body = ask(target, response_format=format).body
     assert b"additionalProperties" in body and b"anyOf" in body and b"oneOf" not in body
 
 

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import msgspec
 import pytest
 from msgspec.structs import replace
 
@@ -76,7 +77,7 @@ def test_reading_is_the_inverse_of_prepare(wire, stream):
 
 @pytest.mark.parametrize("wire", WIRES)
 def test_an_agents_request_goes_to_every_wire(wire):
-    request = read(wire, SAMPLES[wire]).request
+    request = msgspec.structs.replace(read(wire, SAMPLES[wire]).request, model="m")
     for target in WIRES:
         body = prepare(target, request).body.decode()
         assert all(text in body for text in ("Be brief.", "low tide", "Brest", "Six."))

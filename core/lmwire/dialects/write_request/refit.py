@@ -1,0 +1,299 @@
+"""Learns from a provider's 400 how to ask again, where the model table did not know.
+
+A `Refit` is a row of that table which an error has taught, so `prepare` adapts the request just as
+it would have for a known model, and records it. Only the wordings below count. They are from the
+recorded errors, the vendors' SDKs and public reports, and any other error is left to the caller.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from math import inf
+from typing import Protocol
+
+import msgspec
+from msgspec.structs import astuple, replace
+
+from lmwire.dialects.provider import Provider
+from lmwire.dialects.write_request.draft import Draft, Refit, RefittedRequest
+from lmwire.dialects.write_request.models import StrictLimits
+from lmwire.dialects.write_request.settings import EFFORTS
+from lmwire.vocabulary.errors import Failure
+from lmwire.vocabulary.jsontext.text import Json
+from lmwire.vocabulary.request import FunctionTool, Request
+
+_LONGEST_MESSAGE = 2000  # an error may go on to quote the whole request
+
+# Each setting that can be adapted, and the wires' names for it, in lower case with no underscores.
+_NAMES = {
+    "temperature": "temperature",
+    "top_p": "topp",
+    "top_k": "topk",
+    "seed": "seed randomseed",
+    "frequency_penalty": "frequencypenalty",
+    "presence_penalty": "presencepenalty",
+    "logprobs": "logprobs toplogprobs responselogprobs",
+    "stop": "stop stopsequences",
+    "max_tokens": "maxtokens maxcompletiontokens maxoutputtokens",
+    "user_id": "user userid safetyidentifier",
+    "service_tier": "servicetier",
+    "store": "store",
+    "cache.key": "promptcachekey",
+    "cache.retention": "promptcacheretention",
+    "tool_choice.parallel": "paralleltoolcalls",
+    "reasoning.effort": "reasoningeffort effort thinkinglevel",
+    "reasoning.summary": "summary includethoughts",
+    "reasoning": "reasoning thinking think thinkingconfig",
+}
+_SETTINGS = {name: setting for setting, names in _NAMES.items() for name in names.split()}
+_REASONING = ("reasoning.effort", "reasoning.thinking_budget", "reasoning.summary")
+_CONVERSATION = ("messages", "input", "contents", "system", "tools", "toolConfig")
+_SCHEMAS = ("schema", "responseSchema", "responseJsonSchema", "format")
+
+# How servers say that they do not take a field at all. NAME is the field.
+_REJECTIONS = (
+    r"(?:unsupported|unknown) parameter: NAME",  # OpenAI
+    r"unrecognized request arguments? supplied: NAME",  # OpenAI and Azure
+    r"unsupported value: NAME does not support \S+ with this model\. only the default",  # OpenAI
+    r"invalid NAME: (?:string|array) too long",  # OpenAI
+    r"NAME (?:is|are) not (?:supported|enabled) (?:with|for|on|by) (?:this |the )?model",
+    r"NAME is deprecated for this model",  # Anthropic
+    r"NAME: extra inputs are not permitted",  # Anthropic, Mistral and vLLM
+    r"does not support the NAME parameter",  # Anthropic
+    r"doesn't support the NAME field",  # Bedrock
+    r"extraneous key \[NAME\]",  # Bedrock
+    r"unknown name NAME",  # Gemini
+    r"does not support parameter NAME",  # xAI
+    r"argument not supported(?: on this model)?: NAME",  # xAI
+    r"property NAME is unsupported",  # Groq
+    r"invalid NAME: only \S+ is allowed",  # Moonshot
+    r"does not support (thinking)$",  # Ollama
+)
+_NAME = r"""(?<![\w.\[\]])['"`]?([a-z_][\w.]*\w)['"`]?"""
+
+# How they give the bounds of a number.
+_BOUNDS = (
+    r"(?:at most|<=|less than or equal to|model limit of) `?MOST",  # OpenAI, Groq, Mistral, Bedrock
+    r"> MOST, which is the maximum",  # Anthropic
+    r"(?:>=|greater than or equal to) `?LEAST",  # OpenAI
+    r"\[LEAST, ?MOST\]",  # DeepSeek and Alibaba
+    r"range: LEAST\.\.MOST",  # Anthropic
+    r"between LEAST and MOST",
+    r"from LEAST \(inclusive\) to BEYOND \(exclusive\)",  # Vertex
+)
+_NUMBER = r"-?\d{1,9}(?:\.\d+)?"
+_WHOLE_NUMBERS = ("max_tokens", "top_k", "logprobs")
+_NUMBERS = (*_WHOLE_NUMBERS, "temperature", "top_p", "frequency_penalty", "presence_penalty")
+
+_ALWAYS_THINKS = EFFORTS[2:]  # "minimal" is left out too, since few such models have it
+_NO_STRICT_TOOLS = StrictLimits(tools=0)
+# Errors that each mean one thing: the wording, a key that the body must have had, and the lesson.
+# fmt: off
+_LESSONS = (
+    # Anthropic
+    (r"thinking\.type\.enabled\W+ is not supported", "budget_tokens",
+     Refit("reasoning", "budget_as_effort", True)),
+    (r"adaptive thinking is not supported|tag 'adaptive'", "thinking",
+     Refit("reasoning", "takes_effort", False)),
+    (r"thinking\.type\.disabled\W+ is not supported.*between_tools", "thinking",
+     Refit("reasoning.effort", "off_word", "between_tools")),
+    (r"thinking\.type\.disabled\W+ is not supported", "thinking",
+     Refit("reasoning.effort", "efforts", _ALWAYS_THINKS)),
+    (r"`temperature` and `top_p` cannot both be specified", "temperature",
+     Refit("top_p", "temperature_with_top_p", False)),
+    (r"`(temperature|top_p|top_k)` (may only|must) be .* when thinking is enabled", "thinking",
+     Refit("sampling", "sampling", "unless_thinking")),
+    (r"too many strict tools|schemas contains too many", "tools",
+     Refit("tools.strict", "strict_limits", StrictLimits())),
+    (r"schema is too complex|compiled grammar is too large", "tools",
+     Refit("tools.strict", "strict_limits", _NO_STRICT_TOOLS, lasting=False)),
+    (r"block is bound to a different conversation", None,
+     Refit("messages.thinking", "stale_thinking", True, lasting=False)),
+    # Anthropic and DeepSeek
+    (r"thinking may not be enabled when tool_choice|thinking mode does not support this tool_ch",
+     None, Refit("reasoning", "thinks_when_forced", False)),
+    # Anthropic, Gemini, Bedrock and DeepSeek
+    (r"not support assistant message prefill|ending with a model turn are not supported"
+     r"|last turn in the conversation to be a user message|last message of \S+ must be a user",
+     None, Refit("messages.prefill", "takes_prefill", False)),
+    # OpenAI, Gemini and Anthropic
+    (r"encrypted content .*could not be (verified|decrypted)|corrupted thought signature"
+     r"|thought signature is not valid|invalid `signature` in `thinking` block",
+     None, Refit("messages.state", "reads_sealed", False, lasting=False)),
+    # Gemini and OpenRouter
+    (r"only works in thinking mode|not support setting thinking_budget to 0", "thinkingBudget",
+     Refit("reasoning.effort", "efforts", _ALWAYS_THINKS)),
+    (r"reasoning is mandatory", "reasoning", Refit("reasoning.effort", "efforts", _ALWAYS_THINKS)),
+    (r"thinking[ _]level is not supported", "thinkingLevel",
+     Refit("reasoning", "takes_effort", False)),
+    (r"thinking[ _]budget is not supported", "thinkingBudget",
+     Refit("reasoning", "budget_as_effort", True)),
+    (r"penalty is not enabled", "generationConfig",
+     Refit("penalties", "rejects", ("frequency_penalty", "presence_penalty"))),
+    # OpenAI
+    (r"function tools with reasoning_effort are not supported", "tools",
+     Refit("reasoning", "effort_with_tools", "off")),
+    (r"use 'max_completion_tokens' instead", "max_tokens",
+     Refit("max_tokens.name", "limit_field", "max_completion_tokens")),
+)
+# fmt: on
+
+
+class _Prepared(Protocol):
+    """A `PreparedRequest`, which is in a higher layer."""
+
+    @property
+    def body(self) -> bytes: ...
+
+
+def find_refit(
+    provider: Provider, request: Request, prepared: _Prepared, failure: Failure
+) -> Refit | None:
+    """How to ask again after `request` was sent as `prepared` and failed. None when in doubt.
+
+    A setting that `request` is already refitted for gets no second refit, so asking again ends.
+    """
+    if failure.status not in (400, 422):  # Mistral's is 422
+        return None
+    try:
+        body = msgspec.json.decode(prepared.body, type=Json)
+    except msgspec.DecodeError:  # a source may send a body of its own
+        return None
+    error = _Error(Draft(provider, request, stream=True), body, failure.message)
+    refit = error.lesson() or error.effort() or error.budget() or error.bound() or error.rejection()
+    if refit is None or any(refit.setting == each.setting for each in refits_of(request)):
+        return None
+    return refit
+
+
+def refitted(request: Request, refits: Iterable[Refit]) -> Request:
+    """`request`, which `prepare` will now adapt as `refits` say, after any that it had."""
+    refits = (*refits_of(request), *refits)
+    if not refits:
+        return request
+    return replace(RefittedRequest(*astuple(request)), refits=refits)
+
+
+def refits_of(request: Request) -> tuple[Refit, ...]:
+    """The refits that a request carries."""
+    return request.refits if isinstance(request, RefittedRequest) else ()
+
+
+class _Error:
+    """An error's message, beside what was asked and sent. Each method reads one kind of error."""
+
+    def __init__(self, draft: Draft, body: Json, message: str) -> None:
+        self._draft = draft
+        self._message = message[:_LONGEST_MESSAGE].lower()
+        self._keys = set(_keys(body))
+        # An extension overrides what `prepare` writes, so no refit would change it.
+        extensions = draft.request.config.extensions or {}
+        self._sent = _settings(self._keys) - _settings(_keys(extensions))
+
+    def lesson(self) -> Refit | None:
+        for wording, key, refit in _LESSONS:
+            if re.search(wording, self._message) and (key is None or key in self._keys):
+                return refit if self._can_change(refit) else None
+        return None
+
+    def _can_change(self, refit: Refit) -> bool:
+        tools = self._draft.request.tools
+        if refit.trait == "strict_limits":  # otherwise the answer's own schema is at fault
+            return any(isinstance(tool, FunctionTool) and tool.strict for tool in tools)
+        return True
+
+    def effort(self) -> Refit | None:
+        """The error lists the efforts that there are, or names one that there is not."""
+        if "reasoning.effort" not in self._sent or "reasoning.effort" not in self._draft.untaken:
+            return None
+        message = self._message
+        if found := re.search(r"thinking level (?:is unsupported: thinking_level_)?(\w+)", message):
+            had = self._draft.model.efforts or EFFORTS[:-1]
+            if found[1] in had:  # Gemini and Vertex
+                return Refit("reasoning.effort", "efforts", tuple(e for e in had if e != found[1]))
+        lead = r"supported (?:values|levels)(?: are)?:|must be one of|input should be"
+        problem, *lists = re.split(lead, message, maxsplit=1)
+        # OpenAI names only the value, and `verbosity` has some of the same.
+        by_value = re.search(r"unsupported value: '(\w+)' is not supported", problem)
+        is_effort = by_value and _efforts_in(by_value[1]) and "verbosity" not in self._keys
+        if lists and ("effort" in problem or is_effort) and (listed := _efforts_in(lists[0])):
+            return Refit("reasoning.effort", "efforts", listed)
+        return None
+
+    def budget(self) -> Refit | None:
+        """Gemini gives the range of its thinking budget."""
+        if "thinkingBudget" not in self._keys:
+            return None
+        wording = r"thinking[ _]budget.*?(?:between|values from) (\d{1,9}) (?:and|to) (\d{1,9})"
+        if not (found := re.search(wording, self._message)):
+            return None
+        return Refit("reasoning.thinking_budget", "budget_range", (int(found[1]), int(found[2])))
+
+    def bound(self) -> Refit | None:
+        """The error names one numeric setting, and a bound that it broke."""
+        message = self._message.replace("maximum tokens", "max_tokens")  # Bedrock
+        named = _settings(re.findall(r"\w+", message)).intersection(_NUMBERS)
+        if len(named) != 1 or not named <= self._sent or (bounds := _bounds(message)) is None:
+            return None
+        # Such a bound is on the prompt and the answer together, or is a thinking budget's.
+        if re.search(r"context length|context limit|input tokens|budget", message):
+            return None
+        (setting,), (least, most) = named, bounds
+        if setting in _WHOLE_NUMBERS:
+            least, most = (int(each) if abs(each) != inf else each for each in bounds)
+        asked = self._draft.untaken.get(setting)
+        if setting == "max_tokens" and most != inf and (asked is None or asked >= least):
+            # The ceiling also covers a thinking budget, and a limit that lmwire itself supplied.
+            return Refit(setting, "output_limit", most) if most > 0 else None
+        if asked is None or least <= asked <= most:
+            return None
+        return Refit(setting, "ranges", ((setting, least, most),))
+
+    def rejection(self) -> Refit | None:
+        """The error says that a field is not taken at all."""
+        for wording in _REJECTIONS:
+            if found := re.search(wording.replace("NAME", _NAME), self._message):
+                return self._without(found[1])
+        return None
+
+    def _without(self, field: str) -> Refit | None:
+        path = field.removeprefix("body.").split(".")
+        setting = _SETTINGS.get(path[-1].replace("_", ""))
+        asked = self._draft.untaken
+        if path[0] in _CONVERSATION or setting is None or setting not in self._sent:
+            return None
+        if setting == "max_tokens" or (
+            setting == "tool_choice.parallel" and not asked.get(setting)
+        ):
+            return None  # the caller relies on these
+        dropped = _REASONING if setting == "reasoning" else (setting,)
+        return Refit(setting, "rejects", dropped) if asked.keys() & dropped else None
+
+
+def _keys(body: Json) -> Iterator[str]:
+    """The keys of a body at any depth, but for those inside the conversation and its schemas."""
+    for key, value in body.items():
+        yield key
+        if key == "toolConfig":  # Bedrock's tools are one level down
+            yield "tools"
+        if isinstance(value, dict) and key not in (*_CONVERSATION, *_SCHEMAS):
+            yield from _keys(value)
+
+
+def _settings(names: Iterable[str]) -> set[str]:
+    plain = [name.lower().replace("_", "") for name in names]
+    return {_SETTINGS[name] for name in plain if name in _SETTINGS}
+
+
+def _efforts_in(text: str) -> tuple[str, ...]:
+    words = re.findall(r"\w+", text.replace("none", "off"))
+    return tuple(effort for effort in EFFORTS if effort in words)
+
+
+def _bounds(message: str) -> tuple[float, float] | None:
+    for wording in _BOUNDS:
+        pattern = re.sub("LEAST|MOST|BEYOND", lambda name: f"(?P<{name[0]}>{_NUMBER})", wording)
+        if found := re.search(pattern, message):
+            numbers = {name: float(text) for name, text in found.groupdict().items()}
+            most = numbers.get("MOST", numbers.get("BEYOND", inf) - 1)
+            return numbers.get("LEAST", -inf), most
+    return None
