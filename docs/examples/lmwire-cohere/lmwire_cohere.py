@@ -4,7 +4,16 @@ from typing import Any
 
 from msgspec import Struct
 
-from lmwire import FunctionTool, Limits, ThinkingPart, ToolCallPart, Usage, kit
+from lmwire import (
+    FunctionTool,
+    Limits,
+    RefusalPart,
+    TextPart,
+    ThinkingPart,
+    ToolCallPart,
+    Usage,
+    kit,
+)
 
 Json = dict[str, Any]
 
@@ -105,7 +114,7 @@ def write_request(draft: kit.Draft) -> None:
     system = kit.system_text(draft)
     messages = draft.body["messages"] = [{"role": "system", "content": system}] if system else []
     for turn in kit.read_turns(draft, kit.Accepts("cohere", media={})):
-        messages += map(_result, turn.parts) if turn.role == "tool" else [_message(turn)]
+        messages += map(_result, turn.results) if turn.role == "tool" else [_message(turn)]
 
 
 def _result(result: kit.Result) -> Json:
@@ -119,7 +128,7 @@ def _message(turn: kit.Turn) -> Json:
             function = {"name": part.name, "arguments": kit.json_text(part.input)}
             call = {"id": part.id, "type": "function", "function": function}
             message.setdefault("tool_calls", []).append(call)
-        else:
+        elif isinstance(part, TextPart | RefusalPart | ThinkingPart):
             kind = "thinking" if isinstance(part, ThinkingPart) else "text"
             message.setdefault("content", []).append({"type": kind, kind: part.text})
     return message
