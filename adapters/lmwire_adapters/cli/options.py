@@ -5,12 +5,13 @@ import os
 import sys
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
+from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import msgspec
 from msgspec import Meta
 
 from lmwire import Forbid, Redact, Requirement, ThinkTags
+from lmwire.pipeline.think_tags import tags_of
 from lmwire_adapters import StreamOptions, SyncStream
 from lmwire_adapters.cli.show import show_events, show_json, show_text
 
@@ -57,9 +58,10 @@ PROVIDER_OPTIONS = {
 }
 THINK_TAGS_OPTION = {
     "think_tags": Option(
-        Literal["on", "open"],
-        "{on,open}",
-        "read a leading <think>...</think> as thinking; open: only the closing tag is sent",
+        Name | tuple[str, str],
+        "TAGS",
+        "read leading tags as thinking: `on` for <think>, `open` if only </think> is sent, "
+        "another tag such as '[THINK]', or a pair such as '<a>,</a>'",
     )
 }
 ADDRESS_OPTIONS = {
@@ -124,11 +126,20 @@ def provider_key(variable: str | None) -> str | None:
     raise ValueError("the variable that --key-from names is not set")
 
 
-def think_tags(choice: str | None) -> ThinkTags:
-    """The setting that `--think-tags` asks for."""
-    if choice == "open":
-        return "open"
-    return choice == "on"
+def think_tags(choice: str | tuple[str, str] | None) -> ThinkTags:
+    """The setting that `--think-tags` asks for. A comma or a space separates a pair."""
+    if choice is None or choice == "on":
+        return choice == "on"
+    if isinstance(choice, str) and len(tags := choice.split("," if "," in choice else None)) == 2:
+        choice = tags[0], tags[1]
+    try:
+        tags_of(choice)  # now, and not when a gateway gets its first request
+    except ValueError:
+        raise ValueError(
+            f"think_tags: {choice!r} is not on, open, a tag such as '[THINK]' "
+            "or a pair such as '<a>,</a>'"
+        ) from None
+    return choice
 
 
 # For the commands that print a stream

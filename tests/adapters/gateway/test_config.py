@@ -82,6 +82,23 @@ def test_a_provider_at_the_top_takes_the_other_names(start):
             assert text_from(start(text)["app"], "other") == "Yes."
 
 
+@pytest.mark.parametrize(
+    ("line", "args"),
+    [
+        ('think_tags = ["[THINK]", "[/THINK]"]', ()),
+        ('think_tags = "[THINK]"', ()),
+        ("", ("--think-tags", "[THINK]")),
+        ("", ("--think-tags", "[THINK],[/THINK]")),
+        ("", ("--think-tags", "[THINK] [/THINK]")),
+        ("", ("--think-tags", ",[/THINK]")),
+    ],
+)
+def test_think_tags_may_be_any_pair(start, line, args):
+    with http_server(frames("anthropic", answer("[THINK]Hm.[/THINK]Yes."))) as rest:
+        text = f'provider = "anthropic"\nbase_url = "{rest.url}"\n{line}\n'
+        assert text_from(start(text, *args)["app"], "m") == "Yes."
+
+
 def test_the_command_line_wins_over_the_file(start):
     def chosen(*args):
         listened = start("port = 9000\ndrain = 3\nworkers = 2\n" + LOCAL, *args)
@@ -106,6 +123,7 @@ def test_the_manuals_file_works_as_an_editor_may_save_it(start):
     [
         ("prot = 1\n" + LOCAL, "prot: unknown key; did you mean port?"),
         ('port = "1"\n' + LOCAL, "port: Expected `int`"),
+        ('think_tags = "yes"\n' + LOCAL, "think_tags: 'yes' is not on, open, a tag"),
         ("drain = -1\n" + LOCAL, "drain: Expected `float` >= 0"),
         ("drain = nan\n" + LOCAL, "drain: Expected `float`"),
         ("keep_alive = 1\nkeep-alive = 2\n" + LOCAL, "keep-alive: it is given twice"),

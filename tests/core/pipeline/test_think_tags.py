@@ -36,6 +36,15 @@ EXAMPLES = [
     ("open", "<think>Hm.</think>Hi", "Hm.", "Hi"),
     ("open", "</think>Hi", "", "Hi"),
     ("open", "<th", "<th", ""),
+    (("<thinking>", "</thinking>"), "<thinking>A </think></thinking>Hi", "A </think>", "Hi"),
+    ("<thinking>", "<think>Hm.</think>Hi", "", "<think>Hm.</think>Hi"),
+    ("[THINK]", "[THINK]a[0] [/TH[/THINK]\nHi", "a[0] [/TH", "Hi"),
+    (["<|a|>\n", "<|b|><|c|>"], "<|a|>Hm.<|b|><|b|><|c|>Hi", "Hm.<|b|>", "Hi"),
+    (("```", "```"), "```Hm.`` ```Hi", "Hm.``", "Hi"),
+    (("Thought:", "Final answer:"), "Thought: Final Final answer: Hi", "Final", "Hi"),
+    (("", "[/THINK]"), "[THINK]Hm.[/THINK]Hi", "Hm.", "Hi"),
+    (("", "[/THINK]"), "[x] Hm.[/THINK]Hi", "[x] Hm.", "Hi"),
+    (("", "<|end|>"), " <|end|>Hi", "", "Hi"),
     (False, "<think>Hm.</think>Hi", "", "<think>Hm.</think>Hi"),
 ]
 
@@ -81,6 +90,16 @@ def test_stop_sequences_and_guards_see_it_as_thinking():
     assert run("openai_chat", reads, request, **options)[0].response.text == "Hi "
 
 
-def test_an_unknown_setting_is_refused():
-    with pytest.raises(ValueError, match="open"):
-        run("openai_chat", b"", think_tags="yes")
+@pytest.mark.parametrize(
+    ("setting", "content", "thinking", "text"), EXAMPLES, ids=range(len(EXAMPLES))
+)
+def test_a_cut_at_any_place_changes_nothing(setting, content, thinking, text):
+    for pieces in [content, *([content[:at], content[at:]] for at in range(len(content)))]:
+        response = run("openai_chat", chat_reads(*pieces), think_tags=setting)[0].response
+        assert (response.thinking, response.text) == (thinking, text)
+
+
+@pytest.mark.parametrize("setting", ["yes", "</think>", ("<a>",), ("<a>", " "), ("a", "b", "c"), 2])
+def test_an_unknown_setting_is_refused(setting):
+    with pytest.raises(ValueError, match="an opening and a closing tag"):
+        run("openai_chat", b"", think_tags=setting)
