@@ -58,7 +58,7 @@ PROVIDER_OPTIONS = {
 }
 THINK_TAGS_OPTION = {
     "think_tags": Option(
-        Name | tuple[str, str],
+        str | tuple[str, str],
         "TAGS",
         "read leading tags as thinking: `on` for <think>, `open` if only </think> is sent, "
         "another tag such as '[THINK]', or a pair such as '<a>,</a>'",
