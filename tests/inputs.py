@@ -1,5 +1,6 @@
 """Streams shaped like each vendor's own, with seeded prose in token-sized pieces."""
 
+import base64
 import json
 import random
 import string
@@ -226,9 +227,44 @@ def ollama(texts):
     return [*(line(text, done=False) for text in texts), last]
 
 
+def gemini_interactions(texts):
+    head = {
+        "id": "v1_ChdPU0F4YWFtNkFwS2kxZThQZ05lbXdROBIX",
+        "object": "interaction",
+        "model": "gemini",
+    }
+    usage = {"total_input_tokens": 9, "total_output_tokens": len(texts)}
+    ended = {**head, "status": "completed", "usage": {**usage, "total_tokens": 9 + len(texts)}}
+    events = [
+        ("interaction.created", {"interaction": {**head, "status": "in_progress"}}),
+        ("step.start", {"index": 0, "step": {"type": "model_output"}}),
+        *(("step.delta", {"index": 0, "delta": {"text": t, "type": "text"}}) for t in texts),
+        ("step.stop", {"index": 0}),
+        ("interaction.completed", {"interaction": ended}),
+    ]
+    return [
+        b"event: %s\ndata: %s\n\n" % (kind.encode(), _json({**event, "event_type": kind}))
+        for kind, event in events
+    ]
+
+
+def bedrock_anthropic(texts):
+    events = [frame.partition(b"data: ")[2].strip() for frame in anthropic(texts)]
+    return [aws_event("chunk", {"bytes": base64.b64encode(event).decode()}) for event in events]
+
+
 STREAMS = {
     maker.__name__: maker
-    for maker in (openai_chat, openai_responses, anthropic, gemini, bedrock, ollama)
+    for maker in (
+        openai_chat,
+        openai_responses,
+        anthropic,
+        gemini,
+        bedrock,
+        ollama,
+        gemini_interactions,
+        bedrock_anthropic,
+    )
 }
 
 

@@ -8,12 +8,30 @@ from lmwire.dialects.framing.base import Frame, Framer
 from lmwire.dialects.framing.eventstream import EventStreamFramer
 from lmwire.dialects.framing.plain_json import JsonArrayFramer, NdjsonFramer
 from lmwire.dialects.framing.sse import SseFramer
+from lmwire.dialects.provider import ChoiceLevel
 from lmwire.dialects.read_answer.reader import Reader
+from lmwire.dialects.read_answer.spans import Spans
 from lmwire.dialects.read_answer.usage import checked_usage
 from lmwire.dialects.write_request.draft import Draft
-from lmwire.dialects.write_request.history import read_turns, system_text
-from lmwire.dialects.write_request.tools import Offer, declare, offer_tools
-from lmwire.dialects.write_request.turns import Accepts, Result, Turn
+from lmwire.dialects.write_request.fit_tools import fit_tools
+from lmwire.dialects.write_request.history import read_turns, stand_in_for_blank, system_text
+from lmwire.dialects.write_request.limits import fit_max_tokens, fit_stop
+from lmwire.dialects.write_request.models import Model, StrictLimits
+from lmwire.dialects.write_request.settings import (
+    path_segment,
+    take_format,
+    take_model_effort,
+    take_service_tier,
+    take_summary,
+)
+from lmwire.dialects.write_request.tools import (
+    Offer,
+    builtin_options,
+    builtin_type,
+    declare,
+    offer_tools,
+)
+from lmwire.dialects.write_request.turns import Accepts, Content, Result, Turn
 from lmwire.vocabulary.jsontext.text import json_text
 from lmwire.vocabulary.lazy import lazy_names
 
@@ -38,6 +56,8 @@ else:  # a type checker that saw `__getattr__` would accept any name
 __all__ = [
     "Accepts",
     "Block",
+    "ChoiceLevel",
+    "Content",
     "Dialect",
     "Draft",
     "Envelope",
@@ -46,21 +66,35 @@ __all__ = [
     "Framer",
     "JsonArrayFramer",
     "Losses",
+    "Model",
     "NdjsonFramer",
     "Offer",
     "Reader",
     "RequestReader",
     "Result",
     "Shape",
+    "Spans",
     "SseFramer",
     "StreamFormat",
+    "StrictLimits",
     "Turn",
+    "builtin_options",
+    "builtin_type",
     "check",
     "checked_usage",
     "declare",
+    "fit_max_tokens",
+    "fit_stop",
+    "fit_tools",
     "json_text",
     "offer_tools",
     "parse",
+    "path_segment",
     "read_turns",
+    "stand_in_for_blank",
     "system_text",
+    "take_format",
+    "take_model_effort",
+    "take_service_tier",
+    "take_summary",
 ]

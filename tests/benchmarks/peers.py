@@ -1,6 +1,6 @@
 """The same jobs in other libraries. Each reader takes a list of reads and returns the text."""
 
-from functools import cache
+from functools import cache, partial
 
 import httpx2
 import lm15
@@ -49,11 +49,14 @@ def sdk_reader(dialect, reads):
     import anthropic
     import openai
 
-    vendor = anthropic.Anthropic if dialect == "anthropic" else openai.OpenAI
+    vendor = {
+        "anthropic": anthropic.Anthropic,
+        "bedrock_anthropic": partial(anthropic.AnthropicBedrock, aws_region="us-east-1"),
+    }.get(dialect, openai.OpenAI)
     client = vendor(api_key="unused", base_url="http://127.0.0.1", http_client=mock_client(reads))
 
     def read():
-        if dialect == "anthropic":
+        if dialect.endswith("anthropic"):
             with client.messages.stream(model="m", max_tokens=9, messages=MESSAGES) as stream:
                 return stream.get_final_text()
         if dialect == "openai_chat":
@@ -61,6 +64,20 @@ def sdk_reader(dialect, reads):
                 return stream.get_final_completion().choices[0].message.content
         with client.responses.stream(model="m", input="hi") as stream:
             return stream.get_final_response().output_text
+
+    return read
+
+
+def interactions_reader(reads):
+    import httpx
+    from google import genai
+
+    options = {"base_url": "http://127.0.0.1", "httpx_client": mock_client(reads, httpx)}
+    client = genai.Client(api_key="unused", http_options=options)
+
+    def read():
+        events = client.interactions.create(model="m", input="hi", stream=True)
+        return "".join(event.delta.text for event in events if event.event_type == "step.delta")
 
     return read
 

@@ -55,6 +55,10 @@ def usual_peer(dialect, reads):
         return {"botocore": peers.botocore_reader(reads)}
     if dialect == "ollama":
         return {"ollama SDK": peers.ollama_reader(reads)}
+    if dialect == "gemini_interactions":
+        return {"vendor SDK": peers.interactions_reader(reads)}
+    if dialect == "bedrock_anthropic":
+        return {"vendor SDK": peers.sdk_reader(dialect, reads)}
     return {"lm15": partial(peers.lm15_read, dialect, reads)}
 
 
@@ -143,6 +147,8 @@ def recordings():
         streams = [_by_frame(dialect, body) for body in _recorded(dialect, "stream")]
         pairs = [(reads, *usual_peer(dialect, reads).popitem()) for reads in streams]
         pairs = [pair for pair in pairs if _survives(pair[2])]
+        if not pairs:
+            continue
         ours = _all([partial(read, dialect, reads) for reads, _, _ in pairs])
         theirs = {pairs[0][1]: _all([job for _, _, job in pairs])}
         yield Row(dialect, sum(len(reads) for reads, _, _ in pairs), ours, theirs, agree=False)

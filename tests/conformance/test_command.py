@@ -73,7 +73,7 @@ def test_a_deeply_nested_reply_can_be_compared_and_shown():
         (["--rule", "LW-7", "--dialect", "gemini"], "no check of LW-7 is for gemini"),
         (["--case", "MAP-2/gemini/nothing"], "no check has the id"),
         (["--rule", "MAP-2", "--skip", "*"], "every check is skipped"),
-        (["--rule", "MAP-2", "--save", "body"], "selects one check, not 12"),
+        (["--rule", "MAP-2", "--save", "body"], "selects one check, not 16"),
         (["--cases", "no-such-folder"], "cannot read"),
         (["--subject", "no-such-program"], "cannot be started"),
         (["--subject", ""], "cannot be empty"),
@@ -149,7 +149,7 @@ def test_failures_come_first_with_the_rules_text(tmp_path, capfd):
     act = "return {'id': message['id'], 'ok': False, 'error': {'code': 'server'}}"
     command = subject(tmp_path, act, 'message.get("provider") == "anthropic"')
     html = tmp_path / "r.html"
-    options = ["--case", "MAP-2/gemini/*", "--case", "LW-7/*", "--html", str(html)]
+    options = ["--case", "MAP-2/gemini/*", "--case", "LW-7/anthropic/*", "--html", str(html)]
     _, (run,) = conform(tmp_path, "--subject", command, *options)
     assert [check["verdict"] for check in run["checks"]] == ["fail", "fail", "pass", "pass"]
     for text in (capfd.readouterr().out, Page(html.read_text("utf-8")).text):
@@ -164,7 +164,7 @@ def test_a_run_names_the_rules_that_had_no_case(tmp_path, capfd):
 
 
 def test_list_prints_ids_that_case_takes(capfd):
-    assert main(["conform", "--list", "--case", "LW-7/*", "--skip", "*.complete"]) == 0
+    assert main(["conform", "--list", "--case", "LW-7/a*", "--skip", "*.complete"]) == 0
     assert capfd.readouterr().out == "LW-7/anthropic/pause.stream\n"
 
 

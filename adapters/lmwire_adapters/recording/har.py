@@ -13,8 +13,8 @@ from lmwire_adapters.sources.protocol import Head
 _OPENING = re.compile(rb'\s*\{\s*"log"\s*:')
 # Tells a model's failed or unsaved response from the rest of a page's traffic.
 _MODEL_PATH = re.compile(
-    r"/(?:chat/completions|responses|messages|api/chat|converse(?:-stream)?"
-    r"|[^/]*:(?:streamG|g)enerateContent)/?(?:\?|$)"
+    r"/(?:chat/completions|responses|messages|api/chat|converse(?:-stream)?|interactions"
+    r"|model/[^/]+/invoke(?:-with-response-stream)?|[^/]*:(?:streamG|g)enerateContent)/?(?:\?|$)"
 )
 
 

@@ -21,6 +21,7 @@ from lmwire_conformance.cases.catalogue.making import (
     CALL,
     CHAT,
     FAILED,
+    FILTERING,
     FRAGMENTING,
     GEMINI,
     MODELS,
@@ -121,9 +122,7 @@ def _content() -> Cases:
 
 def _endings() -> Cases:
     yield from answers("MAP-9", "token-limit", ALL, Turn((TEXT,), "length"))
-    yield from answers(
-        "LW-6", "safety-stop", (*FRAGMENTING, GEMINI), Turn((TEXT,), "content_filter")
-    )
+    yield from answers("LW-6", "safety-stop", FILTERING, Turn((TEXT,), "content_filter"))
     yield from answers("LW-7", "pause", [ANTHROPIC], Turn((TEXT,), "pause"))
     cut = Turn((TEXT, call("call-a", "tide", *CALL.pieces[:2])), "length")
     for dialect in FRAGMENTING:
@@ -163,8 +162,9 @@ def _early_ends() -> Cases:
 
 def _around(dialect: str, turn: Turn, piece: str) -> tuple[list[bytes], bytes, list[bytes]]:
     """A stream's frames: those before the one that first holds a piece, that one, and the rest."""
-    frames = split_frames(WIRES[dialect].join(frames_of(dialect, turn)))
-    at = next(at for at, frame in enumerate(frames) if piece.encode() in frame)
+    values = frames_of(dialect, turn)
+    at = next(at for at, value in enumerate(values) if piece.encode() in dumps(value))
+    frames = split_frames(WIRES[dialect].join(values))
     return frames[:at], frames[at], frames[at + 1 :]
 
 

@@ -45,6 +45,8 @@ _PATHS = {
     "gemini": r"[gG]enerateContent",
     "bedrock": r"/converse\b",
     "ollama": r"/api/chat\b",
+    "gemini_interactions": r"/interactions\b",
+    "bedrock_anthropic": r"/invoke\b",
 }
 # The recorded head describes bytes that have since been decoded, and this server frames them anew.
 _HOP_HEADERS = ("connection", "content-encoding", "content-length", "transfer-encoding")

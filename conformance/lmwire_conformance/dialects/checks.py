@@ -19,7 +19,7 @@ from lmwire_conformance.harness import SubjectFault, Unsupported
 from lmwire_conformance.reports.results import Finding, Result, verdict_on
 
 _TRACE_RULES = ("MAP-3", "MAP-4", "MAP-7", "MAP-9", "MAP-19")
-_NO_WRITER = ("bedrock", "ollama")
+_NO_WRITER = ("bedrock", "ollama", "gemini_interactions", "bedrock_anthropic")
 _CONTRADICTED = {"outcome": "failed", "error_code": "stream_assembly", "partial": None}
 
 

@@ -24,6 +24,8 @@ _LINT_RULES = {_CONTRACT: Rule("The response keeps the contract of its wire")}
 _NO_HEAD = Head(200, {})  # what a file that has only a body is loaded with
 # What gives a wire away in a body that is too broken for any reader. The first match counts.
 _SIGNS = {
+    "gemini_interactions": rb'"(object|event_type)": ?"(interaction[."]|step\.)',
+    "bedrock_anthropic": rb":event-type\x07\x00\x05chunk",
     "openai_responses": rb'"(object|type)": ?"response[."]',
     "openai_chat": rb'"choices"|"chat\.completion',
     "anthropic": rb'"type": ?"(message|content_block)',

@@ -90,7 +90,7 @@ def lint(reply: Reply) -> Linted:
 def error_dialect(body: bytes) -> str | None:
     """The built-in dialect whose errors look most like this body. None if it is no error."""
     value = _json_or_none(body)
-    if isinstance(value, dict) and value.keys() & {"output", "choices", "done"}:
+    if isinstance(value, dict) and value.keys() & {"output", "choices", "done", "steps"}:
         return None  # an answer, even if it tells of its own failure
     misfit = {}
     for name, kind in CONTRACTS.items():

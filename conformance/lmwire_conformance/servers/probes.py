@@ -24,6 +24,7 @@ from lmwire import (
     StreamMachine,
     ToolCallPart,
     UnsupportedFeatureError,
+    get_dialect,
     prepare,
 )
 from lmwire_adapters import Head
@@ -236,7 +237,7 @@ class Prober:
             return
         elif stop not in text or response.text.strip() != text.partition(stop)[0].strip():
             raise _NotShown("the model chose other words, and may never have come to the sequence")
-        elif self._server.provider.dialect == "anthropic":
+        elif get_dialect(self._server.provider.dialect).speaks == "anthropic":
             self._add("odd-value", "the answer stopped at the sequence, but does not say so")
 
     def _bad_request(self) -> None:

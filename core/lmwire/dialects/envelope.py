@@ -17,8 +17,10 @@ class Envelope(Struct, frozen=True):
 
     around: str
     omitted: tuple[str, ...] = ()  # the body's fields that the host rejects
-    added: Mapping[str, object] = {}  # the fields that it requires
+    added: Mapping[str, object] = {}  # the fields that it requires, with their defaults
     header_lists: Mapping[str, str] = {}  # a header of words and commas: the list that holds them
+    header_values: Mapping[str, str] = {}  # a header: the field that holds its value instead
+    spellings: Mapping[str, str] = {}  # such a value: the host's own name for it
 
     def fit(self, headers: Mapping[str, str], body: bytes) -> tuple[dict[str, str], bytes]:
         """A request of the inner dialect as the host takes it. A second fitting changes nothing.
@@ -27,11 +29,15 @@ class Envelope(Struct, frozen=True):
         """
         given = msgspec.json.decode(body, type=dict[str, msgspec.Raw])
         fields: dict[str, object] = {key: given[key] for key in given if key not in self.omitted}
-        fields.update(self.added)
+        fields = {**self.added, **fields}
+        for header, field in self.header_values.items():
+            if value := headers.get(header):
+                fields[field] = self.spellings.get(value, value)
         for header, field in self.header_lists.items():
             if words := headers.get(header, "").replace(",", " ").split():
                 fields[field] = list(dict.fromkeys(_words_in(given, field) + words))
-        rest = {name: value for name, value in headers.items() if name not in self.header_lists}
+        moved = {*self.header_values, *self.header_lists}
+        rest = {name: value for name, value in headers.items() if name not in moved}
         return rest, msgspec.json.encode(fields)
 
 

@@ -5,8 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-# How much of a tool choice a server obeys: a subset, one forced tool, the mode, or nothing.
 ChoiceLevel = Literal["subset", "one", "mode", "nothing"]
+"""How much of a tool choice a server obeys: a subset, one forced tool, the mode, or nothing."""
 
 
 class Quirks(Struct, frozen=True, kw_only=True):

@@ -84,6 +84,15 @@ _AZURE = Provider(
     quirks=_OPENAI_RESPONSES,
     variables=Variables(tokens=("AZURE_OPENAI_AD_TOKEN",)),
 )
+_GEMINI = Provider(
+    "gemini",
+    "gemini",
+    "https://generativelanguage.googleapis.com",
+    ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
+    "x-goog-api-key",
+    "gcp.gemini",
+    variables=Variables(base_url="{GOOGLE_GEMINI_BASE_URL}"),
+)
 
 _ROWS = (
     _OPENAI,
@@ -103,15 +112,8 @@ _ROWS = (
             header_lines="ANTHROPIC_CUSTOM_HEADERS",
         ),
     ),
-    Provider(
-        "gemini",
-        "gemini",
-        "https://generativelanguage.googleapis.com",
-        ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
-        "x-goog-api-key",
-        "gcp.gemini",
-        variables=Variables(base_url="{GOOGLE_GEMINI_BASE_URL}"),
-    ),
+    _GEMINI,
+    replace(_GEMINI, name="gemini_interactions", dialect="gemini_interactions"),
     Provider(
         "vertex",
         "gemini",
@@ -143,6 +145,17 @@ _ROWS = (
         ("AWS_BEARER_TOKEN_BEDROCK",),
         trace_name="aws.bedrock",
         variables=Variables(base_url="{AWS_ENDPOINT_URL_BEDROCK_RUNTIME|AWS_ENDPOINT_URL}"),
+    ),
+    Provider(
+        "bedrock_anthropic",
+        "bedrock_anthropic",
+        "https://bedrock-runtime.{AWS_REGION|AWS_DEFAULT_REGION:us-east-1}.amazonaws.com",
+        ("AWS_BEARER_TOKEN_BEDROCK",),
+        trace_name="aws.bedrock",
+        quirks=Quirks(fields=_lacks("service_tier")),
+        variables=Variables(
+            base_url="{ANTHROPIC_BEDROCK_BASE_URL|AWS_ENDPOINT_URL_BEDROCK_RUNTIME|AWS_ENDPOINT_URL}"
+        ),
     ),
     Provider(
         "ollama",

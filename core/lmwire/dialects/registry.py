@@ -12,7 +12,16 @@ if TYPE_CHECKING:
     from importlib.metadata import EntryPoints
 
 
-BUILT_IN = ("openai_chat", "openai_responses", "anthropic", "gemini", "bedrock", "ollama")
+BUILT_IN = (
+    "openai_chat",
+    "openai_responses",
+    "anthropic",
+    "gemini",
+    "bedrock",
+    "ollama",
+    "gemini_interactions",
+    "bedrock_anthropic",
+)
 
 
 @cache

@@ -272,6 +272,11 @@ _SHAPES: Mapping[str, Mapping[str, Any]] = {
     },
     "bedrock": {**_CLAUDE, "server_block": _SERVER_BLOCK},
     "gemini": {"thought_signature": _shape({"value": str}), "server_block": _SERVER_BLOCK},
+    "gemini_interactions": {
+        "thought_signature": _shape({"value": str}),
+        "summary_item": Json,
+        "server_block": _SERVER_BLOCK,
+    },
     "ollama": {},
     "openai": {
         "reasoning_item": _shape({}, id=str, encrypted_content=str, content=list[None]),

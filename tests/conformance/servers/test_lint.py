@@ -32,6 +32,8 @@ VENDORS = {
     "gemini": ("gemini", "generativelanguage.googleapis.com", "vertex"),
     "bedrock": ("bedrock",),
     "ollama": ("ollama",),
+    "gemini_interactions": (),
+    "bedrock_anthropic": (),
 }
 CHAT = written("openai_chat", answer("openai_chat"))
 BROKEN = CHAT.replace(b'"tool_calls":[{"index":0,', b'"tool_calls":[{')
@@ -69,7 +71,7 @@ def test_what_the_writers_write_has_no_error(target):
         assert not rules(target, writer.body(), head=Head(writer.status, {})), case["file"]
 
 
-def test_the_sound_cases_of_all_six_wires_pass_and_a_cut_stream_does_not():
+def test_the_sound_cases_of_all_wires_pass_and_a_cut_stream_does_not():
     cases = [
         check.case for check in collect() if check.case.name.startswith(("text.", "two-calls."))
     ]

@@ -13,7 +13,7 @@ def test_a_dialect_speaks_what_its_envelope_is_around():
 
 
 def test_only_the_named_fields_change_and_a_second_fitting_changes_nothing():
-    body = b'{"model": "m", "new": {"n": 1.50}, "version": "0", "betas": ["a"]}'
+    body = b'{"model": "m", "new": {"n": 1.50}, "betas": ["a"]}'
     headers, fitted = ENVELOPE.fit({"anthropic-beta": "b, a,c", "other": "x"}, body)
     assert headers == {"other": "x"}
     assert json.loads(fitted) == {"new": {"n": 1.5}, "version": "1", "betas": ["a", "b", "c"]}

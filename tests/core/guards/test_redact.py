@@ -104,7 +104,9 @@ def test_text_flows_and_a_match_waits_only_until_it_is_decided():
 @pytest.mark.parametrize("whole", [True, False])
 def test_no_output_has_the_original(dialect, whole):
     reads = STREAMS[dialect](["Ask QQ", "Q@x.com or ", "ZZZ@x", ".com"])
-    reads = reads if whole else reads[: next(n for n, r in enumerate(reads) if b"ZZZ" in r) + 1]
+    if not whole:  # up to the first frame that holds the second address, even in base64
+        others = STREAMS[dialect](["Ask QQ", "Q@x.com or ", "YYY@x", ".com"])
+        reads = reads[: next(n for n, r in enumerate(reads) if r != others[n]) + 1]
     machine, outputs = run(dialect, reads, requirements=[EMAIL, bool], record_content=True)
     assert machine.snapshot().text == "Ask [email] or " + "[email]" * whole
     assert not regex.search("QQ|ZZ", repr([outputs, machine.error, machine.response]))

@@ -10,6 +10,8 @@ from lmwire_conformance.cases.catalogue.making import (
     FAILED,
     FRAGMENTING,
     GEMINI,
+    INTERACTIONS,
+    INVOKE,
     OLLAMA,
     PLAIN,
     RESPONSES,
@@ -35,7 +37,7 @@ from lmwire_conformance.cases.wires.turn import (
 )
 
 SEARCH = TurnPart("search", ('{"query": ', '"tides"}'), "srv-1", "web_search")
-SEARCHING = (RESPONSES, ANTHROPIC, GEMINI, BEDROCK)
+SEARCHING = (RESPONSES, ANTHROPIC, GEMINI, BEDROCK, INTERACTIONS, INVOKE)
 _THOUGHT = ("Check the ", "table.")
 
 
@@ -73,7 +75,7 @@ def edges() -> Cases:
         )
         expect = {**said(PLAIN), "events": opens, **start.get(dialect, {})}
         yield streamed("MAP-4", "one-start", dialect, content + closing, expect)
-        if dialect in (RESPONSES, ANTHROPIC):
+        if dialect in (RESPONSES, ANTHROPIC, INTERACTIONS, INVOKE):
             yield streamed(
                 "MAP-4", "repeated-start", dialect, content[:1] + content + closing, expect
             )
@@ -112,6 +114,10 @@ def thoughts() -> Cases:
         ),
         (BEDROCK, "signed", signed, holding("sig==")),
         (BEDROCK, "hidden", hidden, holding("sig==")),
+        (INTERACTIONS, "signed", signed, holding("sig==")),
+        (INTERACTIONS, "hidden", hidden, holding("sig==")),
+        (INVOKE, "signed", signed, _state("thinking_signature", ANTHROPIC, signature="sig==")),
+        (INVOKE, "hidden", hidden, _state("redacted_thinking", ANTHROPIC, data="sig==")),
     ]:
         expect = {"parts": [{"type": "thinking", "continuation": state}, {"type": "text"}]}
         yield from turns("MAP-7", name, [dialect], Turn((block, TEXT)), expect)
@@ -236,7 +242,13 @@ _SUBSETS: dict[str, tuple[Json, dict[str, int | None]]] = {
         | {"cacheReadInputTokens": 60, "cacheWriteInputTokens": 30},
         {"cache_write": 30, "reasoning": None},
     ),
+    INTERACTIONS: (
+        {"total_input_tokens": 90, "total_tool_use_tokens": 10, "total_cached_tokens": 60}
+        | {"total_output_tokens": 5, "total_thought_tokens": 15, "total_tokens": 120},
+        {"cache_write": None, "reasoning": 15},
+    ),
 }
+_SUBSETS[INVOKE] = _SUBSETS[ANTHROPIC]
 
 
 def counters() -> Cases:

@@ -11,8 +11,11 @@ from lmwire_conformance.cases.wires import WIRES, responses
 from lmwire_conformance.cases.wires.turn import Frame, Turn, TurnPart, call, given, text
 
 Cases = Iterator[Case]
-CHAT, RESPONSES, ANTHROPIC, GEMINI, BEDROCK, OLLAMA = ALL = tuple(WIRES)
-FRAGMENTING = (CHAT, RESPONSES, ANTHROPIC, BEDROCK)  # the others send a call's input whole
+CHAT, RESPONSES, ANTHROPIC, GEMINI, BEDROCK, OLLAMA, INTERACTIONS, INVOKE = ALL = tuple(WIRES)
+# The others send a call's input whole.
+FRAGMENTING = (CHAT, RESPONSES, ANTHROPIC, BEDROCK, INTERACTIONS, INVOKE)
+# The others have no finish reason for a filter.
+FILTERING = (CHAT, RESPONSES, ANTHROPIC, GEMINI, BEDROCK, INVOKE)
 
 TEXT = text("Low ", "tide at 6 — é🌊", " in Brest.")
 CALL = call("call-a", "tide", '{"port": "Br', 'est", "days"', ": [1, 2]}")
@@ -106,6 +109,8 @@ MODELS = {
     GEMINI: "gemini-2.5-flash",
     BEDROCK: "us.anthropic.claude-sonnet-4-5-20250929-v1:0",
     OLLAMA: "qwen3",
+    INTERACTIONS: "gemini-3-flash-preview",
+    INVOKE: "us.anthropic.claude-sonnet-4-5-20250929-v1:0",
 }
 SCHEMA = {"type": "object", "properties": {"port": {"type": "string"}}, "required": ["port"]}
 TOOL = {"type": "function", "name": "tide", "parameters": SCHEMA}

@@ -10,6 +10,8 @@ from lmwire_conformance.cases.catalogue.making import (
     CHAT,
     FAILED,
     GEMINI,
+    INTERACTIONS,
+    INVOKE,
     MODELS,
     OLLAMA,
     RESPONSES,
@@ -70,6 +72,7 @@ def reasoning() -> Cases:
         {GEMINI: _thinks(thinkingLevel=one_of("low", "LOW"))},
         model="gemini-3-flash-preview",
     )
+    yield from asked("level", {}, {INTERACTIONS: at("generation_config.thinking_level", "low")})
     budgets = {ANTHROPIC: at("thinking.budget_tokens", 3000), GEMINI: _thinks(thinkingBudget=3000)}
     yield from asked("budget", {"thinking_budget": 3000}, budgets)
     summaries = {RESPONSES: at("reasoning.summary", "auto"), GEMINI: _thinks(includeThoughts=True)}
@@ -96,6 +99,7 @@ def replayed_thinking() -> Cases:
             "messages",
             {"content": one_of([{"type": "text"}, {}], [{"type": "tool_use"}])},
         ),
+        ("signed", INVOKE, [signed, CALL_PART], "messages", {"content": [block, {}]}),
         ("signed-call", GEMINI, [call], "contents", at("parts.0.thoughtSignature", "sig==")),
     ]
     for name, dialect, answer, key, sent in rows:
@@ -151,6 +155,7 @@ def choices_and_formats() -> Cases:
         CHAT: at("response_format.json_schema.schema", schema),
         GEMINI: at("generationConfig.responseMimeType", "application/json"),
         OLLAMA: {"format": schema},
+        INTERACTIONS: {"response_format": {"mime_type": "application/json", "schema": schema}},
     }
     yield from sends("MAP-8", "json-schema", formats, config={"response_format": _FORMAT})
     closed = {**SCHEMA, "additionalProperties": False}  # Claude takes no other (LW-22)
@@ -166,6 +171,8 @@ def choices_and_formats() -> Cases:
         ANTHROPIC: at("tool_choice.type", "any"),
         GEMINI: at("toolConfig.functionCallingConfig.mode", "ANY"),
         BEDROCK: at("toolConfig.toolChoice.any", {}),
+        INTERACTIONS: at("generation_config.tool_choice", "any"),
+        INVOKE: at("tool_choice.type", "any"),
     }
     choice = {"tool_choice": {"mode": "required"}}
     yield from sends("MAP-8", "required", required, tools=[TOOL], config=choice)
@@ -207,6 +214,7 @@ def content() -> Cases:
         GEMINI: answers({"name": "tide", "response": {"error": holding("Six.")}}),
         CHAT: {"messages": _last({"tool_call_id": "call_a", "content": "[error] Six."})},
         RESPONSES: {"input": _last({"call_id": "call_a", "output": "[error] Six."})},
+        INTERACTIONS: {"input": _last({"call_id": "call_a", "name": "tide", "is_error": True})},
     }
     yield from result("result-error", errors, is_error=True)
     yield built("MAP-10", "result-of-no-call", GEMINI, FAILED, messages=history([SIX]))
@@ -316,7 +324,7 @@ def rejected_as_they_are() -> Cases:
 def vital_settings() -> Cases:
     serial = {"tool_choice": {"mode": "auto", "parallel": False}}
     refused = {**_REFUSED, "feature": holding("tool_choice")}
-    for dialect in (GEMINI, BEDROCK, OLLAMA):
+    for dialect in (GEMINI, BEDROCK, OLLAMA, INTERACTIONS):
         yield built("LW-17", "one-call-at-most", dialect, refused, tools=[TOOL], config=serial)
     refused = {**_REFUSED, "feature": holding("response_format")}
     yield built(

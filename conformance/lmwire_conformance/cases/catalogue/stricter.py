@@ -11,8 +11,11 @@ from lmwire_conformance.cases.catalogue.making import (
     CALL,
     CHAT,
     FAILED,
+    FILTERING,
     FRAGMENTING,
     GEMINI,
+    INTERACTIONS,
+    INVOKE,
     OLLAMA,
     PLAIN,
     RESPONSES,
@@ -35,6 +38,8 @@ OVERLOADED: dict[str, Json] = {
     GEMINI: envelope(GEMINI, "UNAVAILABLE", "Overloaded."),
     BEDROCK: {"serviceUnavailableException": {"message": "Overloaded."}},
     OLLAMA: {"error": "Overloaded."},
+    INTERACTIONS: {"event_type": "error", **envelope(CHAT, "service_unavailable", "Overloaded.")},
+    INVOKE: {"serviceUnavailableException": {"message": "Overloaded."}},
 }
 _PARTIAL = {"partial": {"text": TEXT.whole, "finish_reason": anything_but("stop")}}
 
@@ -57,7 +62,7 @@ def early_ends() -> Cases:
         yield streamed("LW-2", "partial-is-no-stop", dialect, content, FAILED | _PARTIAL)
         torn = WIRES[dialect].join(closing[:1])[:-9]
         yield streamed("LW-2", "mid-frame", dialect, [*content, torn], UNASSEMBLED | _PARTIAL)
-        if dialect != BEDROCK:
+        if dialect not in (BEDROCK, INVOKE):
             unended = WIRES[dialect].stream(PLAIN).rstrip()
             yield streamed("LW-2", "no-last-line-end", dialect, [unended], said(PLAIN))
     content, closing = halves(CHAT)
@@ -83,16 +88,17 @@ def hidden_errors() -> Cases:
     frames = [*content, {"type": "response.failed", "response": body}]
     yield streamed("LW-4", "response-failed", RESPONSES, frames, {**cause, "error_code": "server"})
     words = {CHAT: "error", GEMINI: "MALFORMED_FUNCTION_CALL", BEDROCK: "malformed_model_output"}
+    words[INTERACTIONS] = "failed"
     for dialect, word in words.items():
         yield from turns("LW-4", "failing-finish-reason", [dialect], Turn((TEXT,), word), FAILED)
 
 
 def endings() -> Cases:
-    for dialect in (CHAT, RESPONSES, ANTHROPIC, BEDROCK, OLLAMA):  # Gemini has no terminator
+    for dialect in (each for each in ALL if each != GEMINI):  # which has no terminator
         frames, lost = WIRES[dialect].frames(PLAIN), {"read_error": True}
         yield streamed("LW-5", "late-read-error", dialect, frames, said(PLAIN), extensions=lost)
-    yield from turns("LW-6", "safety-stop", (*FRAGMENTING, GEMINI), Turn((TEXT,), "content_filter"))
-    yield from turns("LW-7", "pause", [ANTHROPIC], Turn((TEXT,), "pause"))
+    yield from turns("LW-6", "safety-stop", FILTERING, Turn((TEXT,), "content_filter"))
+    yield from turns("LW-7", "pause", [ANTHROPIC, INVOKE], Turn((TEXT,), "pause"))
     refusal = Turn((TurnPart("refusal", ("I will ", "not.")),))
     yield from turns(
         "LW-8", "refusal", (CHAT, RESPONSES), refusal, {"parts": [{"type": "refusal"}]}
@@ -126,7 +132,9 @@ def more_is_read() -> Cases:
     for dialect in ALL:
         yield streamed("LW-14", "whole-body", dialect, [WIRES[dialect].body(PLAIN)], said(PLAIN))
         content, closing = halves(dialect)
-        news: Json = {"hologram": {"n": 1}} | ({} if dialect == BEDROCK else {"type": "hologram"})
+        news: Json = {"hologram": {"n": 1}}
+        if dialect != BEDROCK:
+            news["event_type" if dialect == INTERACTIONS else "type"] = "hologram"
         yield streamed("LW-16", "new-event", dialect, [*content, news, *closing], said(PLAIN))
     listed = {**said(PLAIN), "unmapped": Want("an entry", bool)}
     odd = {"type": "hologram", "id": "h"}
@@ -135,6 +143,8 @@ def more_is_read() -> Cases:
         ANTHROPIC: {"type": "content_block_start", "index": 1, "content_block": odd},
         GEMINI: gemini.chunk([{"hologram": {}}]),
         BEDROCK: {"contentBlockDelta": {"contentBlockIndex": 1, "delta": {"hologram": {}}}},
+        INTERACTIONS: {"event_type": "step.start", "index": 1, "step": odd},
+        INVOKE: {"type": "content_block_start", "index": 1, "content_block": odd},
     }.items():
         content, closing = halves(dialect)
         yield streamed("LW-16", "new-content", dialect, [*content, frame, *closing], listed)
@@ -163,7 +173,7 @@ def nothing_is_lost() -> Cases:
     yield streamed("LW-19", "reasoning-details", CHAT, frames, {**said(PLAIN), "keeps": "sig=="})
     # Responses takes no stop sequences, so a client cuts there, in a step that a subject may
     # keep out of `replay_stream`.
-    for dialect in (CHAT, ANTHROPIC, GEMINI, BEDROCK, OLLAMA):
+    for dialect in (each for each in ALL if each != RESPONSES):
         expect, frames = {**said(ECHO), "text": "5 6"}, WIRES[dialect].frames(ECHO)
         yield streamed("LW-20", "echoed-stop", dialect, frames, expect, request=STOP_AT_7)
 

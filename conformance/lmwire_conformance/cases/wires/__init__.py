@@ -1,6 +1,14 @@
 """Writes the built-in cases' bytes. lmwire's own writers are under test, so none is used."""
 
-from lmwire_conformance.cases.wires import anthropic, bedrock, chat, gemini, ollama, responses
+from lmwire_conformance.cases.wires import (
+    anthropic,
+    bedrock,
+    chat,
+    gemini,
+    interactions,
+    ollama,
+    responses,
+)
 
 WIRES = {
     "openai_chat": chat.WIRE,
@@ -9,4 +17,6 @@ WIRES = {
     "gemini": gemini.WIRE,
     "bedrock": bedrock.WIRE,
     "ollama": ollama.WIRE,
+    "gemini_interactions": interactions.WIRE,
+    "bedrock_anthropic": bedrock.INVOKE_WIRE,
 }

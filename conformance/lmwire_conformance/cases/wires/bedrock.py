@@ -1,10 +1,13 @@
-"""Bedrock's Converse. A frame is `{event type: payload}`."""
+"""Bedrock's Converse, where a frame is `{event type: payload}`, and its InvokeModel for Claude."""
 
 import struct
+from base64 import b64encode
 from zlib import crc32
 
+from msgspec.structs import replace
+
 from lmwire_conformance.cases.case import Json
-from lmwire_conformance.cases.wires.anthropic import WORDS
+from lmwire_conformance.cases.wires import anthropic
 from lmwire_conformance.cases.wires.turn import Frame, TurnPart, Wire, dumps, given
 
 
@@ -69,10 +72,20 @@ def _body(blocks: tuple[TurnPart, ...], finish: str, usage: Json | None) -> Json
 
 
 WIRE = Wire(
-    {**WORDS, "content_filter": "content_filtered"},
+    {**anthropic.WORDS, "content_filter": "content_filtered"},
     {"inputTokens": 12, "outputTokens": 7, "totalTokens": 19},
     _frames,
     _body,
     _encode,
     closing=2,
 )
+
+
+def _encode_chunk(frame: Frame) -> bytes:
+    """Each of Anthropic's events has a type. Any other frame is one of AWS's own."""
+    if "type" not in frame:
+        return _encode(frame)
+    return _encode({"chunk": {"bytes": b64encode(dumps(frame)).decode()}})
+
+
+INVOKE_WIRE = replace(anthropic.WIRE, encode=_encode_chunk)

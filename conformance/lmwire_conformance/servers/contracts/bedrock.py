@@ -1,5 +1,6 @@
-"""Bedrock's Converse API. The fields that are needed are those that its service model requires."""
+"""Bedrock's two APIs. The fields that Converse needs are those that its service model requires."""
 
+from lmwire_conformance.servers.contracts.anthropic import AnthropicContract
 from lmwire_conformance.servers.contracts.base import Contract, Expected, Json, Needed
 from lmwire_conformance.servers.findings import Findings
 
@@ -72,3 +73,13 @@ class BedrockContract(Contract):
             self._stop_reason = event.get("stopReason", "")
         elif kind == "metadata":
             self._has_metadata = True
+
+
+class InvokeContract(AnthropicContract):
+    """Claude through InvokeModel: Anthropic's events and bodies, with AWS's framing and errors."""
+
+    error_shape = _ERROR
+    stream_type = BedrockContract.stream_type
+
+    def is_error(self, frame: Json) -> bool:
+        return super().is_error(frame) or isinstance(frame.get("message"), str)

@@ -41,6 +41,7 @@ class SniffingFramer(Framer):
         if first == b"[":
             return JsonArrayFramer
         # A binary message opens with its size, and NDJSON with a brace: this is something else.
-        if self._usual is NdjsonFramer or (self._usual is EventStreamFramer and first >= b" "):
+        is_binary = issubclass(self._usual, EventStreamFramer)
+        if self._usual is NdjsonFramer or (is_binary and first >= b" "):
             return SseFramer
         return self._usual

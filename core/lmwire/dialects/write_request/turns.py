@@ -22,7 +22,8 @@ from lmwire.vocabulary.parts import (
 )
 
 Media = ImagePart | AudioPart | VideoPart | DocumentPart | BinaryPart
-Content = TextPart | Media  # what a prompt or a result holds
+Content = TextPart | Media
+"""What a prompt or a result holds."""
 States = tuple[ContinuationState, ...]
 
 ANY_SOURCE = ("data", "url", "file_id")

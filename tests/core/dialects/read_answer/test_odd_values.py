@@ -10,7 +10,6 @@ from lmwire import Limits, LMWireError
 from lmwire.dialects.read_answer.lenient import convert_loosely
 from lmwire.dialects.registry import get_dialect
 from tests.core.dialects.read_answer.corpus import frames_of
-from tests.inputs import STREAMS
 from tests.support import HARD_CASES, RECORDINGS, body_of
 
 ODD_VALUES = [None, True, -1, 1.5, "x", [None], ["x"], [{}], {}, {"type": []}]
@@ -41,7 +40,7 @@ def read(dialect, frames, is_body):
             reader.usage()
 
 
-@pytest.mark.parametrize("dialect", STREAMS)
+@pytest.mark.parametrize("dialect", sorted({case["dialect"] for case in HARD_CASES + RECORDINGS}))
 def test_no_value_trips_a_reader(dialect):
     tried = set()
     for case in HARD_CASES + RECORDINGS:

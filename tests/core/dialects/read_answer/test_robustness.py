@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lmwire import Limits, StreamMachine, dialect_names, to_dict
+from lmwire import Limits, StreamMachine, dialect_names, get_dialect, to_dict
 from tests.inputs import STREAMS
 from tests.support import (
     HARD_CASES,
@@ -106,7 +106,8 @@ def test_arbitrary_bytes_fail(dialect, opening, data):
 
 @pytest.mark.parametrize("dialect", STREAMS)
 def test_what_is_not_this_dialect_fails(dialect):
-    foreign = [b"".join(make(["Hi"])) for name, make in STREAMS.items() if name != dialect]
+    own = (dialect, get_dialect(dialect).speaks)
+    foreign = [b"".join(make(["Hi"])) for name, make in STREAMS.items() if name not in own]
     for body in (*foreign, b"", b"{}", b"[]", sse({}), sse(b"[DONE]"), b"<html>Hello</html>"):
         assert run(dialect, body)[0].state == "failed"
     for page in (b"<!doctype html>\n<p>Hello</p>\n", b"<p>Bad gateway</p>", b"<p>a: {b}</p>"):

@@ -8,6 +8,7 @@ import pytest
 
 from lmwire import Config, FunctionTool, Message, Provider, Quirks, Request, prepare
 from lmwire.dialects.registry import BUILT_IN
+from tests.core.dialects.new_wires import NEW_WIRES
 from tests.core.dialects.write_request.accepted_turns import (
     answer_entries,
     contents,
@@ -94,7 +95,7 @@ def verdict(case, response, ours, theirs):
 
 
 @needs_exchanges
-@pytest.mark.parametrize("dialect", BUILT_IN)
+@pytest.mark.parametrize("dialect", [name for name in BUILT_IN if name not in NEW_WIRES])
 def test_the_next_turn_is_the_one_that_was_accepted(dialect):
     verdicts = Counter()
     for case, following, entries in turn_pairs(exchanges(dialect)):

@@ -8,7 +8,7 @@ import pytest
 from lmwire import Message, Request, to_dict
 from lmwire.dialects.prepare import prepare
 from lmwire.dialects.provider import Provider, Quirks
-from lmwire.dialects.registry import BUILT_IN
+from lmwire.dialects.registry import BUILT_IN, get_dialect
 from lmwire.vocabulary.errors import UnsupportedFeatureError
 from lmwire.vocabulary.parts import (
     AudioPart,
@@ -64,7 +64,7 @@ def test_state_goes_back_in_order_and_to_its_own_dialect_only(case):
         except UnsupportedFeatureError:
             assert message.first(AudioPart) and not message.text and dialect != "gemini"
             continue
-        if dialect == case["dialect"]:
+        if get_dialect(dialect).speaks == case["dialect"]:
             assert in_order(of_parts, sent) and in_order(of_message, sent)
         else:
             shown = leaves([to_dict(part) | {"continuation": None} for part in message.parts])
