@@ -7,6 +7,7 @@ from lmwire.dialects.prepare import PreparedRequest, prepare
 from lmwire.dialects.provider import Provider, Quirks, Variables
 from lmwire.dialects.providers import get_provider, provider_names, register_provider
 from lmwire.dialects.registry import dialect_names, get_dialect
+from lmwire.dialects.write_request.refit import RefitMemory
 from lmwire.guards.chunking import (
     Chunker,
     Chunking,
@@ -37,6 +38,7 @@ from lmwire.machine.outputs import (
     Outcome,
     Output,
     RetryEvent,
+    RetryKind,
     SendRequest,
     SetTimer,
     SpanAction,
@@ -257,6 +259,7 @@ __all__ = [
     "Reasoning",
     "ReasoningSummary",
     "Redact",
+    "RefitMemory",
     "RefusalPart",
     "Rejected",
     "Relay",
@@ -268,6 +271,7 @@ __all__ = [
     "ResponseStream",
     "Retry",
     "RetryEvent",
+    "RetryKind",
     "Role",
     "RunCheck",
     "SendRequest",

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, Literal, NamedTuple, Unpack
 
-from lmwire import Request, Response, Retry, StreamSupervisor, Upstream
+from lmwire import Config, Request, Response, Retry, StreamSupervisor, Upstream
 from lmwire.machine.options import MachineOptions, refuse_unknown_options
 from lmwire_adapters.driver.backend import Backend
 from lmwire_adapters.driver.driver import Driver
@@ -19,10 +19,14 @@ from lmwire_adapters.sources.protocol import AsyncSource, SyncSource, prepare_fo
 
 
 class Fallback(NamedTuple):
-    """A source to ask when those before it have failed. `model` replaces the request's."""
+    """A source to ask when those before it have failed. `model` replaces the request's.
+
+    The settings that `config` gives are laid over the request's.
+    """
 
     source: SyncSource | AsyncSource
     model: str | None = None
+    config: Config | None = None
 
 
 class StreamOptions(MachineOptions, total=False):
@@ -136,6 +140,8 @@ def _upstream(function: str, choice: Fallback, backend: Backend) -> Upstream:
         partial(prepare_for, source),
         getattr(source, "address", None),
         getattr(source, "retryable", True),
+        config=choice.config,
+        refits=getattr(source, "refits", None),
     )
 
 

@@ -8,6 +8,9 @@ from msgspec.structs import replace
 from lmwire.dialects.prepare import PreparedRequest, prepare
 from lmwire.dialects.provider import Provider
 from lmwire.dialects.providers import get_provider
+from lmwire.dialects.write_request.draft import Refit
+from lmwire.dialects.write_request.fallback import fallback_request
+from lmwire.dialects.write_request.refit import find_refit, refitted
 from lmwire.machine.options import Upstream
 from lmwire.vocabulary.errors import Failure, LMWireError, NotConfiguredError
 from lmwire.vocabulary.request import Request
@@ -50,7 +53,28 @@ class NextAttempt:
         """Ask the next upstream, for the original request and not for a repair of it."""
         self.index += 1
         self.upstream = self._upstreams[self.index]
-        self.ask(self._request_for_upstream())
+        try:
+            self.ask(self._request_for_upstream())
+        except LMWireError as refusal:  # part of the conversation is stored with the first provider
+            self.request = replace(self.request, model=self.upstream.model or self.request.model)
+            self.prepared = refusal
+
+    def refit_for(self, failure: Failure) -> Refit | None:
+        """The setting to adapt, if `failure` is the provider's complaint about one."""
+        if not self.upstream.refittable or isinstance(self.prepared, LMWireError):
+            return None
+        row = get_provider(self.upstream.provider)
+        return find_refit(row, self.request, self.prepared, failure)
+
+    def refit(self, refit: Refit) -> None:
+        """Ask again with one setting adapted. The request that was turned down spends no retry."""
+        spent = self.sends - 1
+        self.ask(refitted(self.request, [refit]))
+        self.sends = spent
+
+    def remember_refits(self) -> None:
+        if self.upstream.refits is not None:
+            self.upstream.refits.remember(self.request)
 
     def ask(self, request: Request) -> None:
         """Ask the same upstream for something else."""
@@ -65,9 +89,14 @@ class NextAttempt:
             self.prepared.__cause__ = error
 
     def _request_for_upstream(self) -> Request:
-        if self.upstream.model is None:
-            return self._original
-        return replace(self._original, model=self.upstream.model)
+        request, upstream = self._original, self.upstream
+        if self.index or upstream.model is not None or upstream.config is not None:
+            first = get_provider(self._upstreams[0].provider)
+            row = get_provider(upstream.provider)
+            request = fallback_request(request, first, row, upstream.model, upstream.config)
+        if upstream.refittable and upstream.refits is not None:
+            request = upstream.refits.recall(request)
+        return request
 
     def _prepare(self) -> PreparedRequest:
         if self.upstream.prepare is None:

@@ -7,9 +7,11 @@ from msgspec import Struct
 
 from lmwire.dialects.prepare import PreparedRequest
 from lmwire.dialects.provider import Provider
+from lmwire.dialects.write_request.refit import RefitMemory
 from lmwire.guards.chunking import Chunking
 from lmwire.guards.requirements import RequirementLike
 from lmwire.pipeline.think_tags import ThinkTags
+from lmwire.vocabulary.config import Config
 from lmwire.vocabulary.errors import Failure
 from lmwire.vocabulary.limits import Limits
 from lmwire.vocabulary.request import Request
@@ -40,6 +42,9 @@ class Upstream(Struct, frozen=True):
     there is one. `prepare(request, stream)` stands in for `lmwire.prepare`. `address` is a host and
     a port, for spans. An upstream that is not `retryable` is never sent the same request twice.
     `verbatim` is passed on to the machine of each attempt.
+
+    `config` is laid over the request's settings. An upstream that is not `refittable` is never
+    asked again with a setting adapted. `refits` is where those that worked are remembered.
     """
 
     provider: str | Provider
@@ -49,6 +54,9 @@ class Upstream(Struct, frozen=True):
     address: tuple[str, int] | None = None
     retryable: bool = True
     verbatim: bool = False
+    config: Config | None = None
+    refittable: bool = True
+    refits: RefitMemory | None = None
 
     def __repr__(self) -> str:
         name = self.provider if isinstance(self.provider, str) else self.provider.name

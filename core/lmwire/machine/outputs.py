@@ -20,6 +20,9 @@ from lmwire.vocabulary.events import StreamEvent
 Outcome = Literal["done", "failed", "rejected", "cancelled"]
 """How a stream ended. "rejected" is a requirement's doing, and "cancelled" the caller's."""
 
+RetryKind = Literal["retry", "refit", "repair", "fallback"]
+"""Why another attempt follows. A refit is the same request with one setting adapted."""
+
 TimerName = Literal["deadline", "first_token", "backoff", "drain"]
 """The supervisor's timers. At most one of each name is set at a time."""
 
@@ -38,7 +41,7 @@ class RetryEvent(LifecycleEvent, frozen=True):
     attempt: int
     delay: float
     error: Failure
-    kind: Literal["retry", "fallback", "repair"] = "retry"
+    kind: RetryKind = "retry"
 
 
 class CleanupWarningEvent(LifecycleEvent, frozen=True):

@@ -11,7 +11,7 @@ A driver only has to obey the actions among the outputs.
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, Literal, Unpack
+from typing import Any, Unpack
 from zlib import crc32
 
 from msgspec.structs import replace
@@ -37,6 +37,7 @@ from lmwire.machine.outputs import (
     ErrorEvent,
     Output,
     RetryEvent,
+    RetryKind,
     SendRequest,
     SetTimer,
     SpanEnd,
@@ -71,6 +72,7 @@ from lmwire.vocabulary.response import Response, Usage
 _DRAIN_SECONDS = {Phase.DRAINING: 0.25, Phase.READING_ERROR_BODY: 5.0}
 _CHECKSUM_SECONDS = 5.0  # a compressed body's end has the checksum, so it is worth a longer wait
 _GRACE_SECONDS = 0.05
+_NEVER_SENT = ("unsupported_feature", "not_configured")
 _CALLERS_OWN = ("rejected", "check_error", "aborted")  # another provider would not mend these
 # With these a machine ends its stream. The supervisor makes its own, after the last attempt.
 _ENDINGS = frozenset(
@@ -343,6 +345,9 @@ class StreamSupervisor(BaseStream):
         too_late = self._deadline is not None and self._waited + delay >= self._deadline
         return not (too_late and self._may_fall_back())
 
+    def _may_refit(self) -> bool:
+        return self._next.refit_for(self._failure()) is not None
+
     def _may_repair(self) -> bool:
         return self._repairs_left > 0 and self._failure().code == "rejected"
 
@@ -360,6 +365,22 @@ class StreamSupervisor(BaseStream):
         self._waited += delay
         self._announce("retry", delay)
         self._set(SetTimer("backoff", delay))
+
+    def _adapt_setting(self) -> None:
+        refit = self._next.refit_for(self._failure())
+        assert refit is not None
+        self._announce("refit")
+        self._next.refit(refit)
+
+    def _remember_refits(self) -> None:
+        self._next.remember_refits()
+
+    def _choose_error(self) -> None:
+        """A fallback that could not be asked must not hide why the one before it failed."""
+        for machine in reversed(self.machines):
+            if machine.error is not None and machine.error.code not in _NEVER_SENT:
+                self.error, self.cause = machine.error, machine.cause
+                return
 
     def _add_feedback(self) -> None:
         self._announce("repair")
@@ -405,7 +426,7 @@ class StreamSupervisor(BaseStream):
         jitter = crc32(f"{len(self.machines)} {self._seed}".encode()) / 2**32
         return self._retry.delay(self._next.sends, self._failure(), jitter)
 
-    def _announce(self, kind: Literal["retry", "fallback", "repair"], delay: float = 0.0) -> None:
+    def _announce(self, kind: RetryKind, delay: float = 0.0) -> None:
         """Another attempt follows, so only hooks learn of the one that failed."""
         self._held.clear()
         self.error = self.cause = None

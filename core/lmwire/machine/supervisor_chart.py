@@ -33,7 +33,7 @@ _UNCOMMITTED = (ATTEMPTING,)
 
 _WIND_UP = ("emit_held", "cancel_timers")
 _CLOSE = ("end_stream_span", "emit_completed")
-_SUCCEED = (*_WIND_UP, "emit_warning", "emit_end", *_CLOSE)
+_SUCCEED = ("remember_refits", *_WIND_UP, "emit_warning", "emit_end", *_CLOSE)
 _FAIL = (*_WIND_UP, "emit_error", *_CLOSE)
 
 _failure = partial(Transition, fact="failure")
@@ -47,13 +47,14 @@ TABLE = (
     _failure("abort", (IDLE,), FAILED, ("emit_error", "emit_completed")),
     _failure("abort", _UNDER_WAY, FAILED, _FAIL, "caller_gave_up"),
     _failure("deadline", _UNDER_WAY, FAILED, _FAIL, "time_is_up"),
-    # The cheapest recovery comes first: the same request, then a longer one, then another model.
+    # The least change comes first: the same request, one setting, a longer one, another model.
     _failure("retry", _UNCOMMITTED, BACKING_OFF, ("back_off",), "may_retry"),
+    _failure("refit", _UNCOMMITTED, ATTEMPTING, ("adapt_setting", "send_request"), "may_refit"),
     _failure("repair", _UNCOMMITTED, ATTEMPTING, ("add_feedback", "send_request"), "may_repair"),
     _failure(
         "fall_back", _UNCOMMITTED, ATTEMPTING, ("next_upstream", "send_request"), "may_fall_back"
     ),
-    _failure("give_up", _OPEN, FAILED, _FAIL),
+    _failure("give_up", _OPEN, FAILED, ("choose_error", *_FAIL)),
 )
 
 # What the timers and `abort` do in each phase. The other inputs go straight to the attempt, whose

@@ -21,6 +21,7 @@ from lmwire.vocabulary.errors import Failure
 from lmwire.vocabulary.jsontext.text import Json
 from lmwire.vocabulary.request import FunctionTool, Request
 
+_MOST_MODELS = 1000
 _LONGEST_MESSAGE = 2000  # an error may go on to quote the whole request
 
 # Each setting that can be adapted, and the wires' names for it, in lower case with no underscores.
@@ -178,6 +179,29 @@ def refits_of(request: Request) -> tuple[Refit, ...]:
     return request.refits if isinstance(request, RefittedRequest) else ()
 
 
+class RefitMemory:
+    """The refits that one provider's models have needed, so that only one request pays for each.
+
+    Share it between the streams that go to one server. It is safe to use from several threads.
+    """
+
+    def __init__(self) -> None:
+        self._by_model: dict[str, tuple[Refit, ...]] = {}
+
+    def recall(self, request: Request) -> Request:
+        """`request`, with the refits that its model is known to need."""
+        return refitted(request, self._by_model.get(request.model, ()))
+
+    def remember(self, request: Request) -> None:
+        """Keep the refits of a request that was answered. One that was not has proved nothing."""
+        lasting = tuple(refit for refit in refits_of(request) if refit.lasting)
+        if not lasting:
+            return
+        if len(self._by_model) >= _MOST_MODELS:  # a gateway's clients choose the names
+            self._by_model.clear()
+        self._by_model[request.model] = lasting
+
+
 class _Error:
     """An error's message, beside what was asked and sent. Each method reads one kind of error."""
 
@@ -252,7 +276,10 @@ class _Error:
         """The error says that a field is not taken at all."""
         for wording in _REJECTIONS:
             if found := re.search(wording.replace("NAME", _NAME), self._message):
-                return self._without(found[1])
+                refit = self._without(found[1])
+                if refit is not None and "too long" in found[0]:  # a shorter value would be taken
+                    return replace(refit, lasting=False)
+                return refit
         return None
 
     def _without(self, field: str) -> Refit | None:
