@@ -111,7 +111,7 @@ def _routes(models: dict[str, Section], settings: Values) -> dict[str, Route]:
         options["requirements"] = model.guards
         if "fallbacks" in model.values:
             options["fallbacks"] = [upstreams[other] for other in model.values["fallbacks"]]
-        routes[name] = Route(*upstreams[name], **options)
+        routes[name] = Route(upstreams[name].source, upstreams[name].model, **options)
     return routes
 
 
