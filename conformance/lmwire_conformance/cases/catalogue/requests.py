@@ -291,7 +291,7 @@ def _says(role: str, *texts: str) -> Json:
 
 def empty_parts() -> Cases:
     def turns(*sent: object) -> Json:
-        keys = {RESPONSES: "input", GEMINI: "contents"}
+        keys = {RESPONSES: "input", INTERACTIONS: "input", GEMINI: "contents"}
         return {dialect: {keys.get(dialect, "messages"): [*sent]} for dialect in MODELS}
 
     asks, answers = _says("user", "Tide?"), _says("assistant", "Six.")
@@ -307,6 +307,8 @@ def empty_parts() -> Cases:
     yield from sends("MAP-24", "signature", {ANTHROPIC: lacking("thinking")}, messages=messages)
     messages = history([CALL_PART], content=[{"type": "text", "text": ""}])
     bodies = turns(lacking("call_a"), holding("call_a"), holding("call_a"))
+    # There, a step with a signature comes before the call, so the steps cannot be counted.
+    bodies[INTERACTIONS] = {"input": _last({"call_id": "call_a"})}
     yield from sends("MAP-24", "result", bodies, messages=messages, tools=[TOOL])
 
 
