@@ -86,7 +86,10 @@ def _gateway(top: Section, models: dict[str, Section]) -> Gateway:
     elif source is not None:
         upstream = source
     else:
-        raise ValueError("name a PROVIDER, or give a --config that has [models.NAME] tables")
+        raise ValueError(
+            f"{top.place}there is nothing to serve: "
+            "name a PROVIDER, or give a --config that has [models.NAME] tables"
+        )
     return Gateway(
         upstream,
         model=settings["model"],

@@ -1,7 +1,7 @@
 """What clients ask besides answers: the list of models, and the number of tokens in a request."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import msgspec
 from msgspec import Struct
@@ -12,6 +12,8 @@ from lmwire.dialects.provider import Provider
 from lmwire.server.relay.client import ClientRequest
 from lmwire.server.relay.replies import WholeReply, json_reply
 from lmwire.vocabulary.errors import ProviderError, UnsupportedFeatureError, UnsupportedModelError
+
+T = TypeVar("T")
 
 _MODEL_PATHS = {
     "openai_chat": "/models",
@@ -29,13 +31,13 @@ class _Model(Struct):
 
 
 class _Models(Struct):
-    data: list[_Model] | None = None
-    models: list[_Model] | None = None
+    data: list[_Model] | None = None  # OpenAI and Anthropic, with an `id` each
+    models: list[_Model] | None = None  # Gemini and Ollama, with a `name` each
 
 
 class _Count(Struct):
     input_tokens: int | None = None
-    totalTokens: int | None = None
+    totalTokens: int | None = None  # Gemini
 
 
 def models_request(provider: Provider) -> PreparedRequest | None:
@@ -50,7 +52,8 @@ def models_request(provider: Provider) -> PreparedRequest | None:
 
 def read_models(body: bytes) -> list[str]:
     """The names in any provider's list of models."""
-    listed: _Models | list[_Model] = _decode(body, _Models | list[_Model], "a list of models")
+    either = cast(type[_Models | list[_Model]], _Models | list[_Model])  # Together's is a bare list
+    listed = _decode(body, either, "a list of models")
     if isinstance(listed, _Models):
         listed = listed.data or listed.models or []
     return [model.id or model.name.removeprefix("models/") for model in listed]
@@ -88,7 +91,7 @@ def count_request(client: ClientRequest, provider: Provider, model: str) -> Prep
 
 def count_reply(dialect: str, body: bytes) -> WholeReply:
     """The upstream's count for the client. Only the number is passed on."""
-    count: _Count = _decode(body, _Count, "a count of tokens")
+    count = _decode(body, _Count, "a count of tokens")
     name = "totalTokens" if dialect == "gemini" else "input_tokens"
     fields = {name: getattr(count, name)}
     if fields[name] is None:
@@ -113,7 +116,7 @@ def _model_entry(dialect: str, name: str) -> dict[str, Any]:
     return {"id": name, "object": "model", "created": 0, "owned_by": "lmwire"}
 
 
-def _decode(body: bytes, kind: Any, what: str) -> Any:
+def _decode(body: bytes, kind: type[T], what: str) -> T:
     try:
         return msgspec.json.decode(body, type=kind)
     except (ValueError, RecursionError):
