@@ -32,7 +32,13 @@ from lmwire_adapters.server.limits import (
     check_values,
 )
 from lmwire_adapters.server.log import RequestLog, log
-from lmwire_adapters.server.lookups import count_tokens, list_models, prepare_count
+from lmwire_adapters.server.lookups import (
+    compact,
+    count_tokens,
+    list_models,
+    prepare_compaction,
+    prepare_count,
+)
 from lmwire_adapters.server.route import Relayed, Route, Router, checked_options
 from lmwire_adapters.server.sender import ReplySender
 from lmwire_adapters.sources.protocol import AsyncSource
@@ -147,6 +153,8 @@ class Gateway:
             await call.while_connected(partial(self._list_models, call, endpoint.dialect))
         elif endpoint.kind == "count":
             await call.while_connected(partial(self._count, call, endpoint.dialect, body))
+        elif endpoint.kind == "compact":
+            await call.while_connected(partial(self._compact, call, endpoint.dialect, body))
         else:
             client = await _read(endpoint.dialect, body, call.path, call)
             await self._answer(call, client, line)
@@ -173,6 +181,12 @@ class Gateway:
         route = await self._route(client)
         prepared = await _work_on(body, partial(prepare_count, client, route))
         await call.send_whole(await count_tokens(dialect, route, prepared))
+
+    async def _compact(self, call: HttpCall, dialect: str, body: bytes) -> None:
+        client = await _read(dialect, body, call.path, call)
+        route = await self._route(client)
+        prepared = await _work_on(body, partial(prepare_compaction, client, route))
+        await call.send_whole(await compact(route, prepared))
 
     async def _list_models(self, call: HttpCall, dialect: str) -> None:
         if self._models is not None:

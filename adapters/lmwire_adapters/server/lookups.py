@@ -1,4 +1,4 @@
-"""Asks a source for its models, or for a count of tokens."""
+"""Asks a source for its models, a count of tokens or a compacted conversation."""
 
 from typing import cast
 
@@ -8,10 +8,18 @@ from lmwire import (
     LimitError,
     PreparedRequest,
     StreamMachine,
+    UnsupportedFeatureError,
     get_provider,
 )
 from lmwire.server.read_request.problems import NO_MODEL, invalid
-from lmwire.server.relay.lookups import count_reply, count_request, models_request, read_models
+from lmwire.server.relay.lookups import (
+    compact_reply,
+    compact_request,
+    count_reply,
+    count_request,
+    models_request,
+    read_models,
+)
 from lmwire.server.relay.replies import WholeReply
 from lmwire_adapters.recording.recognise import UNKNOWN_REQUEST
 from lmwire_adapters.server.route import Route
@@ -28,14 +36,31 @@ async def list_models(route: Route) -> list[str]:
 
 def prepare_count(client: ClientRequest, route: Route) -> PreparedRequest:
     """The request that asks the source how many tokens the client's request has."""
-    if not (model := route.model or client.model):
-        raise invalid("model", NO_MODEL)
-    return count_request(client, get_provider(route.source.provider), model)
+    return count_request(client, get_provider(route.source.provider), _model(client, route))
 
 
 async def count_tokens(dialect: str, route: Route, prepared: PreparedRequest) -> WholeReply:
     """The source's answer to that request, for a client of `dialect`."""
     return count_reply(dialect, await _fetch(route, prepared))
+
+
+def prepare_compaction(client: ClientRequest, route: Route) -> PreparedRequest:
+    """The request that asks the source to compact the client's conversation."""
+    if route.options["requirements"]:
+        message = "a compacted conversation holds a model's words, which no guard can search there"
+        raise UnsupportedFeatureError(message, feature="compact")
+    return compact_request(client, get_provider(route.source.provider), _model(client, route))
+
+
+async def compact(route: Route, prepared: PreparedRequest) -> WholeReply:
+    """The source's answer to that request."""
+    return compact_reply(await _fetch(route, prepared))
+
+
+def _model(client: ClientRequest, route: Route) -> str:
+    if not (model := route.model or client.model):
+        raise invalid("model", NO_MODEL)
+    return model
 
 
 async def _fetch(route: Route, prepared: PreparedRequest) -> bytes:

@@ -71,8 +71,29 @@ def pack_call_id(id: str, packed: str) -> str:
 
 
 def has_packed_state(body: bytes) -> bool:
-    """Whether a request may hold packed state. No provider can take such a request as it is."""
+    """False if a request surely holds no packed state. A prompt may quote the marker too."""
     return _MARKER.encode() in body
+
+
+def is_packed(value: object) -> bool:
+    """Whether a signature, or another opaque string of a wire, is one from `pack_state`."""
+    return isinstance(value, str) and value.startswith(_MARKER)
+
+
+def split_call_id(id: str) -> tuple[str, str]:
+    """The two strings that `pack_call_id` joined. The second is empty for any other id."""
+    own, marker, rest = id.partition(_ID_MARKER)
+    return own, marker and _MARKER + rest
+
+
+def packed_thinking(strings: Sequence[str], label: str) -> list[ThinkingPart]:
+    """The thinking in one answer's packed strings that has state of the dialect `label`."""
+    outlines = _outlines(strings, set())
+    return [
+        ThinkingPart(outline.text, tuple(outline.state))
+        for outline in outlines
+        if outline.kind == "thinking" and any(each.provider == label for each in outline.state)
+    ]
 
 
 def unpack_state(messages: Sequence[Message]) -> tuple[list[Message], list[Loss]]:
@@ -104,21 +125,25 @@ def _restore_answer(run: list[Message], losses: set[Loss]) -> list[Message]:
     strings += [packed for state in message_state for packed in _strings_in(state)]
     if not strings:
         return run
+    parts, unpacked = _rebuild(_outlines(strings, losses), list(_without_strings(parts)))
+    if not parts:
+        return []
+    return [Message("assistant", tuple(parts), (*_unpacked_only(message_state), *unpacked))]
+
+
+def _outlines(strings: Sequence[str], losses: set[Loss]) -> list[PartOutline]:
     outlines: dict[tuple[str, int], PartOutline] = {}
     for string in strings:
         if packed := _decode(string):
             outlines |= {(packed.response, at): each for at, each in packed.outlines.items()}
         else:
             losses.add(_DAMAGED)
-    parts, unpacked = _rebuild(list(outlines.values()), list(_without_strings(parts)))
-    if not parts:
-        return []
-    return [Message("assistant", tuple(parts), (*_unpacked_only(message_state), *unpacked))]
+    return list(outlines.values())
 
 
 def _strings_in_part(part: Part) -> Iterator[str]:
     if isinstance(part, ToolCallPart) and _ID_MARKER in part.id:
-        yield _MARKER + part.id.partition(_ID_MARKER)[2]
+        yield split_call_id(part.id)[1]
     for state in part.continuation:
         yield from _strings_in(state)
 
@@ -128,7 +153,7 @@ def _strings_in(state: ContinuationState) -> list[str]:
     details = state.data.get("details")  # Chat's `reasoning_details`
     if isinstance(details, list):
         values = [detail.get("data") for detail in details if isinstance(detail, dict)]
-    return [value for value in values if isinstance(value, str) and value.startswith(_MARKER)]
+    return list(filter(is_packed, values))
 
 
 def _unpacked_only(states: Sequence[ContinuationState]) -> tuple[ContinuationState, ...]:
@@ -146,7 +171,7 @@ def _without_strings(parts: list[Part]) -> Iterator[Part]:
 
 def _with_own_id(part: Part) -> Part:
     if isinstance(part, ToolCallPart | ToolResultPart) and _ID_MARKER in part.id:
-        return replace(part, id=part.id.partition(_ID_MARKER)[0])
+        return replace(part, id=split_call_id(part.id)[0])
     return part
 
 

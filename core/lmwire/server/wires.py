@@ -38,10 +38,16 @@ def read_request(
     model that the request names. Raises InvalidRequestError if the body is malformed, and
     UnsupportedFeatureError if the answer depends on something that a Request cannot hold.
     """
-    reader = _request_reader(dialect)()
     text = _json_text(body)
+    return read_decoded(dialect, decode_body(text), path or "", model, has_packed_state(text))
+
+
+def read_decoded(
+    dialect: Target, body: Json, path: str, model: str | None, packed: bool
+) -> IncomingRequest:
+    """`read_request` for the result of `decode_body`, which is used up."""
     try:
-        return reader.translate(_decode(text), path or "", model, has_packed_state(text))
+        return request_reader(dialect)().translate(body, path, model, packed)
     except RecursionError:
         raise _invalid_body("it is nested too deeply") from None
 
@@ -53,10 +59,11 @@ def peek_request(
 
     Raises InvalidRequestError if the body is no JSON object or one of these has the wrong type.
     """
-    return _request_reader(dialect).outline(_decode(_json_text(body)), path or "")
+    return request_reader(dialect).outline(decode_body(_json_text(body)), path or "")
 
 
-def _request_reader(target: Target) -> type[RequestReader]:
+def request_reader(target: Target) -> type[RequestReader]:
+    """The class that reads a dialect's requests. Raises ValueError if it has none."""
     dialect = dialect_of(target)
     if dialect.request_reader is None:
         able = ", ".join(name for name in dialect_names() if get_dialect(name).request_reader)
@@ -85,7 +92,8 @@ def _json_text(body: Body) -> bytes:
         raise _invalid_body(str(error)) from None
 
 
-def _decode(text: bytes) -> Json:
+def decode_body(text: bytes) -> Json:
+    """A body's JSON object. Raises InvalidRequestError if it is anything else."""
     try:
         decoded = msgspec.json.decode(text.removeprefix(BOM_UTF8))
     except (msgspec.DecodeError, ValueError, RecursionError) as error:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from lmwire import Forbid
 from lmwire_adapters import Gateway
 from tests.adapters.gateway.parties import Upstream, call
 from tests.core.server.write_answer.sdks import MESSAGES, client_for, sdk_error
@@ -86,3 +87,16 @@ def test_a_count_is_refused_across_dialects():
         pytest.raises(sdk_error("anthropic"), match="cannot count tokens"),
     ):
         client.messages.count_tokens(model="m", messages=MESSAGES)
+
+
+def test_a_compaction_is_passed_on_only_to_responses_and_only_unguarded():
+    item = {"type": "compaction", "id": "cmp_1", "encrypted_content": "gAAAA"}
+    compacted = {"id": "r", "object": "response.compaction", "created_at": 1, "output": [item]}
+    with sdk("openai_responses", replying("openai", compacted)) as client:
+        assert client.responses.compact(model="gpt-5", input="Hi").output[0].id == "cmp_1"
+    for provider, guards in (("anthropic", []), ("openai", [Forbid("x")])):
+        with (
+            sdk("openai_responses", replying(provider, compacted), requirements=guards) as client,
+            pytest.raises(sdk_error("openai_responses"), match="compact"),
+        ):
+            client.responses.compact(model="gpt-5", input="Hi")

@@ -139,8 +139,8 @@ class _Messages:
             drop_thinking(self._draft, "the answer was cut short before it said anything")
             return []
         message: Json = {"role": "assistant", "content": text or None}
-        if thoughts and (signed := _signed_blocks(turn)):
-            message["content"] = signed + _text_blocks(text)
+        if thoughts and (signed := signed_blocks(turn)):
+            message["content"] = signed + text_blocks(text)
         elif turn.continuation and (details := self._readable_details(turn)):
             message["reasoning_details"] = details
         elif thoughts or self._quirks.needs_thinking:
@@ -174,7 +174,7 @@ class _Messages:
             drop_thinking(self._draft, "the model does not reason")
         elif field == "content":  # Mistral
             thought = {"type": "thinking", "thinking": [{"type": "text", "text": thinking}]}
-            message["content"] = [thought, *_text_blocks(message["content"])]
+            message["content"] = [thought, *text_blocks(message["content"])]
         else:
             message[field] = thinking
 
@@ -196,11 +196,12 @@ class _Messages:
         return {"type": "file", "file": file_fields(part)}
 
 
-def _text_blocks(text: str | None) -> list[Json]:
+def text_blocks(text: str | None) -> list[Json]:
+    """A message's text as a list of blocks, which is empty if there is none."""
     return [{"type": "text", "text": text}] if text else []
 
 
-def _signed_blocks(turn: Turn) -> list[Json]:
+def signed_blocks(turn: Turn) -> list[Json]:
     """Databricks gives Claude's signed thinking as a block of the content, and wants that back."""
     first = turn.parts[0]
     if type(first) is not ThinkingPart or not first.continuation:

@@ -6,6 +6,7 @@ from urllib.parse import unquote
 
 from lmwire.dialects.write_request.tools import PORTABLE_NAMES
 from lmwire.server.anthropic import wire
+from lmwire.server.anthropic.edit_request import AnthropicEditor
 from lmwire.server.read_request.media import text_source, url_source
 from lmwire.server.read_request.problems import HELD_BY_ORIGIN, invalid, refusal, refuse_fields
 from lmwire.server.read_request.reader import RequestOutline, RequestReader
@@ -39,6 +40,7 @@ class AnthropicRequestReader(RequestReader):
     """Reads the body of `POST /v1/messages`, or of Vertex's `rawPredict`."""
 
     label = "anthropic"
+    editor = AnthropicEditor
 
     @classmethod
     def outline(cls, body: Json, path: str) -> RequestOutline:
@@ -54,23 +56,33 @@ class AnthropicRequestReader(RequestReader):
         parsed = parse(body, wire.Body, "", self.losses)
         messages = Messages(self)
         for index, tool in enumerate(parsed.tools or ()):
-            self._read_tool(tool, f"tools[{index}]")
+            self.read_tool(tool, f"tools[{index}]")
             messages.mark(tool)
         if parsed.system:
-            messages.read("system", parsed.system, "system")
+            messages.read("system", self._system(parsed.system), "system")
         if not parsed.messages:
             raise invalid("messages", "it needs at least one message")
         for index, message in enumerate(parsed.messages):
             messages.read(message.role, message.content, f"messages[{index}].content")
         if parsed.cache_control:  # automatic caching: Anthropic moves the mark to the last block
             self.cache["prefix"] = "history"
-            if parsed.cache_control.ttl == "1h":
+            if self.is_long(parsed.cache_control.ttl):
                 self.cache["retention"] = "long"
         if parsed.tool_choice:
             self._read_tool_choice(parsed.tool_choice)
         self._read_settings(parsed)
 
-    def _read_tool(self, tool: wire.Tool | Other, field: str) -> None:
+    def _system(self, system: str | list[wire.Text]) -> list[wire.Text]:
+        blocks = [wire.Text(system)] if isinstance(system, str) else system
+        for block in blocks:
+            if (text := wire.without_billing_line(block.text)) != block.text:
+                block.text = text
+                why = "Claude Code's billing line differs each time, and would defeat any cache"
+                self.losses.add("system[x-anthropic-billing-header]", why)
+        return blocks
+
+    def read_tool(self, tool: wire.Tool | Other, field: str) -> None:
+        """Add one tool, whose place in the body is `field`."""
         if isinstance(tool, wire.Tool):
             lines = [tool.description] if tool.description else []
             lines += [f"Example input: {json_text(each)}" for each in tool.input_examples or ()]
@@ -80,6 +92,8 @@ class AnthropicRequestReader(RequestReader):
         name = _VERSION.sub("", tool.kind)
         if name.startswith("tool_search_tool"):
             self.losses.add(f"tools[{tool.kind}]", ALL_OFFERED)
+        elif name == "advisor":  # Claude Code offers it on every turn, and works without it
+            self.losses.add(f"tools[{tool.kind}]", NOT_PORTABLE)
         elif name in PORTABLE_NAMES:
             envelope = ("type", "name", "cache_control")
             options = {key: value for key, value in tool.raw.items() if key not in envelope}
@@ -131,7 +145,8 @@ class AnthropicRequestReader(RequestReader):
 class Messages:
     """Adds the system prompt and each message to a reader's conversation."""
 
-    def __init__(self, reader: RequestReader) -> None:
+    def __init__(self, reader: AnthropicRequestReader) -> None:
+        self._reader = reader
         self._losses, self._conversation = reader.losses, reader.conversation
 
     def read(self, role: str, content: str | Sequence[wire.ContentBlock], field: str) -> None:
@@ -143,30 +158,30 @@ class Messages:
         else:
             self._read_prompt(_ROLES[role], content, field)
 
-    def mark(self, block: wire.Markable | Other) -> None:
-        """Take note of the cache mark on a block or a tool, if it has one."""
+    def mark(self, block: wire.Markable | Other, but: int = 0) -> None:
+        """Take note of any cache mark on a block or a tool. `but` counts the parts after it."""
         if isinstance(block, Other):
             marked = {"cache_control": block.raw.get("cache_control")}
             block = parse(marked, wire.Markable, block.kind, self._losses)
         if block.cache_control:
-            self._conversation.mark(long=block.cache_control.ttl == "1h")
+            self._conversation.mark(self._reader.is_long(block.cache_control.ttl), but)
 
     def _read_prompt(self, role: Role, blocks: Sequence[wire.ContentBlock], field: str) -> None:
         """Results get a message of their own, ahead of whatever else the user says."""
         parts: list[PromptPart] = []
-        others: list[wire.ContentBlock] = []
+        others: list[tuple[wire.ContentBlock, int]] = []  # each with the count of parts so far
         for index, block in enumerate(blocks):
             if type(block) is not wire.Result:
                 parts += self._prompt_parts(block, f"{field}[{index}]")
-                others.append(block)
+                others.append((block, len(parts)))
             elif type(block.content) is str and not block.cache_control:  # as most are
                 self._add_result(block, (TextPart(block.content),))
             else:
                 self._read_result(block, f"{field}[{index}].content")
         if others or not blocks:
             self._conversation.add(role, parts)
-        for block in others:
-            self.mark(block)
+        for block, count in others:
+            self.mark(block, but=len(parts) - count)
 
     def _read_result(self, block: wire.Result, field: str) -> None:
         nested = _as_blocks(block.content)
@@ -201,7 +216,26 @@ class Messages:
             case wire.ToolReference():
                 self._losses.add(f"{field}[tool_reference]", "it goes on as plain text")
                 return [TextPart(f"The tool {block.tool_name} is available.")]
+            case Other(kind="cache_edits"):  # Claude Code's hint about what Anthropic may forget
+                self._losses.add(f"{field}[cache_edits]")
+                return []
+            case Other(kind="tool_addition" | "tool_removal"):
+                return [self._tool_change(block, f"{field}[{block.kind}]")]
         raise unreadable(block, field)
+
+    def _tool_change(self, block: Other, field: str) -> TextPart:
+        """Claude Code sends these when an MCP server connects or leaves in mid-conversation."""
+        self._losses.add(field, "it goes on as plain text, and the tool is offered throughout")
+        tool = check(block.raw.get("tool"), Json, f"{field}.tool")
+        if tool.get("definition"):
+            tool = check(tool["definition"], Json, f"{field}.tool.definition")
+            if "input_schema" not in tool:
+                raise refusal(field, NOT_PORTABLE)
+            defined = parse(tool, wire.Tool, f"{field}.tool.definition", self._losses)
+            self._reader.tools.by_name.pop(defined.name, None)  # the latest definition stands
+            self._reader.read_tool(defined, field)
+        state = "available" if block.kind == "tool_addition" else "no longer available"
+        return TextPart(f"The tool {tool.get('name') or tool.get('tool_name')} is {state}.")
 
     def _document(self, block: wire.Document, field: str) -> list[PromptPart]:
         source = block.source
@@ -269,8 +303,10 @@ class Messages:
             # It stands for the messages before it, which the client is free to leave out.
             self._losses.add(f"{field}[compaction]", "its summary goes on as plain text")
             self._conversation.add("assistant", [TextPart(summary)])
-        else:
+        elif block.raw.get("encrypted_content"):
             raise refusal(f"{field}[compaction]", HELD_BY_ORIGIN)
+        else:
+            self._losses.add(f"{field}[compaction]", "it failed, and so stands for nothing")
 
 
 def _as_blocks(content: str | Sequence[_Block]) -> Sequence[_Block]:

@@ -1,9 +1,12 @@
 """The fields of a Messages request that are read. Any other is listed as a loss."""
 
+import re
 from typing import Any, Literal
 
 from lmwire.server.read_request.shapes import Other, Shape
 from lmwire.vocabulary.jsontext.text import Json
+
+_BILLING_LINE = re.compile(r"x-anthropic-billing-header:.*\s*")
 
 
 class CacheMark(Shape):
@@ -160,3 +163,10 @@ class Body(Markable):
     thinking: ThinkingSetting | None = None
     output_config: Output | None = None
     output_format: Format | None = None
+
+
+def without_billing_line(system: str) -> str:
+    """Claude Code opens its system prompt with a line that only Anthropic's server takes off."""
+    if found := _BILLING_LINE.match(system):
+        return system[found.end() :]
+    return system

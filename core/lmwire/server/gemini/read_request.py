@@ -6,6 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from lmwire.server.gemini import wire
+from lmwire.server.gemini.edit_request import GeminiEditor
 from lmwire.server.gemini.read_schema import json_schema
 from lmwire.server.read_request.media import part_class, url_source
 from lmwire.server.read_request.problems import (
@@ -57,6 +58,7 @@ class GeminiRequestReader(RequestReader):
     """Reads the path and body of `POST /v1beta/models/<model>:generateContent`."""
 
     label = "gemini"
+    editor = GeminiEditor
     messages_field = "contents"
     answers_field = f"{_GENERATION}.candidateCount"
     model_field = "path"

@@ -1,6 +1,7 @@
 """Reads Chat Completions requests, with the spellings that compatible servers have added."""
 
 from lmwire.server.openai_chat import wire
+from lmwire.server.openai_chat.edit_request import ChatEditor
 from lmwire.server.read_request.media import url_source
 from lmwire.server.read_request.openai import read_file, read_marks, read_settings, schema_format
 from lmwire.server.read_request.problems import (
@@ -13,7 +14,7 @@ from lmwire.server.read_request.problems import (
 )
 from lmwire.server.read_request.reader import RequestOutline, RequestReader
 from lmwire.server.read_request.shapes import Other, check, parse, read_content, unreadable
-from lmwire.server.read_request.tools import NOT_PORTABLE, CallIds, read_arguments
+from lmwire.server.read_request.tools import NOT_PORTABLE, CallIds
 from lmwire.vocabulary.jsontext.text import Json
 from lmwire.vocabulary.parts import (
     AudioPart,
@@ -51,6 +52,7 @@ class ChatRequestReader(RequestReader):
     """Reads the body of `POST /chat/completions`."""
 
     label = "openai_chat"
+    editor = ChatEditor
 
     @classmethod
     def outline(cls, body: Json, path: str) -> RequestOutline:
@@ -146,7 +148,7 @@ class ChatRequestReader(RequestReader):
         elif body.top_logprobs:
             self.losses.add("top_logprobs", "it means nothing without logprobs")
         if body.cache_control:
-            self.conversation.mark(long=body.cache_control.ttl == "1h")
+            self.conversation.mark(self.is_long(body.cache_control.ttl))
 
     def _read_reasoning(self, body: wire.Body) -> None:
         """Each server has its own switch, and a client may set several of them."""
@@ -259,12 +261,12 @@ class Messages:
         if isinstance(call, wire.CustomCall):
             return ToolCallPart(call.id, call.custom.name, {"input": call.custom.input})
         name, extra = call.function.name, call.extra_content
-        input = read_arguments(call.function.arguments, f"{field}.function.arguments")
+        input = self._reader.tools.read_arguments(call.function.arguments, f"{field}.function")
         state = self._conversation.state("extra_content", extra) if extra else ()
         return ToolCallPart(call.id or self._ids.call(), name, input, state)
 
     def _legacy_call(self, called: wire.Called, field: str) -> ToolCallPart:
-        input = read_arguments(called.arguments, f"{field}.function_call.arguments")
+        input = self._reader.tools.read_arguments(called.arguments, f"{field}.function_call")
         return ToolCallPart(self._ids.call(), called.name, input)
 
 

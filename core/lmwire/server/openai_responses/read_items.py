@@ -5,16 +5,18 @@ from collections.abc import Sequence
 from lmwire.dialects.openai_responses.read_items import is_providers_id
 from lmwire.server.openai_responses import wire
 from lmwire.server.openai_responses.read_tools import ToolReader
+from lmwire.server.read_request.conversation import unanswered_result
 from lmwire.server.read_request.media import url_source
 from lmwire.server.read_request.openai import read_file, read_marks
 from lmwire.server.read_request.problems import HELD_BY_ORIGIN, invalid, refusal
 from lmwire.server.read_request.reader import RequestReader
 from lmwire.server.read_request.shapes import Other, check, read_content, unreadable
-from lmwire.server.read_request.tools import NOT_PORTABLE, read_arguments
+from lmwire.server.read_request.tools import NOT_PORTABLE
 from lmwire.vocabulary.jsontext.text import Json
 from lmwire.vocabulary.parts import (
     CitationPart,
     ContinuationState,
+    DataPart,
     ImagePart,
     Part,
     PromptPart,
@@ -27,6 +29,14 @@ from lmwire.vocabulary.parts import (
 
 # What the provider's own tools did in an earlier turn. The answer that followed stands without it.
 _PROVIDER_RUN = ("_search_call", "code_interpreter_call", "mcp_call", "mcp_list_tools")
+# Calls that the client ran, which stay in its history, and the key that holds the input of each.
+_CLIENT_RUN = {
+    "local_shell_call": "action",
+    "shell_call": "action",
+    "apply_patch_call": "operation",
+}
+_BOOKKEEPING = ("configuration_update", "ghost_snapshot")  # Codex's, which say nothing to a model
+_SEALED = "gAAAA"  # how everything that OpenAI has encrypted starts
 
 
 class Items:
@@ -44,11 +54,13 @@ class Items:
             if isinstance(item, wire.Message):
                 self._read_message(item, field)
             elif isinstance(item, wire.FunctionCall):
-                self._add_call(item, read_arguments(item.arguments, f"{field}.arguments"))
+                self._add_call(item, self._reader.tools.read_arguments(item.arguments, field))
             elif isinstance(item, wire.CustomCall):
                 self._add_call(item, {"input": item.input})
             elif isinstance(item, wire.Output):
                 self._read_output(item, field)
+            elif isinstance(item, wire.AgentMessage):
+                self._read_agent_message(item, field)
             elif isinstance(item, wire.Reasoning):
                 self._read_reasoning(item)
             elif not isinstance(item, Other):
@@ -70,9 +82,22 @@ class Items:
         self._reader.losses.add(field, why)
 
     def _read_output(self, item: wire.Output, field: str) -> None:
-        self._add_result(item.call_id, read_content(item.output, f"{field}.output", _prompt_part))
+        content = read_content(item.output, f"{field}.output", _agent_part)
+        if item.call_id:
+            self._add_result(item.call_id, content)
+        else:
+            why = "an output that answers no call goes on as the user's text"
+            self._reader.losses.add(f"{field}[function_call_output]", why)
+            self._conversation.add("user", unanswered_result(item.name, content))
         if isinstance(item.output, list):
             read_marks(self._reader, item.output)
+
+    def _read_agent_message(self, item: wire.AgentMessage, field: str) -> None:
+        self._reader.losses.add(f"{field}[agent_message]", "it goes on as the user's text")
+        content = read_content(item.content, f"{field}.content", _agent_part)
+        sender, recipient = item.author or "another agent", item.recipient or "you"
+        heading = TextPart(f"[message from {sender} to {recipient}]")
+        self._conversation.add("user", [heading, *content])
 
     def _read_message(self, item: wire.Message, field: str) -> None:
         if item.role == "assistant":
@@ -146,8 +171,13 @@ class Items:
 
     def _read_other(self, item: Other, field: str) -> None:
         kind, raw = item.kind, item.raw
-        if kind == "local_shell_call":
-            self._add_client_call(item, "action", field)
+        if kind in _CLIENT_RUN:
+            self._add_client_call(item, _CLIENT_RUN[kind], field)
+        elif kind in ("shell_call_output", "apply_patch_call_output"):
+            outcome = {key: raw[key] for key in ("status", "output") if key in raw}
+            self._add_result(_call_id(raw, field), [DataPart(outcome)])
+        elif kind in _BOOKKEEPING:
+            self._reader.losses.add(f"{field}[{kind}]")
         elif kind == "tool_search_call" and raw.get("execution") == "client":
             self._add_client_call(item, "arguments", field)
         elif kind == "local_shell_call_output":
@@ -156,7 +186,7 @@ class Items:
         elif kind == "image_generation_call" and isinstance(raw.get("result"), str):
             image = ImagePart(f"image/{raw.get('output_format') or 'png'}", raw["result"])
             self._conversation.add("assistant", [image])
-        elif kind.endswith(_PROVIDER_RUN):
+        elif kind.endswith(_PROVIDER_RUN) or kind == "image_generation_call":  # one that failed
             self._conversation.keep_block(raw)
         else:
             reason = HELD_BY_ORIGIN if "encrypted_content" in raw else NOT_PORTABLE
@@ -175,6 +205,15 @@ def _call_id(raw: Json, field: str) -> str:
 def _citation(note: Json, field: str) -> CitationPart:
     title = note.get("title") or note.get("filename") or note.get("file_id")
     return CitationPart(*check([note.get("url"), title], list[str | None], field))
+
+
+def _agent_part(block: wire.Block, field: str) -> PromptPart:
+    """Codex labels an agent's words as encrypted even when the model that wrote them cannot."""
+    if isinstance(block, Other) and isinstance(text := block.raw.get("encrypted_content"), str):
+        if text.startswith(_SEALED):
+            raise refusal(f"{field}[encrypted_content]", HELD_BY_ORIGIN)
+        return TextPart(text)
+    return _prompt_part(block, field)
 
 
 def _prompt_part(block: wire.Block, field: str) -> PromptPart:

@@ -1,6 +1,7 @@
 """Reads requests for OpenAI's Responses API."""
 
 from lmwire.server.openai_responses import wire
+from lmwire.server.openai_responses.edit_request import ResponsesEditor
 from lmwire.server.openai_responses.read_items import Items
 from lmwire.server.openai_responses.read_tools import ToolReader, builtin_name
 from lmwire.server.read_request.openai import read_settings, schema_format
@@ -29,6 +30,7 @@ class ResponsesRequestReader(RequestReader):
     """Reads the body of `POST /responses`."""
 
     label = "openai"
+    editor = ResponsesEditor
     messages_field = "input"
 
     @classmethod

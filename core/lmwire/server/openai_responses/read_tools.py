@@ -43,8 +43,12 @@ class ToolReader:
 
     def add(self, tools: list[wire.Tool], field: str) -> None:
         """Add a list of tools. Those outside any namespace get the first claim to a name."""
+        is_an_agents = not all(isinstance(tool, Other) for tool in tools)
         for index, tool in enumerate(tools):
-            if isinstance(tool, Other):
+            if isinstance(tool, Other) and tool.kind == "image_generation" and is_an_agents:
+                # Codex offers it on every turn, beside the tools that its work depends on.
+                self._losses.add("tools[image_generation]", NOT_PORTABLE)
+            elif isinstance(tool, Other):
                 self._add_builtin(tool, f"{field}[{index}]")
             elif not isinstance(tool, wire.Namespace):
                 self._add_own(tool, None, tool.description, f"{field}[{index}]")

@@ -39,6 +39,10 @@ class OutputText(Text, tag="output_text"):
     parsed: Any = None  # the SDK's copy of `text`
 
 
+class PlainText(Text, tag="text"):
+    """Chat's name for it, which routers take here too."""
+
+
 class Refusal(Shape, tag="refusal"):
     refusal: str
 
@@ -53,7 +57,7 @@ class Attachment(File, tag="input_file"):
     pass
 
 
-Block = Text | OutputText | Refusal | Image | Attachment | Other
+Block = Text | OutputText | PlainText | Refusal | Image | Attachment | Other
 Content = str | list[Block]
 
 
@@ -87,13 +91,22 @@ class CustomCall(CallItem, tag="custom_tool_call"):
 
 
 class Output(Item, tag="function_call_output"):
-    call_id: str
-    output: Content
+    output: Content = ""
+    call_id: str | None = None  # which Codex's scheduled prompts and delegations lack
     name: str | None = None
+    namespace: str | None = None
 
 
 class CustomOutput(Output, tag="custom_tool_call_output"):
     pass
+
+
+class AgentMessage(Item, tag="agent_message"):
+    """What one of Codex's agents says to another."""
+
+    content: Content
+    author: str | None = None
+    recipient: str | None = None
 
 
 class Thought(Shape):
@@ -124,6 +137,7 @@ InputItem = (
     | CustomCall
     | Output
     | CustomOutput
+    | AgentMessage
     | Reasoning
     | AddedTools
     | FoundTools

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from lmwire.server.read_request.problems import invalid
 from lmwire.vocabulary.jsontext.text import Json
 from lmwire.vocabulary.message import Message, Role
-from lmwire.vocabulary.parts import ContinuationState, Part, TextPart
+from lmwire.vocabulary.parts import ContinuationState, Part, PromptPart, TextPart
 
 SYSTEM = -1  # the place of a cache mark that comes before every message
 _EMPTY = (TextPart(""),)
@@ -17,6 +17,11 @@ _EMPTY = (TextPart(""),)
 class _Turn(Struct, gc=False):
     role: Role
     parts: list[Part]
+
+
+def unanswered_result(name: str | None, content: Sequence[PromptPart]) -> list[PromptPart]:
+    """A result that answers no call, as parts of a user's message. Every wire would reject it."""
+    return [TextPart(f"[result of {name or 'a tool'}]"), *content]
 
 
 class Conversation:
@@ -32,6 +37,7 @@ class Conversation:
         self._turns: list[_Turn] = []
         self._states: dict[int, list[ContinuationState]] = {}  # by message
         self.marks: dict[int, bool] = {}  # by message: whether the mark asks for a long lifetime
+        self.marked_parts: dict[int, int] = {}  # by message: how many parts its last mark covers
 
     def add(self, role: Role, parts: Sequence[Part], *, join: bool = True) -> None:
         """Add parts. With `join=False` they always begin a message."""
@@ -62,9 +68,14 @@ class Conversation:
         """Keep what a provider's own tool did, in its place in the answer (MAP-1)."""
         self.keep("server_block", {"before": len(self.answer()), "block": block})
 
-    def mark(self, long: bool = False) -> None:
-        """The client asks for all that has been added so far to be cached."""
+    def mark(self, long: bool = False, but: int = 0) -> None:
+        """The client asks for all that has been added so far to be cached, `but` the last parts."""
         place = len(self._turns) - 1
+        if place == SYSTEM:  # `finish` leaves out the parts that are empty
+            covered = self._system[: len(self._system) - but]
+            self.marked_parts[place] = sum(1 for part in covered if part.text)
+        else:
+            self.marked_parts[place] = len(self._turns[-1].parts) - but
         self.marks[place] = long or self.marks.get(place, False)
 
     def finish(self, field: str) -> tuple[str | Sequence[TextPart] | None, list[Message]]:

@@ -32,6 +32,7 @@ class Markable(Shape, kw_only=True):
 
 class CacheOptions(Shape):
     mode: str | None = None
+    ttl: str | None = None
 
 
 class StreamOptions(Shape):
@@ -67,6 +68,8 @@ def read_settings(reader: RequestReader, body: Settings) -> None:
         reader.cache["key"] = body.prompt_cache_key
     if body.prompt_cache_retention:
         reader.cache["retention"] = "long" if body.prompt_cache_retention == "24h" else "short"
+    if body.prompt_cache_options and reader.is_long(body.prompt_cache_options.ttl):
+        reader.cache["retention"] = "long"
     # In OpenAI's explicit mode, only what is marked is cached.
     explicit = body.prompt_cache_options and body.prompt_cache_options.mode == "explicit"
     if explicit and not reader.conversation.marks:
@@ -75,11 +78,11 @@ def read_settings(reader: RequestReader, body: Settings) -> None:
 
 def read_marks(reader: RequestReader, blocks: Sequence[Shape]) -> None:
     """Call this after the message that has these blocks has been added."""
-    for block in blocks:
+    for count, block in enumerate(blocks, 1):
         if isinstance(block, Markable):
             mark = block.prompt_cache_breakpoint or block.cache_control
             if mark:
-                reader.conversation.mark(long=mark.ttl == "1h")
+                reader.conversation.mark(reader.is_long(mark.ttl), but=len(blocks) - count)
 
 
 def schema_format(

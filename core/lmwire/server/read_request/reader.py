@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from lmwire.dialects.write_request.draft import ONE_ANSWER
 from lmwire.dialects.write_request.settings import EFFORTS
+from lmwire.server.edit_request.editor import RequestEditor
 from lmwire.server.loss import Loss
 from lmwire.server.packed_state import unpack_state
 from lmwire.server.read_request.conversation import SYSTEM, Conversation
@@ -30,12 +31,14 @@ class IncomingRequest(Struct, frozen=True):
 
     Some of a client's tools, such as those that take free text, are offered as plain functions.
     `call_items` gives, by the function's name, the form in which the client expects its calls.
+    `marked_parts` is how many parts of the message at `prefix_until_index` its cache mark covers.
     """
 
     request: Request
     stream: bool
     losses: tuple[Loss, ...] = ()
     call_items: Mapping[str, Json] = {}
+    marked_parts: int | None = None
 
 
 class RequestOutline(Struct, frozen=True):
@@ -59,6 +62,8 @@ class RequestReader:
     messages_field: ClassVar[str] = "messages"
     answers_field: ClassVar[str] = "n"
     model_field: ClassVar[str] = "model"
+    # What changes a body for an upstream of its own dialect. The base class only readdresses it.
+    editor: ClassVar[type[RequestEditor]] = RequestEditor
 
     def __init__(self) -> None:
         self.losses = Losses()
@@ -93,7 +98,9 @@ class RequestReader:
                 self.losses.add(loss.what, loss.why)
         config = Config(stop=outline.stop, cache=self._cache_config(), **self._settings)
         request = Request(model, messages, system, tuple(self.tools.by_name.values()), config)
-        return IncomingRequest(request, outline.stream, self.losses.all(), self.tools.call_items)
+        marked_parts = self.conversation.marked_parts.get(self.cache.get("prefix_until_index", ""))
+        losses = self.losses.all()
+        return IncomingRequest(request, outline.stream, losses, self.tools.call_items, marked_parts)
 
     def set(self, setting: str, value: object, field: str | None = None) -> None:
         """Set one of Config's fields unless `value` is None. `field` is the wire's name for it."""
@@ -146,6 +153,12 @@ class RequestReader:
             self._settings["reasoning"] = Reasoning(cast(Effort | None, effort), budget, summary)
         elif summary:
             self.losses.add(field, "a summary of the reasoning is asked for only with an effort")
+
+    def is_long(self, ttl: str | None) -> bool:
+        """Whether a cache mark's lifetime is a long one. A Request knows only short and long."""
+        if ttl not in (None, "5m", "1h"):  # Anthropic's two, which those stand for
+            self.losses.add("cache mark's ttl", "the upstream's short or long lifetime is used")
+        return ttl is not None and ttl.endswith("h")
 
     def _cache_config(self) -> CacheConfig | None:
         """A CacheConfig marks the system prompt and one message, so the last mark stands."""

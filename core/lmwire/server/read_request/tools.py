@@ -57,6 +57,19 @@ class Tools:
                 self._losses.add(f"tools[{name}].{key}")
         self._add(field, BuiltinTool(name, config or None))
 
+    def read_arguments(self, arguments: str | Json, field: str) -> Json:
+        """The input of the earlier call at `field`. Blank text means no arguments."""
+        if isinstance(arguments, dict):
+            return arguments
+        try:
+            return _decode_object(arguments)
+        except (msgspec.DecodeError, RecursionError):
+            if arguments.strip() in ("", "null"):
+                return {}
+        # The model wrote it, and the client has answered with an error. It stays in the history.
+        self._losses.add(f"{field}.arguments", "they are no JSON object, so one is put around them")
+        return {"INVALID_JSON": arguments}  # the form that Anthropic's guide advises
+
     def _add(self, field: str, tool: Tool) -> None:
         if not tool.name:
             raise invalid(f"{field}.name", "it is empty")
@@ -67,18 +80,6 @@ class Tools:
 def one_parameter(name: str, schema: Json) -> Json:
     """The schema of a function that takes one parameter."""
     return {"type": "object", "properties": {name: schema}, "required": [name]}
-
-
-def read_arguments(arguments: str | Json, field: str) -> Json:
-    """The input of an earlier call, from its JSON text. Blank text means no arguments."""
-    if isinstance(arguments, dict):
-        return arguments
-    try:
-        return _decode_object(arguments)
-    except (msgspec.DecodeError, RecursionError):
-        if arguments.strip() in ("", "null"):
-            return {}
-        raise invalid(field, "expected the JSON text of an object") from None
 
 
 class CallIds:

@@ -1,32 +1,30 @@
-"""A client's request, and the two ways in which it can go on: as it came, or translated."""
+"""A client's HTTP request, and what can be known of it before an upstream is chosen."""
 
 import re
 from codecs import BOM_UTF8
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
+from contextlib import suppress
 
 import msgspec
 from msgspec.structs import replace
 
-from lmwire.dialects.prepare import PreparedRequest
+from lmwire.dialects.prepare import PreparedRequest, prepare
 from lmwire.dialects.provider import Provider
-from lmwire.dialects.providers import get_provider
+from lmwire.dialects.providers import dialect_of
 from lmwire.dialects.write_request.draft import ONE_ANSWER
+from lmwire.server.edit_request.body import Body
+from lmwire.server.edit_request.settings import NO_NAME, STAND_IN
+from lmwire.server.edit_request.strings import Rewrite, rewrite_body
 from lmwire.server.packed_state import has_packed_state
 from lmwire.server.read_request.problems import invalid, refusal
 from lmwire.server.read_request.reader import IncomingRequest
-from lmwire.server.wires import peek_request, read_request
+from lmwire.server.relay.own_dialect import with_body_headers
+from lmwire.server.wires import decode_body, read_decoded, read_request, request_reader
 from lmwire.vocabulary.config import Config
 from lmwire.vocabulary.errors import InvalidRequestError, LMWireError
-from lmwire.vocabulary.message import Message
+from lmwire.vocabulary.jsontext.text import Json
 from lmwire.vocabulary.request import Request
 
-Prepare = Callable[[Request, bool], PreparedRequest]
-
-# The only headers that go on: a body may depend on them, and none is a credential.
-_BODY_HEADERS = ("anthropic-beta", "anthropic-version", "openai-beta")
-# The fields of a body that depend on where it is sent.
-_ADDRESS_FIELDS = ("model", "anthropic_version")
 # What no server takes: a bad top-level field, or a message without even the outline of one. A role
 # or a kind of content that lmwire does not know may be a server's own, so that goes on.
 _MESSAGE = r"(messages|input|contents)\[\d+\]"
@@ -52,10 +50,12 @@ class ClientRequest:
     def __init__(
         self, dialect: str, body: bytes, *, path: str = "", headers: Mapping[str, str] | None = None
     ) -> None:
-        self.dialect = get_provider(dialect).dialect
+        self.dialect = dialect_of(dialect).speaks
         self.body, self.path = body.removeprefix(BOM_UTF8), path
         self.headers = {name.lower(): value for name, value in (headers or {}).items()}
-        self._outline = peek_request(self.dialect, body, path=path)
+        self._decoded = decode_body(body)  # until `read` uses it up
+        self._outline = request_reader(self.dialect).outline(self._decoded, path)
+        self._unanswerable = [field for field in _UNANSWERABLE if self._decoded.get(field)]
         self.model, self.stream = self._outline.model or "", self._outline.stream
         self._read: IncomingRequest | LMWireError | None = None
 
@@ -70,18 +70,36 @@ class ClientRequest:
     def read(self) -> IncomingRequest:
         """The result of `read_request`, which runs only once. It raises as that does."""
         if self._read is None:
+            body, self._decoded = self._decoded, {}
+            model = self.model or NO_NAME  # an upstream may name one
+            packed = has_packed_state(self.body)
             try:
-                model = self.model or "unnamed"  # an upstream may name one
-                self._read = read_request(self.dialect, self.body, path=self.path, model=model)
+                self._read = read_decoded(self.dialect, body, self.path, model, packed)
             except LMWireError as error:
                 self._read = error
         if isinstance(self._read, LMWireError):
             raise self._read.failure.exception()
         return self._read
 
+    def rewritten(self, function: Rewrite) -> "ClientRequest":
+        """The same request, with `function(text)` in place of each piece of text in its body.
+
+        That is its instructions, messages, calls' arguments, results, documents of plain text and
+        descriptions, and any string in a field that lmwire does not know. Signed thinking, ids,
+        signatures, settings, tools' names and media stay. The body need not be translatable. If
+        nothing changes, the result is this very request.
+        """
+        try:
+            body = rewrite_body(self.body, function)
+        except RecursionError:
+            raise invalid("body", "it is nested too deeply") from None
+        if body is self.body:
+            return self
+        return ClientRequest(self.dialect, body, path=self.path, headers=self.headers)
+
     def goes_unchanged_to(self, provider: str | Provider) -> bool:
-        """Whether that provider can take the body with no translation."""
-        return get_provider(provider).dialect == self.dialect and not has_packed_state(self.body)
+        """Whether that provider takes the body itself, changed only where it must be."""
+        return dialect_of(provider).speaks == self.dialect
 
     def can_go_to(self, provider: str | Provider) -> bool:
         """False if the request would have to be translated, and cannot be."""
@@ -104,56 +122,33 @@ class ClientRequest:
         except LMWireError as error:
             if isinstance(error, InvalidRequestError) and _MALFORMED.match(error.message):
                 raise
-        return _stand_in(self.model or "unnamed", Config(stop=self._outline.stop))
-
-    def unchanged(self, prepare: Prepare, model: str) -> PreparedRequest:
-        """The body as it came, with the path and the headers that `prepare` would give it."""
-        envelope = prepare(_stand_in(model, Config()), self.stream)
-        body = self._readdressed(msgspec.json.decode(envelope.body))
-        return self.with_body_headers(
-            PreparedRequest("POST", envelope.path, envelope.headers, body)
-        )
+        return Request(self.model or NO_NAME, (STAND_IN,), config=self._settings())
 
     def with_body_headers(self, prepared: PreparedRequest) -> PreparedRequest:
         """Add the client's headers that its body depends on, for a provider of its dialect."""
-        headers = dict(prepared.headers)
-        for name in _BODY_HEADERS:
-            if value := self.headers.get(name):
-                if not (value.isascii() and value.isprintable()):
-                    raise invalid(name, "it has characters that no header can carry")
-                is_list = name.endswith("-beta") and name in headers
-                headers[name] = f"{headers[name]},{value}" if is_list else value
-        return replace(prepared, headers=headers)
+        return replace(prepared, headers=with_body_headers(prepared.headers, self.headers))
 
-    def fields_except(self, name: str) -> dict[str, Any]:
+    def fields_except(self, name: str) -> Json:
         """The body's top-level fields, without the cost of decoding a long one."""
-        fields = self._fields()
+        fields = msgspec.json.decode(self.body, type=dict[str, msgspec.Raw])
         return {key: msgspec.json.decode(fields[key]) for key in fields if key != name}
 
-    def _fields(self) -> dict[str, msgspec.Raw]:
-        return msgspec.json.decode(self.body, type=dict[str, msgspec.Raw])
-
-    def _readdressed(self, wanted: Mapping[str, object]) -> bytes:
-        """The body with the address fields of `wanted`. All other values keep their bytes."""
-        fields = self._fields()
-        sent = {
-            name: msgspec.json.decode(fields[name]) for name in _ADDRESS_FIELDS if name in fields
-        }
-        address = {name: wanted[name] for name in _ADDRESS_FIELDS if name in wanted}
-        if sent == address:
-            return self.body
-        rest = {name: value for name, value in fields.items() if name not in _ADDRESS_FIELDS}
-        return msgspec.json.encode({**address, **rest})
+    def _settings(self) -> Config:
+        """The settings of a body that cannot be translated, read without the rest of it."""
+        editor = request_reader(self.dialect).editor
+        if editor.places:
+            given = Body(self.body)
+            alone = Body(prepare(self.dialect, Request(NO_NAME, (STAND_IN,))).body)
+            for setting in editor.places.keys() - {"tool_choice"}:  # which names tools
+                for place in editor.places[setting]:
+                    alone.put(place, given.get(place))
+            with suppress(LMWireError):
+                incoming = read_request(self.dialect, alone.fields, path=self.path, model=NO_NAME)
+                return incoming.request.config
+        return Config(stop=self._outline.stop)
 
     def _refuse_unanswerable(self) -> None:
         if self._outline.answers > 1:
-            field = "generationConfig.candidateCount" if self.dialect == "gemini" else "n"
-            raise refusal(field, ONE_ANSWER)
-        fields = self._fields()
-        for field, reason in _UNANSWERABLE.items():
-            if field in fields and msgspec.json.decode(fields[field]):
-                raise refusal(field, reason)
-
-
-def _stand_in(model: str, config: Config) -> Request:
-    return Request(model, [Message.user("(the client's own body is sent)")], config=config)
+            raise refusal(request_reader(self.dialect).answers_field, ONE_ANSWER)
+        for field in self._unanswerable:
+            raise refusal(field, _UNANSWERABLE[field])

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 class Endpoint(NamedTuple):
     """What a request is for, and the dialect in which its client expects the reply."""
 
-    kind: Literal["answer", "count", "models", "health", "unknown"]
+    kind: Literal["answer", "count", "compact", "models", "health", "unknown"]
     dialect: str
 
     @property
@@ -28,6 +28,7 @@ _ENDPOINTS = {
     re.compile(r"/anthropic/models/[^/]+:(streamR|r)awPredict$"): Endpoint("answer", "anthropic"),
     re.compile(r":(streamG|g)enerateContent$"): Endpoint("answer", "gemini"),
     re.compile(r"/responses/input_tokens/?$"): Endpoint("count", "openai_responses"),
+    re.compile(r"/responses/compact/?$"): Endpoint("compact", "openai_responses"),
     re.compile(r"/messages/count_tokens/?$"): Endpoint("count", "anthropic"),
     re.compile(r":countTokens$"): Endpoint("count", "gemini"),
 }

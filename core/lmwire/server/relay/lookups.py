@@ -1,6 +1,7 @@
-"""What clients ask besides answers: the list of models, and the number of tokens in a request."""
+"""What clients ask besides answers: the list of models, a count of tokens, and a compaction."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import msgspec
@@ -9,9 +10,12 @@ from msgspec.structs import replace
 
 from lmwire.dialects.prepare import PreparedRequest, prepare
 from lmwire.dialects.provider import Provider
+from lmwire.server.edit_request.settings import STAND_IN
 from lmwire.server.relay.client import ClientRequest
+from lmwire.server.relay.own_dialect import Hop
 from lmwire.server.relay.replies import WholeReply, json_reply
 from lmwire.vocabulary.errors import ProviderError, UnsupportedFeatureError, UnsupportedModelError
+from lmwire.vocabulary.request import Request
 
 T = TypeVar("T")
 
@@ -33,6 +37,10 @@ class _Model(Struct):
 class _Models(Struct):
     data: list[_Model] | None = None  # OpenAI and Anthropic, with an `id` each
     models: list[_Model] | None = None  # Gemini and Ollama, with a `name` each
+
+
+class _Compacted(Struct):
+    output: list[msgspec.Raw]
 
 
 class _Count(Struct):
@@ -80,13 +88,28 @@ def models_reply(dialect: str, names: Iterable[str], wanted: str = "") -> WholeR
 def count_request(client: ClientRequest, provider: Provider, model: str) -> PreparedRequest:
     """The client's request for a count. Only a provider of its own dialect can answer it."""
     on_vertex = provider.dialect == "anthropic" and provider.quirks.publisher
-    if on_vertex or not client.goes_unchanged_to(provider):
+    if on_vertex or provider.dialect != client.dialect:
         message = f"{provider.name} cannot count tokens for this client, and lmwire does not guess"
         raise UnsupportedFeatureError(message, feature="count_tokens")
-    prepared = client.unchanged(lambda request, _: prepare(provider, request, stream=False), model)
+    prepared = _mended(client, provider, model)
     if provider.dialect == "gemini":
         return replace(prepared, path=prepared.path.rpartition(":")[0] + ":countTokens")
     return replace(prepared, path=prepared.path + _COUNT_PATHS[provider.dialect])
+
+
+def compact_request(client: ClientRequest, provider: Provider, model: str) -> PreparedRequest:
+    """The client's request for a compacted conversation, which only Responses has."""
+    if provider.dialect != client.dialect:
+        message = f"{provider.name} cannot compact a conversation for this client"
+        raise UnsupportedFeatureError(message, feature="compact")
+    prepared = _mended(client, provider, model)
+    return replace(prepared, path=f"{prepared.path}/compact")
+
+
+def compact_reply(body: bytes) -> WholeReply:
+    """The upstream's compacted conversation, as it came."""
+    _decode(body, _Compacted, "a compacted conversation")
+    return json_reply(body)
 
 
 def count_reply(dialect: str, body: bytes) -> WholeReply:
@@ -99,6 +122,14 @@ def count_reply(dialect: str, body: bytes) -> WholeReply:
     if dialect == "openai_responses":
         fields["object"] = "response.input_tokens"
     return json_reply(msgspec.json.encode(fields))
+
+
+def _mended(client: ClientRequest, provider: Provider, model: str) -> PreparedRequest:
+    """The client's body for `model`, less what the provider would reject in its conversation."""
+    write = partial(prepare, provider, stream=False)
+    request = Request(model, (STAND_IN,))
+    hop = Hop(client.dialect, client.body, client.headers, provider, write)
+    return hop.prepare(request, request, is_fallback=False)
 
 
 def _model_entry(dialect: str, name: str) -> dict[str, Any]:

@@ -16,9 +16,8 @@ from typing import Any, Generic, TypeVar, cast
 
 from msgspec.structs import replace
 
-from lmwire.dialects.prepare import PreparedRequest, prepare
-from lmwire.dialects.provider import Provider
-from lmwire.dialects.providers import get_provider
+from lmwire.dialects.prepare import PreparedRequest, in_envelope, prepare
+from lmwire.dialects.providers import dialect_of, get_provider
 from lmwire.machine.attempt import Attempt
 from lmwire.machine.machine_chart import State
 from lmwire.machine.options import Upstream
@@ -27,11 +26,12 @@ from lmwire.pipeline.reports import Validation
 from lmwire.server.loss import Loss
 from lmwire.server.read_request.problems import NO_MODEL, invalid
 from lmwire.server.relay.client import ClientRequest
+from lmwire.server.relay.other_dialect import Translation
+from lmwire.server.relay.own_dialect import Hop, can_edit
 from lmwire.server.relay.replies import JsonArray, WholeReply, error_reply, is_plain, json_reply
 from lmwire.server.wires import stream_writer
 from lmwire.server.write_answer.writer import StreamWriter
-from lmwire.vocabulary.config import ToolChoice
-from lmwire.vocabulary.errors import Failure, UnsupportedFeatureError
+from lmwire.vocabulary.errors import Failure
 from lmwire.vocabulary.events import StreamEndEvent, StreamEvent, StreamStartEvent
 from lmwire.vocabulary.limits import DEFAULT_LIMITS, Limits
 from lmwire.vocabulary.request import Request
@@ -105,8 +105,11 @@ class Relay:
         self._is_guarded = bool(options["requirements"])
         self._seed = seed
         self._adaptations: tuple[Adaptation, ...] = ()  # of the latest request
+        self._translation: Translation | None = None  # which made that request, if one did
+        self._serving = get_provider(upstream.provider)
         self.request = client.request_for(upstream.provider)
-        first, *others = (self._relayed(each) for each in (upstream, *fallbacks))
+        first = self._relayed(upstream, is_fallback=False)
+        others = [self._relayed(each, is_fallback=True) for each in fallbacks]
         self.supervisor = supervisor = StreamSupervisor(
             first, self.request, fallbacks=others, stream=client.stream, seed=seed, **options
         )
@@ -127,8 +130,8 @@ class Relay:
     def losses(self) -> list[Loss]:
         """What the request lost on its way to the upstream, and the answer on its way back."""
         losses: list[Loss] = []
-        if self._is_translated:
-            losses += self.client.read().losses
+        if self._translation:
+            losses += self._translation.losses
         for adaptation in self._adaptations:
             if adaptation.action in ("dropped", "clamped", "substituted"):
                 losses.append(Loss(adaptation.field, adaptation.action))
@@ -165,40 +168,34 @@ class Relay:
 
     # The request
 
-    def _relayed(self, upstream: Upstream) -> Upstream:
-        same_dialect = get_provider(upstream.provider).dialect == self.client.dialect
-        prepare = partial(self._prepare_for, upstream)
+    def _relayed(self, upstream: Upstream, is_fallback: bool) -> Upstream:
+        same_dialect = self.client.goes_unchanged_to(upstream.provider)
+        prepare = partial(self._prepare_for, upstream, is_fallback)
         return replace(upstream, prepare=prepare, verbatim=same_dialect)
 
-    def _prepare_for(self, upstream: Upstream, request: Request, stream: bool) -> PreparedRequest:
-        self._adaptations = ()
-        prepared = self._write_request(upstream, request, stream)
+    def _prepare_for(
+        self, upstream: Upstream, is_fallback: bool, request: Request, stream: bool
+    ) -> PreparedRequest:
+        """The client's own body with what has to change, or else a translation of `request`."""
+        client, provider = self.client, get_provider(upstream.provider)
+        self._serving, self._translation, self._adaptations = provider, None, ()
+
+        def write(request: Request) -> PreparedRequest:
+            if upstream.prepare is None:
+                return prepare(provider, request, stream=stream)
+            return upstream.prepare(request, stream)
+
+        same_dialect = client.goes_unchanged_to(provider)
+        if same_dialect and can_edit(client.dialect, self.request, request):
+            hop = Hop(client.dialect, client.body, client.headers, provider, write)
+            prepared = hop.prepare(self.request, request, is_fallback)
+        else:
+            self._translation = Translation(client, provider, request)
+            prepared = self._translation.prepare(write)
+            if same_dialect:
+                prepared = in_envelope(dialect_of(provider), client.with_body_headers(prepared))
         self._adaptations = prepared.adaptations
         return prepared
-
-    def _write_request(self, upstream: Upstream, request: Request, stream: bool) -> PreparedRequest:
-        client = self.client
-        self._serving: Provider = get_provider(upstream.provider)
-        self._is_translated = self._one_call = False
-        write_request = upstream.prepare or self._prepare_plainly
-        is_repair = len(request.messages) != len(self.request.messages)
-        if client.goes_unchanged_to(self._serving) and not is_repair:
-            return client.unchanged(write_request, request.model)
-        client.read()  # which raises if `request` only stands in for the body
-        self._is_translated = True
-        try:
-            prepared = write_request(request, stream)
-        except UnsupportedFeatureError as error:
-            if error.feature != "config.tool_choice.parallel":
-                raise
-            self._one_call = True  # the upstream has no such setting, so the writer keeps to it
-            prepared = write_request(_allowing_parallel_calls(request), stream)
-        if self._serving.dialect == client.dialect:
-            return client.with_body_headers(prepared)
-        return prepared
-
-    def _prepare_plainly(self, request: Request, stream: bool) -> PreparedRequest:
-        return prepare(self._serving, request, stream=stream)
 
     # The reply
 
@@ -210,10 +207,10 @@ class Relay:
             created=self._created,
             nonce=self._seed,
             carry_state=True,
-            call_items=self.client.read().call_items if self._is_translated else None,
+            call_items=self.client.read().call_items if self._translation else None,
             config=self.request.config,
             request_body=self._body_to_echo(),
-            one_call=self._one_call,
+            one_call=bool(self._translation and self._translation.one_call),
             limits=self._limits,
         )
 
@@ -222,7 +219,7 @@ class Relay:
         if self.client.dialect != "openai_responses":
             return {}
         body = self.client.fields_except("input")
-        if self._serving.dialect != self.client.dialect:
+        if not self.client.goes_unchanged_to(self._serving):
             body["store"] = False  # nobody holds this response, whatever the client asked
         return body
 
@@ -262,8 +259,3 @@ class Relay:
         self.reply_status = reply.status
         self.reply_headers = self._upstream_headers() | reply.headers
         return reply.body
-
-
-def _allowing_parallel_calls(request: Request) -> Request:
-    choice = replace(request.config.tool_choice or ToolChoice(), parallel=None)
-    return replace(request, config=replace(request.config, tool_choice=choice))

@@ -104,7 +104,7 @@ def test_an_agents_request_goes_to_every_wire(wire):
         (RESPONSES, {"input": [{"type": "function_call", "name": "x"}]}, "input[0].call_id"),
         (
             RESPONSES,
-            {"input": [{"type": "function_call", "call_id": "a", "name": "x", "arguments": "{"}]},
+            {"input": [{"type": "function_call", "call_id": "a", "name": "x", "arguments": 5}]},
             "input[0].arguments",
         ),
         (RESPONSES, {"text": {"format": {"type": "json_schema"}}}, "text.format.schema"),
