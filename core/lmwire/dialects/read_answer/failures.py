@@ -38,10 +38,7 @@ def http_failure(
     status: int, headers: Mapping[str, str], body: str, clean: Callable[[str], str] = str
 ) -> Failure:
     """The failure for a status other than 2xx. `clean` masks the body before it is cut short."""
-    try:
-        parsed = json.loads(body.removeprefix("\ufeff"))
-    except (ValueError, RecursionError):
-        parsed = None
+    parsed = _parsed(body.removeprefix("\ufeff"))
     failure = provider_failure(parsed, status, headers.get("x-amzn-errortype"))
     if not _message(_envelopes(parsed)):  # a proxy's web page, say, whose start must do instead
         code = classify(status, [failure.provider_code or ""], body)
@@ -56,6 +53,15 @@ def http_failure(
     if status == 409:  # a lock that timed out, which the vendors' SDKs retry
         return replace(failure, retryable=True)
     return failure
+
+
+def _parsed(body: str) -> object:
+    """An error's JSON. Asked for a stream, some servers send it as a server-sent event."""
+    event = re.search(r"(?:\A|[\r\n])data:([^\r\n]*)", body)
+    try:
+        return json.loads(event[1] if event else body)
+    except (ValueError, RecursionError):
+        return None
 
 
 def provider_failure(body: object, status: int | None = None, named: str | None = None) -> Failure:

@@ -17,6 +17,7 @@ from lmwire import (
     prepare,
     read_request,
 )
+from lmwire.dialects.read_answer.failures import http_failure
 from lmwire.dialects.write_request.fallback import fallback_request
 from lmwire.dialects.write_request.refit import find_refit, refitted
 from tests.core.dialects.write_request.test_prepare import at
@@ -208,3 +209,10 @@ def test_a_fallbacks_settings_are_laid_over_the_requests():
     over = Config(temperature=0, store=False)
     sent = json.loads(fall_back("openai", "azure", over, temperature=1, top_p=0.5).body)
     assert (sent["temperature"], sent["top_p"], sent["store"]) == (0, 0.5, False)
+
+
+@pytest.mark.parametrize("frame", ["data: {}\n\n", "\ufeff: hi\r\nevent: error\r\ndata:{}\r\n\r\n"])
+def test_an_error_may_come_as_a_server_sent_event(frame):
+    error = json.dumps({"error": {"message": "Too long.", "code": "context_length_exceeded"}})
+    failure = http_failure(400, {}, frame.format(error))
+    assert (failure.code, failure.message) == ("context_length", "Too long.")
