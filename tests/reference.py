@@ -27,6 +27,8 @@ MODULES = {
     "lmwire": "The core, which does no IO.",
     "lmwire_adapters.httpx": "What works through httpx.",
     "lmwire_adapters.aiohttp": "What works through aiohttp.",
+    "lmwire_adapters.urllib3": "What works through urllib3.",
+    "lmwire_adapters.auth": "Cloud credentials, for a source's `auth=`.",
     "lmwire_adapters.serve": "The ASGI applications.",
     "lmwire_adapters": "The drivers, which do the IO, and recordings.",
     "lmwire.kit": "What the author of a dialect needs.",

@@ -1,4 +1,4 @@
-"""All of lmwire's IO. The HTTP sources are in `lmwire_adapters.httpx` and `.aiohttp`."""
+"""All of lmwire's IO. Its sources are in `lmwire_adapters.httpx`, `.aiohttp` and `.urllib3`."""
 
 from typing import TYPE_CHECKING
 

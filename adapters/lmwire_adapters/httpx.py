@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from lmwire.vocabulary.lazy import lazy_names
-from lmwire_adapters.sources.endpoint import ApiKey
+from lmwire_adapters.sources.credentials import ApiKey, Auth
 from lmwire_adapters.sources.httpx import HttpxSource
 
 # The transport brings in the server role, which a program that only reads streams has no use for.
@@ -14,4 +14,4 @@ if TYPE_CHECKING:
 else:
     __getattr__, __dir__ = lazy_names(globals(), _LAZY)
 
-__all__ = ["ApiKey", "GuardedTransport", "HttpxSource"]
+__all__ = ["ApiKey", "Auth", "GuardedTransport", "HttpxSource"]

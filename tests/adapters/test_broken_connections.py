@@ -4,6 +4,7 @@ import asyncio
 import http.client
 import socket
 import threading
+import time
 import traceback
 from contextlib import contextmanager, suppress
 
@@ -14,17 +15,24 @@ from lmwire import Message, Request, TransportError, prepare
 from lmwire_adapters import stream
 from lmwire_adapters.aiohttp import AiohttpSource
 from lmwire_adapters.httpx import HttpxSource
+from lmwire_adapters.urllib3 import Urllib3Source
 from tests.adapters.fakes import consume, http_server
 from tests.support import REQUEST, chat_reads
 
 HEAD = b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n"
 READS = chat_reads("Low", " tide")
 LARGE = Request("m", [Message.user("x" * (16 << 20))])  # more than the kernel will buffer
+sync_sources = pytest.mark.parametrize("make", [HttpxSource, Urllib3Source])
 PATIENCE = 20  # seconds after which a test counts as hung
 async_sources = pytest.mark.parametrize("make", [HttpxSource, AiohttpSource])
 all_sources = pytest.mark.parametrize(
     ("runner", "make"),
-    [("sync", HttpxSource), ("asyncio", HttpxSource), ("asyncio", AiohttpSource)],
+    [
+        ("sync", HttpxSource),
+        ("asyncio", HttpxSource),
+        ("asyncio", AiohttpSource),
+        ("sync", Urllib3Source),
+    ],
 )
 
 
@@ -115,6 +123,75 @@ def test_a_connection_that_was_closed_while_the_loop_was_busy_is_not_used(make, 
         asyncio.run(main(url))
 
 
+def replying(*pieces, pause=0.0):
+    def reply(connection):
+        read_request(connection)
+        for piece in pieces:
+            connection.sendall(piece)
+            time.sleep(pause)
+        connection.close()
+
+    return reply
+
+
+@sync_sources
+@pytest.mark.parametrize("damage", [b"secret\r\n", b"1\r\n\nsecret\r\n", b"-1\r\nsecret\n\n"])
+def test_broken_chunks_in_sync_code(make, damage):
+    with raw_server(replying(HEAD + chunks(READS[0]) + damage)) as url:
+        *texts, error = consume("sync", make("vllm", base_url=url), retries=0)[1]
+    assert (texts, type(error)) == (["Low"], TransportError) and "framing" in str(error)
+    assert "secret" not in "".join(traceback.format_exception(error))
+
+
+@all_sources
+@pytest.mark.parametrize(
+    "reply",
+    [b"", b"SSH-2.0\r\n\r\n", b"HTTP/1.1 200 OK\r\ncontent-length: 9999\r\n\r\n" + READS[0]],
+    ids=["nothing", "not HTTP", "short of its length"],
+)
+def test_a_reply_that_is_not_whole_is_a_transport_failure(runner, make, reply):
+    with raw_server(replying(reply)) as url:
+        assert consume(runner, make("vllm", base_url=url), retries=0)[0].error.code == "transport"
+
+
+@sync_sources
+def test_a_deadline_holds_while_a_chunks_header_trickles_in(make):
+    trickle = replying(HEAD + chunks(READS[0]) + b"1;", *[b"x"] * 400, pause=0.05)
+    with raw_server(trickle) as url:
+        handle, _ = consume("sync", make("vllm", base_url=url), deadline=0.5)
+        assert "deadline" in handle.error.message and "1;" not in handle.full_text
+
+
+@sync_sources
+@pytest.mark.parametrize("last_words", [b"", b"HTTP/1.1 408 Timeout\r\ncontent-length: 0\r\n\r\n"])
+def test_a_connection_that_was_closed_while_idle_is_not_used(make, last_words):
+    idle, closed = threading.Event(), threading.Event()
+
+    def answer_then_close(connection):
+        answer(connection)
+        idle.wait(PATIENCE)
+        connection.sendall(last_words)
+        connection.close()
+        closed.set()
+
+    with raw_server(answer_then_close, answer) as url, make("vllm", base_url=url) as source:
+        for _ in range(2):
+            assert consume("sync", source, retries=0)[1] == ["Low", " tide"]
+            idle.set()
+            closed.wait(PATIENCE)
+
+
+@all_sources
+def test_sending_is_not_under_the_limit_on_connecting(runner, make):
+    def late(connection):
+        time.sleep(0.8)
+        answer(connection)
+
+    with raw_server(late) as url:
+        source = make("vllm", base_url=url, connect_timeout=0.5)
+        assert consume(runner, source, request=LARGE, retries=0)[1] == ["Low", " tide"]
+
+
 @all_sources
 def test_a_server_that_stops_reading_is_a_timeout(runner, make):
     with raw_server(lambda connection: None) as url:
@@ -123,12 +200,13 @@ def test_a_server_that_stops_reading_is_a_timeout(runner, make):
     assert error.code == "timeout" and "deadline" not in error.message
 
 
-def test_aiohttp_gives_up_on_a_silent_proxy(monkeypatch):
+@pytest.mark.parametrize(("runner", "make"), [("asyncio", AiohttpSource), ("sync", Urllib3Source)])
+def test_giving_up_on_a_silent_proxy(runner, make, monkeypatch):
     with raw_server(lambda connection: None) as proxy:
         monkeypatch.setenv("https_proxy", proxy)
         monkeypatch.setenv("no_proxy", "example.invalid")
-        source = AiohttpSource("vllm", base_url=proxy.replace("http", "https"), connect_timeout=0.2)
-        error = consume("asyncio", source, retries=0, deadline=PATIENCE)[0].error
+        source = make("vllm", base_url=proxy.replace("http", "https"), connect_timeout=0.2)
+        error = consume(runner, source, retries=0, deadline=PATIENCE)[0].error
     assert error.code == "timeout" and "deadline" not in error.message
 
 

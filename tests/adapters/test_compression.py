@@ -14,6 +14,7 @@ from lmwire_adapters import Head, Record, Replay
 from lmwire_adapters.aiohttp import AiohttpSource
 from lmwire_adapters.httpx import HttpxSource
 from lmwire_adapters.sources.compression import decompressed
+from lmwire_adapters.urllib3 import Urllib3Source
 from tests.adapters.fakes import consume, http_server
 from tests.support import chat_reads, sliced
 
@@ -28,7 +29,12 @@ PACKERS = [
 
 
 @pytest.fixture(
-    params=[("sync", HttpxSource), ("asyncio", HttpxSource), ("asyncio", AiohttpSource)]
+    params=[
+        ("sync", HttpxSource),
+        ("asyncio", HttpxSource),
+        ("asyncio", AiohttpSource),
+        ("sync", Urllib3Source),
+    ]
 )
 def ask(request):
     backend, make = request.param

@@ -14,12 +14,18 @@ from lmwire_adapters import Head, Record, Retry
 from lmwire_adapters.aiohttp import AiohttpSource
 from lmwire_adapters.httpx import HttpxSource
 from lmwire_adapters.sources.endpoint import chosen_address
+from lmwire_adapters.urllib3 import Urllib3Source
 from tests.adapters.fakes import consume, http_server
 from tests.support import chat_reads
 
 READS = chat_reads("Low")
 KEY = "sk-test-0123456789abcdef"
-SOURCES = [("sync", HttpxSource), ("trio", HttpxSource), ("asyncio", AiohttpSource)]
+SOURCES = [
+    ("sync", HttpxSource),
+    ("trio", HttpxSource),
+    ("asyncio", AiohttpSource),
+    ("sync", Urllib3Source),
+]
 VENDORS = ("OPENAI", "ANTHROPIC", "OLLAMA", "GOOGLE", "GEMINI", "AWS", "AZURE", "GROQ", "TOGETHER")
 
 

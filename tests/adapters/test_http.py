@@ -12,6 +12,7 @@ import anyio
 import httpx
 import httpx2
 import pytest
+import urllib3
 from msgspec.structs import replace
 
 import lmwire
@@ -20,6 +21,7 @@ from lmwire_adapters import Head, Record, Replay, Retry, complete, complete_sync
 from lmwire_adapters.aiohttp import AiohttpSource
 from lmwire_adapters.httpx import HttpxSource
 from lmwire_adapters.sources.event_loop import READ_SIZE
+from lmwire_adapters.urllib3 import Urllib3Source
 from tests.adapters.fakes import consume, http_server
 from tests.support import REQUEST, chat_reads, sliced
 
@@ -35,12 +37,25 @@ CLIENTS = {
         lambda *a, **k: HttpxSource(*a, client=httpx2.AsyncClient(), **k),
     ),
     "aiohttp": ("asyncio", AiohttpSource),
+    "aiohttp without aiofastnet": ("asyncio", AiohttpSource),
+    "urllib3": ("sync", Urllib3Source),
+    "urllib3 with a pool": (
+        "sync",
+        lambda *a, **k: Urllib3Source(*a, pool=urllib3.PoolManager(), **k),
+    ),
 }
 
 
+def client(name, monkeypatch):
+    if "without aiofastnet" in name:
+        connector = "lmwire_adapters.sources.aiohttp._DirectConnector"
+        monkeypatch.setattr(connector, aiohttp.TCPConnector)
+    return CLIENTS[name]
+
+
 @pytest.fixture(params=CLIENTS)
-def ask(request):
-    backend, make = CLIENTS[request.param]
+def ask(request, monkeypatch):
+    backend, make = client(request.param, monkeypatch)
 
     def ask(url, provider="openai_chat", wrap=lambda source: source, source=None, **options):
         made = wrap(make(provider, base_url=url, **source or {}))
@@ -267,13 +282,13 @@ def test_a_cancelled_cleanup_still_closes_the_connection(make, leaves):
         asyncio.run(main(server))
 
 
-@pytest.mark.parametrize("name", ["httpx asyncio", "httpx2 asyncio", "aiohttp"])
+@pytest.mark.parametrize("name", ["httpx asyncio", "httpx2 asyncio", "aiohttp without aiofastnet"])
 def test_asyncio_reads_the_body_in_small_pieces(name, monkeypatch):
     """The size is set through other libraries' private names, so this notices if they change."""
     asyncio.set_event_loop_policy(None)  # an old uvicorn, in an earlier test, leaves uvloop's
     sizes, recv = [], socket.socket.recv
     monkeypatch.setattr(socket.socket, "recv", lambda s, size: sizes.append(size) or recv(s, size))
-    backend, make = CLIENTS[name]
+    backend, make = client(name, monkeypatch)
     with http_server([READS[0], 0.1, *READS[1:]]) as server:
         _, items = consume(backend, make("openai_chat", base_url=server.url))
     assert items == ["Low", " tide"]

@@ -13,27 +13,37 @@ from contextlib import suppress
 import httpx
 import httpx2
 import pytest
+import urllib3
 
 from lmwire import PreparedRequest
 from lmwire_adapters import Record, Replay, complete
 from lmwire_adapters.aiohttp import AiohttpSource
 from lmwire_adapters.httpx import HttpxSource
 from lmwire_adapters.sources.event_loop import LoopLocal
+from lmwire_adapters.urllib3 import Urllib3Source
 from tests.adapters.fakes import consume, http_server
 from tests.support import REQUEST, chat_reads
 
 READS = chat_reads("Low", " tide")
+SYNC_SOURCES = {
+    "httpx": lambda url: HttpxSource("vllm", base_url=url),
+    "a client": lambda url: HttpxSource("vllm", base_url=url, client=httpx.Client()),
+    "an httpx2 client": lambda url: HttpxSource("vllm", base_url=url, client=httpx2.Client()),
+    "urllib3": lambda url: Urllib3Source("vllm", base_url=url),
+    "a pool": lambda url: Urllib3Source("vllm", base_url=url, pool=urllib3.PoolManager()),
+}
+sync_sources = pytest.mark.parametrize("make", SYNC_SOURCES.values(), ids=SYNC_SOURCES)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it forks")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-@pytest.mark.parametrize("client", [lambda: None, httpx.Client, httpx2.Client])
-def test_a_forked_child_has_connections_of_its_own(client):
+@sync_sources
+def test_a_forked_child_has_connections_of_its_own(make):
     def ask():
         assert consume("sync", source, retries=0)[1] == ["Low", " tide"]
 
     with http_server(READS) as server:
-        source = HttpxSource("vllm", base_url=server.url, client=client())
+        source = make(server.url)
         ask()
         child = multiprocessing.get_context("fork").Process(target=ask)
         child.start()
@@ -41,6 +51,30 @@ def test_a_forked_child_has_connections_of_its_own(client):
         ask()
     before, in_child, after = (request[3] for request in server.requests)
     assert child.exitcode == 0 and before == after != in_child
+
+
+@sync_sources
+def test_threads_share_a_source(make):
+    with http_server(READS) as server, make(server.url) as source, ThreadPoolExecutor(4) as pool:
+        answers = list(pool.map(lambda _: consume("sync", source)[1], range(40)))
+    assert answers == [["Low", " tide"]] * 40
+
+
+def test_urllib3_gives_up_a_connection_that_has_been_idle_for_long(monkeypatch):
+    with http_server(READS) as server, Urllib3Source("vllm", base_url=server.url) as source:
+        for seconds in (60, 60, 0):
+            monkeypatch.setattr("lmwire_adapters.sources.urllib3._KEPT_SECONDS", seconds)
+            consume("sync", source)
+    first, second, third = (request[3] for request in server.requests)
+    assert first == second != third
+
+
+@pytest.mark.parametrize("timeout", [0.3, urllib3.Timeout(read=0.3), urllib3.Timeout(total=0.3)])
+def test_a_pools_own_headers_and_timeout_apply(timeout):
+    pool = urllib3.PoolManager(headers={"X-Team": "tides"}, timeout=timeout)
+    with http_server([READS[0], "stall"]) as server:
+        handle, _ = consume("sync", Urllib3Source("vllm", base_url=server.url, pool=pool))
+    assert (handle.error.code, server.requests[0][1]["x-team"]) == ("timeout", "tides")
 
 
 def test_each_threads_loop_keeps_its_client():
@@ -62,16 +96,16 @@ def test_each_threads_loop_keeps_its_client():
         sys.setswitchinterval(usual)
 
 
-@pytest.mark.parametrize("client", [lambda: None, httpx2.Client])
+@sync_sources
 @pytest.mark.parametrize("answer", [READS[:1], READS], ids=["half", "whole"])
-def test_exit_from_another_thread_ends_a_blocked_read(client, answer, tmp_path):
+def test_exit_from_another_thread_ends_a_blocked_read(make, answer, tmp_path):
     def read_on(reads):
         with suppress(Exception):
             next(reads)
 
     file = tmp_path / "out.jsonl"
     with http_server([b"".join(answer), "stall"]) as server:
-        source = Record(HttpxSource("vllm", base_url=server.url, client=client()), file)
+        source = Record(make(server.url), file)
         with source.open(source.prepare(REQUEST, True)) as (_, reads):
             next(reads)
             worker = threading.Thread(target=read_on, args=(reads,), daemon=True)
@@ -84,11 +118,11 @@ def test_exit_from_another_thread_ends_a_blocked_read(client, answer, tmp_path):
     assert '"how":"closed"' in file.read_text().splitlines()[-1]
 
 
-@pytest.mark.parametrize("client", [lambda: None, httpx2.Client])
-def test_a_timeout_before_the_head_hangs_up(client, tmp_path):
+@sync_sources
+def test_a_timeout_before_the_head_hangs_up(make, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"http://127.0.0.1:{silent.getsockname()[1]}"
-        source = Record(HttpxSource("vllm", base_url=url, client=client()), tmp_path / "a")
+        source = Record(make(url), tmp_path / "a")
         for seconds in (0.2, 1, 5):  # on a busy machine, the shortest may pass before it connects
             assert consume("sync", source, deadline=seconds)[0].error.code == "timeout"
             if select.select([silent], [], [], 0)[0]:
@@ -99,10 +133,10 @@ def test_a_timeout_before_the_head_hangs_up(client, tmp_path):
             assert reader.read().startswith(b"POST")  # which returns once the client has closed
 
 
-@pytest.mark.parametrize("client", [lambda: None, httpx2.Client])
-def test_the_limit_on_the_head_does_not_apply_to_the_body(client):
+@sync_sources
+def test_the_limit_on_the_head_does_not_apply_to_the_body(make):
     with http_server([b"a", 0.6, b"b"]) as server:
-        source = HttpxSource("vllm", base_url=server.url, client=client())
+        source = make(server.url)
         with source.open_within(PreparedRequest("POST", "", {}, b"{}"), 0.3) as (_, reads):
             assert b"".join(reads) == b"ab"
 

@@ -12,7 +12,8 @@ import lmwire
 from lmwire import FinalCheck, ToolCheck
 from lmwire_adapters import Fallback, Head, complete_sync, stream, stream_sync
 from lmwire_adapters.httpx import HttpxSource
-from tests.adapters.fakes import Scripted, consume, http_server, time_limits
+from lmwire_adapters.urllib3 import Urllib3Source
+from tests.adapters.fakes import BACKENDS, Scripted, consume, http_server, time_limits
 from tests.support import REQUEST, chat_reads, chunk, sse
 
 GOOD = chat_reads("Good ", "day.")
@@ -100,10 +101,13 @@ def test_a_consumer_that_comes_late_is_not_told_that_the_first_token_did():
         assert handle.finish().text == "Good day."
 
 
-def test_a_timeout_hangs_up_and_leaves_no_thread(backend):
+@pytest.mark.parametrize(
+    ("backend", "make"), [*((name, HttpxSource) for name in BACKENDS), ("sync", Urllib3Source)]
+)
+def test_a_timeout_hangs_up_and_leaves_no_thread(backend, make):
     with http_server([GOOD[0], "stall"]) as server:
         before = set(threading.enumerate())
-        with HttpxSource("openai_chat", base_url=server.url) as source:
+        with make("openai_chat", base_url=server.url) as source:
             for seconds in time_limits(server):
                 assert consume(backend, source, deadline=seconds)[0].error.code == "timeout"
             assert server.client_left.wait(10)
@@ -146,15 +150,17 @@ def test_leaving_the_stream_ends_another_tasks_back_off():
 
 
 @pytest.mark.parametrize("options", [{}, {"deadline": 60}])
-def test_a_timed_read_that_is_in_time_leaves_the_connection_for_the_next_stream(options):
-    with http_server(GOOD) as server, HttpxSource("openai_chat", base_url=server.url) as source:
+@pytest.mark.parametrize("make", [HttpxSource, Urllib3Source])
+def test_a_timed_read_that_is_in_time_leaves_the_connection_for_the_next_stream(make, options):
+    with http_server(GOOD) as server, make("openai_chat", base_url=server.url) as source:
         texts = [complete_sync(REQUEST, source, **options).text for _ in range(3)]
     assert texts == ["Good day."] * 3
     assert len({address for *_, address in server.requests}) < 3
 
 
-def test_the_wait_after_the_terminator_is_short_under_a_long_deadline():
+@pytest.mark.parametrize("make", [HttpxSource, Urllib3Source])
+def test_the_wait_after_the_terminator_is_short_under_a_long_deadline(make):
     with http_server([GOOD[0], 0.05, *GOOD[1:], "stall"]) as server:
-        with HttpxSource("openai_chat", base_url=server.url) as source:
+        with make("openai_chat", base_url=server.url) as source:
             assert complete_sync(REQUEST, source, deadline=600).text == "Good day."
             assert server.client_left.wait(10)

@@ -10,13 +10,14 @@ import openai
 from opentelemetry.sdk.trace import TracerProvider
 
 from lmwire import Forbid
-from lmwire_adapters import Head, Replay, stream, stream_sync
+from lmwire_adapters import Head, Replay, complete, complete_sync, stream, stream_sync
 from lmwire_adapters.aiohttp import AiohttpSource
 from lmwire_adapters.httpx import HttpxSource
+from lmwire_adapters.urllib3 import Urllib3Source
 from tests import inputs
 from tests.benchmarks import peers
 from tests.benchmarks.measure import Row, repeat
-from tests.benchmarks.server import answer_frames, serving
+from tests.benchmarks.server import answer_frames, answer_whole, serving
 from tests.support import REQUEST
 
 KEY = r"sk-\w{20,}"
@@ -144,13 +145,36 @@ def over_http():
             for client, make in (("aiohttp", AiohttpSource), ("httpx", HttpxSource)):
                 ours = on(loop, read_async, make("openai_chat", **keyed), times=times)
                 yield Row(f"{name}, {client}", units, ours, theirs)
-            ours = repeat(times, partial(read_sync, HttpxSource("openai_chat", **keyed)))
             theirs = {"lm15": repeat(times, partial(lm15_sync, lm15.OpenAIChatLM(**keyed)))}
-            yield Row(f"{name}, httpx, sync", units, ours, theirs)
+            for client, make in (("urllib3", Urllib3Source), ("httpx", HttpxSource)):
+                ours = repeat(times, partial(read_sync, make("openai_chat", **keyed)))
+                yield Row(f"{name}, {client}, sync", units, ours, theirs)
+
+
+def whole_bodies(times=50):
+    async def text_of(call, *args):
+        return (await call(*args)).text
+
+    def text_now(call, *args):
+        return call(*args).text
+
+    with serving(answer_whole) as url, asyncio.Runner() as loop:
+        keyed = {"api_key": "unused", "base_url": url}
+        peer = lm15.AsyncOpenAIChatLM(**keyed).complete
+        theirs = {"lm15": on(loop, text_of, peer, peers.LM15_REQUEST, times=times)}
+        for client, make in (("aiohttp", AiohttpSource), ("httpx", HttpxSource)):
+            ours = on(loop, text_of, complete, REQUEST, make("openai_chat", **keyed), times=times)
+            yield Row(client, times, ours, theirs)
+        peer = lm15.OpenAIChatLM(**keyed).complete
+        theirs = {"lm15": repeat(times, partial(text_now, peer, peers.LM15_REQUEST))}
+        for client, make in (("urllib3", Urllib3Source), ("httpx", HttpxSource)):
+            ours = partial(text_now, complete_sync, REQUEST, make("openai_chat", **keyed))
+            yield Row(f"{client}, sync", times, repeat(times, ours), theirs)
 
 
 TABLES = {
     "drivers": ("The drivers with no IO, request included (µs a frame)", without_io),
     "options": ("`stream` with guards, hooks and tracing (µs a frame)", with_options),
     "http": ("Over loopback HTTP: the client's CPU (µs a frame)", over_http),
+    "whole": ("A small whole body over loopback HTTP: the client's CPU (µs a call)", whole_bodies),
 }

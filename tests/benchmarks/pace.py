@@ -1,4 +1,4 @@
-"""Many streams at once, each at the pace of a real model. The other tables run in a tight loop.
+"""Many streams at once over TLS, each at a real model's pace. The other tables run in a tight loop.
 
 Between one stream's frames the processor's caches go cold, so every layer between the socket and
 the consumer costs several times what it does in a loop. The bare rows read the bytes and do nothing
@@ -7,23 +7,21 @@ with them: they are the floor for a source on that library.
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 from contextlib import ExitStack
 from functools import cache, partial
 from importlib.util import find_spec
 from statistics import median
-from tempfile import TemporaryDirectory
 
 from tests import inputs
 from tests.benchmarks.measure import Row
-from tests.benchmarks.server import chunked, read_request, self_signed, send_at_pace, serving
+from tests.benchmarks.server import chunked, read_request, send_at_pace, serving_tls
 from tests.support import ROOT
 
 STREAMS, FRAMES, GAP = 100, 120, 0.02
-# glibc stops mapping fresh pages for a buffer once the process has freed a larger one. These
-# settings put it in that state from the start, which spares asyncio's plain reads a good deal.
+# glibc stops mapping fresh pages for a buffer once the process has freed a larger one, as any
+# program that has run for a while has. These settings put every contender in that state.
 WARM_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(1 << 20), "MALLOC_TRIM_THRESHOLD_": str(2 << 20)}
 
 
@@ -42,27 +40,27 @@ async def answer_at_pace(reader, writer):
 class Clients:
     """The contenders, each in a process of its own, so that none changes the state of another."""
 
-    def __init__(self, stack, streams):
+    def __init__(self, stack, streams, certificate):
         self._stack, self._streams = stack, streams
+        self._environment = {**os.environ, **WARM_ALLOCATOR, "SSL_CERT_FILE": certificate}
         self._processes, self._cpu = {}, {}
 
-    def read(self, name, url, environment):
-        key = name, *environment
-        if key not in self._processes:
-            self._processes[key] = self._start(name, environment)
-        process = self._processes[key]
+    def read(self, name, url):
+        if name not in self._processes:
+            self._processes[name] = self._start(name)
+        process = self._processes[name]
         print(self._streams, url, file=process.stdin, flush=True)
-        text, self._cpu[key] = json.loads(process.stdout.readline())
+        text, self._cpu[name] = json.loads(process.stdout.readline())
         return text
 
     def cpu_seconds(self):
         return sum(self._cpu.values())
 
-    def _start(self, name, environment):
+    def _start(self, name):
         process = subprocess.Popen(
             [sys.executable, "-m", "tests.benchmarks.pace_clients", name],
             cwd=ROOT,
-            env={**os.environ, **environment},
+            env=self._environment,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -73,43 +71,44 @@ class Clients:
 
 
 def at_pace(streams=STREAMS, frames=FRAMES):
-    def row(title, ours, *peers, server=None, timing="apart", environment=None):
-        url = f"{server or root}/{frames}/{timing}"
+    def row(title, ours, *peers, timing="apart"):
+        url = f"{root}/{frames}/{timing}"
 
         def job(name):
-            return partial(clients.read, name, url, environment or {})
+            return partial(clients.read, name, url)
 
         return Row(
             title,
             units=streams * (len(reply(frames)) - 1),
             ours=job(ours),
-            peers={name.removesuffix(", sync"): job(name) for name in peers},
+            peers={name.partition(",")[0]: job(name) for name in peers},
             clock=clients.cpu_seconds,
             most_rounds=9,
             # Not the best: a client that falls behind reads several frames at once, for less.
             pick=median,
         )
 
-    with serving(answer_at_pace) as root, ExitStack() as stack:
-        clients = Clients(stack, streams)
-        on_aiohttp = "aiohttp", "lm15", "bare aiohttp"
-        yield row("`AiohttpSource`", *on_aiohttp)
-        yield row("`AiohttpSource`, streams in step", *on_aiohttp, timing="together")
-        yield row("`AiohttpSource`, warm allocator", *on_aiohttp, environment=WARM_ALLOCATOR)
-        if shutil.which("openssl"):
-            certificate = self_signed(stack.enter_context(TemporaryDirectory()))
-            server = stack.enter_context(serving(answer_at_pace, certificate))
-            trust = {"SSL_CERT_FILE": certificate}
-            yield row("`AiohttpSource`, over TLS", *on_aiohttp, server=server, environment=trust)
+    with serving_tls(answer_at_pace) as (root, certificate), ExitStack() as stack:
+        clients = Clients(stack, streams, certificate)
+        yield row("`AiohttpSource`", "aiohttp", "lm15", "bare aiohttp")
+        if find_spec("uvloop"):
+            yield row("`AiohttpSource`, both on uvloop", "aiohttp, uvloop", "lm15, uvloop")
+        yield row("`AiohttpSource`, without aiofastnet", "aiohttp, plain", "lm15")
+        yield row("`AiohttpSource`, streams in step", "aiohttp", "lm15", timing="together")
         yield row("`AiohttpSource`, with a `deadline`", "aiohttp, deadline", "lm15")
         if find_spec("httpx_aiohttp"):
             yield row("`HttpxSource` on httpx-aiohttp's client", "httpx-aiohttp", "lm15")
         yield row("`HttpxSource`", "httpx", "lm15", "bare httpx")
-        in_threads = "lm15, sync", "bare httpx, sync"
-        yield row("`HttpxSource`, sync, in threads", "httpx, sync", *in_threads)
-        yield row("`HttpxSource`, sync, with a `deadline`", "httpx, sync, deadline", *in_threads)
+        yield row(
+            "`Urllib3Source`, on threads", "urllib3, sync", "lm15, sync", "bare urllib3, sync"
+        )
+        yield row("`Urllib3Source`, with a `deadline`", "urllib3, sync, deadline", "lm15, sync")
+        yield row("`HttpxSource`, on threads", "httpx, sync", "lm15, sync", "bare httpx, sync")
 
 
 TABLES = {
-    "pace": ("100 streams, each at 50 frames a second: the client's CPU (µs a frame)", at_pace),
+    "pace": (
+        "100 streams over TLS, each at 50 frames a second: the client's CPU (µs a frame)",
+        at_pace,
+    ),
 }

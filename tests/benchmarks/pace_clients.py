@@ -11,6 +11,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
+from importlib import import_module
 
 
 def lmwire_client(url, library, is_async=True, **options):
@@ -18,8 +19,12 @@ def lmwire_client(url, library, is_async=True, **options):
     from lmwire_adapters import stream, stream_sync
 
     request, keyed = Request("m", [Message.user("hi")]), {"api_key": "unused", "base_url": url}
-    if library == "aiohttp":
+    if library == "aiohttp, plain":
+        sys.modules["aiofastnet"] = None  # as if it were not installed
+    if library.startswith("aiohttp"):
         from lmwire_adapters.aiohttp import AiohttpSource as Source
+    elif library == "urllib3":
+        from lmwire_adapters.urllib3 import Urllib3Source as Source
     else:
         from lmwire_adapters.httpx import HttpxSource as Source
     if library == "httpx-aiohttp":
@@ -57,14 +62,27 @@ def lm15_client(url, is_async=True):
 
 
 def bare_aiohttp(url):
-    import aiohttp
+    from lmwire_adapters.sources.aiohttp import _new_session
 
-    session = cache(aiohttp.ClientSession)  # it has to be made on the loop
+    session = cache(partial(_new_session, proxy=None))  # it has to be made on the loop
 
     async def read():
         async with session().post(url, data=b"{}") as response:
             async for _ in response.content.iter_any():
                 pass
+
+    return read
+
+
+def bare_urllib3(url):
+    import urllib3
+
+    pool = urllib3.PoolManager(maxsize=100, timeout=60)
+
+    def read():
+        response = pool.request("POST", url, body=b"{}", preload_content=False)
+        while response.read1(65536):
+            pass
 
     return read
 
@@ -91,13 +109,20 @@ def bare_httpx(url, is_async=True):
 CLIENTS = {
     "aiohttp": partial(lmwire_client, library="aiohttp"),
     "aiohttp, deadline": partial(lmwire_client, library="aiohttp", deadline=60),
+    "aiohttp, plain": partial(lmwire_client, library="aiohttp, plain"),
+    "aiohttp, uvloop": partial(lmwire_client, library="aiohttp"),
     "httpx-aiohttp": partial(lmwire_client, library="httpx-aiohttp"),
     "httpx": partial(lmwire_client, library="httpx"),
     "httpx, sync": partial(lmwire_client, library="httpx", is_async=False),
-    "httpx, sync, deadline": partial(lmwire_client, library="httpx", is_async=False, deadline=60),
+    "urllib3, sync": partial(lmwire_client, library="urllib3", is_async=False),
+    "urllib3, sync, deadline": partial(
+        lmwire_client, library="urllib3", is_async=False, deadline=60
+    ),
     "lm15": lm15_client,
+    "lm15, uvloop": lm15_client,
     "lm15, sync": partial(lm15_client, is_async=False),
     "bare aiohttp": bare_aiohttp,
+    "bare urllib3, sync": bare_urllib3,
     "bare httpx": bare_httpx,
     "bare httpx, sync": partial(bare_httpx, is_async=False),
 }
@@ -109,7 +134,8 @@ async def as_tasks(read, streams):
 
 def main(name):
     client_for = cache(CLIENTS[name])
-    with asyncio.Runner() as loop, ThreadPoolExecutor(1000) as threads:
+    new_loop = import_module("uvloop" if "uvloop" in name else "asyncio").new_event_loop
+    with asyncio.Runner(loop_factory=new_loop) as loop, ThreadPoolExecutor(1000) as threads:
         for line in sys.stdin:
             streams, url = line.split()
             read = client_for(url)

@@ -1,13 +1,14 @@
 """A loopback server in a process of its own, so that a client's CPU time is the client's alone."""
 
 import asyncio
+import json
 import multiprocessing
 import random
 import socket
 import ssl
-import subprocess
 import time
 from contextlib import contextmanager, suppress
+from tempfile import TemporaryDirectory
 
 from tests import inputs
 
@@ -39,6 +40,20 @@ async def answer_frames(reader, writer):
         await writer.drain()
 
 
+async def answer_whole(reader, writer):
+    """Any request gets a short Chat answer that is not streamed."""
+    message = {"role": "assistant", "content": "Low tide is at noon."}
+    usage = {"prompt_tokens": 9, "completion_tokens": 6, "total_tokens": 15}
+    choice = {"index": 0, "message": message, "finish_reason": "stop"}
+    answer = {"id": "c", "object": "chat.completion", "model": "m", "choices": [choice]}
+    body = json.dumps({**answer, "usage": usage}).encode()
+    head = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n"
+    while True:
+        await read_request(reader)
+        writer.write(head % len(body) + body)
+        await writer.drain()
+
+
 async def send_at_pace(writer, pieces, gap, together=False):
     """A reply with one piece every `gap` seconds, by default out of step with other streams."""
     clock = asyncio.get_running_loop().time
@@ -49,15 +64,6 @@ async def send_at_pace(writer, pieces, gap, together=False):
         writer.write(piece)
         await writer.drain()
         due += gap
-
-
-def self_signed(folder):
-    """A file with a key and a certificate for loopback. It needs the `openssl` command."""
-    path = f"{folder}/loopback.pem"
-    options = "-x509 -newkey rsa:2048 -nodes -subj /CN=lmwire -addext subjectAltName=IP:127.0.0.1"
-    command = ["openssl", "req", *options.split(), "-keyout", path, "-out", path]
-    subprocess.run(command, check=True, capture_output=True)
-    return path
 
 
 def _serve(listener, answer, certificate):
@@ -91,3 +97,17 @@ def serving(answer, certificate=None):
         finally:
             process.terminate()
             process.join()
+
+
+@contextmanager
+def serving_tls(answer):
+    """Yields the address, and a file with the authority for a client to trust."""
+    import trustme
+
+    authority = trustme.CA()
+    with TemporaryDirectory() as folder:
+        own, trusted = f"{folder}/server.pem", f"{folder}/authority.pem"
+        authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(own)
+        authority.cert_pem.write_to_path(trusted)
+        with serving(answer, own) as root:
+            yield root, trusted

@@ -8,6 +8,7 @@ import pytest
 
 from lmwire_adapters import Head
 from lmwire_adapters.httpx import HttpxSource
+from lmwire_adapters.urllib3 import Urllib3Source
 from lmwire_conformance import harness, sources
 from tests.support import ROOT
 from tests.test_docs import BLOCK
@@ -29,6 +30,11 @@ def test_httpx(lmwire_check):
 
 @pytest.mark.lmwire_source(make=make_aiohttp)
 def test_aiohttp(lmwire_check):
+    lmwire_check()
+
+
+@pytest.mark.lmwire_source(make=lambda base_url: Urllib3Source("openai_chat", base_url=base_url))
+def test_urllib3(lmwire_check):
     lmwire_check()
 
 

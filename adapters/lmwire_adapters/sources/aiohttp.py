@@ -5,17 +5,18 @@ import select
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Self
-from urllib.request import getproxies, proxy_bypass
 
 from lmwire import PreparedRequest, Provider, TransportError
 from lmwire_adapters.sources.compression import adecompressed
+from lmwire_adapters.sources.credentials import ApiKey, Auth
 from lmwire_adapters.sources.endpoint import (
     BROKEN_CHUNKS,
     CONNECT_TIMEOUT,
     IDLE_TIMEOUT,
-    ApiKey,
     HttpSource,
+    proxy_for,
 )
 from lmwire_adapters.sources.event_loop import LoopLocal, Watchdog, shrink_reads
 from lmwire_adapters.sources.protocol import Head
@@ -29,21 +30,19 @@ try:
 except ImportError as error:
     raise ImportError("AiohttpSource needs aiohttp: install lmwire's extra `aiohttp`") from error
 
+_DirectConnector: type[aiohttp.TCPConnector]
+try:
+    from lmwire_adapters.sources.fast_connector import FastConnector as _DirectConnector
+except ImportError:
+    _DirectConnector = aiohttp.TCPConnector
+
 _WRITE_SIZE = 32 << 10  # below the 64 KiB at which asyncio makes a writer wait
 
 
-def _new_session() -> aiohttp.ClientSession:
-    connector = aiohttp.TCPConnector(limit=0)
-    return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
-
-
-def _proxy_for(scheme: str, host: str, port: int) -> str | None:
-    """What HTTPS_PROXY and its like say. aiohttp's `trust_env` would look on every request."""
-    proxies = getproxies()
-    proxy = proxies.get(scheme) or proxies.get("all")
-    if not proxy or proxy_bypass(f"{host}:{port}"):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
+def _new_session(proxy: str | None) -> aiohttp.ClientSession:
+    # aiohttp starts TLS in a tunnel through the loop, which takes only the loop's own transports.
+    connector = aiohttp.TCPConnector if proxy else _DirectConnector
+    return aiohttp.ClientSession(connector=connector(limit=0), cookie_jar=aiohttp.DummyCookieJar())
 
 
 def _timeouts(
@@ -75,14 +74,16 @@ class AiohttpSource(HttpSource):
         *,
         base_url: str | None = None,
         api_key: ApiKey | None = None,
+        auth: Auth | None = None,
         session: aiohttp.ClientSession | None = None,
         connect_timeout: float | None = None,
         idle_timeout: float | None = None,
     ) -> None:
-        super().__init__(provider, base_url, api_key)
+        super().__init__(provider, base_url, api_key, auth)
         self._session = session
-        self._proxy = _proxy_for(self._base.scheme, *self.address) if session is None else None
-        self._own = LoopLocal(_new_session, aiohttp.ClientSession.close)
+        # aiohttp's `trust_env` would look for a proxy on every request.
+        self._proxy = proxy_for(self._base) if session is None else None
+        self._own = LoopLocal(partial(_new_session, self._proxy), aiohttp.ClientSession.close)
         self._timeout = _timeouts(session, connect_timeout, idle_timeout)
 
     @asynccontextmanager
@@ -90,12 +91,12 @@ class AiohttpSource(HttpSource):
         self, prepared: PreparedRequest
     ) -> AsyncIterator[tuple[Head, AsyncIterator[bytes]]]:
         """Send the request on entry, and let go of the connection on exit."""
-        key = await self._awaited_key()
+        given = await self._awaited_credentials(prepared)
         session = self._session or await self._own.get()
         signs = (
             getattr(session, "_middlewares", None) or self.provider.key_header in session.headers
         )
-        with self._attempt(prepared, key, bool(signs)) as headers:
+        with self._attempt(prepared, given, bool(signs)) as headers:
             _drop_stale_connections(session.connector)
             async with session.request(
                 prepared.method,

@@ -3,18 +3,24 @@
 import os
 import re
 from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from ipaddress import ip_address
-from urllib.parse import SplitResult, parse_qsl, urlsplit
+from urllib.parse import SplitResult, parse_qsl, quote, urlsplit
 
 from msgspec.structs import replace
 
-from lmwire import AuthError, NotConfiguredError, PreparedRequest, Provider, get_provider
+from lmwire import NotConfiguredError, PreparedRequest, Provider, get_provider
 from lmwire_adapters.sources.compression import ACCEPT_ENCODING
-
-ApiKey = str | Callable[[], str] | Callable[[], Awaitable[str]]
-"""A key, or a function that is called for one before each attempt."""
+from lmwire_adapters.sources.credentials import (
+    ApiKey,
+    Auth,
+    Credentials,
+    awaited_headers,
+    awaited_key,
+    headers_now,
+    key_now,
+)
 
 CONNECT_TIMEOUT = 10.0
 IDLE_TIMEOUT = 600.0  # reasoning models can be silent for minutes
@@ -22,6 +28,7 @@ IDLE_TIMEOUT = 600.0  # reasoning models can be silent for minutes
 BROKEN_CHUNKS = "the body's chunked framing is broken"
 # Matches the name of a header or a query parameter whose value must be kept private.
 PRIVATE_NAME = re.compile("auth|cookie|key|secret|session|signature|token$", re.IGNORECASE)
+_URL_PUNCTUATION = "%/?:@!$&'()*+,;="
 _SHORTEST_SECRET = 8  # shorter keys are stand-ins, such as "EMPTY", that may occur in any text
 
 
@@ -29,10 +36,16 @@ class HttpSource:
     """The part of a source that does not depend on the HTTP library."""
 
     def __init__(
-        self, provider: str | Provider, base_url: str | None, api_key: ApiKey | None
+        self,
+        provider: str | Provider,
+        base_url: str | None,
+        api_key: ApiKey | None,
+        auth: Auth | None,
     ) -> None:
         if not (api_key is None or isinstance(api_key, str) or callable(api_key)):
             raise TypeError(f"api_key is a string or a function, not {type(api_key).__name__}")
+        if not (auth is None or callable(auth)):
+            raise TypeError(f"auth is a function, not {type(auth).__name__}")
         self.provider = get_provider(provider)
         if base_url:
             self._base = split_url(base_url, "base_url")
@@ -42,10 +55,14 @@ class HttpSource:
         # names are the only ones that get a key or a header from the environment.
         self._at_provider = self._is_at(own_address)
         self._trusted = self._at_provider or self._is_at(chosen_address)
-        self._api_key = api_key
+        self._api_key, self._auth = api_key, auth
+        # Escaped here, since each library would do it in its own way after `auth` had signed it.
+        path = quote(self._base.path.rstrip("/"), _URL_PUNCTUATION)
+        self._root = self._base._replace(path=path, query="", fragment="").geturl()
+        self._query = quote(self._base.query, _URL_PUNCTUATION)
         # A function may give a new key each time, and a server may echo any that it was sent.
-        self._keys_in_use: dict[object, str] = {}
-        self._last_keys: deque[str] = deque(maxlen=8)
+        self._keys_in_use: dict[object, list[str]] = {}
+        self._last_keys: deque[list[str]] = deque(maxlen=8)
         self.address = _origin(self._base)[1:]
         # For `prepare`, which on Vertex needs the project that the address names.
         plain_url = f"{self._base.scheme}://{self._base.hostname}{self._base.path}"
@@ -58,7 +75,8 @@ class HttpSource:
     @property
     def secrets(self) -> list[str]:
         """The strings to mask in error messages and recordings, longest first."""
-        found = {*self._keys_in_use.copy().values(), *self._last_keys.copy(), self._base.password}
+        found = {self._base.password}
+        found.update(*self._keys_in_use.copy().values(), *self._last_keys.copy())
         if isinstance(self._api_key, str):
             found.add(self._api_key.strip())
         elif self._api_key is None:
@@ -68,6 +86,10 @@ class HttpSource:
                 found.add(value.rpartition(" ")[2])  # without a scheme such as "Bearer"
         return maskable(found)
 
+    def wants_credentials_from_environment(self) -> bool:
+        """Whether the environment's credentials may go to this address, and it has set no key."""
+        return self._trusted and not self._key_from_environment()[1]
+
     def _is_at(self, find_address: Callable[[Provider], SplitResult | None]) -> bool:
         with suppress(NotConfiguredError):
             if address := find_address(self.provider):
@@ -76,62 +98,60 @@ class HttpSource:
 
     def _url(self, prepared: PreparedRequest) -> str:
         path, _, query = prepared.path.partition("?")
-        return self._base._replace(
-            path=self._base.path.rstrip("/") + path,
-            query="&".join(filter(None, (self._base.query, query))),
-        ).geturl()
+        if query := "&".join(filter(None, (self._query, query))):
+            return f"{self._root}{path}?{query}"
+        return self._root + path
 
-    def _given_key(self) -> object:
-        """The caller's key for one attempt. An async function's is still to be awaited."""
-        if not callable(self._api_key):
-            return self._api_key
-        with _blaming_the_key_function():
-            return self._api_key()
+    def _credentials(self, prepared: PreparedRequest) -> Credentials:
+        key = key_now(self._api_key)
+        if self._auth is None:
+            return Credentials(key, {})
+        return Credentials(key, headers_now(self._auth, *self._to_sign(prepared)))
 
-    async def _awaited_key(self) -> object:
-        key = self._given_key()
-        if not isinstance(key, Awaitable):
-            return key
-        with _blaming_the_key_function():
-            return await key
+    async def _awaited_credentials(self, prepared: PreparedRequest) -> Credentials:
+        key = await awaited_key(self._api_key)
+        if self._auth is None:
+            return Credentials(key, {})
+        return Credentials(key, await awaited_headers(self._auth, *self._to_sign(prepared)))
+
+    def _to_sign(self, prepared: PreparedRequest) -> tuple[str, str, bytes]:
+        return prepared.method, without_user(self._url(prepared)), prepared.body
 
     @contextmanager
     def _attempt(
-        self, prepared: PreparedRequest, key: object, client_signs: bool
+        self, prepared: PreparedRequest, given: Credentials, client_signs: bool
     ) -> Iterator[dict[str, str]]:
-        """Yields the headers of one attempt, whose key stays in `secrets` while it lasts."""
+        """Yields the headers of one attempt, whose credentials stay in `secrets` while it lasts."""
         headers = self._extra_headers()
         for name, value in prepared.headers.items():
             if name.endswith("-beta") and name in headers:  # a list, which both may add to
                 value = f"{headers[name]},{value}"
             headers[name] = value
         headers["accept-encoding"] = ACCEPT_ENCODING
-        if self._api_key is None:
-            name, text = self._key_from_environment()
-        else:
-            name, text = self.provider.key_header, self._checked(key)
-        if text:
-            headers.pop(name.lower(), None)
-            headers[name] = f"Bearer {text}" if name.lower() == "authorization" else text
-        elif not (client_signs or name.lower() in headers or "authorization" in headers):
+        name, key = self._key(given)
+        if key:
+            headers[name] = f"Bearer {key}" if name == "authorization" else key
+        elif not (client_signs or self._auth or self._has_key(headers)):
             self._refuse_if_a_key_is_needed()
+        headers.update(given.headers)
         _check_values(headers)
         attempt = object()
-        self._keys_in_use[attempt] = text
+        secrets = self._keys_in_use[attempt] = [key, *given.secrets()]
         try:
             yield headers
         finally:
-            self._last_keys.append(text)  # a failure may be reported after the attempt has ended
+            self._last_keys.append(secrets)  # a failure may be reported after the attempt has ended
             del self._keys_in_use[attempt]
 
-    def _checked(self, key: object) -> str:
-        if isinstance(key, Awaitable):
-            if isinstance(key, Coroutine):
-                key.close()  # or Python warns that it was never awaited
-            raise NotConfiguredError("an async api_key function needs stream(), not stream_sync()")
-        if not isinstance(key, str):
-            raise NotConfiguredError(f"the api_key function returned {type(key).__name__}, not str")
-        return key.strip()
+    def _key(self, given: Credentials) -> tuple[str, str]:
+        """The header's name and the key, which is empty if there is none to send."""
+        name, key = self.provider.key_header, given.key or ""
+        if given.key is None and not self._has_key(given.headers):
+            name, key = self._key_from_environment()
+        return name.lower(), key.strip()
+
+    def _has_key(self, headers: dict[str, str]) -> bool:
+        return self.provider.key_header.lower() in headers or "authorization" in headers
 
     def _extra_headers(self) -> dict[str, str]:
         return extra_headers(self.provider) if self._trusted else {}
@@ -159,14 +179,24 @@ def maskable(candidates: Iterable[str | None]) -> list[str]:
     return sorted(secrets, key=len, reverse=True)
 
 
-@contextmanager
-def _blaming_the_key_function() -> Iterator[None]:
-    """Otherwise its exception would be reported as the network's."""
-    try:
-        yield
-    except Exception as error:
-        # Its text is left to the cause: it may quote a credential that `secrets` does not know.
-        raise AuthError(f"the api_key function raised {type(error).__name__}") from error
+def without_user(url: str) -> str:
+    """The URL with no user or password."""
+    if "@" not in url:
+        return url
+    parts = urlsplit(url)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+
+
+def proxy_for(url: SplitResult) -> str | None:
+    """What HTTPS_PROXY and its like say for this address."""
+    from urllib.request import getproxies, proxy_bypass  # slow to import, and httpx has its own
+
+    scheme, host, port = _origin(url)
+    proxies = getproxies()
+    proxy = proxies.get(scheme) or proxies.get("all")
+    if not proxy or proxy_bypass(f"{host}:{port}"):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 def _check_values(headers: dict[str, str]) -> None:

@@ -1,27 +1,31 @@
 """A source over httpx or httpx2, sync and async."""
 
-import os
 import re
 import socket
 import sys
-import threading
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager
 from functools import cache
 from typing import Any, Self, cast
-from weakref import WeakSet
 
 import httpx
 
 import lmwire
 from lmwire import PreparedRequest, Provider
+from lmwire_adapters.sources.blocking import (
+    SHORTEST_TIMEOUT,
+    BlockingBody,
+    ProcessLocal,
+    at_most,
+    dropped_after_a_fork,
+)
 from lmwire_adapters.sources.compression import adecompressed, decompressed
+from lmwire_adapters.sources.credentials import ApiKey, Auth, Credentials
 from lmwire_adapters.sources.endpoint import (
     BROKEN_CHUNKS,
     CONNECT_TIMEOUT,
     IDLE_TIMEOUT,
-    ApiKey,
     HttpSource,
 )
 from lmwire_adapters.sources.event_loop import LoopLocal, shrink_reads
@@ -47,13 +51,14 @@ class HttpxSource(HttpSource):
         *,
         base_url: str | None = None,
         api_key: ApiKey | None = None,
+        auth: Auth | None = None,
         client: Any = None,  # httpx2's classes are no kin of httpx's, and need not be installed
         connect_timeout: float | None = None,
         idle_timeout: float | None = None,
     ) -> None:
-        super().__init__(provider, base_url, api_key)
+        super().__init__(provider, base_url, api_key, auth)
         self._client = client
-        self._own: dict[int, httpx.Client] = {}  # by process, since a fork may copy a held lock
+        self._own = ProcessLocal(lambda: httpx.Client(**_client_options()))
         self._own_async = LoopLocal(
             lambda: httpx.AsyncClient(**_client_options()), httpx.AsyncClient.aclose
         )
@@ -81,8 +86,10 @@ class HttpxSource(HttpSource):
         self, prepared: PreparedRequest, seconds: float | None
     ) -> Iterator[tuple[Head, Iterator[bytes]]]:
         """Like `open`, but hang up if the server takes this long over any step up to its head."""
-        client = self._client or self._own_client()
-        with self._request(client, prepared, self._given_key(), is_async=False) as request:
+        client = self._client or self._own.get()
+        with self._request(
+            client, prepared, self._credentials(prepared), is_async=False
+        ) as request:
             response = _send_within(client, request, seconds)
             head = Head(response.status_code, response.headers)
             body = _SyncBody(response)
@@ -99,9 +106,9 @@ class HttpxSource(HttpSource):
         self, prepared: PreparedRequest
     ) -> AsyncIterator[tuple[Head, AsyncIterator[bytes]]]:
         """Send the request on entry, and let go of the connection on exit."""
-        key = await self._awaited_key()
+        given = await self._awaited_credentials(prepared)
         client = self._client or await self._own_async.get()
-        with self._request(client, prepared, key, is_async=True) as request:
+        with self._request(client, prepared, given, is_async=True) as request:
             response = await _AsyncCloser().send(client, request)
             head = Head(response.status_code, response.headers)
             try:
@@ -125,7 +132,7 @@ class HttpxSource(HttpSource):
 
     def close(self) -> None:
         """Close the connections of the source's own sync client."""
-        if own := self._own.pop(os.getpid(), None):
+        if own := self._own.pop():
             own.close()
 
     async def aclose(self) -> None:
@@ -145,19 +152,12 @@ class HttpxSource(HttpSource):
     async def __aexit__(self, *exception: object) -> None:
         await self.aclose()
 
-    def _own_client(self) -> httpx.Client:
-        process = os.getpid()
-        # If two threads race, both get the first one's client. The other has no connection yet.
-        return self._own.get(process) or self._own.setdefault(
-            process, httpx.Client(**_client_options())
-        )
-
     @contextmanager
     def _request(
         self,
         client: httpx.Client | httpx.AsyncClient,
         prepared: PreparedRequest,
-        key: object,
+        given: Credentials,
         is_async: bool,
     ) -> Iterator[httpx.Request]:
         if hasattr(client, "aclose") != is_async:
@@ -169,7 +169,7 @@ class HttpxSource(HttpSource):
             or client.event_hooks["request"]
             or self.provider.key_header in client.headers
         )
-        with self._attempt(prepared, key, bool(signs)) as headers:
+        with self._attempt(prepared, given, bool(signs)) as headers:
             yield client.build_request(
                 prepared.method,
                 self._url(prepared),
@@ -186,7 +186,7 @@ def _send_within(
     timeouts = request.extensions["timeout"]
     usual = dict(timeouts)
     if seconds is not None:
-        timeouts.update({step: min(limit or seconds, seconds) for step, limit in usual.items()})
+        timeouts.update({step: at_most(limit, seconds) for step, limit in usual.items()})
     try:
         return client.send(request, stream=True, follow_redirects=False)
     finally:
@@ -201,47 +201,20 @@ def library_of(thing: object) -> Any:
 
 # What follows closes the socket under a response at the times when httpx itself does not.
 
-_READ_GRACE = 1.0  # seconds for a blocked read to notice that its socket was shut down
-_used_sockets: WeakSet[socket.socket] = WeakSet()
+_used_sockets = dropped_after_a_fork(socket.socket.close)
 
 
-def _close_inherited_sockets() -> None:
-    """Two processes that share a connection read each other's answers.
-
-    Closing the child's copy leaves the parent's open, and the child's pool then drops the
-    connection as it would any dead one. This covers clients that callers pass in, too.
-    """
-    for inherited in list(_used_sockets):
-        with suppress(OSError):
-            inherited.close()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_close_inherited_sockets)
-
-
-def _shut_down(connection: socket.socket) -> None:
-    """Closing would not wake a reader. SSLSocket's own `shutdown` would turn TLS off."""
-    with suppress(OSError):
-        socket.socket.shutdown(connection, socket.SHUT_RDWR)
-
-
-class _SyncBody:
-    """A response's raw reads, which one thread may release while another is blocked in a read."""
-
+class _SyncBody(BlockingBody):
     def __init__(self, response: httpx.Response) -> None:
         self._response = response
         self._reads = iter(cast(httpx.SyncByteStream, response.stream))
-        self._reading = threading.Lock()
-        self._released = False
-        self._socket: socket.socket | None = None
-        if stream := response.extensions.get("network_stream"):
-            self._socket = stream.get_extra_info("socket")
-        if self._socket is not None:
-            _used_sockets.add(self._socket)
+        # httpcore's, or that of whichever transport the client has.
+        self._stream: Any = response.extensions.get("network_stream")
+        used = self._stream.get_extra_info("socket") if self._stream else None
+        if used is not None:
+            _used_sockets.add(used)
         # An HTTP/2 connection carries other responses too, so only HTTP/1 is timed or shut down.
-        self._own_socket = self._socket if response.http_version != "HTTP/2" else None
-        self._stream: Any = stream  # httpcore's, or that of whichever transport the client has
+        super().__init__(used if response.http_version != "HTTP/2" else None)
 
     @property
     def next_within(self) -> Callable[[float], bytes | None] | None:
@@ -249,9 +222,6 @@ class _SyncBody:
         if self._own_socket is None or not hasattr(self._stream, "__dict__"):
             return None
         return self._next_within
-
-    def __iter__(self) -> Self:
-        return self
 
     def __next__(self) -> bytes:
         with self._reading:
@@ -264,8 +234,8 @@ class _SyncBody:
         stream, read, due = self._stream, self._stream.read, time.monotonic() + seconds
 
         def read_in_time(max_bytes: int, timeout: float | None = None) -> object:
-            left = max(due - time.monotonic(), 0.001)
-            return read(max_bytes, left if timeout is None else min(timeout, left))
+            left = max(due - time.monotonic(), SHORTEST_TIMEOUT)
+            return read(max_bytes, at_most(timeout, left))
 
         stream.read = read_in_time
         try:
@@ -275,12 +245,7 @@ class _SyncBody:
 
     def release(self) -> None:
         """Return the connection to its pool if the body has been read, and close it if not."""
-        self._released = True
-        if self._reading.locked() and self._own_socket is not None:
-            _shut_down(self._own_socket)
-            # Wait for the reader, which could otherwise read the next socket to get this number.
-            if self._reading.acquire(timeout=_READ_GRACE):
-                self._reading.release()
+        self._end_reads()
         self._response.close()
 
 
