@@ -10,7 +10,6 @@ from weakref import WeakSet
 
 C = TypeVar("C")
 _READ_GRACE = 1.0  # seconds for a blocked read to notice that its socket was shut down
-SHORTEST_TIMEOUT = 0.001  # a socket whose timeout is 0 does not wait, and fails in another way
 
 
 class ProcessLocal(Generic[C]):

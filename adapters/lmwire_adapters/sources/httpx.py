@@ -14,7 +14,6 @@ import httpx
 import lmwire
 from lmwire import PreparedRequest, Provider
 from lmwire_adapters.sources.blocking import (
-    SHORTEST_TIMEOUT,
     BlockingBody,
     ProcessLocal,
     at_most,
@@ -234,7 +233,7 @@ class _SyncBody(BlockingBody):
         stream, read, due = self._stream, self._stream.read, time.monotonic() + seconds
 
         def read_in_time(max_bytes: int, timeout: float | None = None) -> object:
-            left = max(due - time.monotonic(), SHORTEST_TIMEOUT)
+            left = max(due - time.monotonic(), 0.001)
             return read(max_bytes, at_most(timeout, left))
 
         stream.read = read_in_time

@@ -2,7 +2,6 @@
 
 import http.client
 import os
-import socket
 import ssl
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -19,7 +18,6 @@ from urllib3.connection import HTTPConnection, HTTPSConnection
 import lmwire
 from lmwire import PreparedRequest, Provider
 from lmwire_adapters.sources.blocking import (
-    SHORTEST_TIMEOUT,
     BlockingBody,
     ProcessLocal,
     at_most,
@@ -249,7 +247,7 @@ class _Body(BlockingBody):
     def __init__(self, response: urllib3.BaseHTTPResponse, idle_timeout: float | None) -> None:
         self._response, self._idle_timeout = response, idle_timeout
         self._inner: Any = response._fp  # type: ignore[attr-defined]
-        self._raw = getattr(getattr(self._inner, "fp", None), "raw", None)  # a mock has none
+        self._raw: Any = getattr(getattr(self._inner, "fp", None), "raw", None)  # a mock has none
         own = getattr(self._raw, "_sock", None)
         super().__init__(getattr(own, "socket", own))  # the outer one, of TLS inside a proxy's TLS
         self._chunked = getattr(self._inner, "chunked", False)
@@ -257,6 +255,8 @@ class _Body(BlockingBody):
         self._read: Callable[[int], bytes] = self._inner.read1
         if self._own_socket is not None and self._own_socket.gettimeout() != idle_timeout:
             self._own_socket.settimeout(idle_timeout)  # the head had a shorter limit
+        if isinstance(own, ssl.SSLSocket):  # which `readinto` would reach through two more calls
+            self._raw.readinto = partial(own.read, _PIECE_SIZE)
         if isinstance(response.connection, HTTPConnection):
             _used_connections.add(response.connection)
 
@@ -288,13 +288,13 @@ class _Body(BlockingBody):
     def _next_within(self, seconds: float) -> bytes | None:
         """One read may wait for the socket many times, so each wait gets the time that is left."""
         raw, own = self._raw, self._own_socket
-        assert raw is not None and isinstance(own, socket.socket)
+        assert own is not None
         read_into, due = raw.readinto, monotonic() + seconds
 
         def read_in_time(buffer: memoryview) -> object:
             if (left := due - monotonic()) <= 0:
                 raise TimeoutError
-            own.settimeout(at_most(self._idle_timeout, max(left, SHORTEST_TIMEOUT)))
+            own.settimeout(at_most(self._idle_timeout, left))
             try:
                 return read_into(buffer)
             finally:
@@ -304,7 +304,7 @@ class _Body(BlockingBody):
         try:
             return next(self, None)
         finally:
-            del raw.readinto
+            raw.readinto = read_into
 
     def release(self) -> None:
         """Return the connection to its pool if the body has been read, and close it if not."""
