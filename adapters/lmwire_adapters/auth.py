@@ -10,15 +10,13 @@ from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-import anyio.to_thread
-from anyio.lowlevel import RunVar
-
 from lmwire import NotConfiguredError, Provider
 from lmwire_adapters.sources.blocking import ProcessLocal
 from lmwire_adapters.sources.credentials import Auth
 from lmwire_adapters.sources.endpoint import HttpSource, variable
 
 if TYPE_CHECKING:
+    from anyio import CapacityLimiter
     from azure.core.credentials import TokenProvider
     from azure.core.credentials_async import AsyncTokenProvider
     from google.auth.credentials import Credentials as GoogleCredentials
@@ -131,9 +129,11 @@ class _CloudAuth:
     """Lets one caller at a time into a library that caches its token, and blocks to refresh it."""
 
     def __init__(self, name: str, headers_for: Callable[[str, str, bytes], _Headers]) -> None:
+        from anyio.lowlevel import RunVar  # slow to import, and most commands never get here
+
         self._name, self._headers_for = name, headers_for
         self._lock = ProcessLocal(threading.Lock)
-        self._limiter: RunVar[anyio.CapacityLimiter] = RunVar("limiter")  # one for each loop
+        self._limiter: RunVar[CapacityLimiter] = RunVar("limiter")  # one for each loop
         self._failure: Exception | None = None
 
     def __repr__(self) -> str:
@@ -144,6 +144,8 @@ class _CloudAuth:
 
     async def off_the_loop(self, method: str, url: str, body: bytes) -> _Headers:
         """What the async sources call. However many streams wait, they take one thread."""
+        import anyio.to_thread
+
         if (limiter := self._limiter.get(None)) is None:
             self._limiter.set(limiter := anyio.CapacityLimiter(1))
         return await anyio.to_thread.run_sync(

@@ -20,6 +20,7 @@ import lmwire
 from lmwire import Provider
 from lmwire_adapters import Head, Record, Retry, auth, complete, complete_sync
 from lmwire_adapters.aiohttp import AiohttpSource
+from lmwire_adapters.cli import gateway, main
 from lmwire_adapters.httpx import HttpxSource
 from lmwire_adapters.urllib3 import Urllib3Source
 from tests.adapters.fakes import Handler, consume, http_server
@@ -340,3 +341,29 @@ def test_when_a_provider_gets_its_clouds_chain(monkeypatch, provider, cloud, key
         assert auth.cloud_auth(provider) is None
     monkeypatch.setenv(key, TOKEN)
     assert auth.cloud_auth(provider) is None
+
+
+def test_the_commands_sign_when_no_key_is_set(monkeypatch):
+    """The chain is replaced by one that holds made-up keys, so nothing is looked for."""
+    sessions = pytest.importorskip("botocore.session")
+    session = sessions.get_session()
+    session.set_credentials("AKIDMADEUP0123", "made-up-secret")
+    monkeypatch.setattr(sessions, "get_session", lambda: session)
+    with http_server(refusal(403, "no")) as server:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", server.url)
+        for _ in range(2):
+            main(["ask", "bedrock", "m", "hi"])
+            consume("asyncio", gateway._source("bedrock"))
+            monkeypatch.setenv("AWS_BEARER_TOKEN_BEDROCK", TOKEN)
+    schemes = [headers["authorization"].split()[0] for _, headers, *_ in server.requests]
+    assert schemes == ["AWS4-HMAC-SHA256"] * 2 + ["Bearer"] * 2
+
+
+def test_a_chain_that_finds_nothing_says_what_to_set():
+    pytest.importorskip("botocore")
+    empty = SimpleNamespace(get_credentials=lambda: None)
+    with http_server(READS) as server:
+        (error,) = consume(
+            "sync", HttpxSource("bedrock", base_url=server.url, auth=auth.aws(empty))
+        )[1]
+    assert (error.code, server.requests) == ("not_configured", []) and "AWS_PROFILE" in str(error)

@@ -33,12 +33,14 @@ def add_command(subparsers: Commands) -> None:
 
 
 def _run(args: argparse.Namespace) -> int:
+    from lmwire_adapters.auth import cloud_auth
     from lmwire_adapters.httpx import HttpxSource
 
     config = Config(max_tokens=args.max_tokens)
     request = Request(args.model, [Message.user(args.prompt)], args.system, config=config)
     key = provider_key(args.key_from)
-    with HttpxSource(args.provider, base_url=args.base_url, api_key=key) as http:
+    auth = None if key else cloud_auth(args.provider, args.base_url)
+    with HttpxSource(args.provider, base_url=args.base_url, api_key=key, auth=auth) as http:
         source = Record(http, args.record) if args.record else http
         options = stream_options(args)
         options["hooks"] = [_tell_of_retries]

@@ -183,13 +183,16 @@ def _fallback(text: str) -> Fallback:
 
 def _source(provider: str, base_url: str | None = None, key: str | None = None) -> AsyncSource:
     """aiohttp comes with the `serve` extra, and costs a third as much for each frame as httpx."""
+    from lmwire_adapters.auth import cloud_auth
+
+    auth = None if key else cloud_auth(provider, base_url)
     if find_spec("aiohttp"):
         from lmwire_adapters.aiohttp import AiohttpSource
 
-        return AiohttpSource(provider, base_url=base_url, api_key=key)
+        return AiohttpSource(provider, base_url=base_url, api_key=key, auth=auth)
     from lmwire_adapters.httpx import HttpxSource
 
-    return HttpxSource(provider, base_url=base_url, api_key=key)
+    return HttpxSource(provider, base_url=base_url, api_key=key, auth=auth)
 
 
 def _log_to_standard_error() -> None:
