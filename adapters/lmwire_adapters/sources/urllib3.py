@@ -247,7 +247,8 @@ class _Body(BlockingBody):
     def __init__(self, response: urllib3.BaseHTTPResponse, idle_timeout: float | None) -> None:
         self._response, self._idle_timeout = response, idle_timeout
         self._inner: Any = response._fp  # type: ignore[attr-defined]
-        self._raw: Any = getattr(getattr(self._inner, "fp", None), "raw", None)  # a mock has none
+        buffered: Any = getattr(self._inner, "fp", None)  # a mock has none
+        self._raw: Any = buffered and buffered.raw
         own = getattr(self._raw, "_sock", None)
         super().__init__(getattr(own, "socket", own))  # the outer one, of TLS inside a proxy's TLS
         self._chunked = getattr(self._inner, "chunked", False)
