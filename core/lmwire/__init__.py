@@ -160,7 +160,8 @@ _LAZY = {
     "lmwire.guards.patterns.requirements": ("Forbid", "Redact"),
     "lmwire.server.loss": ("Loss",),
     "lmwire.server.openai_chat.shortcut": ("request_from_openai_chat",),
-    "lmwire.server.read_request.reader": ("IncomingRequest", "RequestOutline"),
+    "lmwire.server.read_request.reader": ("IncomingRequest", "RequestOutline", "Trust"),
+    "lmwire.server.turns": ("ReplyWriter",),
     "lmwire.server.relay.client": ("ClientRequest",),
     "lmwire.server.relay.relay": ("Relay",),
     "lmwire.server.relay.replies": ("WholeReply", "error_reply"),
@@ -172,10 +173,11 @@ if TYPE_CHECKING:
     from lmwire.guards.patterns.requirements import Forbid, Redact
     from lmwire.server.loss import Loss
     from lmwire.server.openai_chat.shortcut import request_from_openai_chat
-    from lmwire.server.read_request.reader import IncomingRequest, RequestOutline
+    from lmwire.server.read_request.reader import IncomingRequest, RequestOutline, Trust
     from lmwire.server.relay.client import ClientRequest
     from lmwire.server.relay.relay import Relay
     from lmwire.server.relay.replies import WholeReply, error_reply
+    from lmwire.server.turns import ReplyWriter
     from lmwire.server.wires import WriterOptions, peek_request, read_request, stream_writer
     from lmwire.server.write_answer.writer import StreamWriter
 else:  # a type checker that saw `__getattr__` would accept any name
@@ -263,6 +265,7 @@ __all__ = [
     "RefusalPart",
     "Rejected",
     "Relay",
+    "ReplyWriter",
     "Request",
     "RequestOutline",
     "Requirement",
@@ -314,6 +317,7 @@ __all__ = [
     "ToolResultPart",
     "TopLogprob",
     "TransportError",
+    "Trust",
     "Unmapped",
     "UnsupportedFeatureError",
     "UnsupportedModelError",

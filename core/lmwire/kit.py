@@ -37,25 +37,34 @@ from lmwire.vocabulary.lazy import lazy_names
 
 # Only a server needs these, and a dialect that is only read should not load the server role.
 _LAZY = {
-    "lmwire.server.read_request.problems": ("Losses",),
+    "lmwire.server.read_request.browser": ("BrowserRequestReader",),
+    "lmwire.server.read_request.problems": ("Losses", "invalid", "refusal"),
     "lmwire.server.read_request.reader": ("RequestReader",),
     "lmwire.server.read_request.shapes": ("Shape", "check", "parse"),
     "lmwire.server.write_answer.blocks": ("Block",),
+    "lmwire.server.write_answer.browser": ("BrowserFormat",),
     "lmwire.server.write_answer.format": ("StreamFormat",),
+    "lmwire.server.write_answer.frames": ("PLACEHOLDER", "data_event", "present", "template"),
 }
 
 if TYPE_CHECKING:
-    from lmwire.server.read_request.problems import Losses
+    from lmwire.server.read_request.browser import BrowserRequestReader
+    from lmwire.server.read_request.problems import Losses, invalid, refusal
     from lmwire.server.read_request.reader import RequestReader
     from lmwire.server.read_request.shapes import Shape, check, parse
     from lmwire.server.write_answer.blocks import Block
+    from lmwire.server.write_answer.browser import BrowserFormat
     from lmwire.server.write_answer.format import StreamFormat
+    from lmwire.server.write_answer.frames import PLACEHOLDER, data_event, present, template
 else:  # a type checker that saw `__getattr__` would accept any name
     __getattr__, __dir__ = lazy_names(globals(), _LAZY)
 
 __all__ = [
+    "PLACEHOLDER",
     "Accepts",
     "Block",
+    "BrowserFormat",
+    "BrowserRequestReader",
     "ChoiceLevel",
     "Content",
     "Dialect",
@@ -82,19 +91,24 @@ __all__ = [
     "builtin_type",
     "check",
     "checked_usage",
+    "data_event",
     "declare",
     "fit_max_tokens",
     "fit_stop",
     "fit_tools",
+    "invalid",
     "json_text",
     "offer_tools",
     "parse",
     "path_segment",
+    "present",
     "read_turns",
+    "refusal",
     "stand_in_for_blank",
     "system_text",
     "take_format",
     "take_model_effort",
     "take_service_tier",
     "take_summary",
+    "template",
 ]

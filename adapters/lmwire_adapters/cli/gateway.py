@@ -1,4 +1,4 @@
-"""`lmwire gateway`: providers behind guards, for clients of any of four wires."""
+"""`lmwire gateway`: providers behind guards, for clients of any of six wires."""
 
 import argparse
 import logging
@@ -14,6 +14,7 @@ from lmwire import (
     prepare,
     read_request,
 )
+from lmwire.dialects.registry import FOR_BROWSERS
 from lmwire_adapters import AsyncSource, Fallback, StreamOptions
 from lmwire_adapters.cli.gateway_settings import (
     OPTIONS,
@@ -80,9 +81,12 @@ def _gateway(top: Section, models: dict[str, Section]) -> Gateway:
         options.update(_tracing_options())
     source = _main_source(top)
     upstream: AsyncSource | Router
+    if settings["browser_model"] not in (None, *models):
+        name = settings["browser_model"]
+        raise ValueError(f"{top.place}browser_model: no model of the file is called {name!r}")
     if models:
         for_other_names = None if source is None else Route(source, settings["model"])
-        upstream = _router(_routes(models, settings), for_other_names)
+        upstream = _router(_routes(models, settings), for_other_names, settings["browser_model"])
     elif source is not None:
         upstream = source
     else:
@@ -98,6 +102,8 @@ def _gateway(top: Section, models: dict[str, Section]) -> Gateway:
         max_body=settings["max_body"],
         keep_alive=settings["keep_alive"],
         client_timeout=settings["client_timeout"],
+        dialects=settings["dialect"],
+        trust=settings["trust"] or (),
         **options,
     )
 
@@ -118,8 +124,16 @@ def _routes(models: dict[str, Section], settings: Values) -> dict[str, Route]:
     return routes
 
 
-def _router(routes: dict[str, Route], for_other_names: Route | None) -> Router:
+def _router(
+    routes: dict[str, Route], for_other_names: Route | None, for_browsers: str | None
+) -> Router:
     def route(client: ClientRequest) -> Route:
+        if client.dialect in FOR_BROWSERS:
+            if for_browsers is not None:
+                return routes[for_browsers]
+            if for_other_names is not None:
+                return for_other_names
+            raise UnsupportedModelError("the gateway has no browser_model for chat pages")
         if found := routes.get(client.model, for_other_names):
             return found
         known = ", ".join(routes)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from lmwire import Message, Request, StreamMachine, dialect_names
+from lmwire import Message, Request, StreamMachine, dialect_names, get_dialect
 from lmwire.dialects.read_answer.failures import preview
 from lmwire.dialects.registry import BUILT_IN
 
@@ -33,7 +33,7 @@ def recognise_opening(data: bytes, ended: bool = False, errors_count: bool = Tru
 def _candidates() -> Iterator[str]:
     """Looking for other packages' dialects is slow, so it waits until the built-in ones fail."""
     yield from BUILT_IN
-    yield from dialect_names()[len(BUILT_IN) :]
+    yield from (name for name in dialect_names()[len(BUILT_IN) :] if get_dialect(name).has_reader)
 
 
 def _starts(machine: StreamMachine, data: bytes, ended: bool) -> bool:

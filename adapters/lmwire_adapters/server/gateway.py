@@ -14,9 +14,11 @@ from lmwire import (
     InvalidRequestError,
     LMWireError,
     StreamErrorEvent,
+    Trust,
     error_reply,
 )
-from lmwire.server.relay.endpoints import Endpoint, find_endpoint, wanted_model
+from lmwire.server.read_request.reader import checked_trust
+from lmwire.server.relay.endpoints import Endpoint, find_endpoint, served_dialects, wanted_model
 from lmwire.server.relay.lookups import models_reply
 from lmwire.server.relay.replies import json_reply
 from lmwire_adapters.driver.async_backend import AsyncBackend
@@ -50,8 +52,8 @@ LAST_WORDS_SECONDS = 1.0  # for an error to reach a client, which may not be rea
 
 _LOOPBACK_ONLY = Access()
 _NO_ENDPOINT = (
-    "lmwire answers POST to /v1/chat/completions, /v1/responses, /v1/messages and "
-    "/v1beta/models/MODEL:streamGenerateContent or :generateContent, "
+    "lmwire answers POST to /v1/chat/completions, /v1/responses, /v1/messages, /vercel_ui, "
+    "/ag_ui and /v1beta/models/MODEL:streamGenerateContent or :generateContent, "
     "and GET to /v1/models and /health"
 )
 _BROKEN = Failure("server", "the gateway failed; its log says why", status=500)
@@ -62,12 +64,13 @@ _large_bodies: RunVar[anyio.CapacityLimiter] = RunVar("large_bodies")
 
 
 class Gateway:
-    """Serves clients of four wires from `upstream`: a source, or a function that picks a `Route`.
+    """Serves clients of six wires from `upstream`: a source, or a function that picks a `Route`.
 
     `model` replaces the one that clients name, and `models` is what they are told exists. `access`
     says who may call; None checks nothing. `max_body` is in bytes. `keep_alive` is the longest
     silence in a stream, and `client_timeout` the longest wait for a client to send or to read, in
-    seconds. The other options are those of `stream`.
+    seconds. `dialects` limits the wires that are served, and `trust` is `read_request`'s. The other
+    options are those of `stream`.
     """
 
     def __init__(
@@ -80,6 +83,8 @@ class Gateway:
         max_body: int = MAX_BODY,
         keep_alive: float = KEEP_ALIVE,
         client_timeout: float = CLIENT_TIMEOUT,
+        dialects: Iterable[str] | None = None,
+        trust: Iterable[Trust] = (),
         **options: Unpack[StreamOptions],
     ) -> None:
         if not (hasattr(upstream, "aopen") or callable(upstream)):
@@ -91,6 +96,7 @@ class Gateway:
         self._upstream, self._model, self._access = upstream, model, access
         self._models = None if models is None else list(models)
         self._keep_alive = keep_alive
+        self._dialects, self._trust = served_dialects(dialects), checked_trust(trust)
         self._options = checked_options("Gateway", options)
         self._bodies = BodyBudget(max_body)
         self._open_calls: set[HttpCall] = set()
@@ -145,6 +151,9 @@ class Gateway:
             self._access.check(call.headers, call.path, call.peer)
         if endpoint.kind == "unknown":
             raise InvalidRequestError(_NO_ENDPOINT, status=404)
+        if endpoint.dialect not in self._dialects:
+            served = ", ".join(self._dialects)
+            raise InvalidRequestError(f"this gateway serves only {served}", status=404)
         if call.method != endpoint.method:
             raise InvalidRequestError(_NO_ENDPOINT, status=405)
         if (body := await call.read_body(self._bodies, self.client_timeout)) is None:
@@ -156,7 +165,7 @@ class Gateway:
         elif endpoint.kind == "compact":
             await call.while_connected(partial(self._compact, call, endpoint.dialect, body))
         else:
-            client = await _read(endpoint.dialect, body, call.path, call)
+            client = await self._read(endpoint.dialect, body, call.path, call)
             await self._answer(call, client, line)
 
     async def _answer(self, call: HttpCall, client: ClientRequest, line: RequestLog) -> None:
@@ -177,13 +186,13 @@ class Gateway:
 
     async def _count(self, call: HttpCall, dialect: str, body: bytes) -> None:
         path = call.path.replace(":countTokens", ":generateContent")  # which names the same model
-        client = await _read(dialect, body, path, call)
+        client = await self._read(dialect, body, path, call)
         route = await self._route(client)
         prepared = await _work_on(body, partial(prepare_count, client, route))
         await call.send_whole(await count_tokens(dialect, route, prepared))
 
     async def _compact(self, call: HttpCall, dialect: str, body: bytes) -> None:
-        client = await _read(dialect, body, call.path, call)
+        client = await self._read(dialect, body, call.path, call)
         route = await self._route(client)
         prepared = await _work_on(body, partial(prepare_compaction, client, route))
         await call.send_whole(await compact(route, prepared))
@@ -208,13 +217,12 @@ class Gateway:
             route = await route
         return route.under(self._model, self._options)
 
+    async def _read(self, dialect: str, body: bytes, path: str, call: HttpCall) -> ClientRequest:
+        def read() -> ClientRequest:
+            check_values(body)
+            return ClientRequest(dialect, body, path=path, headers=call.headers, trust=self._trust)
 
-async def _read(dialect: str, body: bytes, path: str, call: HttpCall) -> ClientRequest:
-    def read() -> ClientRequest:
-        check_values(body)
-        return ClientRequest(dialect, body, path=path, headers=call.headers)
-
-    return await _work_on(body, read)
+        return await _work_on(body, read)
 
 
 async def _work_on(body: bytes, work: Callable[[], T]) -> T:

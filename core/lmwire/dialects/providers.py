@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from lmwire.dialects.dialect import Dialect
 from lmwire.dialects.provider import Provider, Quirks, Variables
-from lmwire.dialects.registry import dialect_names, get_dialect
+from lmwire.dialects.registry import FOR_BROWSERS, dialect_names, get_dialect
 
 
 def _lacks(*settings: str) -> dict[str, str | None]:
@@ -327,6 +327,8 @@ def get_provider(provider: str | Provider) -> Provider:
         return row
     if provider in dialect_names():
         return Provider(provider, provider)
+    if provider in FOR_BROWSERS:
+        raise ValueError(f"{provider} is only served to browsers: no provider speaks it")
     raise ValueError(
         f"unknown provider or dialect {provider!r}; known: {', '.join(provider_names())}"
     )
@@ -334,4 +336,8 @@ def get_provider(provider: str | Provider) -> Provider:
 
 def dialect_of(target: str | Provider | Dialect) -> Dialect:
     """The dialect that a provider speaks, or the dialect itself."""
-    return target if isinstance(target, Dialect) else get_dialect(get_provider(target).dialect)
+    if isinstance(target, Dialect):
+        return target
+    if target in FOR_BROWSERS:
+        return get_dialect(target)
+    return get_dialect(get_provider(target).dialect)

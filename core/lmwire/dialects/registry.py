@@ -23,12 +23,17 @@ BUILT_IN = (
     "bedrock_anthropic",
 )
 
+# No provider speaks these, so they are not among `dialect_names()`.
+FOR_BROWSERS = ("vercel_ui", "ag_ui")
+
 
 @cache
 def get_dialect(name: str) -> Dialect:
     """The dialect of that name. Raises ValueError, which lists the known ones."""
     if name in BUILT_IN:
         dialect = import_module(f"lmwire.dialects.{name}").DIALECT
+    elif name in FOR_BROWSERS:
+        dialect = import_module(f"lmwire.server.{name}").DIALECT
     elif name in _registered().names:
         dialect = _registered()[name].load()
     else:
@@ -39,7 +44,7 @@ def get_dialect(name: str) -> Dialect:
 
 
 def dialect_names() -> list[str]:
-    """The built-in dialects, then those that other installed packages add."""
+    """The built-in dialects that providers speak, then those that other packages add."""
     return [*BUILT_IN, *sorted(_registered().names.difference(BUILT_IN))]
 
 

@@ -211,7 +211,8 @@ def _rebuild(
             if outline.text or state:
                 parts.append(ThinkingPart(outline.text, state))
         elif outline.kind == "text":
-            if text := waiting.take_text(outline.length):
+            text = waiting.take_text(outline.length)
+            if text or (state and outline.length == 0):
                 parts.append(TextPart(text, state))
         elif outline.kind == "media":
             parts += waiting.take_media(state)

@@ -10,9 +10,15 @@ import msgspec
 from lmwire.dialects.dialect import Dialect
 from lmwire.dialects.provider import Provider
 from lmwire.dialects.providers import dialect_of
-from lmwire.dialects.registry import dialect_names, get_dialect
+from lmwire.dialects.registry import FOR_BROWSERS, dialect_names, get_dialect
 from lmwire.server.packed_state import has_packed_state
-from lmwire.server.read_request.reader import IncomingRequest, RequestOutline, RequestReader
+from lmwire.server.read_request.reader import (
+    IncomingRequest,
+    RequestOutline,
+    RequestReader,
+    Trust,
+    checked_trust,
+)
 from lmwire.server.write_answer.format import StreamFormat
 from lmwire.server.write_answer.writer import StreamWriter
 from lmwire.vocabulary.config import Config
@@ -31,23 +37,29 @@ def read_request(
     *,
     path: str | None = None,
     model: str | None = None,
+    trust: Iterable[Trust] = (),
 ) -> IncomingRequest:
     """Read a request's JSON body. Each field is mapped, listed in `losses`, or refused.
 
     Gemini names the model and asks for a stream in the `path`. `model` takes the place of the
     model that the request names. Raises InvalidRequestError if the body is malformed, and
     UnsupportedFeatureError if the answer depends on something that a Request cannot hold.
+
+    A browser's request names no model, and `trust` says what else may be taken from it.
     """
     text = _json_text(body)
-    return read_decoded(dialect, decode_body(text), path or "", model, has_packed_state(text))
+    packed = has_packed_state(text)
+    return read_decoded(dialect, decode_body(text), path or "", model, packed, trust)
 
 
 def read_decoded(
-    dialect: Target, body: Json, path: str, model: str | None, packed: bool
+    dialect: Target, body: Json, path: str, model: str | None, packed: bool, trust: Iterable[Trust]
 ) -> IncomingRequest:
     """`read_request` for the result of `decode_body`, which is used up."""
+    reader = request_reader(dialect)()
+    reader.trust = checked_trust(trust)
     try:
-        return request_reader(dialect)().translate(body, path, model, packed)
+        return reader.translate(body, path, model, packed)
     except RecursionError:
         raise _invalid_body("it is nested too deeply") from None
 
@@ -66,9 +78,13 @@ def request_reader(target: Target) -> type[RequestReader]:
     """The class that reads a dialect's requests. Raises ValueError if it has none."""
     dialect = dialect_of(target)
     if dialect.request_reader is None:
-        able = ", ".join(name for name in dialect_names() if get_dialect(name).request_reader)
+        able = ", ".join(name for name in _all_names() if get_dialect(name).request_reader)
         raise ValueError(f"{dialect.name} requests cannot be read: only those of {able} can")
     return _loaded(dialect.request_reader)
+
+
+def _all_names() -> list[str]:
+    return [*dialect_names(), *FOR_BROWSERS]
 
 
 def _loaded(given: type[T] | str) -> type[T]:
@@ -143,13 +159,14 @@ def stream_writer(
 
     The other options are for a server that reads its clients' requests with `read_request`.
     `carry_state` sends another dialect's reasoning state to the client, to come back next turn.
+    It is on by default only for a chat page.
     `call_items` and `config` are those of the request that was read, and `request_body` is its
     JSON. `one_call` leaves out every tool call but the first, for an upstream that cannot be told
     to make only one.
     """
     dialect = dialect_of(target)
     if dialect.writer is None:
-        able = ", ".join(name for name in dialect_names() if get_dialect(name).writer)
+        able = ", ".join(name for name in _all_names() if get_dialect(name).writer)
         raise ValueError(f"{dialect.name} streams cannot be written: only those of {able} can")
     source_label = None if source is None else dialect_of(source).reader.label
     format_class: type[StreamFormat] = _loaded(dialect.writer)

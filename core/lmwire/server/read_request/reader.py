@@ -1,7 +1,7 @@
 """The base class of each dialect's request reader, and what reading a request gives."""
 
-from collections.abc import Mapping
-from typing import ClassVar, cast
+from collections.abc import Iterable, Mapping
+from typing import ClassVar, Literal, cast, get_args
 
 from msgspec import Struct
 
@@ -24,6 +24,17 @@ from lmwire.vocabulary.config import (
 )
 from lmwire.vocabulary.jsontext.text import Json
 from lmwire.vocabulary.request import Request
+
+Trust = Literal["system", "urls", "state"]
+"""What a server may take from a browser: instructions, files by address, and state of any kind."""
+
+
+def checked_trust(trust: Iterable[Trust]) -> frozenset[Trust]:
+    """Raises ValueError for a word that is none of them."""
+    words = frozenset([trust] if isinstance(trust, str) else trust)
+    if not words.issubset(get_args(Trust)):
+        raise ValueError(f"trust is a list of {', '.join(get_args(Trust))}, not {trust!r}")
+    return cast(frozenset[Trust], words)
 
 
 class IncomingRequest(Struct, frozen=True):
@@ -62,10 +73,12 @@ class RequestReader:
     messages_field: ClassVar[str] = "messages"
     answers_field: ClassVar[str] = "n"
     model_field: ClassVar[str] = "model"
+    no_model: ClassVar[str] = NO_MODEL  # the message, if nobody names one
     # What changes a body for an upstream of its own dialect. The base class only readdresses it.
     editor: ClassVar[type[RequestEditor]] = RequestEditor
 
     def __init__(self) -> None:
+        self.trust: frozenset[Trust] = frozenset()  # which only a browser's dialect looks at
         self.losses = Losses()
         self.conversation = Conversation(self.label)
         self.tools = Tools(self.losses)
@@ -85,7 +98,7 @@ class RequestReader:
         """Read a whole body. `packed` says whether it may carry another dialect's state."""
         outline = self.outline(body, path)
         if not (model := model or outline.model):
-            raise invalid(self.model_field, NO_MODEL)
+            raise invalid(self.model_field, self.no_model)
         if outline.answers < 1:
             raise invalid(self.answers_field, "it must be at least 1")
         if outline.answers > 1:

@@ -2,7 +2,7 @@
 
 import re
 from codecs import BOM_UTF8
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 import msgspec
@@ -17,7 +17,7 @@ from lmwire.server.edit_request.settings import NO_NAME, STAND_IN
 from lmwire.server.edit_request.strings import Rewrite, rewrite_body
 from lmwire.server.packed_state import has_packed_state
 from lmwire.server.read_request.problems import invalid, refusal
-from lmwire.server.read_request.reader import IncomingRequest
+from lmwire.server.read_request.reader import IncomingRequest, Trust, checked_trust
 from lmwire.server.relay.own_dialect import with_body_headers
 from lmwire.server.wires import decode_body, read_decoded, read_request, request_reader
 from lmwire.vocabulary.config import Config
@@ -44,13 +44,20 @@ class ClientRequest:
     """The HTTP request of a client that speaks `dialect`. `path` includes the query.
 
     `model` and `stream` are what it asks for, and `headers` has its names in lower case. Raises
-    InvalidRequestError if the body is not a JSON object.
+    InvalidRequestError if the body is not a JSON object. `trust` is `read_request`'s.
     """
 
     def __init__(
-        self, dialect: str, body: bytes, *, path: str = "", headers: Mapping[str, str] | None = None
+        self,
+        dialect: str,
+        body: bytes,
+        *,
+        path: str = "",
+        headers: Mapping[str, str] | None = None,
+        trust: Iterable[Trust] = (),
     ) -> None:
         self.dialect = dialect_of(dialect).speaks
+        self._trust = checked_trust(trust)
         self.body, self.path = body.removeprefix(BOM_UTF8), path
         self.headers = {name.lower(): value for name, value in (headers or {}).items()}
         self._decoded = decode_body(body)  # until `read` uses it up
@@ -74,7 +81,7 @@ class ClientRequest:
             model = self.model or NO_NAME  # an upstream may name one
             packed = has_packed_state(self.body)
             try:
-                self._read = read_decoded(self.dialect, body, self.path, model, packed)
+                self._read = read_decoded(self.dialect, body, self.path, model, packed, self._trust)
             except LMWireError as error:
                 self._read = error
         if isinstance(self._read, LMWireError):
@@ -95,7 +102,9 @@ class ClientRequest:
             raise invalid("body", "it is nested too deeply") from None
         if body is self.body:
             return self
-        return ClientRequest(self.dialect, body, path=self.path, headers=self.headers)
+        return ClientRequest(
+            self.dialect, body, path=self.path, headers=self.headers, trust=self._trust
+        )
 
     def goes_unchanged_to(self, provider: str | Provider) -> bool:
         """Whether that provider takes the body itself, changed only where it must be."""

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 from urllib.parse import unquote
 
+from lmwire.dialects.registry import FOR_BROWSERS
+
 
 class Endpoint(NamedTuple):
     """What a request is for, and the dialect in which its client expects the reply."""
@@ -27,6 +29,9 @@ _ENDPOINTS = {
     re.compile(r"/messages/?$"): Endpoint("answer", "anthropic"),
     re.compile(r"/anthropic/models/[^/]+:(streamR|r)awPredict$"): Endpoint("answer", "anthropic"),
     re.compile(r":(streamG|g)enerateContent$"): Endpoint("answer", "gemini"),
+    # The first is where `useChat` posts unless it is told otherwise.
+    re.compile(r"/(api/chat|vercel_ui)/?$"): Endpoint("answer", "vercel_ui"),
+    re.compile(r"/ag_ui/?$"): Endpoint("answer", "ag_ui"),
     re.compile(r"/responses/input_tokens/?$"): Endpoint("count", "openai_responses"),
     re.compile(r"/responses/compact/?$"): Endpoint("compact", "openai_responses"),
     re.compile(r"/messages/count_tokens/?$"): Endpoint("count", "anthropic"),
@@ -69,6 +74,17 @@ def find_endpoint(path: str, headers: Mapping[str, str]) -> Endpoint:
     return Endpoint("health" if path.rstrip("/").endswith("/health") else "unknown", dialect)
 
 
+def served_dialects(names: Iterable[str] | None) -> list[str]:
+    """These dialects, or for None all that have an endpoint. Raises ValueError for any other."""
+    known = list(dict.fromkeys(endpoint.dialect for endpoint in _ENDPOINTS.values()))
+    if names is None:
+        return known
+    chosen = [names] if isinstance(names, str) else list(names)
+    if not chosen or not set(chosen).issubset(known):
+        raise ValueError(f"dialects is a list of {', '.join(known)}, not {chosen}")
+    return chosen
+
+
 def wanted_model(path: str, names: Iterable[str]) -> str:
     """The model that a lookup's path names, or "" for the whole list.
 
@@ -84,7 +100,9 @@ def asks_for_an_answer(method: str, path: str) -> bool:
     """Whether a call is one that a relay can answer. `path` has no query."""
     if method != "POST" or _ASSISTANTS_MESSAGES.search(path):
         return False
-    return find_endpoint(path, {}).kind == "answer"
+    endpoint = find_endpoint(path, {})
+    # An SDK's call to /api/chat is for Ollama.
+    return endpoint.kind == "answer" and endpoint.dialect not in FOR_BROWSERS
 
 
 def may_return_an_answer(method: str, path: str) -> bool:

@@ -24,12 +24,12 @@ from lmwire.machine.options import Upstream
 from lmwire.machine.supervisor import StreamSupervisor
 from lmwire.pipeline.reports import Validation
 from lmwire.server.loss import Loss
-from lmwire.server.read_request.problems import NO_MODEL, invalid
+from lmwire.server.read_request.problems import invalid
 from lmwire.server.relay.client import ClientRequest
 from lmwire.server.relay.other_dialect import Translation
 from lmwire.server.relay.own_dialect import Hop, can_edit
 from lmwire.server.relay.replies import JsonArray, WholeReply, error_reply, is_plain, json_reply
-from lmwire.server.wires import stream_writer
+from lmwire.server.wires import decode_body, request_reader, stream_writer
 from lmwire.server.write_answer.writer import StreamWriter
 from lmwire.vocabulary.errors import Failure
 from lmwire.vocabulary.events import StreamEndEvent, StreamEvent, StreamStartEvent
@@ -89,7 +89,7 @@ class Relay:
         **options: Any,
     ) -> None:
         if not (client.model or upstream.model):
-            raise invalid("model", NO_MODEL)
+            raise invalid("model", request_reader(client.dialect).no_model)
         self.client = client
         self.reply_status = 0  # until the reply begins
         self.reply_headers: dict[str, str] = {}
@@ -215,7 +215,9 @@ class Relay:
         )
 
     def _body_to_echo(self) -> dict[str, Any]:
-        """Only a Responses body repeats the request, so no other wire pays to decode it."""
+        """Only Responses and chat pages repeat the request, so no other wire pays to decode it."""
+        if not dialect_of(self.client.dialect).has_reader:  # a chat page's
+            return decode_body(self.client.body)
         if self.client.dialect != "openai_responses":
             return {}
         body = self.client.fields_except("input")
@@ -234,12 +236,10 @@ class Relay:
     def _take_unsent(self) -> bytes:
         if not self.reply_status:
             self.reply_status = 200
-            self.reply_headers = {
-                "content-type": "application/json" if self._array else "text/event-stream",
-                "cache-control": "no-cache",
-                "x-accel-buffering": "no",  # or nginx would hold the stream back
-                **self._upstream_headers(),
-            }
+            writer = self._writer or stream_writer(self.client.dialect)
+            self.reply_headers = writer.headers | self._upstream_headers()
+            if self._array:
+                self.reply_headers["content-type"] = "application/json"
             self._is_plain_stream = self._array is None
         data = b"".join(self._unsent)
         self._unsent.clear()

@@ -12,8 +12,9 @@ from lmwire.vocabulary.response import FinishReason, TokenLogprob, Usage
 
 PartState = dict[str, tuple[Kind, ...]]  # the blocks that can carry each kind of state
 FinishWords = dict[FinishReason, str]
-# Where a wire's clients send an opaque string back: with thinking, with a call, or in a call's id.
-StateCarrier = Literal["thinking", "call", "call_id"]
+# Where a wire's clients send an opaque string back: with thinking, with a call, in a call's id,
+# or with a part of any kind.
+StateCarrier = Literal["thinking", "call", "call_id", "part"]
 
 
 class StreamFormat:
@@ -24,6 +25,7 @@ class StreamFormat:
     """
 
     content_type: ClassVar[str] = "text/event-stream"
+    headers: ClassVar[Mapping[str, str]] = {}  # that its clients expect of a streamed reply
     label: ClassVar[str] = ""  # the `provider` of the dialect's own continuation state
     id_prefix: ClassVar[str] = ""  # of a response id that has to be made up
     has_refusals: ClassVar[bool] = False
@@ -32,6 +34,7 @@ class StreamFormat:
     message_state: ClassVar[frozenset[str]] = frozenset()
     packed_kinds: ClassVar[frozenset[str]] = frozenset()  # own state that its clients cannot hold
     state_carrier: ClassVar[StateCarrier | None] = None
+    carries_state: ClassVar[bool] = False  # the default of `carry_state`
     finish_words: ClassVar[FinishWords]
     missing_counters: ClassVar[tuple[str, ...]] = ()
 

@@ -9,8 +9,8 @@ import msgspec
 from lmwire.dialects.read_answer.logprobs import finite
 from lmwire.vocabulary.response import TokenLogprob, TopLogprob, Usage
 
-# Stands where a fragment goes in a frame that is encoded once. Encoded JSON never holds a NUL.
-PLACEHOLDER = msgspec.Raw(b"\0")
+PLACEHOLDER = msgspec.Raw(b"\0")  # which encoded JSON never holds
+"""Stands where a fragment goes in a frame that is encoded once."""
 
 _encode = msgspec.json.Encoder().encode
 

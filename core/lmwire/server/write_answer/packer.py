@@ -107,6 +107,8 @@ def _may_grow(block: Block) -> bool:
 
 def _outline(block: Block) -> PartOutline:
     state = block.foreign_state
+    if _is_placeholder(block) and any(each.kind == "message_id" for each in state):
+        return PartOutline("text", state, length=0)  # OpenAI ties reasoning to an empty message too
     if block.kind == "thinking":
         return PartOutline("thinking", state, text=block.text)
     if block.kind == "call":

@@ -146,7 +146,7 @@ class BlockSequencer:
             return
         if self._packer:
             self._packer.close_block(block)
-            if block.kind == self._format.state_carrier:
+            if self._format.state_carrier in (block.kind, "part"):
                 block.packed_state = self._packer.pack()
         self.output.append(self._format.end(block))
 
@@ -180,7 +180,9 @@ class BlockSequencer:
         is_whole = block.call.part is not None
         has_begun = block.index is not None
         awaits_foreign_state = is_whole and self._packer is not None
-        if has_begun or not (awaits_foreign_state or format.must_wait(block)):
+        # A carrier of any kind takes its state as it ends, so it can begin without.
+        state_comes_first = awaits_foreign_state and format.state_carrier != "part"
+        if has_begun or not (state_comes_first or format.must_wait(block)):
             self._send(block)
             if not is_whole:
                 self.streaming = block

@@ -52,7 +52,7 @@ class StreamWriter:
         created: int = 0,
         nonce: str = "",
         source_label: str | None = None,
-        carry_state: bool = False,
+        carry_state: bool | None = None,
         call_items: Mapping[str, dict[str, Any]] | None = None,
         config: Config | None = None,
         request_body: Mapping[str, Any] | None = None,
@@ -70,6 +70,8 @@ class StreamWriter:
         format.expects_state = source_label in (None, format.label)
         # State that the target has no field for can travel packed in one that its clients return.
         packer = None
+        if carry_state is None:
+            carry_state = format.carries_state
         may_need_packing = source_label != format.label or format.packed_kinds
         if carry_state and format.state_carrier and may_need_packing:
             packer = StatePacker(format)
@@ -86,6 +88,16 @@ class StreamWriter:
     def content_type(self) -> str:
         """The media type of what `write` returns."""
         return self.format.content_type
+
+    @property
+    def headers(self) -> dict[str, str]:
+        """The HTTP headers of a reply that is made of what `write` returns."""
+        return {
+            "content-type": self.content_type,
+            "cache-control": "no-cache",
+            "x-accel-buffering": "no",  # or nginx would hold the stream back
+            **self.format.headers,
+        }
 
     @property
     def label(self) -> str:
