@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tests.benchmarks import (
     chart,
+    detectors,
     driving,
     gateway,
     guards,
@@ -23,6 +24,7 @@ TABLES = (
     | others.TABLES
     | translating.TABLES
     | guards.TABLES
+    | detectors.TABLES
     | gateway.TABLES
 )
 

@@ -125,12 +125,17 @@ def _ibans(run: str) -> Iterator[tuple[int, int]]:
         at = end or opening.end()
 
 
+_IN_CAPITALS = rf"(?<=[A-Z]...)(?:[{SPACES}-]?[A-Z0-9]){{11,}}+"
+# Only in groups of four, or the rest of a sentence would be held.
+_IN_SMALL_LETTERS = r"(?<=[a-z]...)(?: ?[a-z0-9]{4}){2,}+(?: ?[a-z0-9]{1,3})?"
+
 IBAN = Detector(
     "IBAN",
-    rf"[A-Z][A-Z][0-9][0-9](?<={START}....)(?:[{SPACES}-]?[A-Z0-9]){{11,}}+",
+    # `regex` skips to one range twice as fast as to two, so the lookbehinds narrow `[A-z]`.
+    rf"[A-z][A-z][0-9][0-9](?<={START}....)(?:{_IN_CAPITALS}|{_IN_SMALL_LETTERS})",
     _ibans,
 )
-"""An international bank account number in capitals, with the right length and check digits."""
+"""An international bank account number, with its country's length and the right check digits."""
 
 # No number has been issued with these parts.
 _AREA = r"(?!000|666)[0-8][0-9][0-9]"

@@ -10,7 +10,6 @@ from lmwire.detectors.edges import (
     SPACES,
     START,
     after_cue,
-    digits_of,
 )
 from lmwire.guards.patterns.detector import Detector
 
@@ -42,41 +41,45 @@ EMAIL = Detector(
 
 _GAP = rf"[{SPACES}{HYPHENS}.]"
 _DIGIT = rf"(?:{_GAP}?\d)"
-_AREA_CODE = r"\(\d{1,5}\)"
+_AREA_CODE = r"\(\d(?:[ -]?\d){0,4}\)"
+_COUNTRY_CODE = r"(?:\+\d{1,3}|\(\+\d{1,3}\)|\+\(\d{1,3}\)|00\d{1,3})"
 _FIRST_GAP = rf"(?: ?[/-] ?|{_GAP})?"  # as in 030 / 123456
 _DATE = r"(?:(?:19|20)\d\d[-./][01]?\d[-./][0-3]?\d|[0-3]?\d[-./][0-3]?\d[-./](?:19|20)\d\d)(?!\d)"
+_AMID_ACCOUNT = r"(?<=\d\d )\d{4} \d{4} "  # in the groups of a card or an IBAN
 _PHONE_CUE = after_cue(
-    r"phone|(?<![a-z])(?:t[eé]l|mob|cell|call|fax|dial|sms|text|reach|contact|whatsapp|handy)"
-    r"|电话|電話|手机|手機|致电|携帯|전화|연락처|тел"
+    r"phone|t[eé]l[eé]fon|mobil|whatsapp"
+    r"|(?<![a-z_])(?:t[eé]l|mob|cell|call|fax|dial|sms|text me|reach|contact)(?![a-z_])"
+    r"|电话|電話|手机|手機|致电|携帯|전화|연락처|телефон|тел\."
 )
 # The less a form looks like a telephone number, the more it asks of what is around it.
 _PHONE_FORMS = (
     # North America's is first, as its length is known: no number that follows is taken in.
     rf"(?:(?:\+|00)?1{_GAP}?)?(?:\(\d{{3}}\){_GAP}?|\d{{3}}{_GAP})\d{{3}}{_GAP}\d{{4}}(?![-.]\d)",
     # With a country code.
-    rf"(?:\+\d{{1,3}}|\(\+\d{{1,3}}\)|00\d{{1,3}})(?:{_GAP}?{_AREA_CODE})?{_DIGIT}{{5,12}}",
+    rf"{_COUNTRY_CODE}(?:{_GAP}?{_AREA_CODE})?{_DIGIT}{{5,12}}(?:/\d{_DIGIT}{{3,7}})?",
     # With an area code in brackets. Russia dials 8 before it.
-    rf"(?:[08] ?)?{_AREA_CODE} ?{_DIGIT}{{5,10}}",
-    # With the trunk prefix 0, unless it is amid the groups of an account's number.
-    rf"(?!(?<=\d\d\d\d )\d{{4}} )[0０]\d{{1,4}}{_FIRST_GAP}\d{_DIGIT}{{5,8}}",
+    rf"(?:[08] ?)?{_AREA_CODE}[ /]?{_DIGIT}{{5,10}}",
+    # With the trunk prefix 0.
+    rf"[0０]\d{{1,4}}{_FIRST_GAP}\d{_DIGIT}{{4,9}}",
     # After a word such as "phone".
-    rf"(?=\d{_DIGIT}{{5}}){_PHONE_CUE}\d{_DIGIT}{{5,13}}",
+    rf"(?=\d{_DIGIT}{{4}}){_PHONE_CUE}\d{_DIGIT}{{4,13}}",
     # In groups, with no other number on either side.
-    rf"(?<!\d )(?=\d{{1,5}}{_GAP})\d{_DIGIT}{{7,11}}(?!{_GAP}?\d)",
+    rf"(?<!\d )(?=\d{{1,5}}{_GAP})\d{_DIGIT}{{6,11}}(?!{_GAP}?\d)",
     # Bare, as in North America and India, or a Chinese mobile. A Unix time is neither.
     r"[2-9]\d{9}|1[3-9]\d{9}",
 )
 _EXTENSION = r"(?: ?(?:x|ext\.? ?)\d{1,6})?"
 _LOOK_ALIKE = re.compile(
     r"""
-      \+?\d+\.\d+                                   # a decimal
+      \+?\d+\.\d+ | (?:0|[1-9]\d*)\.\d+[ -].*         # decimals
     | (?:[12]?\d?\d\.){3}[12]?\d?\d                 # an IP address
-    | \(?(?:1[5-9]|20)\d\d\)?\W(?:1[5-9]|20)\d\d    # two years
+    | (?:(?:1[5-9]|20)\d\d\W?\b){2,}                # years
     | \((?:19|20)\d\d\).*                           # a citation's year and pages
-    | [1-9]\d*00\W\d+00                             # a range of round numbers
+    | [1-9]\d*0[-–][1-9]\d*[05]0 | \d+00[-–]\d+99   # a range of round numbers
+    | \d+\W(?:1024|2048|4096|8192|16384|32768|65535) # or of sizes
     | \+?[1-9]\d{0,2}(?:\W\d{3})*\W000              # a round amount
-    | [1-9]\d?(?:\W\d{3}){3}                        # billions
-    | \d{3}\W\d\d\W\d{4}(?<=-\d{4})                 # a social security number
+    | [1-9](?:\W\d{3}){2} | [1-9]\d?(?:\W\d{3}){3}  # millions and billions
+    | \d{3}\W\d\d\W\d{4}                            # a social security number
     | [1-9]\d{4}-\d{4}                              # a ZIP code
     | (?:\d+\W)*(?:\d\W){2}.*                       # a list of digits, or a version
     | \d-\d+-\d+-\d                                 # an ISBN
@@ -88,14 +91,14 @@ _LOOK_ALIKE = re.compile(
 
 
 def _phone(text: str) -> Iterator[tuple[int, int]]:
-    if len(digits_of(text)) >= 6 and not _LOOK_ALIKE.fullmatch(text):
+    if not _LOOK_ALIKE.fullmatch(text):
         yield 0, len(text)
 
 
 PHONE = Detector(
     "PHONE",
-    rf"(?=\(?\+?\d){START}(?<!\d[-.:]|[$€£¥])(?!{_DATE})"
-    rf"(?:{'|'.join(_PHONE_FORMS)}){_EXTENSION}{END}(?![.:]\d)",
+    rf"(?=[(+]{{0,2}}\d){START}(?<!\d[.:]|[A-Za-z\d][-_]|[$€£¥])(?!{_DATE}|{_AMID_ACCOUNT})"
+    rf"(?:{'|'.join(_PHONE_FORMS)}){_EXTENSION}{END}(?![-.:]\d|-X)",
     _phone,
 )
 """A telephone number of any country, in its national or international form, with any extension."""

@@ -9,29 +9,34 @@ _ALNUM = "[A-Za-z0-9]"
 _URL_SAFE = "[A-Za-z0-9_-]"
 _BASE64 = "[A-Za-z0-9+/=]"
 
-# Lengths are least lengths, since issuers lengthen their tokens without notice.
+# A token is one of these and 20 or more characters, since issuers change lengths without notice.
+_PREFIXES = {
+    "models": "sk- gsk_ xai- hf_ api_org_ pplx- r8_ nvapi- csk- tvly- lsv2_ pcsk_",
+    "clouds": "AIza GOCSPX- ya29.c. ya29. LTAI dop_v1_ doo_v1_ dor_v1_ fo1_ sbp_ sb_secret_ HRKU-",
+    "GitHub": "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_",
+    "GitLab": "glptt- gldt- glrt- glcbt- glft- glffct- glimt- glagent- gloas- glsoat- GR1348941",
+    "packages": "npm_ pypi-AgE rubygems_ CLOJARS_ dckr_pat_ AKCp",
+    "payments": "sq0atp- sq0csp- shpat_ shpca_ shppa_ shpss_ FLWSECK- FLWSECK_TEST-",
+    "operations": "hvs. hvb. dp.pt. dp.st. pul- pnu_ pscale_ tskey-",
+    "monitoring": "glsa_ eyJrIjoi sntrys_ sntryu_ NRAK-",
+    "shipping and travel": "EZAK EZTK shippo_live_ shippo_test_ duffel_live_ duffel_test_",
+    "offices": "lin_api_ ntn_ figd_ PMAK- xkeysib- ATATT3 p8e- fio-u- rdme_ tk-us- AGE-SECRET-KEY-1",
+}
+_ANY_PREFIX = "|".join(" ".join(_PREFIXES.values()).replace(".", r"\.").split())
 _TOKENS = {
-    "OpenAI, Anthropic, OpenRouter, DeepSeek": rf"sk-{_URL_SAFE}{{20,}}",
-    "Stripe": rf"[sr]k_(?:live|test|prod)_{_ALNUM}{{10,}}|whsec_{_BASE64}{{24,}}",
-    "AWS": r"A(?:KIA|SIA|BIA|CCA)[A-Z0-9]{16,}",
-    "Bedrock": rf"(?:ABSK|bedrock-api-key-){_BASE64}{{40,}}",
-    "Google": rf"(?:AIza|GOCSPX-){_URL_SAFE}{{28,}}|ya29\.(?:c\.)?{_URL_SAFE}{{20,}}",
-    "GitHub": rf"gh[pousr]_{_ALNUM}{{30,}}|github_pat_[A-Za-z0-9_]{{30,}}",
-    "GitLab": rf"gl(?:pat|ptt|dt|rt|cbt|ft|ffct|imt|agent|oas|soat)-{_URL_SAFE}{{20,}}"
-    r"(?:\.[0-9a-z]{2}\.?[0-9a-z]{7,})?",
+    "by prefix": rf"(?:{_ANY_PREFIX}){_URL_SAFE}{{20,}}=*",
+    "AWS": r"A(?:KIA|SIA|BIA|CCA|3T[A-Z0-9])[A-Z0-9]{16,}",
+    "Bedrock, Grafana": rf"(?:ABSK|bedrock-api-key-|glc_){_BASE64}{{32,}}",
+    "Dynatrace": rf"dt0c01\.{_ALNUM}{{24}}\.{_ALNUM}{{64}}",
+    "Stripe": rf"[sr]k_(?:live|test|prod)_{_ALNUM}{{10,}}|(?:whsec|sk)_{_BASE64}{{24,}}",
+    "GitLab": rf"glpat-{_URL_SAFE}{{20,}}(?:\.[0-9a-z]{{2}}\.?[0-9a-z]{{7,}})?",
     "Slack": rf"(?:xoxe\.)?(?:xox[abeoprs]|xapp)-{_URL_SAFE}{{10,}}",
-    "Groq, xAI, Hugging Face, Perplexity, Replicate, npm": (
-        rf"(?:gsk_|xai-|hf_|pplx-|r8_|npm_){_ALNUM}{{30,}}"
-    ),
-    "NVIDIA, PyPI, Vault": rf"(?:nvapi-|pypi-AgE|hv[sb]\.){_URL_SAFE}{{40,}}",
     "SendGrid": rf"SG\.{_URL_SAFE}{{16,}}\.{_URL_SAFE}{{16,}}",
-    "Twilio, Shopify, DigitalOcean, Databricks": (
-        r"(?:SK|shp(?:at|ca|pa|ss)_|do[opr]_v1_|dapi)[0-9a-fA-F]{32,}(?:-[0-9])?"
-    ),
-    "Square": rf"sq0(?:atp|csp)-{_URL_SAFE}{{22,}}",
-    "age": r"AGE-SECRET-KEY-1[A-Z0-9]{58}",
-    "Telegram": rf"\d{{8,10}}:AA{_URL_SAFE}{{33}}",
-    "JSON Web Token": rf"eyJ{_URL_SAFE}{{10,}}=*(?:\.{_URL_SAFE}*=*\.?{_URL_SAFE}+=*)+",
+    "Twilio, Databricks, Mailgun": r"(?:SK|dapi|key-)[0-9a-fA-F]{32,}(?:-[0-9])?",
+    "Mailchimp": r"[0-9a-f]{32}-us[0-9]{1,2}",
+    "Telegram": rf"[0-9]{{8,16}}:{_URL_SAFE}{{35}}(?!{_URL_SAFE})",
+    "Discord": rf"[MNO]{_URL_SAFE}{{23,27}}\.{_URL_SAFE}{{6}}\.{_URL_SAFE}{{27,}}",
+    "JSON Web Token": rf"eyJ{_URL_SAFE}{{12,}}=*(?:\.\.?{_URL_SAFE}+=*){{1,4}}",
 }
 _TOKEN = "|".join(_TOKENS.values())
 
@@ -45,23 +50,30 @@ _PRIVATE_KEY = rf"-----BEGIN {_KEY_LABEL}(?:{_KEY_LINE}++(?:{_KEY_END})?|{_KEY_E
 # In each of these, the last group that matches is the value. What comes before only shows where.
 _IS = r"""\\?["'`*\]]{0,2} ?(?:[:=]>?|:=|：)\*{0,2} {0,4}"""
 _QUOTE = r"""\\?["'`]"""
-_RANDOM = r"([A-Za-z0-9_+/~-][A-Za-z0-9_+/~.-]{14,}[A-Za-z0-9_+/~-]=*)"
+_RANDOM = r"((?:[0-9]+:)?[A-Za-z0-9_+/~-][A-Za-z0-9_+/~.-]{14,}[A-Za-z0-9_+/~-]=*)"
 _URL_PASSWORD = r"""://[^\s:/@"]{0,128}:([^\s/"]{1,256})@"""
-_WEBHOOK = r"hooks\.slack\.com/(?:services|workflows|triggers)/([A-Za-z0-9/]{24,})"
+_WEBHOOK = r"hook(?:s\.slack\.com/[a-z]{8,9}|\.office\.com/webhookb2)/([A-Za-z0-9/@-]{24,})"
 _HEADER = rf"(?:Bearer|bearer|Basic) {_RANDOM}"
 _NAMED_KEY = rf"(?:[Kk]ey|KEY|[Tt]oken|TOKEN|[Ss]ecret|SECRET){_IS}(?:{_QUOTE})?{_RANDOM}"
 # Without quotes it needs a digit, and must not be a call, or `password = read(path)` would match.
 _BARE_PASSWORD = (
     r"(?=[!-~]{0,32}[0-9])([A-Za-z0-9!#$%*+./=?@^_~-]{5,128}[A-Za-z0-9!#$%=@])(?![A-Za-z0-9_(\[])"
 )
+_PASSPHRASE = r"[a-z0-9]{2,20}(?: [a-z0-9]{2,20}){1,7}"  # a capital shows a label or a message
 _NAMED_PASSWORD = (
     rf"(?:[Pp]ass(?:word|wd|phrase)|PASS(?:WORD|WD|PHRASE)?|[Pp]wd|密码){_IS}"
-    rf"""(?:{_QUOTE}([^\s"'`\\]{{6,128}}){_QUOTE}|{_BARE_PASSWORD})"""
+    rf"""(?:{_QUOTE}([^\s"'`\\]{{6,128}}|{_PASSPHRASE}){_QUOTE}|{_BARE_PASSWORD})"""
 )
 
 _WORDS = re.compile(r"(?:[A-Za-z]{1,14}\d{0,4}[-_./]+)+[A-Za-z]{0,14}\d{0,4}")
-_PLAIN_WORDS = re.compile(r"sk(?:-[a-z]{1,12}){3,}")  # as in sk-learn-model-selection
-_STAND_IN = re.compile(r"(?i)[$%<{\[/].*|(.)\1*|(?:your|my)?[-_]?pass(?:word)?(?:[-_]here)?")
+_PLAIN_WORDS = re.compile(r"(?:[a-z]{1,14}[-_.]){3,}[a-z]{1,14}")  # npm_config_user_agent
+_STAND_IN = re.compile(
+    r"""
+      \$[A-Z_][A-Z0-9_]* | \$[a-z_]+ | \$?\{.*\} | \$\(.*\) | %\w+% | %(?:\(\w+\))?s  # a variable
+    | <.*> | \[.*\] | (.)\1* | (?i:(?:your|my)?[-_]?pass(?:word)?(?:[-_]here)?)     # a blank
+    """,
+    re.VERBOSE,
+)
 
 
 def _is_random(value: str) -> bool:
@@ -97,5 +109,12 @@ def _secrets(text: str) -> list[tuple[int, int]]:
     return [token.span() for token in tokens if not _PLAIN_WORDS.fullmatch(token[0])]
 
 
-SECRET = Detector("SECRET", "|".join([f"{START}(?:{_TOKEN})", _PRIVATE_KEY, *_POINTERS]), _secrets)
+# Each lookahead turns most places away in one step, before dozens of alternatives are tried there.
+_LONG_WORD = r"(?=[+-z]{15})"
+_POINTER_OPENING = r"(?=[-:BKPSTbhkpst密])"
+_OTHERS = "|".join([_PRIVATE_KEY, *_POINTERS])
+
+SECRET = Detector(
+    "SECRET", f"{_LONG_WORD}{START}(?:{_TOKEN})|{_POINTER_OPENING}(?:{_OTHERS})", _secrets
+)
 """An API key, a token, a private key, or a password in a URL or a setting."""

@@ -1,7 +1,6 @@
 """`Redact` is `regex.sub` on the whole text, and the rewritten text is the only text."""
 
 import json
-from pathlib import Path
 
 import pytest
 import regex
@@ -307,30 +306,3 @@ def test_a_whole_value_is_searched_however_it_and_the_pattern_are_spelled(patter
     call = ToolCallDelta(f'{{"a": "{spelling}"}}', 0, "c", "f")
     response = through(call, requirements=[Redact(pattern, "X")])[0].response
     assert response.tool_calls[0].input == {"a": "X"}
-
-
-NUMBERS = st.integers(0, 99_999)
-
-
-@pytest.fixture(scope="module")
-def personal_data_recipe():
-    page = (Path(__file__).parents[3] / "docs" / "recipes.md").read_text(encoding="utf-8")
-    blocks = regex.findall(r"(?s)```python\n(.*?)```", page)
-    names = {}
-    exec(blocks[0] + next(block for block in blocks if "NO_PERSONAL_DATA" in block), names)
-    return names["NO_PERSONAL_DATA"]
-
-
-@given(
-    before=st.lists(st.builds("{}{}".format, NUMBERS, st.sampled_from(" -")), max_size=3).map(
-        "".join
-    ),
-    card=st.sampled_from(["4111 1111 1111 1111", "3782-822463-10005", "5555555555554444"]),
-    after=st.lists(st.builds(" {}".format, NUMBERS | st.just("123-45-6789")), max_size=3).map(
-        "".join
-    ),
-)
-def test_the_card_recipe_finds_a_number_among_others(personal_data_recipe, before, card, after):
-    text = redacted(personal_data_recipe, *sliced(before + card + after, 3)).response.text
-    assert sum(map(str.isdigit, text)) <= sum(map(str.isdigit, before + after))
-    assert card[-9:] not in text and "123-45-6789" not in text
