@@ -20,7 +20,8 @@ _PREFIXES = {
     "operations": "hvs. hvb. dp.pt. dp.st. pul- pnu_ pscale_ tskey-",
     "monitoring": "glsa_ eyJrIjoi sntrys_ sntryu_ NRAK-",
     "shipping and travel": "EZAK EZTK shippo_live_ shippo_test_ duffel_live_ duffel_test_",
-    "offices": "lin_api_ ntn_ figd_ PMAK- xkeysib- ATATT3 p8e- fio-u- rdme_ tk-us- AGE-SECRET-KEY-1",
+    "offices": "lin_api_ ntn_ figd_ PMAK- xkeysib- ATATT3 p8e- fio-u- rdme_ tk-us-",
+    "encryption": "AGE-SECRET-KEY-1",
 }
 _ANY_PREFIX = "|".join(" ".join(_PREFIXES.values()).replace(".", r"\.").split())
 _TOKENS = {
