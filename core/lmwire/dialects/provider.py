@@ -20,6 +20,7 @@ class Quirks(Struct, frozen=True, kw_only=True):
     tool_name: str | None = None  # and the same for the names of tools
     user_id: str | None = None  # and for the user's id, whose digest is sent otherwise
     most_stops: int | None = None  # stop sequences; the rest are applied on the client
+    ranges: tuple[tuple[str, float, float], ...] = ()  # a setting, its least value and its most
     output_limit: int | None = None  # in tokens, where the host's is lower than the model's
     openai_limits: bool = False  # a model of no known family is OpenAI's, and has its limits
     needs_json_word: bool = False  # JSON mode is rejected unless a message says "JSON"
@@ -30,6 +31,12 @@ class Quirks(Struct, frozen=True, kw_only=True):
     stream_usage: bool = True
     cache_hints: bool = False  # OpenAI's key, retention and marks
     json_schema: bool = True
+    json_object: bool = True  # False: it goes as the schema of any object
+    plain_roots: bool = False  # a tool's schema must be one object that has `properties`
+    closed_formats: bool = False  # a strict response format is held to OpenAI's rules
+    tiers: Mapping[str, str | None] = {}  # another wire's service tier: its own word, or None
+    top_p_when_greedy: bool = True  # False: a temperature of 0 goes with no `top_p`
+    format_with_tools: bool = True
     format_with_forced_tool: bool = True
     thinking_with_forced_tool: bool = True
     reasoning: Literal["effort", "object", "switch", "parsed", "template"] = "effort"

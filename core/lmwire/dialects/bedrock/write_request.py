@@ -14,7 +14,12 @@ from lmwire.dialects.write_request.claude import (
 )
 from lmwire.dialects.write_request.draft import Draft
 from lmwire.dialects.write_request.fit_tools import Rules, fit_format, fit_tools
-from lmwire.dialects.write_request.history import read_turns, stand_in_for_blank, system_text
+from lmwire.dialects.write_request.history import (
+    AFTER_RESULTS,
+    read_turns,
+    stand_in_for_blank,
+    system_text,
+)
 from lmwire.dialects.write_request.instructions import place_before_answers
 from lmwire.dialects.write_request.limits import fit_max_tokens, fit_stop
 from lmwire.dialects.write_request.media import extension, file_name, file_text, is_text_file
@@ -66,7 +71,6 @@ _NO_STOP_FAMILIES = ("gpt", "grok", "glm", "kimi")
 _FULL_FAMILIES = ("claude", "nova")  # only these take a result's status, and text beside a result
 _DOCUMENT_FORMATS = ("pdf", "csv", "doc", "docx", "xls", "xlsx", "html", "txt", "md")
 _AFTER_DOCUMENT = "See the attached document."
-_AFTER_RESULTS = "I have the results."
 _OPENAI_REASONING = "cnNuX"  # how "rsn_" starts in base64
 
 
@@ -124,9 +128,12 @@ def _put_model_fields(draft: Draft, model: Model, turns: list[Turn]) -> None:
     elif model.family == "gpt-oss":
         draft.put(_OWN + "reasoning_effort", take_model_effort(draft, model))
     elif model.family == "nova":
-        draft.put(_OWN + "inferenceConfig.topK", draft.take("top_k"))
         if (effort := take_model_effort(draft, model)) not in (None, "off"):
             draft.put(_OWN + "reasoningConfig", {"type": "enabled", "maxReasoningEffort": effort})
+        if effort == "high" and model.known:
+            reason = "the model rejects it at its highest effort"
+            drop_settings(draft, reason, "max_tokens", "temperature", "top_p", "top_k")
+        draft.put(_OWN + "inferenceConfig.topK", draft.take("top_k"))
 
 
 def _put_format(draft: Draft, format: Json) -> None:
@@ -248,7 +255,7 @@ class _Messages:
         after_results = bool(messages) and "toolResult" in messages[-1]["content"][0]
         if role == "user" and after_results and not self._full:
             reason = "the model takes no text beside results, so an answer is put between them"
-            filler = self._filler(_AFTER_RESULTS, reason)
+            filler = self._filler(AFTER_RESULTS, reason)
             messages.append({"role": "assistant", "content": [filler]})
         if messages and messages[-1]["role"] == ROLES[role]:
             messages[-1]["content"] += blocks

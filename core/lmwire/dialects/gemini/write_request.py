@@ -88,6 +88,8 @@ def write_request(draft: Draft) -> None:
     draft.put("serviceTier", take_service_tier(draft, _TIERS))
     put_logprobs(draft, "generationConfig.responseLogprobs", "generationConfig.logprobs")
     _put_thinking(draft, model)
+    if draft.forces_a_call and model.known and model.mixes_tools:  # it rejects the pair
+        drop_settings(draft, "the model must call a tool, so it writes no text", "response_format")
     if format := take_format(draft):
         draft.put("generationConfig.responseMimeType", "application/json")
         schema = format.get("schema")
@@ -170,8 +172,8 @@ def _put_tools(draft: Draft, model: Model) -> None:
             functions.append(_function(tool))
         else:
             builtins.append(_builtin(draft, tool))
-    if functions and offer.mode != "none" and not model.mixes_tools:
-        _refuse_mix(draft, builtins)
+    if offer.mode != "none" and not model.mixes_tools:
+        _refuse_mix(draft, functions, builtins)
     declared: list[Json] = [{"functionDeclarations": functions}] if functions else []
     draft.put("tools", declared + builtins or None)
     if functions and builtins and model.takes_effort and not draft.quirks.publisher:
@@ -185,11 +187,11 @@ def _put_tools(draft: Draft, model: Model) -> None:
     draft.put("toolConfig.functionCallingConfig.allowedFunctionNames", allowed or None)
 
 
-def _refuse_mix(draft: Draft, builtins: list[Json]) -> None:
-    if builtins:
+def _refuse_mix(draft: Draft, functions: list[Json], builtins: list[Json]) -> None:
+    if functions and builtins:
         draft.refuse("tools", "before Gemini 3, functions and builtin tools do not go together")
-    if draft.request.config.response_format:
-        reason = "before Gemini 3, functions and a JSON answer do not go together"
+    if draft.request.config.response_format and (functions or builtins):
+        reason = "before Gemini 3, tools and a JSON answer do not go together"
         draft.refuse("config.response_format", reason)
 
 

@@ -27,6 +27,7 @@ from lmwire.vocabulary.jsontext.text import Json
 from lmwire.vocabulary.request import BuiltinTool, FunctionTool, Tool
 
 _SAME = ("max_tokens", "temperature", "top_p", "stop", "seed", "store", "service_tier")
+_MOST_TOOLS = 128
 _PLACES = {
     **{name: name for name in (*_SAME, "frequency_penalty", "presence_penalty")},
     "user_id": "user",
@@ -59,6 +60,11 @@ def write_request(draft: Draft) -> None:
     draft.put("messages", write_messages(draft, model))
 
 
+def _is_routed(draft: Draft) -> bool:
+    """OpenRouter reaches OpenAI through Responses, so Chat's rules for tools do not hold."""
+    return draft.quirks.reasoning == "object"
+
+
 def _take_effort(draft: Draft, model: Model) -> str | None:
     efforts = EFFORTS[:-1] if model.family == "gpt" else EFFORTS  # its "max" is for Responses
     effort = take_model_effort(draft, model, efforts)
@@ -74,8 +80,7 @@ def _why_not_reason(draft: Draft, model: Model, effort: str | None) -> str | Non
         thinks = effort is not None or model.family != "claude"  # DeepSeek's models think unasked
         if not draft.quirks.thinking_with_forced_tool or (thinks and not model.thinks_when_forced):
             return "the model cannot think when it is made to call a tool"
-    # OpenRouter reaches OpenAI through Responses, which has no such rule.
-    if "tools" not in draft.body or draft.quirks.reasoning == "object":
+    if "tools" not in draft.body or _is_routed(draft):
         return None
     if model.effort_with_tools == "any" or (model.effort_with_tools == "unset" and not effort):
         return None
@@ -127,12 +132,24 @@ def _put_format(draft: Draft) -> None:
         return
     if draft.forces_a_call and not draft.quirks.format_with_forced_tool:  # xAI
         draft.refuse("config.tool_choice.mode", "with a response_format, no tool would be called")
+    if _may_call(draft) and not draft.quirks.format_with_tools:  # Groq
+        draft.refuse("config.response_format", "functions and a JSON answer do not go together")
+    if format["type"] == "json_object" and not draft.quirks.json_object:  # LM Studio
+        reason = "it has no free JSON mode, so the schema of any object is sent"
+        draft.adapt("config.response_format", "substituted", reason, "json_object", "json_schema")
+        format = {"type": "json_schema", "schema": {"type": "object"}}
     draft.put("response_format.type", format["type"])
     if format["type"] == "json_schema":
         if not draft.quirks.json_schema:
             draft.refuse("config.response_format", "it applies no schema; ask for a json_object")
-        format = fit_format(draft, schema_rules(draft), format)
+        is_closed = draft.quirks.closed_formats and format.get("strict")
+        format = fit_format(draft, "openai" if is_closed else schema_rules(draft), format)
         draft.put("response_format.json_schema", named_schema(format))
+
+
+def _may_call(draft: Draft) -> bool:
+    has_functions = any(tool["type"] == "function" for tool in draft.body.get("tools", ()))
+    return has_functions and draft.body.get("tool_choice") != "none"
 
 
 def _put_tools(draft: Draft, model: Model) -> None:
@@ -146,6 +163,8 @@ def _put_tools(draft: Draft, model: Model) -> None:
     if not tools:  # OpenAI rejects `parallel_tool_calls` with no tools
         draft.untaken.pop("tool_choice.parallel", None)
         return
+    if len(tools) > _MOST_TOOLS and model.known and model.family == "gpt" and not _is_routed(draft):
+        draft.refuse("tools", f"on Chat the model takes {_MOST_TOOLS} tools, not {len(tools)}")
     draft.put("tools", tools)
     draft.put("tool_choice", _tool_choice(draft, offer))
 

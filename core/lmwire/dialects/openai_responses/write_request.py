@@ -16,7 +16,7 @@ from lmwire.dialects.write_request.openai import (
     schema_rules,
     with_system_turn,
 )
-from lmwire.dialects.write_request.settings import take_model_effort
+from lmwire.dialects.write_request.settings import EFFORTS, take_model_effort
 from lmwire.dialects.write_request.tools import builtin_options, builtin_type, declare, offer_tools
 from lmwire.dialects.write_request.turns import Turn
 from lmwire.vocabulary.jsontext.text import Json
@@ -39,6 +39,7 @@ _BUILTIN_TOOLS = {
     "computer_use": "computer_use_preview",
 }
 _LEAST_TOKENS = 16
+_NEED_EFFORT = ("web_search", "file_search", "code_interpreter", "image_generation")
 _OWN_TOOL = r"(?!.*_\d{8}|google_|url_context|nova_)[a-z0-9_:]+"  # any but another wire's
 _SEARCH_OPTIONS = {"allowed_domains": "filters.allowed_domains", "user_location": "user_location"}
 
@@ -76,11 +77,20 @@ def _has_instructions(draft: Draft, turns: list[Turn], marked: Turn | None) -> b
 
 
 def _put_reasoning(draft: Draft, model: Model) -> None:
-    effort = take_model_effort(draft, model)
+    effort = take_model_effort(draft, model, _efforts(draft, model))
     draft.put("reasoning.effort", "none" if effort == "off" else effort)
     if model.can_think:
         draft.put("reasoning.summary", draft.take("reasoning.summary"))
     fit_sampling(draft, effort)
+
+
+def _efforts(draft: Draft, model: Model) -> tuple[str, ...]:
+    """GPT-5 rejects the effort "minimal" together with the tools that OpenAI runs."""
+    if model.family != "gpt" or "minimal" not in (model.efforts or ()):
+        return EFFORTS
+    if any(tool["type"].startswith(_NEED_EFFORT) for tool in draft.body.get("tools", ())):
+        return EFFORTS[2:]
+    return EFFORTS
 
 
 def _put_include(draft: Draft, model: Model) -> None:

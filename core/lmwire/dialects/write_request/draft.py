@@ -28,6 +28,7 @@ class Refit(Struct, frozen=True):
     trait: str
     value: Hashable
     lasting: bool = True
+    recalled: bool = False  # an earlier request learned it, so this one has not spent its refit
 
 
 class RefittedRequest(Request, frozen=True):
@@ -48,7 +49,7 @@ class Draft:
         self.provider, self.request, self.stream = provider, request, stream
         name = provider.models.get(request.model, request.model)
         self.quirks = _quirks(provider, name)
-        self.model = get_model(name)
+        self.model = get_model(name, provider.dialect)
         if self.model.family is None and self.quirks.family:
             self.model = get_model(self.quirks.family)
         self.tool_names: dict[str, str] = {}  # of the tools that are respelled: how each is sent

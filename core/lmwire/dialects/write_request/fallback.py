@@ -10,7 +10,10 @@ from lmwire.vocabulary.request import Request
 from lmwire.vocabulary.response import Adaptation
 
 # Extensions that stand for a part of the conversation, which only their provider holds.
-_STORED = ("previous_response_id", "conversation", "prompt", "cachedContent", "cached_content")
+_STORED = (
+    *("previous_response_id", "conversation", "prompt"),  # OpenAI
+    *("previous_interaction_id", "cachedContent", "cached_content"),  # Google
+)
 # Azure cannot decrypt OpenAI's reasoning, nor Vertex check Gemini's. Claude's is valid on any host.
 _SEALED_BY_HOST = ("openai_responses", "gemini")
 _WITHOUT_SEALED = Refit("messages.state", "reads_sealed", False, lasting=False)

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
+from itertools import filterfalse
 from typing import Literal
 from zlib import crc32
 
@@ -9,16 +11,22 @@ from msgspec.structs import replace
 
 from lmwire.dialects.write_request import schemas
 from lmwire.dialects.write_request.draft import Draft
-from lmwire.dialects.write_request.tools import object_schema
+from lmwire.dialects.write_request.models import NO_STRICT_TOOLS
+from lmwire.dialects.write_request.tools import is_strict, object_schema
 from lmwire.vocabulary.jsontext.text import Json
 from lmwire.vocabulary.request import FunctionTool, Tool
 from lmwire.vocabulary.schema import Schema
 
-# Whose rules schemas must follow. "plain_root" asks only that the root is one object.
-Rules = Literal["openai", "claude", "plain_root"] | None
+# Whose rules schemas must follow. "plain_root" asks only that the root is one object, and
+# "plain_arrays" also that each array has `items`.
+Rules = Literal["openai", "claude", "plain_root", "plain_arrays"] | None
 
 COMMON_NAME = "[a-zA-Z0-9_-]{1,64}"  # OpenAI's and Bedrock's rule for a tool's name
-_ODD_AT_ROOT = frozenset(("$ref", "allOf", "anyOf", "oneOf"))
+_ODD_AT_ROOT = frozenset(("$ref", "allOf", "anyOf", "oneOf", "enum", "const", "not"))
+_NEED_ITEMS = ("openai", "plain_arrays")
+_CLAUDE_PARAMETER = "[a-zA-Z0-9_.-]{1,64}"
+_RESPELLED = "the server rejects a name of this length or with these letters"
+_MENDED = "it is written in the form of JSON Schema that the model takes"
 _FITTED = "objects are closed, and bounds that cannot be enforced are described instead"
 
 
@@ -27,9 +35,13 @@ def fit_tools(draft: Draft, rules: Rules, name: str = COMMON_NAME) -> None:
     given = draft.request.tools
     if not given:
         return
-    tools: Sequence[Tool] = given
+    tools = _with_mended_schemas(draft, rules, given)
     if rules is not None:
-        tools = _with_fitted_schemas(draft, rules, given)
+        tools = _with_fitted_schemas(draft, rules, tools)
+    if rules == "claude" or draft.model.strict_limits == NO_STRICT_TOOLS:
+        tools = _within_strict_limits(draft, tools)
+    if draft.model.family == "claude" and draft.model.known:
+        _refuse_odd_parameters(draft, tools)
     tools = _with_valid_names(draft, tools, draft.quirks.tool_name or name)
     if tuple(tools) == given:
         return
@@ -57,8 +69,7 @@ def _with_valid_names(draft: Draft, tools: Sequence[Tool], pattern: str) -> Sequ
             sent = _respelled(sent)
         taken.add(sent)
         draft.tool_names[name] = sent
-        reason = "the server rejects a name of this length or with these letters"
-        draft.adapt(f"tools[{name}].name", "substituted", reason, name, sent)
+        draft.adapt(f"tools[{name}].name", "substituted", _RESPELLED, name, sent)
     return [replace(tool, name=draft.tool_names.get(tool.name, tool.name)) for tool in tools]
 
 
@@ -72,19 +83,57 @@ def _respelled(name: str) -> str:
     return f"{plain}_{crc32(name.encode()):08x}"
 
 
+def _refuse_odd_parameters(draft: Draft, tools: Sequence[Tool]) -> None:
+    """Claude rejects the whole request for one such name, and does not say which it is."""
+    for tool in tools:
+        if type(tool) is FunctionTool and type(names := tool.parameters.get("properties")) is dict:
+            for name in filterfalse(_is_claude_parameter, names):
+                reason = f"the name {name!r} does not match {_CLAUDE_PARAMETER}"
+                draft.refuse(f"tools[{tool.name}].parameters", reason)
+
+
+@lru_cache(maxsize=4096)
+def _is_claude_parameter(name: str) -> bool:
+    return re.fullmatch(_CLAUDE_PARAMETER, name) is not None
+
+
 # Parameters
 
 
-def _with_fitted_schemas(draft: Draft, rules: Rules, tools: Sequence[Tool]) -> Sequence[Tool]:
-    functions = [tool for tool in tools if isinstance(tool, FunctionTool)]
-    # Nearly always, no schema has to be walked: none is strict, and each root is a plain object.
-    if rules != "openai" or not schemas.may_lack_items(*[tool.parameters for tool in functions]):
-        functions = [tool for tool in functions if tool.strict or _has_odd_root(tool.parameters)]
-    if not functions:
+def _with_mended_schemas(draft: Draft, rules: Rules, tools: Sequence[Tool]) -> Sequence[Tool]:
+    """Nearly always, one quick look shows that no schema has to be walked."""
+    given = [tool.parameters for tool in tools if type(tool) is FunctionTool]
+    if draft.model.takes_bounds and not schemas.may_need_mending(given, rules in _NEED_ITEMS):
         return tools
-    fitted = {tool.name: _fit_tool(draft, rules, tool) for tool in functions}
-    tools = [fitted.get(tool.name, tool) for tool in tools]
-    return _within_strict_limits(draft, tools) if rules == "claude" else tools
+    return [_mended(draft, rules, tool) if type(tool) is FunctionTool else tool for tool in tools]
+
+
+def _mended(draft: Draft, rules: Rules, tool: FunctionTool) -> FunctionTool:
+    schema = tool.parameters
+    if schemas.may_need_mending([schema], rules in _NEED_ITEMS):
+        schema = _mended_schema(rules, schema)
+    if not draft.model.takes_bounds:
+        schema = schemas.without_bounds(schema)
+    if schema == tool.parameters:
+        return tool
+    draft.adapt(f"tools[{tool.name}].parameters", "substituted", _MENDED)
+    return replace(tool, parameters=schema)
+
+
+def _mended_schema(rules: Rules, schema: Schema) -> Schema:
+    schema = schemas.current(schema)
+    if rules == "openai":
+        schema = schemas.with_plain_patterns(schema)
+    return schemas.with_items(schema) if rules in _NEED_ITEMS else schema
+
+
+def _with_fitted_schemas(draft: Draft, rules: Rules, tools: Sequence[Tool]) -> Sequence[Tool]:
+    return [
+        _fit_tool(draft, rules, tool)
+        if type(tool) is FunctionTool and (tool.strict or _has_odd_root(tool.parameters))
+        else tool
+        for tool in tools
+    ]
 
 
 def _has_odd_root(schema: Schema) -> bool:
@@ -99,16 +148,16 @@ def _fit_tool(draft: Draft, rules: Rules, tool: FunctionTool) -> FunctionTool:
         reason = "the root may be no union, so its members are merged and described"
         if tool.strict:
             tool = _not_strict(draft, tool, "the root is a union")
-    if tool.strict and rules != "plain_root":
+    if tool.strict and rules in ("openai", "claude"):
         schema = _with_properties(schema)
         if obstacle := _tool_obstacle(rules, schema):
             tool = _not_strict(draft, tool, obstacle)
         else:
             schema, reason = _strict(rules, schema), _FITTED
-    if rules == "openai":
-        complete = schemas.with_items(_with_properties(schema))
-        if complete is not schema:
-            schema, reason = complete, "each array must have items, and the root properties"
+    if rules != "claude":
+        plain = _with_properties(schemas.without_root_bounds(schema))
+        if plain is not schema:
+            schema, reason = plain, "the root must be a plain object that has properties"
     if schema is tool.parameters or schema == object_schema(tool):
         return tool
     draft.adapt(f"tools[{tool.name}].parameters", "substituted", reason)
@@ -145,8 +194,11 @@ def _not_strict(draft: Draft, tool: FunctionTool, why: str) -> FunctionTool:
 def _within_strict_limits(draft: Draft, tools: Sequence[Tool]) -> Sequence[Tool]:
     """The answer's schema counts first. Then each tool stays strict if there is room for it."""
     limits = draft.model.strict_limits
-    if limits is None:
+    if limits is None or not any(map(is_strict, tools)):
         return tools
+    why = "the model's limit on strict schemas is reached"
+    if not limits.tools:
+        why = "the model takes no strict tools"
     answer = (draft.request.config.response_format or {}).get("schema")
     count = 0
     optional = schemas.count_optional(answer) if answer else 0
@@ -160,7 +212,7 @@ def _within_strict_limits(draft: Draft, tools: Sequence[Tool]) -> Sequence[Tool]
             if has_room and count < limits.tools:
                 count, optional, unions = count + 1, with_optional, with_unions
             else:
-                tool = _not_strict(draft, tool, "the model's limit on strict schemas is reached")
+                tool = _not_strict(draft, tool, why)
         fitted.append(tool)
     return fitted
 
@@ -173,7 +225,10 @@ def fit_format(draft: Draft, rules: Rules, format: Json) -> Json:
     if format["type"] != "json_schema" or rules not in ("openai", "claude"):
         return format
     schema = schemas.without_root_reference(format["schema"])
+    if schemas.may_need_mending([schema], rules in _NEED_ITEMS):
+        schema = _mended_schema(rules, schema)
     if rules == "openai":
+        format = _with_valid_format_name(draft, format)
         schema = _format_for_openai(draft, schema, bool(format.get("strict")))
     elif obstacle := schemas.claude_obstacle(schema):  # Claude has no mode that is not strict
         draft.refuse("config.response_format", f"the model cannot follow its schema: {obstacle}")
@@ -185,12 +240,21 @@ def fit_format(draft: Draft, rules: Rules, format: Json) -> Json:
     return format | {"schema": schema}
 
 
+def _with_valid_format_name(draft: Draft, format: Json) -> Json:
+    name = format.get("name")
+    if not name or re.fullmatch(COMMON_NAME, name):
+        return format
+    sent = _respelled(name)
+    draft.adapt("config.response_format.name", "substituted", _RESPELLED, name, sent)
+    return format | {"name": sent}
+
+
 def _format_for_openai(draft: Draft, schema: Schema, strict: bool) -> Schema:
     field = "config.response_format"
     if schema.get("type", "object") != "object" or schemas.has_root_union(schema):
         draft.refuse(field, "the root of its schema must be one object; put it under a key")
     if not strict:
-        return schemas.with_items(schema)
+        return schema
     obstacle = schemas.openai_obstacle(schema)
     if schemas.is_recursive(schema) and schemas.count_optional(schema):
         obstacle = "it contains itself, and every property would have to be required"

@@ -45,6 +45,7 @@ P = TypeVar("P", bound=Part)
 _Given = Sequence[PromptPart | CitationPart]  # the content of a prompt or of a result
 
 _GO_ON = "Continue."
+AFTER_RESULTS = "I have the results."
 # State that only the host which made it can read, and the key under which a signature is kept.
 _SEALED = ("reasoning_item", "reasoning_details", "extra_content")
 _SIGNATURES = {
@@ -59,24 +60,57 @@ def read_turns(draft: Draft, accepts: Accepts) -> list[Turn]:
 
     An answer that makes calls is followed by one tool turn, which has one result for each call.
     """
+    model = draft.model
+    if model.family == "claude" and draft.request.config.response_format:
+        accepts = replace(accepts, citations=False)  # Claude rejects citations with a JSON answer
+    if not model.takes_system:
+        accepts = replace(accepts, developer=False)
     turns = _History(draft, accepts).read()
+    if not model.takes_system:
+        _put_system_in_prompt(draft, turns)
+    if not model.user_after_results:
+        _put_answers_after_results(draft, turns)
     return _without_prefill(draft, turns)
+
+
+def _put_system_in_prompt(draft: Draft, turns: list[Turn]) -> None:
+    if is_blank(system := _system_text(draft)):
+        return
+    reason = "the model takes no system prompt, so it opens the first user turn"
+    draft.adapt("system", "substituted", reason, "system", "user")
+    if turns[0].role != "user":
+        turns.insert(0, Turn(0, "user", []))
+    turns[0].parts.insert(0, TextPart(f"[developer]\n{system}\n"))
+
+
+def _put_answers_after_results(draft: Draft, turns: list[Turn]) -> None:
+    for at in range(len(turns) - 1, 0, -1):
+        if turns[at].role == "user" and turns[at - 1].role == "tool":
+            reason = "the model takes no question straight after results, so an answer is put there"
+            draft.adapt("messages[*].content", "defaulted", reason, None, AFTER_RESULTS)
+            turns.insert(at, Turn(turns[at - 1].index, "assistant", [TextPart(AFTER_RESULTS)]))
 
 
 def _without_prefill(draft: Draft, turns: list[Turn]) -> list[Turn]:
     """Ask a model that continues no answer to go on, in a user turn."""
-    model = draft.model
-    # Claude takes no answer to continue together with a schema.
-    has_schema = model.family == "claude" and draft.request.config.response_format is not None
-    if model.takes_prefill and not has_schema:
+    if _takes_prefill(draft):
         return turns
-    if model.binds_thinking:  # a later signature covers that turn, so it has to stay there
+    if draft.model.binds_thinking:  # a later signature covers that turn, so it has to stay there
         for at in range(len(turns) - 1, 0, -1):
             if turns[at].role == "assistant" and _is_prefill(turns[at - 1]):
                 turns.insert(at, _go_on(draft, turns[at - 1]))
     if _is_prefill(turns[-1]):
         turns.append(_go_on(draft, turns[-1]))
     return turns
+
+
+def _takes_prefill(draft: Draft) -> bool:
+    config = draft.request.config
+    if draft.model.family == "claude" and config.response_format is not None:
+        return False
+    if draft.quirks.reasoning == "template" and config.reasoning:  # llama.cpp, while it thinks
+        return draft.model.takes_prefill and config.reasoning.effort == "off"
+    return draft.model.takes_prefill
 
 
 def _is_prefill(turn: Turn) -> bool:
@@ -95,13 +129,18 @@ def system_text(draft: Draft, blank: bool = False) -> str:
 
     `blank` says whether the wire takes one that is only white space.
     """
+    system = _system_text(draft) if draft.model.takes_system else ""
+    return "" if system.isspace() and not blank else system
+
+
+def _system_text(draft: Draft) -> str:
     system = draft.request.system or ""
     if not isinstance(system, str):
         for part in system:
             if isinstance(part, MediaPart):
                 draft.refuse(f"system[{part.type}]", "a system prompt is text only")
         system = "\n".join(filter(None, [_as_text(part).text for part in system]))
-    return "" if system.isspace() and not blank else system
+    return system
 
 
 def as_user_turn(draft: Draft, turn: Turn) -> Turn:

@@ -13,8 +13,8 @@ _LEAST_TOP_P = 0.95  # while Claude thinks
 
 
 def keep_within_ranges(draft: Draft) -> None:
-    """Apply the ranges that the model is known to have, which hold on every wire."""
-    for setting, least, most in draft.model.ranges:
+    """Apply the ranges that the host and the model are known to have."""
+    for setting, least, most in draft.quirks.ranges + draft.model.ranges:
         _clamp(draft, setting, least, most)
 
 
@@ -79,6 +79,14 @@ def fit_sampling(draft: Draft, effort: str | None) -> None:
             _drop_for_claude(draft)
     if "temperature" in draft.untaken and not model.temperature_with_top_p:
         drop_settings(draft, "the model takes a temperature or top_p, not both", "top_p")
+    if not draft.quirks.top_p_when_greedy and draft.untaken.get("temperature") == 0:  # Mistral
+        _drop_top_p_when_greedy(draft)
+
+
+def _drop_top_p_when_greedy(draft: Draft) -> None:
+    if draft.untaken.get("top_p", 1) != 1:
+        reason = "at a temperature of 0 only the likeliest token is taken"
+        draft.adapt("config.top_p", "satisfied", reason, draft.take("top_p"))
 
 
 def _drop_for_gpt(draft: Draft) -> None:

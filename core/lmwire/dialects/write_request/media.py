@@ -105,6 +105,8 @@ def fit_media(draft: Draft, accepts: Accepts, part: Media, role: Role) -> Conten
     if part.file_id and accepts.foreign_file_id and re.match(accepts.foreign_file_id, part.file_id):
         draft.refuse(field, f"{part.file_id} is a file that another provider holds")
     _record_dropped_fields(draft, accepts, part, field)
+    if isinstance(part, DocumentPart) and part.citations and not accepts.citations:
+        return replace(part, citations=False)
     return part
 
 

@@ -27,8 +27,11 @@ class StrictLimits(Struct, frozen=True):
     unions: float = 16  # parameters that have several types
 
 
+NO_STRICT_TOOLS = StrictLimits(tools=0)
+
+
 class Model(Struct, frozen=True, kw_only=True):
-    """What one model takes, wherever it is hosted. How a host differs is in its provider's row."""
+    """What one model takes, on a wire. How one host of that wire differs is in its row."""
 
     family: str | None = None
     known: bool = False  # whether the table lists this version
@@ -53,6 +56,7 @@ class Model(Struct, frozen=True, kw_only=True):
     effort_with_tools: Literal["any", "unset", "off"] = "any"
     mixes_tools: bool = True  # Gemini: functions together with builtin tools or a JSON answer
     strict_limits: StrictLimits | None = None
+    takes_bounds: bool = True  # False: it cannot compile a parameter's pattern, format or length
     # Settings
     rejects: tuple[str, ...] = ()  # by their names in Config
     ranges: tuple[tuple[str, float, float], ...] = ()  # a setting, its least value and its most
@@ -65,6 +69,8 @@ class Model(Struct, frozen=True, kw_only=True):
     searches: bool = False  # on Chat: it takes `web_search_options`
     # Messages
     takes_prefill: bool = True  # the conversation may end with an answer for it to continue
+    takes_system: bool = True
+    user_after_results: bool = True  # False: an answer must come between them
     late_system: bool | None = None  # system messages in mid-conversation; None: as its wire does
     result_media: bool | None = None  # media inside a tool result; None: as its wire does
 
@@ -112,6 +118,8 @@ _LOW_TO_MAX = (*_LOW_TO_XHIGH, "max")
 _OPEN_FAMILIES = ("gpt-oss", "deepseek", "qwen", "glm", "kimi", "minimax", "mistral", "gemma")
 
 _PENALTIES = ("frequency_penalty", "presence_penalty")
+_EFFORT = ("reasoning.effort",)
+_GROK_WITHOUT_EFFORT = r"grok-(4\.20(?!-multi)|code|build|4(-1)?(-fast)?(-latest)?$)"
 
 # The versions that the rules were checked for: a family, a pattern in the name, and the numbers.
 # fmt: off
@@ -158,11 +166,11 @@ _RULES = (
     # Claude up to 4.1: Anthropic's SDK and the recorded exchanges.
     _rule("claude", output_limit=4096, can_think=False, takes_effort=False, thinks_unasked=False),
     _rule("claude", long_cache=False, thinks_when_forced=False, sampling="unless_thinking"),
-    _rule("claude", strict_limits=StrictLimits()),
+    _rule("claude", strict_limits=NO_STRICT_TOOLS),
     _rule("claude", (3, 5), output_limit=8192),
     _rule("claude", (3, 7), output_limit=64_000, can_think=True),
     _rule("claude", (4, 0), "opus", output_limit=32_000),
-    _rule("claude", (4, 1), temperature_with_top_p=False),
+    _rule("claude", (4, 1), temperature_with_top_p=False, strict_limits=StrictLimits()),
     # Later Claude: pydantic-ai. litellm agrees, and is the source for prefills.
     _rule("claude", (4, 5), output_limit=64_000, long_cache=True),
     _rule("claude", (4, 6), output_limit=128_000, takes_effort=True, budget_as_effort=True),
@@ -206,6 +214,8 @@ _RULES = (
     _rule("gpt", (4, 1), r"gpt-4\.?1", output_limit=32_768),
     _rule("gpt", pattern=r"(^|/)o\d", can_think=True, efforts=_LOW_TO_HIGH, output_limit=100_000),
     _rule("gpt", pattern=r"(^|/)o\d", sampling="fixed", takes_stop=False),
+    _rule("gpt", pattern="o1-(mini|preview)", takes_system=False, rejects=_EFFORT),
+    _rule("gpt", pattern="o1-mini", output_limit=65_536),
     _rule("gpt", (5, 0), can_think=True, efforts=("minimal", *_LOW_TO_HIGH), output_limit=128_000),
     _rule("gpt", (5, 0), sampling="fixed", takes_stop=False),
     _rule("gpt", (5, 1), efforts=("off", *_LOW_TO_HIGH), sampling="unless_thinking"),
@@ -228,12 +238,14 @@ _RULES = (
     _rule("gpt", (5, 4), effort_with_tools="unset"),
     _rule("gpt", (5, 6), effort_with_tools="off"),
     _rule("gpt-oss", efforts=_LOW_TO_HIGH),  # Groq's SDK
-    # Grok and Gemma: pydantic-ai.
+    # Grok and Gemma: pydantic-ai. Grok's penalties are from xAI's error, as reported to LobeHub.
     _rule("grok", efforts=_LOW_TO_XHIGH),
     _rule("grok", pattern="grok-3-mini", efforts=("off", "low", "high")),
     _rule("grok", pattern=r"grok-4\.3", efforts=("off", *_LOW_TO_HIGH)),
     _rule("grok", pattern=r"grok-4\.[56]", efforts=_LOW_TO_HIGH),
     _rule("grok", pattern=r"^(?!.*grok-(2|4\.20.*non-reasoning))", takes_stop=False),
+    _rule("grok", pattern="grok-(?!2)", rejects=_PENALTIES),
+    _rule("grok", pattern=_GROK_WITHOUT_EFFORT, rejects=_PENALTIES + _EFFORT),
     _rule("grok", pattern="non-reasoning", can_think=False),
     _rule("gemma", pattern="gemma-?[23]", late_system=False, can_think=False),
     _rule("gemma", (4, 0), takes_effort=True, budget_as_effort=True),
@@ -243,14 +255,32 @@ _RULES = (
     _rule("deepseek", pattern="^deepseek-chat$", output_limit=8192),
     _rule("deepseek", pattern="^deepseek-reasoner$", output_limit=65_536),
     _rule("kimi", pattern="k2-instruct", can_think=False),
-    _rule("mistral", pattern=r"(codes|devs|pix|vox)tral|mistral-large-2", can_think=False),
+    _rule("mistral", pattern=r"(codes|pix|vox)tral|mistral-large-2", can_think=False),
+    _rule("mistral", pattern="devstral(?!.*latest)", can_think=False),
     _rule("mistral", pattern=r"ministral-\d+b-(latest|2)", can_think=False),
     _rule("llama", pattern=r"llama-?[234].*-(versatile|instant|instruct)", can_think=False),
 )
 
+# What a wire's own service withholds from a model that has it elsewhere. Bedrock's rows are from
+# pydantic-ai, and Gemini's is from its error.
+_ON_BEDROCK = (
+    *(_rule(family, takes_stop=False) for family in ("gpt-oss", "qwen", "gemma", "minimax")),
+    _rule("deepseek", pattern="v3", takes_stop=False),
+    _rule("mistral", pattern="(devs|magis|minis|vox)tral|large-3", takes_stop=False),
+    _rule("mistral", pattern="mistral-7b|mixtral", takes_system=False),
+    _rule("claude", pattern=r"opus-4-1|fable-5", strict_limits=NO_STRICT_TOOLS),
+    _rule("nova", strict_limits=NO_STRICT_TOOLS),
+    _rule("llama", strict_limits=NO_STRICT_TOOLS),
+)
+_RULES_BY_DIALECT = {
+    "bedrock": _ON_BEDROCK,
+    "bedrock_anthropic": _ON_BEDROCK,
+    "gemini": (_rule("gemma", pattern="gemma-?[23]", takes_system=False),),
+}
+
 
 @lru_cache(maxsize=256)
-def get_model(name: str) -> Model:
+def get_model(name: str, dialect: str = "") -> Model:
     """What is known of the model with this name, which may have a host's prefix and suffix."""
     name = name.lower()
     family = _family(name.rpartition("/")[2]) or _family(name)
@@ -259,7 +289,10 @@ def get_model(name: str) -> Model:
     version = _version(name, family)
     known = _is_known(name, family, version)
     model = Model(family=family, known=known)
-    for rule in (_MANNERS + _RULES) if known else _MANNERS:
+    rules = _MANNERS
+    if known:
+        rules += _RULES + _RULES_BY_DIALECT.get(dialect, ())
+    for rule in rules:
         if rule.family == family and version >= rule.since and re.search(rule.pattern, name):
             model = replace(model, **rule.traits)
     return model

@@ -8,6 +8,7 @@ from lmwire.dialects.write_request.history import system_text
 from lmwire.dialects.write_request.limits import OPENAI_ID, fit_id
 from lmwire.dialects.write_request.media import extension, file_name
 from lmwire.dialects.write_request.models import Model
+from lmwire.dialects.write_request.settings import take_service_tier
 from lmwire.dialects.write_request.turns import Content, Media, Result, Turn
 from lmwire.vocabulary.jsontext.text import Json
 from lmwire.vocabulary.parts import BinaryPart, DocumentPart, MediaPart, TextPart
@@ -88,7 +89,9 @@ def schema_rules(draft: Draft) -> Rules:
         return "openai"
     if draft.model.family == "claude":
         return "claude"
-    return "plain_root" if draft.model.family == "grok" else None
+    if draft.model.family == "gemini":  # which a router asks in Gemini's older form of schema
+        return "plain_arrays"
+    return "plain_root" if draft.model.family == "grok" or draft.quirks.plain_roots else None
 
 
 def fit_account_settings(draft: Draft) -> None:
@@ -97,6 +100,8 @@ def fit_account_settings(draft: Draft) -> None:
     tier = draft.untaken.get("service_tier")
     if tier in ("standard", "standard_only") and draft.has_openai_limits:
         draft.untaken["service_tier"] = "default"
+    elif tier in draft.quirks.tiers and (own := take_service_tier(draft, draft.quirks.tiers)):
+        draft.untaken["service_tier"] = own
 
 
 def named_schema(format: Json) -> Json:

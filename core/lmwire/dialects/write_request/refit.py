@@ -15,7 +15,8 @@ from msgspec.structs import astuple, replace
 
 from lmwire.dialects.provider import Provider
 from lmwire.dialects.write_request.draft import Draft, Refit, RefittedRequest
-from lmwire.dialects.write_request.models import StrictLimits
+from lmwire.dialects.write_request.models import NO_STRICT_TOOLS, StrictLimits
+from lmwire.dialects.write_request.schemas import without_bounds
 from lmwire.dialects.write_request.settings import EFFORTS
 from lmwire.vocabulary.errors import Failure
 from lmwire.vocabulary.jsontext.text import Json
@@ -42,7 +43,7 @@ _NAMES = {
     "cache.retention": "promptcacheretention",
     "tool_choice.parallel": "paralleltoolcalls",
     "reasoning.effort": "reasoningeffort effort thinkinglevel",
-    "reasoning.summary": "summary includethoughts",
+    "reasoning.summary": "summary includethoughts thinkingsummaries",
     "reasoning": "reasoning thinking think thinkingconfig",
 }
 _SETTINGS = {name: setting for setting, names in _NAMES.items() for name in names.split()}
@@ -61,13 +62,14 @@ _REJECTIONS = (
     r"NAME: extra inputs are not permitted",  # Anthropic, Mistral and vLLM
     r"does not support the NAME parameter",  # Anthropic
     r"doesn't support the NAME field",  # Bedrock
+    r"NAME failed to satisfy constraint: member must have length",  # Bedrock
     r"extraneous key \[NAME\]",  # Bedrock
     r"unknown name NAME",  # Gemini
     r"does not support parameter NAME",  # xAI
     r"argument not supported(?: on this model)?: NAME",  # xAI
     r"property NAME is unsupported",  # Groq
     r"invalid NAME: only \S+ is allowed",  # Moonshot
-    r"does not support (thinking)$",  # Ollama
+    r"does not support (thinking)(?! \w)",  # Ollama
 )
 _NAME = r"""(?<![\w.\[\]])['"`]?([a-z_][\w.]*\w)['"`]?"""
 
@@ -82,16 +84,24 @@ _BOUNDS = (
     r"from LEAST \(inclusive\) to BEYOND \(exclusive\)",  # Vertex
 )
 _NUMBER = r"-?\d{1,9}(?:\.\d+)?"
+# How they say that the prompt and the longest answer do not both fit in the window.
+_OVERFLOWS = (
+    r"exceed context limit: PROMPT \+ \d+ > WINDOW",  # Anthropic
+    r"length is WINDOW tokens and your request has PROMPT input",  # vLLM
+    r"length is WINDOW tokens.*\(PROMPT in the messages",  # OpenAI, DeepSeek and vLLM
+    r"must be <= WINDOW\. given: PROMPT `inputs`",  # Together
+    r"length is WINDOW tokens.* about TOTAL tokens .* ANSWER in the output",  # OpenRouter
+)
+_LEAST_ROOM = 1024  # with less, the caller had better hear that the prompt is too long
 _WHOLE_NUMBERS = ("max_tokens", "top_k", "logprobs")
 _NUMBERS = (*_WHOLE_NUMBERS, "temperature", "top_p", "frequency_penalty", "presence_penalty")
 
 _ALWAYS_THINKS = EFFORTS[2:]  # "minimal" is left out too, since few such models have it
-_NO_STRICT_TOOLS = StrictLimits(tools=0)
 # Errors that each mean one thing: the wording, a key that the body must have had, and the lesson.
 # fmt: off
 _LESSONS = (
     # Anthropic
-    (r"thinking\.type\.enabled\W+ is not supported", "budget_tokens",
+    (r"thinking\.type\.enabled\W* is not supported", "budget_tokens",
      Refit("reasoning", "budget_as_effort", True)),
     (r"adaptive thinking is not supported|tag 'adaptive'", "thinking",
      Refit("reasoning", "takes_effort", False)),
@@ -106,19 +116,35 @@ _LESSONS = (
     (r"too many strict tools|schemas contains too many", "tools",
      Refit("tools.strict", "strict_limits", StrictLimits())),
     (r"schema is too complex|compiled grammar is too large", "tools",
-     Refit("tools.strict", "strict_limits", _NO_STRICT_TOOLS, lasting=False)),
+     Refit("tools.strict", "strict_limits", NO_STRICT_TOOLS, lasting=False)),
+    (r"\.strict: extra inputs|support the strict field|does not support strict tools", "tools",
+     Refit("tools.strict", "strict_limits", NO_STRICT_TOOLS)),
     (r"block is bound to a different conversation", None,
      Refit("messages.thinking", "stale_thinking", True, lasting=False)),
-    # Anthropic and DeepSeek
-    (r"thinking may not be enabled when tool_choice|thinking mode does not support this tool_ch",
+    # Anthropic, DeepSeek and Moonshot
+    (r"thinking may not be enabled when tool_choice|thinking mode does not support this tool_ch"
+     r"|tool_choice \S+ is incompatible with thinking",
      None, Refit("reasoning", "thinks_when_forced", False)),
     # Anthropic, Gemini, Bedrock and DeepSeek
     (r"not support assistant message prefill|ending with a model turn are not supported"
      r"|last turn in the conversation to be a user message|last message of \S+ must be a user",
      None, Refit("messages.prefill", "takes_prefill", False)),
-    # OpenAI, Gemini and Anthropic
+    (r"developer instruction is not enabled|doesn't support system messages"
+     r"|\.role' does not support 'system'", None, Refit("system", "takes_system", False)),
+    # llama.cpp and xAI
+    (r"prefill is incompatible with enable_thinking", None,
+     Refit("messages.prefill", "takes_prefill", False, lasting=False)),
+    (r"json schema conversion failed|invalid arguments passed to the model", "tools",
+     Refit("tools.parameters", "takes_bounds", False, lasting=False)),
+    # Mistral, on any host
+    (r"unexpected role 'user' after role 'tool'", None,
+     Refit("messages.order", "user_after_results", False)),
+    (r"top_p must be 1 when using greedy", "top_p",
+     Refit("top_p", "temperature_with_top_p", False, lasting=False)),
+    # OpenAI, xAI, Gemini and Anthropic
     (r"encrypted content .*could not be (verified|decrypted)|corrupted thought signature"
-     r"|thought signature is not valid|invalid `signature` in `thinking` block",
+     r"|thought signature is not valid|invalid `signature` in `thinking` block"
+     r"|could not decrypt the provided encrypted|latest assistant message cannot be modified",
      None, Refit("messages.state", "reads_sealed", False, lasting=False)),
     # Gemini and OpenRouter
     (r"only works in thinking mode|not support setting thinking_budget to 0", "thinkingBudget",
@@ -133,6 +159,10 @@ _LESSONS = (
     # OpenAI
     (r"function tools with reasoning_effort are not supported", "tools",
      Refit("reasoning", "effort_with_tools", "off")),
+    (r"tools cannot be used with reasoning\.effort 'minimal'", "effort",
+     Refit("reasoning.effort", "efforts", ("low", "medium", "high"), lasting=False)),
+    (r"verified to generate reasoning summaries", "summary",
+     Refit("reasoning.summary", "rejects", ("reasoning.summary",))),
     (r"use 'max_completion_tokens' instead", "max_tokens",
      Refit("max_tokens.name", "limit_field", "max_completion_tokens")),
 )
@@ -153,17 +183,32 @@ def find_refit(
 
     A setting that `request` is already refitted for gets no second refit, so asking again ends.
     """
-    if failure.status not in (400, 422):  # Mistral's is 422
+    if not _is_bad_request(failure):
         return None
     try:
         body = msgspec.json.decode(prepared.body, type=Json)
     except msgspec.DecodeError:  # a source may send a body of its own
         return None
     error = _Error(Draft(provider, request, stream=True), body, failure.message)
-    refit = error.lesson() or error.effort() or error.budget() or error.bound() or error.rejection()
-    if refit is None or any(refit.setting == each.setting for each in refits_of(request)):
+    readings = error.lesson, error.effort, error.budget, error.room, error.bound, error.rejection
+    refit = next(filter(None, (read() for read in readings)), None)
+    if refit is None or any(_spends(each, refit) for each in refits_of(request)):
         return None
     return refit
+
+
+def _is_bad_request(failure: Failure) -> bool:
+    if failure.status in (400, 422):  # Mistral's is 422
+        return True
+    # A router may have answered 200 before the model's own host turned the request down.
+    in_stream = failure.reported and failure.status in (None, 200)
+    return in_stream and failure.code in ("invalid_request", "context_length", "provider")
+
+
+def _spends(earlier: Refit, refit: Refit) -> bool:
+    if earlier.recalled:  # this request may have found another limit of the same setting
+        return (earlier.trait, earlier.value) == (refit.trait, refit.value)
+    return earlier.setting == refit.setting
 
 
 def refitted(request: Request, refits: Iterable[Refit]) -> Request:
@@ -194,12 +239,14 @@ class RefitMemory:
 
     def remember(self, request: Request) -> None:
         """Keep the refits of a request that was answered. One that was not has proved nothing."""
-        lasting = tuple(refit for refit in refits_of(request) if refit.lasting)
-        if not lasting:
+        learned = [refit for refit in refits_of(request) if refit.lasting and not refit.recalled]
+        if not learned:
             return
+        known = (*self._by_model.get(request.model, ()), *learned)
+        latest = {(each.setting, each.trait): replace(each, recalled=True) for each in known}
         if len(self._by_model) >= _MOST_MODELS:  # a gateway's clients choose the names
             self._by_model.clear()
-        self._by_model[request.model] = lasting
+        self._by_model[request.model] = tuple(latest.values())
 
 
 class _Error:
@@ -207,7 +254,8 @@ class _Error:
 
     def __init__(self, draft: Draft, body: Json, message: str) -> None:
         self._draft = draft
-        self._message = message[:_LONGEST_MESSAGE].lower()
+        self._message = _unescaped(message[:_LONGEST_MESSAGE]).lower()
+        self._body = body
         self._keys = set(_keys(body))
         # An extension overrides what `prepare` writes, so no refit would change it.
         extensions = draft.request.config.extensions or {}
@@ -215,14 +263,26 @@ class _Error:
 
     def lesson(self) -> Refit | None:
         for wording, key, refit in _LESSONS:
-            if re.search(wording, self._message) and (key is None or key in self._keys):
-                return refit if self._can_change(refit) else None
+            if re.search(wording, self._message) and self._has(key) and self._can_change(refit):
+                return refit
         return None
 
+    def _has(self, key: str | None) -> bool:
+        if key in ("thinking", "thinkingBudget") and "reasoning" in self._keys:
+            return True  # OpenRouter's name for both
+        return key is None or key in self._keys
+
     def _can_change(self, refit: Refit) -> bool:
-        tools = self._draft.request.tools
-        if refit.trait == "strict_limits":  # otherwise the answer's own schema is at fault
-            return any(isinstance(tool, FunctionTool) and tool.strict for tool in tools)
+        functions = [tool for tool in self._draft.request.tools if isinstance(tool, FunctionTool)]
+        match refit.trait:
+            case "strict_limits":  # otherwise the answer's own schema is at fault
+                return any(tool.strict for tool in functions)
+            case "takes_bounds":
+                return any(without_bounds(tool.parameters) != tool.parameters for tool in functions)
+            case "stale_thinking":  # only Claude's own wires can say so, and only while it adapts
+                fields = self._body.get("additionalModelRequestFields", self._body)
+                adapts = (fields.get("thinking") or {}).get("type", "adaptive") == "adaptive"
+                return adapts and self._draft.provider.dialect != "openai_chat"
         return True
 
     def effort(self) -> Refit | None:
@@ -234,14 +294,17 @@ class _Error:
             had = self._draft.model.efforts or EFFORTS[:-1]
             if found[1] in had:  # Gemini and Vertex
                 return Refit("reasoning.effort", "efforts", tuple(e for e in had if e != found[1]))
-        lead = r"supported (?:values|levels)(?: are)?:|must be one of|input should be"
+        lead = r"supported (?:values|levels)(?: are)?:|(?:must be|expected) one of|input should be"
+        lead += r"|\(must be"  # Ollama
         problem, *lists = re.split(lead, message, maxsplit=1)
         # OpenAI names only the value, and `verbosity` has some of the same.
-        by_value = re.search(r"unsupported value: '(\w+)' is not supported", problem)
+        by_value = re.search(r"(?:unsupported|invalid|think) value: ['\"](\w+)", problem)
         is_effort = by_value and _efforts_in(by_value[1]) and "verbosity" not in self._keys
-        if lists and ("effort" in problem or is_effort) and (listed := _efforts_in(lists[0])):
-            return Refit("reasoning.effort", "efforts", listed)
-        return None
+        if not lists or not ("effort" in problem or is_effort):
+            return None
+        # What follows the list may repeat the value that was rejected.
+        listed = _efforts_in(re.split(r"\.\W|input|param", lists[0], maxsplit=1)[0])
+        return Refit("reasoning.effort", "efforts", listed) if listed else None
 
     def budget(self) -> Refit | None:
         """Gemini gives the range of its thinking budget."""
@@ -252,6 +315,21 @@ class _Error:
             return None
         return Refit("reasoning.thinking_budget", "budget_range", (int(found[1]), int(found[2])))
 
+    def room(self) -> Refit | None:
+        """The prompt fits in the window, but not together with the limit on the answer."""
+        if "max_tokens" not in self._sent:
+            return None
+        if numbers := _numbers(_OVERFLOWS, self._message):
+            prompt = numbers.get("PROMPT") or numbers.get("TOTAL", 0) - numbers.get("ANSWER", 0)
+            room = int(numbers["WINDOW"] - prompt)
+            if _LEAST_ROOM <= room < self._draft.untaken.get("max_tokens", inf):
+                return Refit("max_tokens.room", "output_limit", room, lasting=False)
+        # Later vLLM does not count the prompt. With no limit it stops where the window ends.
+        uncounted = "output tokens and your prompt contains" in self._message
+        if uncounted and self._draft.provider.dialect == "openai_chat":
+            return Refit("max_tokens.room", "rejects", ("max_tokens",), lasting=False)
+        return None
+
     def bound(self) -> Refit | None:
         """The error names one numeric setting, and a bound that it broke."""
         message = self._message.replace("maximum tokens", "max_tokens")  # Bedrock
@@ -259,7 +337,7 @@ class _Error:
         if len(named) != 1 or not named <= self._sent or (bounds := _bounds(message)) is None:
             return None
         # Such a bound is on the prompt and the answer together, or is a thinking budget's.
-        if re.search(r"context length|context limit|input tokens|budget", message):
+        if re.search(r"context length|context limit|input tokens|`inputs`|budget", message):
             return None
         (setting,), (least, most) = named, bounds
         if setting in _WHOLE_NUMBERS:
@@ -277,7 +355,7 @@ class _Error:
         for wording in _REJECTIONS:
             if found := re.search(wording.replace("NAME", _NAME), self._message):
                 refit = self._without(found[1])
-                if refit is not None and "too long" in found[0]:  # a shorter value would be taken
+                if refit and re.search("too long|length", found[0]):  # a shorter one would be taken
                     return replace(refit, lasting=False)
                 return refit
         return None
@@ -317,10 +395,21 @@ def _efforts_in(text: str) -> tuple[str, ...]:
 
 
 def _bounds(message: str) -> tuple[float, float] | None:
-    for wording in _BOUNDS:
-        pattern = re.sub("LEAST|MOST|BEYOND", lambda name: f"(?P<{name[0]}>{_NUMBER})", wording)
+    if not (numbers := _numbers(_BOUNDS, message)):
+        return None
+    return numbers.get("LEAST", -inf), numbers.get("MOST", numbers.get("BEYOND", inf) - 1)
+
+
+def _numbers(wordings: Iterable[str], message: str) -> dict[str, float]:
+    """The numbers that stand for the words in capitals, in the first wording that is found."""
+    for wording in wordings:
+        pattern = re.sub("[A-Z]{4,}", lambda name: f"(?P<{name[0]}>{_NUMBER})", wording)
         if found := re.search(pattern, message):
-            numbers = {name: float(text) for name, text in found.groupdict().items()}
-            most = numbers.get("MOST", numbers.get("BEYOND", inf) - 1)
-            return numbers.get("LEAST", -inf), most
-    return None
+            return {name: float(text) for name, text in found.groupdict().items()}
+    return {}
+
+
+def _unescaped(message: str) -> str:
+    """OpenRouter quotes the host's whole error, as JSON text."""
+    message = re.sub(r"\\u00([2-7][0-9a-fA-F])", lambda code: chr(int(code[1], 16)), message)
+    return " ".join(message.replace("\\n", " ").replace('\\"', '"').split())

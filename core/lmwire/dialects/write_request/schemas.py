@@ -14,8 +14,16 @@ from lmwire.vocabulary.schema import Schema, map_children, walk
 
 _UNIONS = ("allOf", "anyOf", "oneOf")
 _DEFINITIONS = ("$defs", "definitions")
+_UNTYPED = "a value has no type"
 _FREE_KEYS = "an object does not name its keys"
-_LOOKAROUND = re.compile(r"\(\?<?[=!]")
+# Lookaround, a named group or a Unicode property, which OpenAI cannot compile even if not strict.
+_ODD_PATTERN = re.compile(r"\(\?[<=!]|\\[pPu]\{")
+_OLD_OR_ODD = re.compile(
+    rb'":[\[tfn](?:(?<=items":\[)|(?<=imum":[tf])|(?<=required":[tfn])|(?<=properties":[\[n]))'
+)
+_TYPING = ("type", "$ref", "enum", "const", "properties", *_UNIONS)
+_TYPE_NAMES = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
+_NOT_AT_ROOT = ("enum", "const", "not")
 # Keywords that strict decoding rejects, from the vendors' SDKs and pydantic-ai's transformers.
 # fmt: off
 _UNENFORCED_BY_OPENAI = (
@@ -29,6 +37,10 @@ _UNENFORCED_BY_CLAUDE = (
 )
 _OPENAI_FORMATS = (
     "date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid",
+)
+_COMPILED = (
+    "pattern", "format", "minLength", "maxLength", "minItems", "maxItems", "minContains",
+    "maxContains",
 )
 # fmt: on
 _CLAUDE_FORMATS = (*_OPENAI_FORMATS, "uri")
@@ -47,6 +59,12 @@ def without_root_reference(schema: Schema) -> Schema:
     if "$ref" not in schema:
         return schema
     return _resolved(schema, schema)
+
+
+def without_root_bounds(schema: Schema) -> Schema:
+    """OpenAI rejects these at the root as it does a union, so they are described."""
+    rejected = [key for key in _NOT_AT_ROOT if key in schema]
+    return _with_bounds_described(dict(schema), rejected) if rejected else schema
 
 
 def without_root_union(schema: Schema) -> Schema:
@@ -96,22 +114,79 @@ def _any_of(forms: list[Schema]) -> Schema:
     return forms[0] if len(forms) == 1 else {"anyOf": forms}
 
 
-# Arrays
+# Any schema, strict or not
+
+
+def may_need_mending(schemas: list[Schema], arrays: bool) -> bool:
+    """A quick look for what `current`, `with_plain_patterns` or, with `arrays`, `with_items` mends.
+
+    A search of the JSON text is far quicker than a walk, and nearly always enough.
+    """
+    text = msgspec.json.encode(schemas)
+    if _OLD_OR_ODD.search(text) or b"(?" in text or b"\\\\" in text:
+        return True
+    if not arrays or text.count(b'"array"') == text.count(b'"array","items":{'):
+        return False
+    return _may_lack_items(schemas)
+
+
+def current(schema: Schema) -> Schema:
+    """The same schema in draft 2020-12, which is the only one that Claude and OpenAI take."""
+    fitted = dict(schema)
+    if isinstance(fitted.get("items"), list):  # draft 7's tuple
+        fitted["prefixItems"] = fitted.pop("items")
+        if "additionalItems" in fitted:
+            fitted["items"] = fitted.pop("additionalItems")
+    for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
+        is_flag = isinstance(fitted.get(exclusive), bool)  # draft 4
+        if is_flag and fitted.pop(exclusive) and bound in fitted:
+            fitted[exclusive] = fitted.pop(bound)
+    if not isinstance(fitted.get("required", []), list):  # Go's empty list, or draft 3's flag
+        del fitted["required"]
+    for name, form in _properties(fitted).items():
+        if isinstance(form, dict) and form.get("required") is True:
+            fitted["required"] = list(dict.fromkeys([*_required(fitted), name]))
+    if fitted.get("properties", {}) in (None, []):  # Go's and PHP's empty maps
+        fitted["properties"] = {}
+    return map_children(fitted, current)
+
+
+def with_plain_patterns(schema: Schema) -> Schema:
+    """A pattern that OpenAI cannot compile is described."""
+    return _with_bounds_described(map_children(schema, with_plain_patterns), [])
+
+
+def without_bounds(schema: Schema) -> Schema:
+    """All that llama.cpp or xAI may fail to compile into a grammar is described."""
+    fitted = map_children(schema, without_bounds)
+    rejected = [key for key in _COMPILED if key in fitted]
+    if any("/" in str(value) for value in _list(fitted.get("enum"))):  # xAI
+        rejected.append("enum")
+    return _with_bounds_described(fitted, rejected)
 
 
 def with_items(schema: Schema) -> Schema:
-    """OpenAI rejects an array with no `items`, even if it is not strict. `{}` allows any item."""
-    return _add_items(schema) if may_lack_items(schema) else schema
+    """OpenAI rejects an array whose `items` is no object. `{}` allows any item."""
+    return _with_own_items(map_children(schema, with_items))
 
 
-def may_lack_items(*schemas: Schema) -> bool:
-    """A quick look at every object inside. It may take a default value for a schema."""
-    text = msgspec.json.encode(schemas)  # far quicker than a walk, and nearly always enough
-    if text.count(b'"array"') == text.count(b'"array","items"'):
-        return False
+def _with_own_items(fitted: Schema) -> Schema:
+    if not _is(fitted, "array") or isinstance(fitted.get("items"), dict):
+        return fitted
+    members = [each for each in _list(fitted.get("prefixItems")) if isinstance(each, dict)]
+    if fitted.get("items") is False:
+        fitted.setdefault("maxItems", len(members))
+    # OpenAI has accepted a strict tuple in this form.
+    forms = [each for at, each in enumerate(members) if each not in members[:at]]
+    fitted["items"] = _any_of(forms) if forms and "maxItems" in fitted else {}
+    return fitted
+
+
+def _may_lack_items(schemas: list[Schema]) -> bool:
+    """It may take a default value for a schema."""
     nodes = [*schemas]
     for node in nodes:  # grows as it goes
-        if "items" not in node and _is(node, "array"):
+        if type(node.get("items")) is not dict and _is(node, "array"):
             return True
         for value in node.values():
             if type(value) is dict:
@@ -121,21 +196,16 @@ def may_lack_items(*schemas: Schema) -> bool:
     return False
 
 
-def _add_items(schema: Schema) -> Schema:
-    fitted = map_children(schema, _add_items)
-    if _is(fitted, "array"):
-        fitted.setdefault("items", {})
-    return fitted
-
-
 # Strict decoding
 
 
 def strict_for_openai(schema: Schema) -> Schema:
     """Objects are closed and all their keys required. Bounds that it rejects are described."""
     fitted = _closed(map_children(schema, strict_for_openai))
-    if _optional(fitted):
-        fitted["required"] = list(fitted["properties"])
+    if "type" not in fitted and (kinds := list(_values_by_type(fitted))):
+        fitted["type"] = kinds[0] if len(kinds) == 1 else kinds
+    if "properties" in fitted and _properties(fitted).keys() != set(_required(fitted)):
+        fitted["required"] = list(_properties(fitted))
     if len(_list(fitted.get("allOf"))) == 1 and "anyOf" not in fitted:
         fitted["anyOf"] = fitted.pop("allOf")
     rejected = [key for key in _UNENFORCED_BY_OPENAI if key in fitted]
@@ -156,10 +226,36 @@ def strict_for_claude(schema: Schema) -> Schema:
         rejected.remove("minItems")
     if fitted.get("format") not in (None, *_CLAUDE_FORMATS):
         rejected.append("format")
-    return _with_bounds_described(fitted, rejected)
+    if "prefixItems" in fitted:
+        rejected.append("prefixItems")
+    return _with_one_type_for_enum(_with_bounds_described(fitted, rejected))
+
+
+def _with_one_type_for_enum(fitted: Schema) -> Schema:
+    """Claude checks each value of an enum against `type`, and takes no list of types for that."""
+    has_list = "enum" in fitted and isinstance(fitted.get("type"), list) and "anyOf" not in fitted
+    if has_list and (by_type := _values_by_type(fitted)):
+        del fitted["type"], fitted["enum"]
+        fitted["anyOf"] = [{"type": kind, "enum": each} for kind, each in by_type.items()]
+    return fitted
+
+
+def _values_by_type(node: Schema) -> dict[str, list[object]]:
+    """The values of an enum or a constant. Empty unless each is a scalar."""
+    by_type: dict[str, list[object]] = {}
+    for value in [node["const"]] if "const" in node else _list(node.get("enum")):
+        if type(value) not in _TYPE_NAMES:
+            return {}
+        by_type.setdefault(_TYPE_NAMES[type(value)], []).append(value)
+    return by_type
 
 
 def _closed(fitted: Schema) -> Schema:
+    if "properties" in fitted:
+        fitted.setdefault("type", "object")
+    if "prefixItems" in fitted and not isinstance(fitted.get("items"), dict):
+        fitted.setdefault("maxItems", len(_list(fitted["prefixItems"])))
+        fitted = _with_own_items(fitted)
     if "properties" in fitted or (_is(fitted, "object") and not has_root_union(fitted)):
         fitted.setdefault("properties", {})
         fitted["additionalProperties"] = False
@@ -169,7 +265,7 @@ def _closed(fitted: Schema) -> Schema:
 
 
 def _with_bounds_described(schema: Schema, rejected: list[str]) -> Schema:
-    if "pattern" in schema and _LOOKAROUND.search(str(schema["pattern"])):
+    if "pattern" not in rejected and _ODD_PATTERN.search(str(schema.get("pattern"))):
         rejected = [*rejected, "pattern"]
     if not rejected:
         return schema
@@ -192,8 +288,8 @@ def openai_obstacle(schema: Schema) -> str | None:
             return "an array does not say what it holds"
         if len(_list(node.get("allOf"))) > 1:
             return "it has allOf"
-        if any(not form or form is True for form in _properties(node).values()):
-            return "a property has no type"
+        if _has_untyped_value(node):
+            return _UNTYPED
     return None
 
 
@@ -201,7 +297,16 @@ def claude_obstacle(schema: Schema) -> str | None:
     """Why Claude cannot hold an answer to this schema, if it cannot."""
     if any(map(_has_free_keys, walk(schema))):
         return _FREE_KEYS
+    if any(map(_has_untyped_value, walk(schema))):
+        return _UNTYPED
     return "it contains itself" if is_recursive(schema) else None
+
+
+def _has_untyped_value(node: Schema) -> bool:
+    forms = list(_properties(node).values())
+    if "items" in node and "prefixItems" not in node:
+        forms.append(node["items"])
+    return any(not isinstance(form, dict) or form.keys().isdisjoint(_TYPING) for form in forms)
 
 
 def _has_free_keys(node: Schema) -> bool:
@@ -215,7 +320,9 @@ def _has_free_keys(node: Schema) -> bool:
 
 
 def is_recursive(schema: Schema) -> bool:
-    """Whether one of its definitions refers to itself, directly or through others."""
+    """Whether it, or one of its definitions, refers to itself, directly or through others."""
+    if any(node.get("$ref") == "#" for node in walk(schema)):
+        return True
     references = {
         f"#/{section}/{name}": {str(node["$ref"]) for node in walk(body) if "$ref" in node}
         for section in _DEFINITIONS

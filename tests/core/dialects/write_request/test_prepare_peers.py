@@ -168,7 +168,7 @@ def test_bodies_agree_with_lm15_unless_a_change_is_on_record(lm15, provider, dat
     assume(provider != "openai" or request.config.response_format != {"type": "json_object"})
     ours, theirs = attempt(provider, request, stream), lm15(provider, request, stream)
     if isinstance(ours, Exception):
-        stricter = ours.feature.endswith(("tool_choice.parallel", "[document]"))
+        stricter = ours.feature.endswith(("tool_choice.parallel", "[document]", "].parameters"))
         assert not theirs["ok"] or stricter or "before Gemini 3" in str(ours)
     elif not theirs["ok"]:
         assert theirs["error"]["feature"].startswith("messages[*]")  # media that lmwire moves

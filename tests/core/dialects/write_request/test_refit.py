@@ -10,21 +10,26 @@ from lmwire import (
     Failure,
     FunctionTool,
     Message,
+    Reasoning,
     Request,
+    SendRequest,
+    StreamSupervisor,
     ThinkingPart,
+    ToolCallPart,
     UnsupportedFeatureError,
     get_provider,
     prepare,
     read_request,
 )
-from lmwire.dialects.read_answer.failures import http_failure
+from lmwire.dialects.read_answer.failures import http_failure, provider_failure
 from lmwire.dialects.write_request.fallback import fallback_request
-from lmwire.dialects.write_request.refit import find_refit, refitted
+from lmwire.dialects.write_request.refit import RefitMemory, find_refit, refitted
 from tests.core.dialects.write_request.test_prepare import at
-from tests.support import exchanges, needs_exchanges, run_case
+from tests.support import chunk, exchanges, needs_exchanges, of_type, run_case, sse, text_of
 
 HI = Message.user("hi")
 NEW_CLAUDE, NEW_GEMINI = "anthropic claude-opus-9", "gemini gemini-9-flash"
+SUPPORTED = "Unsupported value: 'max' is not supported. Supported values are: 'low' and 'high'."
 THINKING = "generationConfig.thinkingConfig"
 
 
@@ -35,6 +40,7 @@ def answer_with(label, kind, **data):
 
 SEALED = answer_with("openai", "reasoning_item", id="rs_1", encrypted_content="gAAAA")
 SIGNED = answer_with("anthropic", "thinking_signature", signature="U2lnbmVk")
+AFTER_RESULT = [HI, Message.assistant(ToolCallPart("c", "f", {})), Message.tool("c", "1"), HI]
 
 
 def asking(target, messages=(HI,), tools=(), **config):
@@ -110,13 +116,60 @@ REFITTED = [
      " stopSequences and try again.", "inferenceConfig", None),
     ("deepseek", {"max_tokens": 9999},
      "Invalid max_tokens value, the valid range of max_tokens is [1, 8192]", "max_tokens", 8192),
-    ("mistral", {"temperature": 2}, "body.temperature: Input should be less than or equal to 1.5",
+    ("vllm", {"temperature": 2}, "body.temperature: Input should be less than or equal to 1.5",
      "temperature", 1.5),
     ("xai", {"presence_penalty": 1}, "Model m does not support parameter presencePenalty.",
      "presence_penalty", None),
     ("groq", {"reasoning": "low"}, "`reasoning_effort` is not supported with this model",
      "reasoning_effort", None),
     ("ollama", {"reasoning": "low"}, '"m" does not support thinking', "think", None),
+    (NEW_CLAUDE, {}, "input length and `max_tokens` exceed context limit: 150000 + 64000 > 200000,"
+     " decrease input length or `max_tokens` and try again", "max_tokens", 50_000),
+    ("vllm", {"max_tokens": 8192}, "'max_tokens' or 'max_completion_tokens' is too large: 8192."
+     " This model's maximum context length is 4096 tokens and your request has 37 input tokens"
+     " (8192 > 4096 - 37).", "max_tokens", 4059),
+    ("vllm", {"max_tokens": 8000}, "This model's maximum context length is 8192 tokens. However,"
+     " you requested 8000 output tokens and your prompt contains at least 193 input tokens",
+     "max_tokens", None),
+    ("deepseek", {"max_tokens": 6048}, "This model's maximum context length is 6048 tokens."
+     " However, you requested 6616 tokens (568 in the messages, 6048 in the completion).",
+     "max_tokens", 5480),
+    ("together", {"max_tokens": 10_000}, "`inputs` tokens + `max_new_tokens` must be <= 4096."
+     " Given: 17 `inputs` tokens and 10000 `max_new_tokens`", "max_completion_tokens", 4079),
+    ("openrouter", {"max_tokens": 26_214}, "This endpoint's maximum context length is 32768 tokens."
+     " However, you requested about 41797 tokens (337 of text input, 15246 of tool input, 26214 in"
+     " the output).", "max_tokens", 17_185),
+    ("bedrock", {"stop": list("abcde")}, "Value '[a, b]' at 'inferenceConfig.stopSequences' failed"
+     " to satisfy constraint: Member must have length less than or equal to 4",
+     "inferenceConfig", None),
+    ("bedrock_anthropic claude-opus-5-5", {"tools": [FunctionTool("f", strict=True)]},
+     "tools.0.custom.strict: Extra inputs are not permitted", "tools.0.strict", None),
+    ("openai", {"reasoning": Reasoning("low", summary="auto")}, "Your organization must be"
+     " verified to generate reasoning summaries.", "reasoning.summary", None),
+    ("openai", {"reasoning": "minimal"}, "The following tools cannot be used with reasoning.effort"
+     " 'minimal': web_search.", "reasoning.effort", "low"),
+    ("vllm", {"reasoning": "xhigh"}, "{'loc': ('body', 'reasoning_effort'), 'msg': \"Input should"
+     " be 'low', 'medium' or 'high'\", 'input': 'xhigh'}", "reasoning_effort", "high"),
+    ("vllm", {"reasoning": "minimal"}, 'invalid think value: "minimal" (must be "high", "medium",'
+     ' "low", true, or false)', "reasoning_effort", "low"),
+    ("vllm", {"tools": [FunctionTool("f")], "tool_choice": "f"},
+     "tool_choice 'specified' is incompatible with thinking enabled", "reasoning_effort", "none"),
+    ("vllm", {"messages": AFTER_RESULT}, "Unexpected role 'user' after role 'tool'",
+     "messages.3.role", "assistant"),
+    ("openrouter", {"temperature": 0, "top_p": 0.9}, "top_p must be 1 when using greedy sampling.",
+     "top_p", None),
+    ("llama_cpp", {"messages": [HI, Message.assistant("So")]},
+     "Assistant response prefill is incompatible with enable_thinking", "messages.-1.role", "user"),
+    ("llama_cpp", {"tools": [FunctionTool("f", None, {"properties": {"a": {"pattern": "x"}}})]},
+     "JSON schema conversion failed: Pattern must start with '^' and end with '$'",
+     "tools.0.function.parameters.properties.a.pattern", None),
+    ("anthropic claude-sonnet-5-5", {"messages": SIGNED, "reasoning": "off"}, "Invalid `signature`"
+     " in `thinking` block. The block is bound to a different conversation.",
+     "messages.1.content.0.type", "text"),
+    ("openai", {"messages": SEALED}, "Could not decrypt the provided encrypted_content.",
+     "input.1.role", "assistant"),
+    ("gemini_interactions gemini-9-flash", {"reasoning": "minimal"}, "Thinking level MINIMAL is not"
+     " supported for this model.", "generation_config.thinking_level", "low"),
 ]
 LEFT_ALONE = [
     ("openai", {}, "Unsupported parameter: 'temperature' is not supported with this model."),
@@ -133,6 +186,10 @@ LEFT_ALONE = [
     ("vllm", {"max_tokens": 900}, "'max_tokens' is too large: 900. This model's maximum context"
      " length is 1000 tokens and your request has 500 input tokens (at most 500)."),
     (NEW_CLAUDE, {"tools": [FunctionTool("f")]}, "Schema is too complex for compilation."),
+    (NEW_CLAUDE, {}, "input length and `max_tokens` exceed context limit: 199900 + 64000 > 200000"),
+    ("together", {"max_tokens": 9000}, "`inputs` tokens + `max_new_tokens` must be <= 4096. Given:"
+     " 5000 `inputs` tokens and 9000 `max_new_tokens`. Lower max_tokens."),
+    ("xai", {"tools": [FunctionTool("f")]}, "Invalid arguments passed to the model."),
 ]
 # fmt: on
 
@@ -160,6 +217,43 @@ def test_a_remembered_refit_changes_only_what_it_must():
     refit = refit_for(row, request, "the valid range of max_tokens is [1, 8192]")
     _, later = asking("deepseek", max_tokens=50)
     assert refit.lasting and prepare(row, refitted(later, [refit])) == prepare(row, later)
+
+
+def test_a_remembered_refit_leaves_room_for_another_of_the_same_setting():
+    memory = RefitMemory()
+    for asked, message in [("off", "Reasoning is mandatory."), ("max", SUPPORTED)]:
+        row, request = asking("openrouter", reasoning=asked)
+        request = memory.recall(request)
+        memory.remember(refitted(request, [refit_for(row, request, message)]))
+    request = memory.recall(asking("openrouter", reasoning="max")[1])
+    assert json.loads(prepare(row, request).body)["reasoning"] == {"effort": "high"}
+    assert refit_for(row, request, SUPPORTED) is None
+
+
+@pytest.mark.parametrize("target, asked, message, place, value", REFITTED)
+def test_an_error_that_openrouter_quotes_teaches_the_same(target, asked, message, place, value):
+    row, request = asking(target, **asked)
+    raw = json.dumps({"error": {"message": message, "param": None}}, indent=1)
+    metadata = {"raw": raw.replace(">", "\\u003e").replace("<", "\\u003c")}
+    wrapped = {"error": {"message": "Provider returned error", "code": 400, "metadata": metadata}}
+    for failure in provider_failure(wrapped, 400), provider_failure(wrapped):
+        found = find_refit(row, request, prepare(row, request), failure)
+        assert found == refit_for(row, request, message)
+
+
+@pytest.mark.parametrize("status", [200, 400])
+def test_a_stop_sequence_that_is_refitted_still_cuts_the_text(status):
+    error = {"code": 400, "message": "Unsupported parameter: 'stop' is not supported."}
+    request = Request("m", [HI], config=Config(stop="END"))
+    supervisor = StreamSupervisor("openrouter", request, retries=0)
+    supervisor.start()
+    outputs = supervisor.receive_head(status, {}) + supervisor.receive(sse({"error": error}))
+    if status == 400:  # its body is read to the end
+        outputs += supervisor.receive_eof()
+    (again,) = of_type(outputs, SendRequest)
+    assert "stop" not in json.loads(again.prepared.body)
+    outputs = supervisor.receive_head(200, {}) + supervisor.receive(sse(chunk(content="a END b")))
+    assert text_of(outputs) == "a "
 
 
 @needs_exchanges
@@ -203,6 +297,8 @@ def test_sealed_reasoning_goes_only_where_it_can_be_read():
 def test_a_conversation_that_the_first_provider_holds_is_refused():
     with pytest.raises(UnsupportedFeatureError, match="previous_response_id"):
         fall_back("openai", "azure", extensions={"previous_response_id": "resp_1"})
+    with pytest.raises(UnsupportedFeatureError, match="previous_interaction_id"):
+        fall_back("gemini_interactions", "gemini", extensions={"previous_interaction_id": "v1"})
 
 
 def test_a_fallbacks_settings_are_laid_over_the_requests():
