@@ -15,7 +15,6 @@ from lmwire.dialects.write_request.claude import (
 from lmwire.dialects.write_request.draft import Draft
 from lmwire.dialects.write_request.fit_tools import Rules, fit_format, fit_tools
 from lmwire.dialects.write_request.history import (
-    AFTER_RESULTS,
     read_turns,
     stand_in_for_blank,
     system_text,
@@ -40,6 +39,7 @@ from lmwire.dialects.write_request.tools import (
     object_schema,
     offer_tools,
 )
+from lmwire.dialects.write_request.turn_order import AFTER_RESULTS
 from lmwire.dialects.write_request.turns import (
     Accepts,
     Media,

@@ -1,8 +1,8 @@
 """Learns from a provider's 400 how to ask again, where the model table did not know.
 
 A `Refit` is a row of that table which an error has taught, so `prepare` adapts the request just as
-it would have for a known model, and records it. Only the wordings below count. They are from the
-recorded errors, the vendors' SDKs and public reports, and any other error is left to the caller.
+it would have for a known model, and records it. Only the errors in `wordings` count, and any other
+is left to the caller.
 """
 
 import re
@@ -14,8 +14,8 @@ import msgspec
 from msgspec.structs import astuple, replace
 
 from lmwire.dialects.provider import Provider
+from lmwire.dialects.write_request import wordings
 from lmwire.dialects.write_request.draft import Draft, Refit, RefittedRequest
-from lmwire.dialects.write_request.models import NO_STRICT_TOOLS, StrictLimits
 from lmwire.dialects.write_request.schemas import without_bounds
 from lmwire.dialects.write_request.settings import EFFORTS
 from lmwire.vocabulary.errors import Failure
@@ -50,123 +50,11 @@ _SETTINGS = {name: setting for setting, names in _NAMES.items() for name in name
 _REASONING = ("reasoning.effort", "reasoning.thinking_budget", "reasoning.summary")
 _CONVERSATION = ("messages", "input", "contents", "system", "tools", "toolConfig")
 _SCHEMAS = ("schema", "responseSchema", "responseJsonSchema", "format")
-
-# How servers say that they do not take a field at all. NAME is the field.
-_REJECTIONS = (
-    r"(?:unsupported|unknown) parameter: NAME",  # OpenAI
-    r"unrecognized request arguments? supplied: NAME",  # OpenAI and Azure
-    r"unsupported value: NAME does not support \S+ with this model\. only the default",  # OpenAI
-    r"invalid NAME: (?:string|array) too long",  # OpenAI
-    r"NAME (?:is|are) not (?:supported|enabled) (?:with|for|on|by) (?:this |the )?model",
-    r"NAME is deprecated for this model",  # Anthropic
-    r"NAME: extra inputs are not permitted",  # Anthropic, Mistral and vLLM
-    r"does not support the NAME parameter",  # Anthropic
-    r"doesn't support the NAME field",  # Bedrock
-    r"NAME failed to satisfy constraint: member must have length",  # Bedrock
-    r"extraneous key \[NAME\]",  # Bedrock
-    r"unknown name NAME",  # Gemini
-    r"does not support parameter NAME",  # xAI
-    r"argument not supported(?: on this model)?: NAME",  # xAI
-    r"property NAME is unsupported",  # Groq
-    r"invalid NAME: only \S+ is allowed",  # Moonshot
-    r"does not support (thinking)(?! \w)",  # Ollama
-)
-_NAME = r"""(?<![\w.\[\]])['"`]?([a-z_][\w.]*\w)['"`]?"""
-
-# How they give the bounds of a number.
-_BOUNDS = (
-    r"(?:at most|<=|less than or equal to|model limit of) `?MOST",  # OpenAI, Groq, Mistral, Bedrock
-    r"> MOST, which is the maximum",  # Anthropic
-    r"(?:>=|greater than or equal to) `?LEAST",  # OpenAI
-    r"\[LEAST, ?MOST\]",  # DeepSeek and Alibaba
-    r"range: LEAST\.\.MOST",  # Anthropic
-    r"between LEAST and MOST",
-    r"from LEAST \(inclusive\) to BEYOND \(exclusive\)",  # Vertex
-)
-_NUMBER = r"-?\d{1,9}(?:\.\d+)?"
-# How they say that the prompt and the longest answer do not both fit in the window.
-_OVERFLOWS = (
-    r"exceed context limit: PROMPT \+ \d+ > WINDOW",  # Anthropic
-    r"length is WINDOW tokens and your request has PROMPT input",  # vLLM
-    r"length is WINDOW tokens.*\(PROMPT in the messages",  # OpenAI, DeepSeek and vLLM
-    r"must be <= WINDOW\. given: PROMPT `inputs`",  # Together
-    r"length is WINDOW tokens.* about TOTAL tokens .* ANSWER in the output",  # OpenRouter
-)
 _LEAST_ROOM = 1024  # with less, the caller had better hear that the prompt is too long
 _WHOLE_NUMBERS = ("max_tokens", "top_k", "logprobs")
 _NUMBERS = (*_WHOLE_NUMBERS, "temperature", "top_p", "frequency_penalty", "presence_penalty")
-
-_ALWAYS_THINKS = EFFORTS[2:]  # "minimal" is left out too, since few such models have it
-# Errors that each mean one thing: the wording, a key that the body must have had, and the lesson.
-# fmt: off
-_LESSONS = (
-    # Anthropic
-    (r"thinking\.type\.enabled\W* is not supported", "budget_tokens",
-     Refit("reasoning", "budget_as_effort", True)),
-    (r"adaptive thinking is not supported|tag 'adaptive'", "thinking",
-     Refit("reasoning", "takes_effort", False)),
-    (r"thinking\.type\.disabled\W+ is not supported.*between_tools", "thinking",
-     Refit("reasoning.effort", "off_word", "between_tools")),
-    (r"thinking\.type\.disabled\W+ is not supported", "thinking",
-     Refit("reasoning.effort", "efforts", _ALWAYS_THINKS)),
-    (r"`temperature` and `top_p` cannot both be specified", "temperature",
-     Refit("top_p", "temperature_with_top_p", False)),
-    (r"`(temperature|top_p|top_k)` (may only|must) be .* when thinking is enabled", "thinking",
-     Refit("sampling", "sampling", "unless_thinking")),
-    (r"too many strict tools|schemas contains too many", "tools",
-     Refit("tools.strict", "strict_limits", StrictLimits())),
-    (r"schema is too complex|compiled grammar is too large", "tools",
-     Refit("tools.strict", "strict_limits", NO_STRICT_TOOLS, lasting=False)),
-    (r"\.strict: extra inputs|support the strict field|does not support strict tools", "tools",
-     Refit("tools.strict", "strict_limits", NO_STRICT_TOOLS)),
-    (r"block is bound to a different conversation", None,
-     Refit("messages.thinking", "stale_thinking", True, lasting=False)),
-    # Anthropic, DeepSeek and Moonshot
-    (r"thinking may not be enabled when tool_choice|thinking mode does not support this tool_ch"
-     r"|tool_choice \S+ is incompatible with thinking",
-     None, Refit("reasoning", "thinks_when_forced", False)),
-    # Anthropic, Gemini, Bedrock and DeepSeek
-    (r"not support assistant message prefill|ending with a model turn are not supported"
-     r"|last turn in the conversation to be a user message|last message of \S+ must be a user",
-     None, Refit("messages.prefill", "takes_prefill", False)),
-    (r"developer instruction is not enabled|doesn't support system messages"
-     r"|\.role' does not support 'system'", None, Refit("system", "takes_system", False)),
-    # llama.cpp and xAI
-    (r"prefill is incompatible with enable_thinking", None,
-     Refit("messages.prefill", "takes_prefill", False, lasting=False)),
-    (r"json schema conversion failed|invalid arguments passed to the model", "tools",
-     Refit("tools.parameters", "takes_bounds", False, lasting=False)),
-    # Mistral, on any host
-    (r"unexpected role 'user' after role 'tool'", None,
-     Refit("messages.order", "user_after_results", False)),
-    (r"top_p must be 1 when using greedy", "top_p",
-     Refit("top_p", "temperature_with_top_p", False, lasting=False)),
-    # OpenAI, xAI, Gemini and Anthropic
-    (r"encrypted content .*could not be (verified|decrypted)|corrupted thought signature"
-     r"|thought signature is not valid|invalid `signature` in `thinking` block"
-     r"|could not decrypt the provided encrypted|latest assistant message cannot be modified",
-     None, Refit("messages.state", "reads_sealed", False, lasting=False)),
-    # Gemini and OpenRouter
-    (r"only works in thinking mode|not support setting thinking_budget to 0", "thinkingBudget",
-     Refit("reasoning.effort", "efforts", _ALWAYS_THINKS)),
-    (r"reasoning is mandatory", "reasoning", Refit("reasoning.effort", "efforts", _ALWAYS_THINKS)),
-    (r"thinking[ _]level is not supported", "thinkingLevel",
-     Refit("reasoning", "takes_effort", False)),
-    (r"thinking[ _]budget is not supported", "thinkingBudget",
-     Refit("reasoning", "budget_as_effort", True)),
-    (r"penalty is not enabled", "generationConfig",
-     Refit("penalties", "rejects", ("frequency_penalty", "presence_penalty"))),
-    # OpenAI
-    (r"function tools with reasoning_effort are not supported", "tools",
-     Refit("reasoning", "effort_with_tools", "off")),
-    (r"tools cannot be used with reasoning\.effort 'minimal'", "effort",
-     Refit("reasoning.effort", "efforts", ("low", "medium", "high"), lasting=False)),
-    (r"verified to generate reasoning summaries", "summary",
-     Refit("reasoning.summary", "rejects", ("reasoning.summary",))),
-    (r"use 'max_completion_tokens' instead", "max_tokens",
-     Refit("max_tokens.name", "limit_field", "max_completion_tokens")),
-)
-# fmt: on
+_NUMBER = r"-?\d{1,9}(?:\.\d+)?"
+_NAME = r"""(?<![\w.\[\]])['"`]?([a-z_][\w.]*\w)['"`]?"""
 
 
 class _Prepared(Protocol):
@@ -262,7 +150,7 @@ class _Error:
         self._sent = _settings(self._keys) - _settings(_keys(extensions))
 
     def lesson(self) -> Refit | None:
-        for wording, key, refit in _LESSONS:
+        for wording, key, refit in wordings.LESSONS:
             if re.search(wording, self._message) and self._has(key) and self._can_change(refit):
                 return refit
         return None
@@ -319,7 +207,7 @@ class _Error:
         """The prompt fits in the window, but not together with the limit on the answer."""
         if "max_tokens" not in self._sent:
             return None
-        if numbers := _numbers(_OVERFLOWS, self._message):
+        if numbers := _numbers(wordings.OVERFLOWS, self._message):
             prompt = numbers.get("PROMPT") or numbers.get("TOTAL", 0) - numbers.get("ANSWER", 0)
             room = int(numbers["WINDOW"] - prompt)
             if _LEAST_ROOM <= room < self._draft.untaken.get("max_tokens", inf):
@@ -352,7 +240,7 @@ class _Error:
 
     def rejection(self) -> Refit | None:
         """The error says that a field is not taken at all."""
-        for wording in _REJECTIONS:
+        for wording in wordings.REJECTIONS:
             if found := re.search(wording.replace("NAME", _NAME), self._message):
                 refit = self._without(found[1])
                 if refit and re.search("too long|length", found[0]):  # a shorter one would be taken
@@ -395,14 +283,14 @@ def _efforts_in(text: str) -> tuple[str, ...]:
 
 
 def _bounds(message: str) -> tuple[float, float] | None:
-    if not (numbers := _numbers(_BOUNDS, message)):
+    if not (numbers := _numbers(wordings.BOUNDS, message)):
         return None
     return numbers.get("LEAST", -inf), numbers.get("MOST", numbers.get("BEYOND", inf) - 1)
 
 
-def _numbers(wordings: Iterable[str], message: str) -> dict[str, float]:
+def _numbers(forms: Iterable[str], message: str) -> dict[str, float]:
     """The numbers that stand for the words in capitals, in the first wording that is found."""
-    for wording in wordings:
+    for wording in forms:
         pattern = re.sub("[A-Z]{4,}", lambda name: f"(?P<{name[0]}>{_NUMBER})", wording)
         if found := re.search(pattern, message):
             return {name: float(text) for name, text in found.groupdict().items()}
