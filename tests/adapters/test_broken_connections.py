@@ -72,6 +72,20 @@ def answer(connection):
     connection.sendall(HEAD + chunks(*READS, b""))
 
 
+def closing_when_idle(last_words):
+    """A handler, the event that tells it to close, and the one that it sets when it has."""
+    idle, closed = threading.Event(), threading.Event()
+
+    def answer_then_close(connection):
+        answer(connection)
+        idle.wait(PATIENCE)
+        connection.sendall(last_words)
+        connection.close()
+        closed.set()
+
+    return answer_then_close, idle, closed
+
+
 @async_sources
 @pytest.mark.parametrize("hangs_up", [True, False])
 @pytest.mark.parametrize("damage", [b"secret\r\n", b"1\r\n\nsecret\r\n"])
@@ -102,14 +116,7 @@ def test_broken_chunks_fail_at_once_and_keep_what_came_before(make, hangs_up, da
 @async_sources
 @pytest.mark.parametrize("last_words", [b"", b"HTTP/1.1 408 Timeout\r\ncontent-length: 0\r\n\r\n"])
 def test_a_connection_that_was_closed_while_the_loop_was_busy_is_not_used(make, last_words):
-    idle, closed = threading.Event(), threading.Event()
-
-    def answer_then_close(connection):
-        answer(connection)
-        idle.wait(PATIENCE)
-        connection.sendall(last_words)
-        connection.close()
-        closed.set()
+    answer_then_close, idle, closed = closing_when_idle(last_words)
 
     async def main(url):
         async with make("vllm", base_url=url) as source:
@@ -165,14 +172,7 @@ def test_a_deadline_holds_while_a_chunks_header_trickles_in(make):
 @sync_sources
 @pytest.mark.parametrize("last_words", [b"", b"HTTP/1.1 408 Timeout\r\ncontent-length: 0\r\n\r\n"])
 def test_a_connection_that_was_closed_while_idle_is_not_used(make, last_words):
-    idle, closed = threading.Event(), threading.Event()
-
-    def answer_then_close(connection):
-        answer(connection)
-        idle.wait(PATIENCE)
-        connection.sendall(last_words)
-        connection.close()
-        closed.set()
+    answer_then_close, idle, closed = closing_when_idle(last_words)
 
     with raw_server(answer_then_close, answer) as url, make("vllm", base_url=url) as source:
         for _ in range(2):

@@ -8,6 +8,7 @@ import ssl
 import subprocess
 import sys
 import threading
+import time
 from contextlib import contextmanager, suppress
 from socketserver import StreamRequestHandler, ThreadingTCPServer
 
@@ -185,6 +186,29 @@ def test_aiofastnet_carries_only_the_sources_own_connections(library):
         own, other = runner.run(main(server))
     assert own.startswith("aiofastnet") and other.startswith(library)
     assert server.requests[0][3] == server.requests[1][3]
+
+
+@pytest.mark.parametrize("name", ["aiohttp", "aiohttp without aiofastnet"])
+def test_a_task_cancelled_at_any_turn_leaves_no_socket_open(name, monkeypatch):
+    async def main(server):
+        for turns in range(30):
+            async with client(name, monkeypatch)[1]("vllm", base_url=server.url) as source:
+                task = asyncio.create_task(complete(REQUEST, source))
+                for _ in range(turns):
+                    time.sleep(0.001)  # for the server to take its step
+                    await asyncio.sleep(0)
+                task.cancel()
+                await asyncio.wait([task])
+                assert task.cancelled()
+        async with asyncio.timeout(PATIENCE):
+            while any(each.fileno() >= 0 for each in opened):
+                await asyncio.sleep(0.01)
+
+    opened, connect = [], socket.socket.connect
+    monkeypatch.setattr(socket.socket, "connect", lambda s, to: opened.append(s) or connect(s, to))
+    with tls_server(["stall"]) as server:
+        asyncio.run(main(server))
+    assert len(opened) > 20
 
 
 def test_the_source_works_where_aiofastnet_cannot_be_imported():

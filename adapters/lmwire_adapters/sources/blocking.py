@@ -3,13 +3,43 @@
 import os
 import socket
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Generic, Self, TypeVar
 from weakref import WeakSet
 
+from lmwire import PreparedRequest
+from lmwire_adapters.sources.endpoint import HttpSource
+from lmwire_adapters.sources.protocol import Opening
+
 C = TypeVar("C")
 _READ_GRACE = 1.0  # seconds for a blocked read to notice that its socket was shut down
+
+
+class BlockingSource(HttpSource, ABC):
+    """An HTTP source that sync code can use."""
+
+    def open(self, prepared: PreparedRequest) -> Opening:
+        """Send the request on entry, and let go of the connection on exit.
+
+        Another thread may exit while a read is blocked, and that read then ends.
+        """
+        return self.open_within(prepared, None)
+
+    @abstractmethod
+    def open_within(self, prepared: PreparedRequest, seconds: float | None) -> Opening:
+        """Like `open`, but hang up if the server takes this long over any step up to its head."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Close the source's own connections."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
 
 
 class ProcessLocal(Generic[C]):

@@ -15,6 +15,7 @@ import lmwire
 from lmwire import PreparedRequest, Provider
 from lmwire_adapters.sources.blocking import (
     BlockingBody,
+    BlockingSource,
     ProcessLocal,
     at_most,
     dropped_after_a_fork,
@@ -25,10 +26,9 @@ from lmwire_adapters.sources.endpoint import (
     BROKEN_CHUNKS,
     CONNECT_TIMEOUT,
     IDLE_TIMEOUT,
-    HttpSource,
 )
 from lmwire_adapters.sources.event_loop import LoopLocal, shrink_reads
-from lmwire_adapters.sources.protocol import Head, Opening
+from lmwire_adapters.sources.protocol import Head
 
 # h11's words, after which it quotes the bytes.
 _BAD_CHUNK = re.compile("illegal chunk header|malformed chunk footer")
@@ -41,7 +41,7 @@ def _client_options() -> dict[str, Any]:
     return {"verify": httpx.create_ssl_context(), "limits": limits}
 
 
-class HttpxSource(HttpSource):
+class HttpxSource(BlockingSource):
     """Reuse it: it keeps its connections. A `client` that is passed in stays yours to close."""
 
     def __init__(
@@ -72,13 +72,6 @@ class HttpxSource(HttpSource):
             idle_timeout or timeout.write,
             timeout.pool,
         )
-
-    def open(self, prepared: PreparedRequest) -> Opening:
-        """Send the request on entry, and let go of the connection on exit.
-
-        Another thread may exit while a read is blocked, and that read then ends.
-        """
-        return self.open_within(prepared, None)
 
     @contextmanager
     def open_within(
@@ -138,12 +131,6 @@ class HttpxSource(HttpSource):
         """Close the connections of the source's own clients."""
         self.close()
         await self._own_async.aclose()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     async def __aenter__(self) -> Self:
         return self

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import cache, partial
 from math import inf
 from time import monotonic
-from typing import Any, Self
+from typing import Any
 from urllib.parse import SplitResult, unquote
 
 import urllib3
@@ -19,6 +19,7 @@ import lmwire
 from lmwire import PreparedRequest, Provider
 from lmwire_adapters.sources.blocking import (
     BlockingBody,
+    BlockingSource,
     ProcessLocal,
     at_most,
     dropped_after_a_fork,
@@ -29,19 +30,18 @@ from lmwire_adapters.sources.endpoint import (
     BROKEN_CHUNKS,
     CONNECT_TIMEOUT,
     IDLE_TIMEOUT,
-    HttpSource,
     proxy_for,
     split_url,
     without_user,
 )
-from lmwire_adapters.sources.protocol import Head, Opening
+from lmwire_adapters.sources.protocol import Head
 
 _PIECE_SIZE = 64 << 10  # of a read or a write
 _KEPT_CONNECTIONS = 256
 _KEPT_SECONDS = 15.0  # as in aiohttp
 
 
-class Urllib3Source(HttpSource):
+class Urllib3Source(BlockingSource):
     """Reuse it: it keeps its connections. A `pool` that is passed in stays yours to close."""
 
     def __init__(
@@ -62,13 +62,6 @@ class Urllib3Source(HttpSource):
         connect, idle = _timeouts_of(pool)
         self._connect_timeout = connect_timeout or connect
         self._idle_timeout = idle_timeout or idle
-
-    def open(self, prepared: PreparedRequest) -> Opening:
-        """Send the request on entry, and let go of the connection on exit.
-
-        Another thread may exit while a read is blocked, and that read then ends.
-        """
-        return self.open_within(prepared, None)
 
     @contextmanager
     def open_within(
@@ -107,12 +100,6 @@ class Urllib3Source(HttpSource):
         if own := self._own.pop():
             for key in own.pools.keys():  # noqa: SIM118, since it cannot be iterated
                 own.pools[key].close()  # `clear` would leave that to the garbage collector
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def _send(
         self,
