@@ -55,7 +55,7 @@ def read_request(
 def read_decoded(
     dialect: Target, body: Json, path: str, model: str | None, packed: bool, trust: Iterable[Trust]
 ) -> IncomingRequest:
-    """`read_request` for the result of `decode_body`, which is used up."""
+    """`read_request` for the result of `decode_body`, which the Request may share parts of."""
     reader = request_reader(dialect)()
     reader.trust = checked_trust(trust)
     try:

@@ -79,7 +79,8 @@ class CacheConfig(Struct, frozen=True):
     """Prompt caching. By default the tools and the system prompt are cached.
 
     `prefix="history"` caches the messages too, and `prefix_until_index` those up to an index.
-    `resource` names a cache that is already stored with Gemini.
+    `resource` names a cache that is already stored with Gemini. `system_parts` puts the system
+    prompt's mark after that many of its parts, for a prompt whose end changes.
     """
 
     mode: Literal["auto", "off"] = "auto"
@@ -88,13 +89,15 @@ class CacheConfig(Struct, frozen=True):
     prefix_until_index: int | None = None
     prefix: Literal["stable", "history"] | None = None
     resource: str | None = None
+    system_parts: int | None = None
 
     def __post_init__(self) -> None:
-        check_types(self, key=str, prefix_until_index=int, resource=str)
+        check_types(self, key=str, prefix_until_index=int, resource=str, system_parts=int)
         check_choice("cache.mode", self.mode, "auto", "off")
         check_choice("cache.retention", self.retention, None, *get_args(CacheRetention))
         check_choice("cache.prefix", self.prefix, None, "stable", "history")
         check_range("cache.prefix_until_index", self.prefix_until_index, 0)
+        check_range("cache.system_parts", self.system_parts, 1)
 
 
 def _stop_sequences(given: object) -> tuple[str, ...]:

@@ -12,7 +12,12 @@ from lmwire.dialects.write_request.claude import (
 )
 from lmwire.dialects.write_request.draft import Draft
 from lmwire.dialects.write_request.fit_tools import Rules, fit_format, fit_tools
-from lmwire.dialects.write_request.history import read_turns, stand_in_for_blank, system_text
+from lmwire.dialects.write_request.history import (
+    read_turns,
+    split_system,
+    stand_in_for_blank,
+    system_text,
+)
 from lmwire.dialects.write_request.instructions import place_before_answers
 from lmwire.dialects.write_request.limits import ANTHROPIC_ID, fit_id, fit_stop
 from lmwire.dialects.write_request.media import file_name, file_text, is_text_file
@@ -188,9 +193,12 @@ class _Messages:
         draft = self._draft
         lifetime, marked = take_cache_marks(draft, turns)
         mark = {"cache_control": {"type": "ephemeral", **(lifetime or {})}}
-        if system := system_text(draft):
-            block = {"type": "text", "text": system, **mark}
-            draft.put("system", system if lifetime is None else [block])
+        system = system_text(draft)
+        if system and lifetime is None:
+            draft.put("system", system)
+        elif system:
+            fixed, *changing = [{"type": "text", "text": t} for t in split_system(draft, system)]
+            draft.put("system", [fixed | mark, *changing])
         messages = draft.body["messages"] = []
         for turn in turns:
             blocks = list(map(self._block, turn.parts))

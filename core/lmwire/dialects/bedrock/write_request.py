@@ -16,6 +16,7 @@ from lmwire.dialects.write_request.draft import Draft
 from lmwire.dialects.write_request.fit_tools import Rules, fit_format, fit_tools
 from lmwire.dialects.write_request.history import (
     read_turns,
+    split_system,
     stand_in_for_blank,
     system_text,
 )
@@ -241,7 +242,8 @@ class _Messages:
             lifetime, marked = take_cache_marks(draft, turns, self._model.long_cache)
         mark = [] if lifetime is None else [{"cachePoint": {"type": "default", **lifetime}}]
         if system := system_text(draft):
-            draft.put("system", [{"text": system}, *mark])
+            fixed, *changing = split_system(draft, system) if mark else [system]
+            draft.put("system", [{"text": fixed}, *mark, *({"text": text} for text in changing)])
         for turn in turns:
             blocks = self._blocks(turn.parts)
             if self._lacks_text(blocks, turn is marked):

@@ -15,6 +15,7 @@ from lmwire.dialects.write_request.openai import (
     media_url,
     put_caching,
     result_output,
+    system_turn_to_mark,
     upload_name,
     with_system_turn,
 )
@@ -90,7 +91,7 @@ def _take_caching(draft: Draft, model: Model, turns: list[Turn]) -> tuple[list[T
     if lifetime is None:
         return [], {}
     draft.put("prompt_cache_key", draft.take("cache.key"))
-    system = turns[0] if turns[0].index == SYSTEM else None
+    system = system_turn_to_mark(draft, turns) if turns[0].index == SYSTEM else None
     mark = {"cache_control": {"type": "ephemeral", **lifetime}}
     return [turn for turn in (system, marked) if turn], mark
 

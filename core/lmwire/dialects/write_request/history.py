@@ -91,6 +91,18 @@ def _system_text(draft: Draft) -> str:
     return system
 
 
+def split_system(draft: Draft, system: str) -> list[str]:
+    """The system prompt's text, for a wire that is about to mark it. The mark goes on the first."""
+    count, parts = draft.take("cache.system_parts"), draft.request.system
+    if count is None or parts is None or isinstance(parts, str):
+        return [system]
+    fixed = "\n".join(filter(None, [_as_text(part).text for part in parts[:count]]))
+    changing = system[len(fixed) + 1 :]
+    if is_blank(fixed) or is_blank(changing):
+        return [system]
+    return [fixed, changing]
+
+
 def as_user_turn(draft: Draft, turn: Turn) -> Turn:
     """A developer's turn, for a place where the wire or the model has no such role."""
     reason = "there is no developer role here, so a user turn is marked [developer]"

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from lmwire.dialects.write_request.draft import Draft
 from lmwire.dialects.write_request.fit_tools import Rules
-from lmwire.dialects.write_request.history import system_text
+from lmwire.dialects.write_request.history import split_system, system_text
 from lmwire.dialects.write_request.limits import OPENAI_ID, fit_id
 from lmwire.dialects.write_request.media import extension, file_name
 from lmwire.dialects.write_request.models import Model
@@ -46,7 +46,7 @@ def _turn_to_mark(draft: Draft, turns: list[Turn]) -> Turn | None:
     until = draft.untaken.get("cache.prefix_until_index")
     if until is None:
         if turns[0].index == SYSTEM and draft.take("cache.prefix"):
-            return turns[0]
+            return system_turn_to_mark(draft, turns)
         return None
     until = min(until, turns[-1].index)
     for turn in reversed(turns):
@@ -58,6 +58,14 @@ def _turn_to_mark(draft: Draft, turns: list[Turn]) -> Turn | None:
                 draft.adapt(field, "substituted", reason, asked, turn.index)
             return turn
     return None
+
+
+def system_turn_to_mark(draft: Draft, turns: list[Turn]) -> Turn:
+    """The first turn, which is the system's. Any end of it that changes becomes a second turn."""
+    pieces = split_system(draft, turns[0].texts()[0])
+    if len(pieces) > 1:
+        turns[:1] = [Turn(SYSTEM, "developer", [TextPart(text)]) for text in pieces]
+    return turns[0]
 
 
 def with_system_turn(draft: Draft, turns: list[Turn]) -> list[Turn]:

@@ -144,7 +144,7 @@ class AnthropicEditor(RequestEditor):
         answers = self._answers_in_progress()
         if not answers or not _blocks(answers[0], "tool_use"):
             return
-        if next(objects(answers[0]["content"])).get("type") in _THINKING:
+        if objects(answers[0]["content"])[0].get("type") in _THINKING:
             return
         reason = "the model cannot start to think in the middle of a tool loop"
         self.draft.adapt("config.reasoning.effort", "dropped", reason)
@@ -166,7 +166,7 @@ class AnthropicEditor(RequestEditor):
     def _stop_thinking(self, setting: Json | None) -> None:
         """Claude Code asks for old thinking to be cleared, which is an error with thinking off."""
         self.body.put("thinking", setting)
-        edits = list(objects(self.body.get("context_management.edits")))
+        edits = objects(self.body.get("context_management.edits"))
         kept = [edit for edit in edits if not str(edit.get("type")).startswith("clear_thinking")]
         if kept != edits:
             self.body.put("context_management.edits", kept or None)
@@ -191,7 +191,7 @@ class AnthropicEditor(RequestEditor):
 
     def _drop_billing_line(self) -> None:
         system = self.body.get("system")
-        first = next(objects(system), {}).get("text")
+        first = next(iter(objects(system)), {}).get("text")
         if isinstance(first, str) and not without_billing_line(first) and first:
             self.body.put("system", system[1:] or None)
             self.draft.adapt("system[0]", "dropped", "Claude Code's billing line defeats a cache")

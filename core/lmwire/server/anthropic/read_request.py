@@ -266,7 +266,7 @@ class Messages:
                 self._read_server_block(block, f"{field}[{index}]")
             else:
                 parts += self._answer_parts(block, f"{field}[{index}]")
-            if isinstance(block, Other) or block.cache_control:
+            if type(block) is Other or block.cache_control:
                 self.mark(block)
 
     def _answer_parts(self, block: _Block, field: str) -> Sequence[Part]:

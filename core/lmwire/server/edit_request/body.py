@@ -1,12 +1,12 @@
 """A client's JSON body, which remembers where it was changed so that the rest keeps its bytes."""
 
 import re
-from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
 import msgspec
 
+from lmwire.server.packed_state import has_packed_state
 from lmwire.vocabulary.jsontext.text import Json
 
 _CAPITAL = re.compile("[A-Z]")
@@ -29,10 +29,15 @@ class Body:
     twin, since Google takes both.
     """
 
-    def __init__(self, text: bytes) -> None:
+    def __init__(self, text: bytes, decoded: Json | None = None) -> None:
         self._text = text
-        self.fields: Json = msgspec.json.decode(text)
+        self.fields: Json = decoded or msgspec.json.decode(text)
         self._touched: set[str] = set()
+
+    @property
+    def may_hold_packed_state(self) -> bool:
+        """False if no message needs to be searched for it."""
+        return has_packed_state(self._text)
 
     def get(self, place: str) -> Any:
         """The value at a place, or None."""
@@ -76,11 +81,11 @@ def spelling(holder: Json, name: str) -> str:
     return name
 
 
-def objects(value: object) -> Iterator[Json]:
+def objects(value: object) -> list[Json]:
     """The objects in a list. Anything else is for the upstream to judge, and is passed over."""
-    if isinstance(value, list):
-        return (each for each in value if type(each) is dict)
-    return iter(())
+    if type(value) is list:
+        return [each for each in value if type(each) is dict]
+    return []
 
 
 @cache

@@ -45,8 +45,9 @@ class GeminiEditor(RequestEditor):
         return contents
 
     def mend(self) -> None:
-        answers = [each for each in objects(self.messages()) if self.is_answer(each)]
-        self.remove([answer for answer in answers if not self._unpack(answer)])
+        if self.body.may_hold_packed_state:
+            answers = filter(self.is_answer, objects(self.messages()))
+            self.remove([answer for answer in answers if not self._unpack(answer)])
         if self.model.signs_calls:
             self._sign_turn_in_progress()
         if self.quirks.publisher:
@@ -78,18 +79,18 @@ class GeminiEditor(RequestEditor):
         """Google checks the first call of each step since the user last spoke, and no others."""
         step: list[Json] = []  # a client may keep each piece of a stream as a content of its own
         for content in objects(self.messages()[::-1]):
-            parts = list(objects(as_list(content.get("parts"))))
+            parts = objects(as_list(content.get("parts")))
             if self.is_answer(content):
                 step[:0] = parts
                 continue
             self._sign_first_call(step)
             step = []
-            if not any(value_at(part, "functionResponse") for part in parts):
+            if not any(map(_result, parts)):
                 return
         self._sign_first_call(step)
 
     def _sign_first_call(self, parts: list[Json]) -> None:
-        call = next((part for part in parts if value_at(part, "functionCall")), None)
+        call = next(filter(_call, parts), None)
         if call is not None and not _signature(call):
             call[spelling(call, "thoughtSignature")] = _UNSIGNED
             self.note("parts[tool_call]", "defaulted", "the model needs calls signed")
@@ -98,9 +99,17 @@ class GeminiEditor(RequestEditor):
         """Vertex rejects them, and the calls of a fallback have them."""
         for content in objects(self.messages()):
             for part in objects(content.get("parts")):
-                held = value_at(part, "functionCall") or value_at(part, "functionResponse")
+                held = _call(part) or _result(part)
                 if isinstance(held, dict) and held.pop("id", None):
                     self.note("parts[tool_call].id", "satisfied", "results are matched by order")
+
+
+def _call(part: Json) -> object:
+    return part.get("functionCall") or part.get("function_call")
+
+
+def _result(part: Json) -> object:
+    return part.get("functionResponse") or part.get("function_response")
 
 
 def _signature(part: Json) -> object:

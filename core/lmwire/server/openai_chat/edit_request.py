@@ -37,13 +37,18 @@ class ChatEditor(RequestEditor):
         # The row of OpenAI also serves for unknown hosts, which have no rule for ids.
         has_rule = self.model.family == "gpt" or not self.quirks.takes_state
         ids = CallIdMender(self, (has_rule and self.quirks.call_id) or "(?s).*")
+        # In most requests none of these holds, and only the ids need a look.
+        may_be_packed = self.body.may_hold_packed_state
+        mends_answers = may_be_packed or not self.quirks.takes_state or self.quirks.needs_thinking
         for message in objects(self.messages()):
-            if self.is_answer(message):
-                self._mend_answer(message)
+            if message.get("role") == "assistant":
+                if mends_answers:
+                    self._mend_answer(message)
                 for call in objects(message.get("tool_calls")):
                     ids.call(call, "id")
             elif "tool_call_id" in message:
-                self._unpack_id(message, "tool_call_id")
+                if may_be_packed:
+                    self._unpack_id(message, "tool_call_id")
                 ids.result(message, "tool_call_id")
 
     def fit(self, written: Json) -> None:
@@ -82,7 +87,7 @@ class ChatEditor(RequestEditor):
         for call in objects(message.get("tool_calls")):
             packed += self._unpack_id(call, "id")
         if "reasoning_details" in message:
-            details = list(objects(message["reasoning_details"]))
+            details = objects(message["reasoning_details"])
             if found := [each["data"] for each in details if is_packed(each.get("data"))]:
                 packed += found
                 del message["reasoning_details"]

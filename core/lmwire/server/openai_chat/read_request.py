@@ -206,12 +206,12 @@ class Messages:
 
     def read(self, message: wire.Message, field: str) -> None:
         """Add one message, whose place in the body is `field`."""
-        if isinstance(message, wire.Assistant):
+        if type(message) is wire.Assistant:
             self._read_answer(message, field)
-        elif isinstance(message, (wire.Result, wire.FunctionResult)):
+        elif type(message) is wire.Result or type(message) is wire.FunctionResult:
             self._conversation.add("tool", [self._result(message, field)])
         else:
-            parts = read_content(message.content, f"{field}.content", _prompt_part)
+            parts = read_content(message.content or "", f"{field}.content", _prompt_part)
             self._conversation.add("user" if type(message) is wire.User else "developer", parts)
         if type(message.content) is list:
             read_marks(self._reader, message.content)

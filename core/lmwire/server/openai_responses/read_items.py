@@ -51,23 +51,23 @@ class Items:
         """Add the items of `input`."""
         for index, item in enumerate(items):
             field = f"input[{index}]"
-            if isinstance(item, wire.Message):
+            if type(item) is wire.Message:
                 self._read_message(item, field)
-            elif isinstance(item, wire.FunctionCall):
+            elif type(item) is wire.FunctionCall:
                 self._add_call(item, self._reader.tools.read_arguments(item.arguments, field))
-            elif isinstance(item, wire.CustomCall):
+            elif type(item) is wire.CustomCall:
                 self._add_call(item, {"input": item.input})
-            elif isinstance(item, wire.Output):
+            elif type(item) is wire.Output or type(item) is wire.CustomOutput:
                 self._read_output(item, field)
-            elif isinstance(item, wire.AgentMessage):
+            elif type(item) is wire.AgentMessage:
                 self._read_agent_message(item, field)
-            elif isinstance(item, wire.Reasoning):
+            elif type(item) is wire.Reasoning:
                 self._read_reasoning(item)
-            elif not isinstance(item, Other):
+            elif type(item) is wire.AddedTools or type(item) is wire.FoundTools:
                 self._read_tools(item, field)
-            elif item.kind == "item_reference":
+            elif type(item) is Other and item.kind == "item_reference":
                 self._read_reference(str(item.raw.get("id")), _next_item(items, index), field)
-            else:
+            elif type(item) is Other:
                 self._read_other(item, field)
             self._follows_reasoning = type(item) is wire.Reasoning
 

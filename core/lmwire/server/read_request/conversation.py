@@ -47,7 +47,7 @@ class Conversation:
         elif join and turns and turns[-1].role == role and role in ("assistant", "tool"):
             turns[-1].parts += parts
         else:
-            turns.append(_Turn(role, [*parts]))
+            turns.append(_Turn(role, list(parts)))
 
     def answer(self) -> list[Part]:
         """The parts of the answer that is being gathered, or of a new one, for adding to."""
@@ -77,6 +77,11 @@ class Conversation:
         else:
             self.marked_parts[place] = len(self._turns[-1].parts) - but
         self.marks[place] = long or self.marks.get(place, False)
+
+    def fixed_system_parts(self) -> int:
+        """How many parts of the system prompt its mark covers, if more follow. Otherwise 0."""
+        count = self.marked_parts.get(SYSTEM, 0)
+        return count if count < sum(1 for part in self._system if part.text) else 0
 
     def finish(self, field: str) -> tuple[str | Sequence[TextPart] | None, list[Message]]:
         """The system prompt and the messages. `field` is where the wire keeps the messages."""

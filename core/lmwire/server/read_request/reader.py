@@ -178,6 +178,8 @@ class RequestReader:
         cache, marks = self.cache, self.conversation.marks
         if any(marks.values()):
             cache["retention"] = "long"
+        if count := self.conversation.fixed_system_parts():
+            cache["system_parts"] = count
         places = [place for place in marks if place != SYSTEM]
         if places and "prefix" not in cache:
             cache["prefix_until_index"] = places.pop()

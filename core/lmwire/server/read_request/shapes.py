@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from types import UnionType
-from typing import Any, ClassVar, TypeVar, Union, get_args, get_origin
+from typing import Any, ClassVar, TypeVar, Union, final, get_args, get_origin
 
 import msgspec
 from msgspec import Struct
@@ -34,6 +34,7 @@ class Shape(Struct, forbid_unknown_fields=True, gc=False):
     tag_is_optional: ClassVar[bool] = False  # in a union, an object without a tag is this one
 
 
+@final
 class Other(Shape, tag="other"):
     """Put this in a union to receive the objects whose `type` is that of no other member."""
 
@@ -105,19 +106,21 @@ class _FieldType:
         if type(value) is not list or self.items is None:
             return value
         if len(value) > _SHORT_LIST:
-            self.items._add_tags(value)
             with suppress(msgspec.ValidationError):
-                return msgspec.convert(value, self.annotation)
+                return msgspec.convert(self.items._with_tags(value), self.annotation)
         fit = self.items.fit
         return [fit(item, f"{field}[{index}]", losses) for index, item in enumerate(value)]
 
-    def _add_tags(self, values: list[object]) -> None:
+    def _with_tags(self, values: list[object]) -> list[object]:
         """msgspec needs a tag on every member of a union, even where the wire does not."""
-        if self.tag_field and None in self.shapes:
-            tag = self.shapes[None].__struct_config__.tag
-            for value in values:
-                if type(value) is dict and self.tag_field not in value:
-                    value[self.tag_field] = tag
+        if not self.tag_field or None not in self.shapes:
+            return values
+        field, tagged = self.tag_field, list(values)
+        tag = self.shapes[None].__struct_config__.tag
+        for index, value in enumerate(values):
+            if type(value) is dict and field not in value:
+                tagged[index] = {field: tag, **value}  # a copy, since a relay may send the body on
+        return tagged
 
     def _choose(self, value: Json, field: str) -> type[Shape]:
         tag = value.get(self.tag_field) if self.tag_field else None

@@ -60,9 +60,10 @@ class ClientRequest:
         self._trust = checked_trust(trust)
         self.body, self.path = body.removeprefix(BOM_UTF8), path
         self.headers = {name.lower(): value for name, value in (headers or {}).items()}
-        self._decoded = decode_body(body)  # until `read` uses it up
-        self._outline = request_reader(self.dialect).outline(self._decoded, path)
-        self._unanswerable = [field for field in _UNANSWERABLE if self._decoded.get(field)]
+        decoded = decode_body(body)
+        self._decoded: Json | None = decoded  # kept for reading, and for the first edit
+        self._outline = request_reader(self.dialect).outline(decoded, path)
+        self._unanswerable = [field for field in _UNANSWERABLE if decoded.get(field)]
         self.model, self.stream = self._outline.model or "", self._outline.stream
         self._read: IncomingRequest | LMWireError | None = None
 
@@ -77,7 +78,7 @@ class ClientRequest:
     def read(self) -> IncomingRequest:
         """The result of `read_request`, which runs only once. It raises as that does."""
         if self._read is None:
-            body, self._decoded = self._decoded, {}
+            body = self._decoded or decode_body(self.body)
             model = self.model or NO_NAME  # an upstream may name one
             packed = has_packed_state(self.body)
             try:
@@ -124,7 +125,9 @@ class ClientRequest:
         take. Only what no server could take is refused here.
         """
         if not self.goes_unchanged_to(provider):
-            return self.read().request
+            request = self.read().request
+            self._decoded = None  # or it would stay in memory for as long as the stream
+            return request
         self._refuse_unanswerable()
         try:
             return self.read().request
@@ -136,6 +139,11 @@ class ClientRequest:
     def with_body_headers(self, prepared: PreparedRequest) -> PreparedRequest:
         """Add the client's headers that its body depends on, for a provider of its dialect."""
         return replace(prepared, headers=with_body_headers(prepared.headers, self.headers))
+
+    def editable_body(self) -> Body:
+        """The body, for one attempt to change as it must."""
+        decoded, self._decoded = self._decoded, None
+        return Body(self.body, decoded)
 
     def fields_except(self, name: str) -> Json:
         """The body's top-level fields, without the cost of decoding a long one."""

@@ -128,7 +128,7 @@ def _mended(client: ClientRequest, provider: Provider, model: str) -> PreparedRe
     """The client's body for `model`, less what the provider would reject in its conversation."""
     write = partial(prepare, provider, stream=False)
     request = Request(model, (STAND_IN,))
-    hop = Hop(client.dialect, client.body, client.headers, provider, write)
+    hop = Hop(client.dialect, client.editable_body(), client.headers, provider, write)
     return hop.prepare(request, request, is_fallback=False)
 
 

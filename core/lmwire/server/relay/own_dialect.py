@@ -55,13 +55,13 @@ class Hop:
     def __init__(
         self,
         dialect: str,
-        body: bytes,
+        body: Body,
         headers: Mapping[str, str],
         provider: Provider,
         write: Write,
     ) -> None:
         self._editor_class = request_reader(dialect).editor
-        self._body, self._headers = Body(body), headers
+        self._body, self._headers = body, headers
         self._provider, self._write = provider, write
 
     def prepare(self, own: Request, request: Request, is_fallback: bool) -> PreparedRequest:

@@ -187,7 +187,7 @@ class Relay:
 
         same_dialect = client.goes_unchanged_to(provider)
         if same_dialect and can_edit(client.dialect, self.request, request):
-            hop = Hop(client.dialect, client.body, client.headers, provider, write)
+            hop = Hop(client.dialect, client.editable_body(), client.headers, provider, write)
             prepared = hop.prepare(self.request, request, is_fallback)
         else:
             self._translation = Translation(client, provider, request)

@@ -65,7 +65,7 @@ def test_a_mark_on_a_result_leaves_openais_own_caching_on(target):
     assert "explicit" not in translated("anthropic", body, target, "gpt-5.6")[0]
 
 
-@pytest.mark.parametrize("role", ["user"])
+@pytest.mark.parametrize("role", ["system", "user"])
 @pytest.mark.parametrize(
     ("wire", "host", "model"),
     [
