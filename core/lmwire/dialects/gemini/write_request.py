@@ -69,7 +69,7 @@ _MOST_STOPS = 5
 _GEMMA_LEVELS = ("minimal", "high")  # other hosts of Gemma have their own
 _MODES = {"auto": "AUTO", "required": "ANY", "none": "NONE"}
 _MADE_UP_ID = re.compile(r"tool_call_\d+")  # what a call gets that came with no id (MAP-9)
-_UNSIGNED = "skip_thought_signature_validator"  # Google's stand-in, for calls made elsewhere
+UNSIGNED = "skip_thought_signature_validator"  # Google's stand-in, for calls made elsewhere
 _LOCATION = re.compile("projects/[^/]+/locations/[^/]+")
 _VERTEX_COLLECTIONS = ("publishers", "endpoints")
 
@@ -254,9 +254,9 @@ class _Contents:
         for part in parts:
             if "functionCall" in part:
                 if "thoughtSignature" not in part:
-                    part["thoughtSignature"] = _UNSIGNED
+                    part["thoughtSignature"] = UNSIGNED
                     field, reason = "messages[*].parts[tool_call]", "the model needs calls signed"
-                    self._draft.adapt(field, "defaulted", reason, None, _UNSIGNED)
+                    self._draft.adapt(field, "defaulted", reason, None, UNSIGNED)
                 return
 
     def _part(self, part: TurnPart) -> Json:

@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from lmwire.dialects.prepare import PreparedRequest
+from lmwire.dialects.write_request.draft import RefittedRequest
 from lmwire.server.edit_request.editor import RequestEditor
 from lmwire.vocabulary.config import Config
 from lmwire.vocabulary.errors import UnsupportedFeatureError
@@ -56,6 +57,8 @@ def fit_settings(editor: RequestEditor, own: Config, request: Request, write: Wr
 def _sketch(request: Request, changed: list[str]) -> Request:
     """The request with only its settings, and the names of its tools for a choice to refer to."""
     left_out = {name: None for name in _LEFT_TO_UPSTREAM if name not in changed}
+    if isinstance(request, RefittedRequest):  # the upstream may have rejected a cache's setting
+        left_out.pop("cache", None)
     return replace(
         request,
         messages=(STAND_IN,),

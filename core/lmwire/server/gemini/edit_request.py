@@ -3,13 +3,12 @@
 from collections.abc import Mapping
 from typing import ClassVar
 
+from lmwire.dialects.gemini.write_request import UNSIGNED
 from lmwire.server.edit_request.body import objects, spelling, value_at
 from lmwire.server.edit_request.editor import FOREIGN_STATE, RequestEditor
 from lmwire.server.gemini.wire import as_list
 from lmwire.server.packed_state import is_packed
 from lmwire.vocabulary.jsontext.text import Json
-
-_UNSIGNED = "skip_thought_signature_validator"  # Google's stand-in, for calls made elsewhere
 
 
 def _generation(*names: str) -> tuple[str, ...]:
@@ -92,7 +91,7 @@ class GeminiEditor(RequestEditor):
     def _sign_first_call(self, parts: list[Json]) -> None:
         call = next(filter(_call, parts), None)
         if call is not None and not _signature(call):
-            call[spelling(call, "thoughtSignature")] = _UNSIGNED
+            call[spelling(call, "thoughtSignature")] = UNSIGNED
             self.note("parts[tool_call]", "defaulted", "the model needs calls signed")
 
     def _drop_call_ids(self) -> None:

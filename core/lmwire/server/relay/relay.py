@@ -171,7 +171,10 @@ class Relay:
     def _relayed(self, upstream: Upstream, is_fallback: bool) -> Upstream:
         same_dialect = self.client.goes_unchanged_to(upstream.provider)
         prepare = partial(self._prepare_for, upstream, is_fallback)
-        return replace(upstream, prepare=prepare, verbatim=same_dialect)
+        # A client that asks its own dialect and model, in its own words, gets the provider's error.
+        is_as_asked = upstream.model in (None, self.client.model) and upstream.config is None
+        refittable = upstream.refittable and not (same_dialect and is_as_asked)
+        return replace(upstream, prepare=prepare, verbatim=same_dialect, refittable=refittable)
 
     def _prepare_for(
         self, upstream: Upstream, is_fallback: bool, request: Request, stream: bool

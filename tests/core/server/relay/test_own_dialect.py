@@ -2,13 +2,14 @@
 
 import json
 import re
+from contextlib import suppress
 from itertools import permutations
 
 import pytest
-from msgspec.structs import replace
 
-from lmwire import Forbid, LMWireError, Redact, Upstream
+from lmwire import Config, Forbid, LMWireError, Message, Redact, Upstream
 from lmwire.dialects.write_request.draft import Refit, RefittedRequest
+from lmwire.dialects.write_request.refit import RefitMemory
 from tests.core.server.read_request.samples import SAMPLES, nodes, replaced
 from tests.core.server.read_request.test_real_requests import accepted
 from tests.core.server.relay.hops import (
@@ -188,19 +189,35 @@ def test_a_model_that_the_gateway_chose_gets_settings_that_fit(
 
 @pytest.mark.parametrize("wire", WIRES)
 def test_a_changed_setting_reaches_the_body_as_just_that_change(wire):
-    def prepare(request):
-        return json.loads(relay._prepare_for(Upstream(wire), False, request, False).body)
-
-    body = question(wire)
-    relay, _, _ = run(client(wire, body), wire)
-    own = relay.request
-    limited = replace(own, config=replace(own.config, max_tokens=777))
-    sent = prepare(limited)
+    body, upstream = question(wire), Upstream(wire, config=Config(max_tokens=777))
+    too_high = 400, {"error": {"message": "max_tokens: 777 > 555, which is the maximum allowed"}}
+    _, (first, refitted), _ = run(client(wire, body), upstream, answers=[too_high])
+    sent = json.loads(first.body)
     changed = [key for key in sent.keys() | body.keys() if sent.get(key) != body.get(key)]
     assert len(changed) == 1 and "777" in str(sent[changed[0]])
-    ceiling = Refit("max_tokens", "output_limit", 555)
-    refitted = RefittedRequest(own.model, own.messages, None, own.tools, limited.config, (ceiling,))
-    assert prepare(refitted) == json.loads(json.dumps(sent).replace("777", "555"))
+    assert refitted.body == first.body.replace(b"777", b"555")
+
+
+def test_only_a_model_that_the_gateway_chose_is_refitted():
+    body = question("openai_chat") | {"model": "asked", "temperature": 0.5}
+    rejected = 400, {"error": {"message": "Unsupported parameter: 'temperature'"}}
+    relay, sent, _ = run(client("openai_chat", body), "openai_chat", answers=[rejected])
+    assert len(sent) == 1 and relay.reply_status == 400
+    chosen = Upstream("openai_chat", "chosen")
+    _, (_, again), _ = run(client("openai_chat", body), chosen, answers=[rejected])
+    del body["temperature"]
+    assert json.loads(again.body) == body | {"model": "chosen"}
+
+
+@needs_recordings
+@pytest.mark.parametrize("wire", WIRES)
+def test_reading_leaves_the_body_as_it_was_for_an_edit(wire):
+    for body, path, _ in accepted(wire):
+        long = body | {key: body[key] * 17 for key in ("tools", "input") if body.get(key)}
+        request = ClientRequest(wire, json.dumps(long).encode(), path=path)
+        with suppress(LMWireError):
+            request.read()
+        assert request.editable_body().fields == long
 
 
 @pytest.mark.parametrize("wire", WIRES)
@@ -255,3 +272,34 @@ def test_a_wrong_value_anywhere_raises_only_our_errors(wire):
             except LMWireError as error:
                 assert error.feature
     assert went > 50
+
+
+def test_a_chat_host_gets_back_the_signed_thinking_that_was_packed_for_it():
+    status, answer = calling("openai_chat")
+    summary = [{"type": "summary_text", "text": "Ask.", "signature": "U0lHTkVE"}]
+    message = answer["choices"][0]["message"]
+    del message["reasoning_content"]
+    message["content"] = [{"type": "reasoning", "summary": summary}]  # as Databricks writes it
+    body = question("openai_chat") | {"model": "databricks-claude-sonnet-4-5"}
+    _, _, reply = run(client("openai_chat", body), "openai_chat", answers=[(status, answer)])
+    sent = sent_body("openai_chat", go_on("openai_chat", body, reply))
+    assert sent["messages"][1]["content"] == message["content"]
+    assert "lmwire01" not in str(sent) and sent["novelty"] == body["novelty"]
+
+
+def test_another_host_of_the_dialect_gets_no_sealed_reasoning():
+    wire = "openai_responses"
+    body = go_on(wire, question(wire), calling(wire)[1])
+    _, (own, other), _ = run(client(wire, body), "openai", "azure", answers=[BUSY])
+    assert b"U0lHTkVE" in own.body and b"U0lHTkVE" not in other.body and b"fc_1" not in other.body
+
+
+def test_thinking_that_claude_calls_stale_may_be_dropped():
+    body = go_on("anthropic", question("anthropic"), calling("anthropic")[1])
+    memory = RefitMemory()
+    stale = Refit("thinking", "stale_thinking", True)
+    memory.remember(RefittedRequest("claude-opus-5-5", [Message.user("Hi")], refits=(stale,)))
+    _, (sent,), _ = run(
+        client("anthropic", body), Upstream("anthropic", "claude-opus-5-5", refits=memory)
+    )
+    assert b'"drop_block"' in sent.body and "binding" in sent.headers["anthropic-beta"]
