@@ -185,6 +185,8 @@ _ROWS = (
             "qwen/qwen3-": replace(_GROQ, efforts=("off",)),
             "qwen/qwen3.6": replace(_GROQ, efforts=("off",)),
             "qwen/qwen3.8": replace(_GROQ, output_limit=16_384),
+            "llama-3.3-70b": replace(_GROQ, output_limit=32_768),
+            "moonshotai/kimi-k2-instruct": replace(_GROQ, output_limit=16_384),
             "openai/gpt-oss": replace(_GROQ, output_limit=65_536),
         },
     ),

@@ -64,7 +64,7 @@ _BUILTIN_TOOLS = {
 # The wire's own tools, in either of the spellings that it takes.
 _OWN_TOOL = r"[a-z]+[A-Z]\w*|google_\w+|\w+_search|url_context|computer_use|retrieval|mcp_servers"
 _TIERS = {"default": "standard", "standard_only": "standard", "auto": None, "scale": None}
-_TOOL_NAME = "[a-zA-Z_][a-zA-Z0-9_.:-]{0,127}"
+_TOOL_NAME = "[a-zA-Z_][a-zA-Z0-9_.:-]{0,63}"  # longer names have been rejected
 _MOST_STOPS = 5
 _GEMMA_LEVELS = ("minimal", "high")  # other hosts of Gemma have their own
 _MODES = {"auto": "AUTO", "required": "ANY", "none": "NONE"}

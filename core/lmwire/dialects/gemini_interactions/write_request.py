@@ -36,7 +36,7 @@ _BUILTIN_TOOLS = {
     "code_execution": "code_execution",
 }
 _OWN_TOOL = r"google_\w+|\w+_search|url_context|computer_use|retrieval|mcp_server"
-_TOOL_NAME = "[a-zA-Z_][a-zA-Z0-9_.:-]{0,127}"
+_TOOL_NAME = "[a-zA-Z_][a-zA-Z0-9_.:-]{0,63}"  # longer names have been rejected
 _MOST_STOPS = 5
 _MODES = {"required": "any"}
 _UNSIGNED = "skip_thought_signature_validator"  # Google's stand-in, for calls made elsewhere

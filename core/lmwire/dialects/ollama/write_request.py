@@ -2,6 +2,7 @@
 
 from lmwire.dialects.write_request.draft import Draft
 from lmwire.dialects.write_request.history import read_turns, system_text
+from lmwire.dialects.write_request.limits import fit_max_tokens
 from lmwire.dialects.write_request.settings import (
     put_logprobs,
     take_format,
@@ -31,6 +32,7 @@ def write_request(draft: Draft) -> None:
     """Fill in `draft` for /api/chat."""
     draft.path = "/api/chat"
     draft.body.update(model=draft.request.model, stream=draft.stream)
+    fit_max_tokens(draft)
     draft.copy(_PLACES)
     put_logprobs(draft, "logprobs", "top_logprobs")
     _put_thinking(draft)

@@ -35,7 +35,7 @@ _NAMES = {
     "presence_penalty": "presencepenalty",
     "logprobs": "logprobs toplogprobs responselogprobs",
     "stop": "stop stopsequences",
-    "max_tokens": "maxtokens maxcompletiontokens maxoutputtokens",
+    "max_tokens": "maxtokens maxcompletiontokens maxoutputtokens numpredict",
     "user_id": "user userid safetyidentifier",
     "service_tier": "servicetier",
     "store": "store",
@@ -178,7 +178,9 @@ class _Error:
         if "reasoning.effort" not in self._sent or "reasoning.effort" not in self._draft.untaken:
             return None
         message = self._message
-        if found := re.search(r"thinking level (?:is unsupported: thinking_level_)?(\w+)", message):
+        if found := re.search(
+            r"thinking[ _]level (?:is unsupported: thinking_level_)?(\w+)", message
+        ):
             had = self._draft.model.efforts or EFFORTS[:-1]
             if found[1] in had:  # Gemini and Vertex
                 return Refit("reasoning.effort", "efforts", tuple(e for e in had if e != found[1]))

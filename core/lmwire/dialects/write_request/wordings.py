@@ -31,6 +31,7 @@ REJECTIONS = (
 # How they give the bounds of a number.
 BOUNDS = (
     r"(?:at most|<=|less than or equal to|model limit of) `?MOST",  # OpenAI, Groq, Mistral, Bedrock
+    r"maximum output tokens \(MOST\)",  # Ollama's cloud
     r"> MOST, which is the maximum",  # Anthropic
     r"(?:>=|greater than or equal to) `?LEAST",  # OpenAI
     r"\[LEAST, ?MOST\]",  # DeepSeek and Alibaba
@@ -72,9 +73,9 @@ LESSONS = (
      Refit("tools.strict", "strict_limits", NO_STRICT_TOOLS)),
     (r"block is bound to a different conversation", None,
      Refit("messages.thinking", "stale_thinking", True, lasting=False)),
-    # Anthropic, DeepSeek and Moonshot
+    # Anthropic, DeepSeek, Moonshot and Alibaba
     (r"thinking may not be enabled when tool_choice|thinking mode does not support this tool_ch"
-     r"|tool_choice \S+ is incompatible with thinking",
+     r"|tool_choice \S+ is incompatible with thinking|required or object in thinking mode",
      None, Refit("reasoning", "thinks_when_forced", False)),
     # Anthropic, Gemini, Bedrock and DeepSeek
     (r"not support assistant message prefill|ending with a model turn are not supported"

@@ -123,6 +123,13 @@ REFITTED = [
     ("groq", {"reasoning": "low"}, "`reasoning_effort` is not supported with this model",
      "reasoning_effort", None),
     ("ollama", {"reasoning": "low"}, '"m" does not support thinking', "think", None),
+    ("ollama", {"max_tokens": 384_000}, "max_tokens (384000) exceeds model's maximum output tokens"
+     " (65536) for model m", "options.num_predict", 65_536),
+    ("vertex gemini-9-pro", {"reasoning": "medium"}, "Unable to submit request because"
+     " thinking_level MEDIUM is not supported by this model.", f"{THINKING}.thinkingLevel", "low"),
+    ("openrouter", {"tools": [FunctionTool("f")], "tool_choice": "f"}, "The tool_choice parameter"
+     " does not support being set to required or object in thinking mode",
+     "reasoning.enabled", False),
     (NEW_CLAUDE, {}, "input length and `max_tokens` exceed context limit: 150000 + 64000 > 200000,"
      " decrease input length or `max_tokens` and try again", "max_tokens", 50_000),
     ("vllm", {"max_tokens": 8192}, "'max_tokens' or 'max_completion_tokens' is too large: 8192."
