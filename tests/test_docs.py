@@ -1,6 +1,7 @@
 """Every Python block in the manual runs, and every link leads somewhere."""
 
 import re
+import socket
 from collections import Counter
 from functools import cache
 
@@ -21,6 +22,14 @@ def offline(monkeypatch):
     monkeypatch.setattr(
         httpx.HTTPTransport, "handle_request", lambda *_: httpx.Response(200, content=answer)
     )
+    # A sample that sends by another library must fail, and not reach a provider.
+    look_up = socket.getaddrinfo
+
+    def only_loopback(host, *args, **kwargs):
+        assert host in ("127.0.0.1", "localhost"), f"a sample called {host}"
+        return look_up(host, *args, **kwargs)
+
+    monkeypatch.setattr(socket, "getaddrinfo", only_loopback)
     monkeypatch.setenv("GROQ_API_KEY", "not-a-real-key")
     monkeypatch.chdir(ROOT)
 

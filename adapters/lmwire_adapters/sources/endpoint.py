@@ -10,7 +10,7 @@ from urllib.parse import SplitResult, parse_qsl, quote, urlsplit
 
 from msgspec.structs import replace
 
-from lmwire import NotConfiguredError, PreparedRequest, Provider, get_provider
+from lmwire import NotConfiguredError, PreparedRequest, Provider, RefitMemory, get_provider
 from lmwire_adapters.sources.compression import ACCEPT_ENCODING
 from lmwire_adapters.sources.credentials import (
     ApiKey,
@@ -64,6 +64,7 @@ class HttpSource:
         self._keys_in_use: dict[object, list[str]] = {}
         self._last_keys: deque[list[str]] = deque(maxlen=8)
         self.address = _origin(self._base)[1:]
+        self.refits = RefitMemory()
         # For `prepare`, which on Vertex needs the project that the address names.
         plain_url = f"{self._base.scheme}://{self._base.hostname}{self._base.path}"
         self.resolved_provider = replace(self.provider, base_url=plain_url)

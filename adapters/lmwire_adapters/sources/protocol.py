@@ -7,6 +7,7 @@ Beside `provider` and one way to open, a source may have:
 - `explain(error)`, to turn its client's exception into an LMWireError;
 - `address`, a (host, port) for spans;
 - `retryable = False`, if it always returns the same bytes, as a file does;
+- `refits`, a `RefitMemory`, so that only one request pays for each refit;
 - `open_within(prepared, seconds)`, an `open` that hangs up if the head takes longer than that;
 - `blocking = False`, if its sync reads never wait, so that the driver needs no thread to time them.
 """

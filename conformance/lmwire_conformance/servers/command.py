@@ -120,10 +120,16 @@ def probe_server(args: argparse.Namespace, report: Report) -> None:
     """Adds a run for each dialect. Raises ValueError if nothing can be checked."""
     _check_options(args)
     timeout = args.timeout or _TIMEOUT
-    options = {"connect_timeout": min(timeout, 10), "idle_timeout": timeout}
     for dialect in dict.fromkeys(args.dialect):
         folder = Path(args.save, dialect) if args.save else None
-        with HttpxSource(dialect, base_url=args.server, api_key=_key(args), **options) as source:
+        source = HttpxSource(
+            dialect,
+            base_url=args.server,
+            api_key=_key(args),
+            connect_timeout=min(timeout, 10),
+            idle_timeout=timeout,
+        )
+        with source:
             # No report has the URL, since it may hold a key.
             run = Run(dialect, args.model, PROBES, PROBE_VERDICTS)
             report.add(run, _probe(Server(source, args.model, timeout), folder))
