@@ -21,6 +21,7 @@ from lmwire.guards.requirements import (
     DecodesAs,
     FinalCheck,
     MaxLength,
+    RequestCheck,
     Requirement,
     RequirementLike,
     ToolCheck,
@@ -59,6 +60,7 @@ from lmwire.pipeline.reports import (
     ChunkEvent,
     FullValidationEvent,
     LifecycleEvent,
+    MatchEvent,
     QuickCheckEvent,
     RunCheck,
     SpanEvent,
@@ -158,6 +160,7 @@ from lmwire.vocabulary.response import (
 # A program that only reads streams loads neither the pattern engine nor the server role.
 _LAZY = {
     "lmwire.guards.patterns.requirements": ("Forbid", "Redact"),
+    "lmwire.guards.request.mask": ("Mask",),
     "lmwire.server.loss": ("Loss",),
     "lmwire.server.openai_chat.shortcut": ("request_from_openai_chat",),
     "lmwire.server.read_request.reader": ("IncomingRequest", "RequestOutline", "Trust"),
@@ -171,6 +174,7 @@ _LAZY = {
 
 if TYPE_CHECKING:
     from lmwire.guards.patterns.requirements import Forbid, Redact
+    from lmwire.guards.request.mask import Mask
     from lmwire.server.loss import Loss
     from lmwire.server.openai_chat.shortcut import request_from_openai_chat
     from lmwire.server.read_request.reader import IncomingRequest, RequestOutline, Trust
@@ -241,6 +245,8 @@ __all__ = [
     "LiveCall",
     "Loss",
     "MachineOptions",
+    "Mask",
+    "MatchEvent",
     "MaxLength",
     "Message",
     "MisuseError",
@@ -267,6 +273,7 @@ __all__ = [
     "Relay",
     "ReplyWriter",
     "Request",
+    "RequestCheck",
     "RequestOutline",
     "Requirement",
     "RequirementLike",

@@ -2,15 +2,18 @@
 
 import argparse
 import os
+import re
 import sys
 from collections.abc import Callable, Mapping
-from functools import partial
+from difflib import get_close_matches
+from functools import cache, partial
 from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import msgspec
 from msgspec import Meta
 
-from lmwire import Forbid, Redact, Requirement, ThinkTags
+from lmwire import Forbid, Mask, Redact, Requirement, ThinkTags
+from lmwire.guards.requirements import Where
 from lmwire.pipeline.think_tags import tags_of
 from lmwire_adapters import StreamOptions, SyncStream
 from lmwire_adapters.cli.show import show_events, show_json, show_text
@@ -36,21 +39,78 @@ class GuardOption(NamedTuple):
     """An option that may be repeated, and that makes a guard of each of its values."""
 
     make: Callable[[str], Requirement]
-    metavar: str
     help: str
+
+
+MASK_KEY = "LMWIRE_MASK_KEY"
+_EVERYWHERE: tuple[Where, ...] = ("request", "text", "thinking", "tool_calls")
+
+
+def _detector_names() -> list[str]:
+    from lmwire import detectors
+
+    return [name for name in detectors.__all__ if name.isupper()]
+
+
+def _pattern(text: str) -> object:
+    """The detector of that name, or else the text as a regular expression."""
+    from lmwire import detectors
+
+    return getattr(detectors, text) if text in _detector_names() else text
+
+
+def _guard(kind: Callable[..., Requirement], text: str, **options: object) -> Requirement:
+    pattern = _pattern(text)
+    name = None if isinstance(pattern, str) else f"{kind.__name__}({text})"
+    return kind(pattern, name=name, **options)
+
+
+def _request_guard(kind: Callable[..., Requirement], text: str, **options: object) -> Requirement:
+    """A misspelt name is a valid pattern, and would let every value through in silence."""
+    names = _detector_names()
+    if text not in names and re.fullmatch(r"[\w,]+", text):
+        close = get_close_matches(text.upper().partition(",")[0], names, 1, cutoff=0.65)
+        if close:
+            raise ValueError(
+                f"no detector is called {text!r}; did you mean {close[0]}? "
+                f"To search for that very text, write (?:{text})"
+            )
+    return _guard(kind, text, **options)
+
+
+def _mask(text: str) -> Requirement:
+    return _request_guard(Mask, text, key=os.environ.get(MASK_KEY) or _own_key())
+
+
+@cache
+def _own_key() -> bytes:
+    """It is made before any worker is forked, so all of them have it."""
+    return os.urandom(32)
 
 
 # A row here is an option of `ask`, `replay` and `gateway`, and a key of the gateway's `[guards]`.
 # Guards apply in this order.
 GUARDS = {
     "forbid": GuardOption(
-        Forbid, "PATTERN", "fail, and show none of the match, if this regular expression matches"
+        partial(_guard, Forbid),
+        "fail, and show none of the match, if this detector or regular expression matches",
     ),
-    "redact": GuardOption(
-        Redact, "PATTERN", "show [redacted] in the place of each match of this regular expression"
+    "redact": GuardOption(partial(_guard, Redact), "show [redacted] in the place of each match"),
+    "forbid_request": GuardOption(
+        partial(_request_guard, Forbid, on="request"), "send no request that has a match"
+    ),
+    "redact_request": GuardOption(
+        partial(_request_guard, Redact, on="request"), "send [redacted] in the place of each match"
+    ),
+    "mask": GuardOption(
+        _mask, f"send a placeholder for each match, and give the value back; see {MASK_KEY}"
+    ),
+    "watch": GuardOption(
+        partial(_request_guard, Forbid, on=_EVERYWHERE, enforce=False),
+        "only count the matches in requests and answers",
     ),
 }
-GUARD_OPTIONS = {name: Option(Strings, row.metavar, row.help) for name, row in GUARDS.items()}
+GUARD_OPTIONS = {name: Option(Strings, "NAME_OR_PATTERN", row.help) for name, row in GUARDS.items()}
 
 PROVIDER_OPTIONS = {
     "base_url": Option(Name, "URL", "another host gets no key from the provider's usual variable"),

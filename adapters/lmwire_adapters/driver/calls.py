@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, Literal, NamedTuple, Unpack
 
 from lmwire import Config, Request, Response, Retry, StreamSupervisor, Upstream
+from lmwire.guards.requirements import guards_request
 from lmwire.machine.options import MachineOptions, refuse_unknown_options
 from lmwire_adapters.driver.backend import Backend
 from lmwire_adapters.driver.driver import Driver
@@ -15,7 +16,7 @@ from lmwire_adapters.driver.handles import AsyncStream, SyncStream
 from lmwire_adapters.driver.outbox import Hook, Outbox
 from lmwire_adapters.driver.sync_backend import SyncBackend
 from lmwire_adapters.driver.tracing import Meter, Tracer, Tracing
-from lmwire_adapters.sources.protocol import AsyncSource, SyncSource, prepare_for
+from lmwire_adapters.sources.protocol import AsyncSource, SyncSource, prepare_for, with_files
 
 
 class Fallback(NamedTuple):
@@ -90,6 +91,9 @@ def _set_up(
     options: Any,
     streamed: bool = True,
 ) -> tuple[Driver, str, bool]:
+    options["requirements"] = tuple(options.get("requirements") or ())
+    if guards_request(options["requirements"]):  # which could not search a file by its path
+        request = with_files(request)
     new_supervisor = partial(StreamSupervisor, request=request, stream=streamed)
     return set_up(function, new_supervisor, Fallback(source), backend, options)
 

@@ -22,6 +22,7 @@ from lmwire import (
     StreamSupervisor,
 )
 from lmwire.machine.outputs import TimerName
+from lmwire.machine.supervisor_chart import SupervisorPhase
 from lmwire_adapters.driver.backend import Backend, Overdue, TimedOut
 from lmwire_adapters.driver.checks import Checks
 from lmwire_adapters.driver.outbox import Outbox
@@ -76,9 +77,11 @@ class Driver:
             self._obey(self.supervisor.abort(explained(self.source, error)))
 
     async def begin(self) -> None:
-        """Start the stream, and send the first request."""
+        """Start the stream, and send the first request if its guards pass it."""
         try:
             self._obey(self.supervisor.start())
+            while self.supervisor.phase is SupervisorPhase.CHECKING:
+                await self.step()
             await self.step()
         except BaseException:
             await self.close()

@@ -17,6 +17,7 @@ from lmwire import (
     Trust,
     error_reply,
 )
+from lmwire.guards.requirements import guards_request
 from lmwire.server.read_request.reader import checked_trust
 from lmwire.server.relay.endpoints import Endpoint, find_endpoint, served_dialects, wanted_model
 from lmwire.server.relay.lookups import models_reply
@@ -35,6 +36,7 @@ from lmwire_adapters.server.limits import (
 )
 from lmwire_adapters.server.log import RequestLog, log
 from lmwire_adapters.server.lookups import (
+    GuardedCount,
     compact,
     count_tokens,
     list_models,
@@ -161,7 +163,7 @@ class Gateway:
         if endpoint.kind == "models":
             await call.while_connected(partial(self._list_models, call, endpoint.dialect))
         elif endpoint.kind == "count":
-            await call.while_connected(partial(self._count, call, endpoint.dialect, body))
+            await call.while_connected(partial(self._count, call, endpoint.dialect, body, line))
         elif endpoint.kind == "compact":
             await call.while_connected(partial(self._compact, call, endpoint.dialect, body))
         else:
@@ -170,7 +172,6 @@ class Gateway:
 
     async def _answer(self, call: HttpCall, client: ClientRequest, line: RequestLog) -> None:
         route = await self._route(client)
-        route.options["requirements"] = line.rewrites.watch_patterns(route.options["requirements"])
         relayed = await _work_on(client.body, partial(Relayed, client, route, AsyncBackend()))
         check_stops(relayed.relay.request.config.stop)
         line.relay = relayed.relay
@@ -184,10 +185,14 @@ class Gateway:
             timers.append(partial(sender.keep_deadline, deadline))
         await call.while_connected(sender.send_reply, *timers)
 
-    async def _count(self, call: HttpCall, dialect: str, body: bytes) -> None:
+    async def _count(self, call: HttpCall, dialect: str, body: bytes, line: RequestLog) -> None:
         path = call.path.replace(":countTokens", ":generateContent")  # which names the same model
         client = await self._read(dialect, body, path, call)
         route = await self._route(client)
+        if guards_request(route.options["requirements"]):
+            count = await _work_on(body, partial(GuardedCount, client, route))
+            line.matches = count.matches
+            client = await count.passed()
         prepared = await _work_on(body, partial(prepare_count, client, route))
         await call.send_whole(await count_tokens(dialect, route, prepared))
 

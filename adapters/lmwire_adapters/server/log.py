@@ -4,39 +4,26 @@ import json
 import logging
 import re
 import time
-from collections.abc import Iterable
-from copy import copy
-from functools import partial
-from typing import Any
+from collections.abc import Mapping
 
-from lmwire import Failure, Output, Redact, Relay, RunCheck, StreamSupervisor, Verdict
-from lmwire.guards.requirements import RequirementLike
+from lmwire import Failure, MatchEvent, Output, Relay, RunCheck, StreamSupervisor, Verdict
+from lmwire.machine.spans import match_counts
 
 log = logging.getLogger("lmwire.gateway")
 
-_BARE = re.compile(r"[\w./:@,-]+", re.ASCII)
+_BARE = re.compile(r"[\w./:@,()-]+", re.ASCII)
 # Other messages may quote the conversation. These are lmwire's own, and say what to mend.
 _OPERATORS_OWN = ("not_configured", "transport")
 
 
 class Rewrites:
-    """The names of the guards that have rewritten some of one answer.
+    """The names of the checks that have rewritten some of one answer.
 
-    No event reports that, so it is noted where a guard hands over its replacement.
+    No event reports that, so it is noted where a check hands over its replacement.
     """
 
     def __init__(self) -> None:
         self.names: set[str] = set()
-
-    def watch_patterns(self, requirements: Iterable[RequirementLike]) -> list[RequirementLike]:
-        """The same requirements, with a copy that reports here in the place of each `Redact`."""
-        watched = list(requirements)
-        for index, original in enumerate(watched):
-            # A subclass's own `replace` may use the state of the stream's copy, so it stays.
-            if isinstance(original, Redact) and type(original).replace is Redact.replace:
-                twin = watched[index] = copy(original)
-                vars(twin)["replace"] = partial(self._replace, original)
-        return watched
 
     def watch_checks(self, supervisor: StreamSupervisor) -> None:
         """Look at each verdict on its way to the supervisor."""
@@ -49,12 +36,6 @@ class Rewrites:
 
         vars(supervisor)["verdict"] = verdict
 
-    def _replace(self, redact: Redact, match: Any) -> str:
-        text = redact.replace(match)
-        if text != match[0]:
-            self.names.add(redact.name)
-        return text
-
 
 class RequestLog:
     """Gathers what is known of one request, and writes it as `name=value` pairs."""
@@ -64,6 +45,7 @@ class RequestLog:
         self.failure: Failure | None = None
         self.interruption: Failure | None = None  # the failure, if the gateway cut the request
         self.rewrites = Rewrites()
+        self.matches: Mapping[MatchEvent, int] = {}  # of a request that has no relay
         self._request = method, path.partition("?")[0]  # a query may hold a key
         self._began = time.monotonic()
 
@@ -81,7 +63,10 @@ class RequestLog:
             fields["field"] = failure.feature
             if failure.code in _OPERATORS_OWN or failure is self.interruption:
                 fields["reason"] = failure.message
-        fields["rewritten"] = ",".join(sorted(self.rewrites.names))
+        matches = self.matches if relay is None else relay.matches
+        redacted = {event.requirement for event in matches if event.action == "redacted"}
+        fields["rewritten"] = ",".join(sorted(self.rewrites.names | redacted))
+        fields["matches"] = ",".join(match_counts(matches))
         fields["seconds"] = f"{time.monotonic() - self._began:.3f}"
         if relay is not None:
             fields["lost"] = ", ".join(dict.fromkeys(loss.what for loss in relay.losses))

@@ -8,7 +8,13 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, Unpack
 
 from lmwire import ClientRequest, LMWireError, PreparedRequest, UnsupportedFeatureError, error_reply
-from lmwire.server.relay.endpoints import asks_for_an_answer, find_endpoint, may_return_an_answer
+from lmwire.guards.requirements import enforced, guards_request
+from lmwire.server.relay.endpoints import (
+    asks_for_an_answer,
+    find_endpoint,
+    may_carry_text,
+    may_return_an_answer,
+)
 from lmwire_adapters.driver.backend import Backend
 from lmwire_adapters.driver.calls import StreamOptions, async_backend
 from lmwire_adapters.driver.sync_backend import SyncBackend
@@ -138,7 +144,9 @@ class GuardedTransport(_EitherTransport):  # type: ignore[misc]
             return False
         if self._source is not None:
             raise UnsupportedFeatureError(f"a GuardedTransport's source cannot answer {path}")
-        if self._options["requirements"] and may_return_an_answer(method, path):
+        guards = enforced(self._options["requirements"])
+        could_leak = guards_request(guards) and may_carry_text(method)
+        if could_leak or (guards and may_return_an_answer(method, path)):
             raise UnsupportedFeatureError(f"{path} cannot be guarded: call it with another client")
         return True
 

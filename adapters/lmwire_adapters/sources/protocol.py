@@ -75,9 +75,15 @@ def prepare_with_files(provider: str | Provider, request: Request, stream: bool)
         return prepare(provider, request, stream=stream)
     except UnsupportedFeatureError:
         # The core refuses media given by path, since it reads no files.
-        if (inlined := replace_paths(request, _read_file)) is request:
+        if (inlined := with_files(request)) is request:
             raise
     return prepare(provider, inlined, stream=stream)
+
+
+def with_files(request: Request) -> Request:
+    """The request with any media that is given by path read in. If it has none, it is returned."""
+    inlined: Request = replace_paths(request, _read_file)
+    return inlined
 
 
 def open_within(source: SyncSource, prepared: PreparedRequest, seconds: float | None) -> Opening:

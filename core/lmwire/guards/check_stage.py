@@ -13,7 +13,7 @@ from lmwire.guards.call_checks import CallChecks, questions_about_calls
 from lmwire.guards.chunk_checks import Chunk, ChunkQueue
 from lmwire.guards.chunking import AlteredText, ChunkingStrategy, resolve
 from lmwire.guards.patterns.rewritten import RewrittenSearch
-from lmwire.guards.patterns.rules import PatternError
+from lmwire.guards.patterns.rules import PatternError, Rules
 from lmwire.guards.patterns.stage import PatternStage
 from lmwire.guards.releaser import Channel, Releaser, is_plain
 from lmwire.guards.requirements import Content, MaxLength, Requirement, Verdict, read_on
@@ -65,7 +65,8 @@ class CheckStage(Stage):
             channels = {"text": releaser.text, "thinking": releaser.thinking}
             for content, rules in patterns.rules.items():
                 if (channel := channels.get(content)) and channel.guards:
-                    self._searches[content] = RewrittenSearch(rules, channel, content, setting)
+                    uncounted = Rules(rules.requirements)  # it finds the patterns' own work again
+                    self._searches[content] = RewrittenSearch(uncounted, channel, content, setting)
         self._calls: CallChecks | None = None
         if questions := questions_about_calls(requirements):
             self._calls = CallChecks(questions, releaser, log, setting.limits)

@@ -1,7 +1,7 @@
 """The stage that runs the final checks, and keeps back what must wait for them."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -16,7 +16,10 @@ from lmwire.vocabulary.response import Response
 
 
 class FinalStage(Stage):
-    """A tool call is acted on and cannot be recalled, so it waits. With `hold`, everything does."""
+    """A tool call is acted on and cannot be recalled, so it waits. With `hold`, everything does.
+
+    `written` has, by the id of each check that is listed before a mask, the answer to show it.
+    """
 
     def __init__(
         self,
@@ -27,6 +30,7 @@ class FinalStage(Stage):
         *,
         hold: bool,
         reports: bool,
+        written: Mapping[int, Accumulator],
     ) -> None:
         self.needs_events = bool(checks or hold)
         self.held: list[Flow] = []
@@ -34,6 +38,7 @@ class FinalStage(Stage):
         self.end: StreamEndEvent | None = None  # set once the final checks have begun
         self._unasked = deque(checks)
         self._log = log
+        self._written = written
         self._hold = hold
         self._reports = reports  # whether there are requirements to report on
         self._answer = Accumulator(model, limits)
@@ -78,10 +83,11 @@ class FinalStage(Stage):
 
     def _ask(self) -> None:
         """Ask the next check, and with it those that `rewrites=False` lets start beside it."""
-        assert self._answer.response is not None
         while self._unasked:
             requirement = self._unasked.popleft()
-            check = self._log.ask_about_response(requirement, self._answer.response)
+            response = self._written.get(id(requirement), self._answer).response
+            assert response is not None
+            check = self._log.ask_about_response(requirement, response)
             self._results[check.id] = None
             if requirement.rewrites:
                 return

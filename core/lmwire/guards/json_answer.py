@@ -8,6 +8,7 @@ fences, remarks and broken JSON. All of that is prose, so that no character goes
 import json
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -26,6 +27,7 @@ ESCAPE = re.compile(
     rf"(?P<unfinished>(?:{_HIGH_SURROGATE})?(?:\\(?:u{_HEX}{{0,3}})?)?\Z)"
     rf"|(?P<escape>{_WHOLE_ESCAPE.pattern})"
 )
+_AROUND_ESCAPE = re.compile(f"({_WHOLE_ESCAPE.pattern})")
 _RUN = re.compile(r'[^"\\]+')
 _PROSE = re.compile(r'[^"\[\]{}]+|"')
 _BARE = re.compile(r'[^"\[\]{},:]+')
@@ -178,7 +180,19 @@ def decode(source: str) -> str:
     """The inside of a string, with its escapes decoded. An escape that is broken stays as it is."""
     if "\\" not in source:
         return source
-    return _WHOLE_ESCAPE.sub(lambda escape: str(json.loads(f'"{escape[0]}"')), source)
+    pieces = split_at_escapes(source)
+    pieces[1::2] = map(_character, pieces[1::2])
+    return "".join(pieces)
+
+
+def split_at_escapes(source: str) -> list[str]:
+    """Plain runs, which may be empty, with one escape between each two."""
+    return _AROUND_ESCAPE.split(source)
+
+
+@lru_cache(maxsize=4096)
+def _character(escape: str) -> str:
+    return str(json.loads(f'"{escape}"'))
 
 
 def encode(text: str) -> str:

@@ -59,16 +59,20 @@ class Channel:
 class Releaser:
     """With `announce`, released text is followed by a ChunkEvent.
 
-    With `in_chunks`, text leaves only up to one of `chunk_ends`, as one delta where it can.
+    With `in_chunks`, text leaves only up to one of `chunk_ends`, as one delta where it can. With
+    `keeps_signatures`, the edits are ones that the next request will undo.
     """
 
-    def __init__(self, announce: bool, in_chunks: bool = False) -> None:
+    def __init__(
+        self, announce: bool, in_chunks: bool = False, keeps_signatures: bool = False
+    ) -> None:
         self.text = Channel()
         self.thinking = Channel()
         self.rewritten_slots: set[int] = set()
         self.chunk_ends: deque[int] = deque()
         self.in_chunks = in_chunks
-        self._announce = announce
+        self.announces = announce
+        self._keeps_signatures = keeps_signatures
         self._events: deque[StreamDeltaEvent] = deque()
         self._used = 0  # characters of the first event that have left
         self._edited = False  # whether any of those were changed
@@ -151,7 +155,7 @@ class Releaser:
                 text = text[:count]
             event = StreamDeltaEvent(kind(text, slot))
         channel.released = passed
-        if channel is not self.text or not self._announce:
+        if channel is not self.text or not self.announces:
             return [event]
         self._chunks += 1
         return [event, ChunkEvent(text, self._chunks - 1)]
@@ -272,7 +276,8 @@ class Releaser:
             done = [edit for edit in edits if edit.end <= end]  # the last may reach further
             del channel.edits[: len(done)]
             self._edited = channel.rewritten = True
-            self.rewritten_slots.add(delta.part_index)
+            if not self._keeps_signatures:
+                self.rewritten_slots.add(delta.part_index)
             return apply_edits(text, start, edits)
         return text
 
@@ -325,7 +330,7 @@ class Releaser:
 
     def _end_chunk(self, out: list[Flow]) -> None:
         text, self._chunk = "".join(self._chunk), []
-        if text and self._announce:
+        if text and self.announces:
             out.append(ChunkEvent(text, self._chunks))
             self._chunks += 1
 

@@ -13,11 +13,13 @@ from msgspec.structs import force_setattr
 
 from lmwire.guards.chunking import Chunking, resolve
 from lmwire.vocabulary.parts import ToolCallPart
+from lmwire.vocabulary.request import Request
 from lmwire.vocabulary.response import Response, check_answer
 from lmwire.vocabulary.typed import check_type
 
 T = TypeVar("T")
 Content = Literal["text", "thinking", "tool_calls"]
+Where = Literal["request", "text", "thinking", "tool_calls"]
 Method = Literal["check", "check_call", "check_final"]
 EVERYTHING: frozenset[Content] = frozenset(get_args(Content))
 
@@ -53,6 +55,15 @@ class Requirement:
     on: Content | Iterable[Content] = "text"  # what `check` is shown
     concurrency: int = 1  # how many chunks `check` may be judging at once
     rewrites: bool = True  # False promises no replacement, so later checks may start beside it
+    enforce = True
+    """False for a pattern or a mask that only reports its matches."""
+    guards_request = False
+    """Whether it applies to the request, which only a supervisor can see to."""
+
+    @property
+    def withholds(self) -> bool:
+        """Whether it covers the answer, and may keep a part of that from the caller."""
+        return True
 
     @property
     def name(self) -> str:
@@ -106,6 +117,38 @@ def read_on(on: Content | Iterable[Content]) -> frozenset[Content]:
     return kinds
 
 
+def read_where(on: Where | Iterable[Where]) -> frozenset[Where]:
+    """The same for a guard that can also cover the request."""
+    places = frozenset([on] if isinstance(on, str) else on)
+    if not places or not places <= {"request", *EVERYTHING}:
+        raise ValueError(
+            f"on= takes some of 'request', 'text', 'thinking' and 'tool_calls', not {on!r}"
+        )
+    return places
+
+
+def is_async(function: object) -> bool:
+    """Whether calling a function, or an object that stands for one, only makes a coroutine."""
+    return iscoroutinefunction(function) or iscoroutinefunction(type(function).__call__)
+
+
+def guards_request(requirements: Iterable[RequirementLike]) -> bool:
+    """Whether any of them applies to the request."""
+    return any(isinstance(each, Requirement) and each.guards_request for each in requirements)
+
+
+def enforced(requirements: Iterable[RequirementLike]) -> list[RequirementLike]:
+    """Without those that only watch."""
+    return [each for each in requirements if not isinstance(each, Requirement) or each.enforce]
+
+
+def can_withhold(requirements: Iterable[RequirementLike]) -> bool:
+    """Whether any of them may keep a part of the answer from the caller."""
+    return any(
+        not isinstance(each, Requirement) or each.withholds for each in enforced(requirements)
+    )
+
+
 class _FromFunction(Requirement):
     def __init__(self, function: Callable[[Any], Result], name: str | None) -> None:
         if not callable(function):
@@ -120,8 +163,7 @@ class _FromFunction(Requirement):
         return twin
 
     def may_block(self, method: Method) -> bool:
-        called = self.function, type(self.function).__call__, getattr(self, method)
-        return not any(map(iscoroutinefunction, called))
+        return not (is_async(self.function) or iscoroutinefunction(getattr(self, method)))
 
 
 class ChunkCheck(_FromFunction):
@@ -183,6 +225,20 @@ class FinalCheck(_FromFunction):
 
     def check_final(self, response: Response) -> Result:
         return self.function(response)
+
+
+class RequestCheck(_FromFunction):
+    """A check from a function of the Request, as it will be sent. Only a pass lets it be sent."""
+
+    guards_request = True
+    withholds = False
+
+    def __init__(self, function: Callable[[Request], Result], *, name: str | None = None) -> None:
+        super().__init__(function, name)
+
+    def checks_anything(self) -> bool:
+        """Its function is the check."""
+        return True
 
 
 class MaxLength(Requirement):

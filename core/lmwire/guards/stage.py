@@ -4,9 +4,13 @@
 
 Each of these is a stage in its own right, and is left out when no requirement needs it. Patterns
 come before checks, so that no check is shown text that is forbidden or should have been redacted.
+
+A mask gives its values back at its place in the list. So where checks are listed before one, the
+middle of that chain comes twice: patterns → those checks → the mask → patterns → the other checks.
 """
 
 from collections.abc import Sequence
+from itertools import groupby
 
 from msgspec.structs import replace
 
@@ -19,16 +23,21 @@ from lmwire.guards.patterns.requirements import STATELESS, PatternRequirement, R
 from lmwire.guards.patterns.rules import Rules
 from lmwire.guards.patterns.stage import PatternStage
 from lmwire.guards.patterns.strings import mask
+from lmwire.guards.patterns.watch import WatchStage
+from lmwire.guards.request.restore import Restore, RestoreStage
 from lmwire.guards.requirements import (
+    DecodesAs,
     MaxLength,
     Requirement,
     RequirementLike,
     Result,
     as_requirement,
+    can_withhold,
     read_on,
 )
 from lmwire.guards.setting import Setting
 from lmwire.guards.verdicts import VerdictLog
+from lmwire.pipeline.accumulator import Accumulator
 from lmwire.pipeline.reports import RunCheck, Validation
 from lmwire.pipeline.stage import Ending, Fault, Flow, Gate, Stage, Step, run_stage
 from lmwire.vocabulary.events import StreamEndEvent
@@ -48,43 +57,46 @@ class GuardStage(Gate):
         limits: Limits,
         stream: bool = True,
     ) -> None:
-        self.can_refuse = bool(requirements or hold)  # rather than only cut the text into chunks
+        own = [_own_copy(each) for each in requirements]
+        restores = [each for each in own if isinstance(each, Restore)]
+        self.can_refuse = hold or can_withhold(own)
         self.wants_data = True
         self.pending: Fault | None = None  # it waits for the verdicts on the text before it
-        self._hold = hold
-        own = [_own_copy(each) for each in requirements]
-        setting = Setting.of(request, own, limits, hold, stream)
-        patterns = [each for each in own if isinstance(each, PatternRequirement)]
-        others = [each for each in own if type(each) not in STATELESS]
+        self._setting = Setting.of(request, own, limits, hold, stream)
+        self._chunking = None if chunking is None else resolve(chunking)
+        self._placeholders = restores[0].placeholders if restores else None
+        patterns = [each for each in own if isinstance(each, PatternRequirement) and each.searches]
+        self._watched = [each for each in patterns if not each.enforce]
+        patterns = [each for each in patterns if each.enforce]
         self._rules = Rules(patterns) if patterns else None
         self._log = log = VerdictLog(own, self.clean)
+        self.matches = log.matches
 
-        has_checks = any(each.has("check") or each.has("check_call") for each in others)
-        # Some stage must announce the chunks, and with no patterns that is the checks' stage.
-        needs_check_stage = has_checks or chunking is not None or not patterns
-        self._patterns = self._pattern_stages(setting, is_last=not needs_check_stage)
-        self._checks: CheckStage | None = None
-        if needs_check_stage:
-            strategy = None if chunking is None else resolve(chunking)
-            first = self._patterns[0] if patterns else None
-            self._checks = CheckStage(strategy, others, log, first, setting)
-        finals = [each for each in others if each.has("check_final")]
-        self._final = FinalStage(request.model, finals, log, limits, hold=hold, reports=bool(own))
-        self._stages: list[Stage] = [*self._patterns, *filter(None, [self._checks]), self._final]
+        self._stages: list[Stage] = []
+        self._holders: list[PatternStage | RestoreStage | CheckStage] = []
+        self._checks: dict[CheckStage, Sequence[Requirement]] = {}  # those that may be asked
+        self._written: dict[int, Accumulator] = {}  # see FinalStage
+        self._first_restore: RestoreStage | None = None
+        self._first_open = 0  # the stages before this one have returned their ending
+        others = [each for each in own if type(each) not in STATELESS]
         if lengths := _argument_limits(others):
-            self._stages.insert(0, ArgumentLimitStage(lengths, log))
+            self._stages.append(ArgumentLimitStage(lengths, log))
+        self._add_stages(others)
+        finals = [each for each in others if each.has("check_final")]
+        self._final = FinalStage(
+            request.model, finals, log, limits, hold=hold, reports=bool(own), written=self._written
+        )
+        self._stages.append(self._final)
         # With nothing to hold, the final stage has only the ending to see.
         self._fed = self._stages if self._final.needs_events else self._stages[:-1]
-        if self._fed == self._patterns[:1]:
+        if len(self._fed) == 1 and not self._checks:
             # The fast path: with one stage that asks for no check, `feed` would only call it.
-            self.feed = self._patterns[0].feed  # type: ignore[method-assign]
+            self.feed = self._fed[0].feed  # type: ignore[method-assign]
 
     @property
     def holding(self) -> bool:
         """Whether something that was read has not been released."""
-        if self._final.held or (self._checks is not None and self._checks.holding):
-            return True
-        return any(stage.holding for stage in self._patterns)
+        return bool(self._final.held) or any(stage.holding for stage in self._holders)
 
     @property
     def streaming_failures(self) -> list[Validation]:
@@ -99,7 +111,7 @@ class GuardStage(Gate):
             events, ending = stage.feed(events)
             if ending is not None:
                 return self._pass_on(events, ending, after=stage)
-        if self._checks is not None and events:
+        if self._checks and events:
             self._take_stock()
         return events, None
 
@@ -123,51 +135,136 @@ class GuardStage(Gate):
 
     def verdict(self, check: RunCheck, result: object) -> Step:
         if check.response is not None:
-            return self._final.verdict(check, result)
-        assert self._checks is not None
-        events, ending = self._checks.verdict(check, result)
-        if ending is not None or self._final.needs_events:
-            return self._pass_on(events, ending, after=self._checks)
+            events, ending = self._final.verdict(check, result)
+            return events, self._with_draft(ending)
+        stage = self._asker(check)
+        if self._first_open > self._stages.index(stage):
+            del self._log.outstanding[check.id]  # a later stage has ended the answer before that
+            return [], None
+        events, ending = stage.verdict(check, result)
+        if ending is not None or stage is not self._fed[-1]:
+            return self._pass_on(events, ending, after=stage)
         self._take_stock()
         return events, None
 
     def clean(self, text: str) -> str:
-        """A message, with no match of any pattern in it."""
+        """A message, with no masked value and no match of any pattern in it."""
+        if self._placeholders is not None:
+            text = self._placeholders.hide(text)
         return text if self._rules is None else mask(self._rules, text)
 
     def clean_end(self, end: StreamEndEvent) -> StreamEndEvent:
         """The same for the end event of a response that is not whole."""
         return end if self._rules is None else clean_end(self._rules, end)
 
-    def _pattern_stages(self, setting: Setting, is_last: bool) -> list[PatternStage]:
+    # Making the chain
+
+    def _add_stages(self, others: Sequence[Requirement]) -> None:
+        """Checks and masks in turn, as they are listed."""
+        # lmwire's own checks tell nobody, and are about what the caller gets.
+        own_checks = [each for each in others if type(each) in (MaxLength, DecodesAs)]
+        listed = [each for each in others if type(each) not in (MaxLength, DecodesAs)]
+        if self._placeholders is None or not self._placeholders.hidden:
+            listed, own_checks = [], [each for each in others if not isinstance(each, Restore)]
+        checks: list[Requirement] = []
+        for are_restores, run in groupby(listed, key=lambda each: isinstance(each, Restore)):
+            if not are_restores:
+                checks = list(run)
+                continue
+            if checks:
+                self._add_round(checks, is_last=False)
+            self._add_restore([each for each in run if isinstance(each, Restore)], checks)
+            checks = []
+        last = {id(each) for each in checks + own_checks}
+        self._add_round([each for each in others if id(each) in last], is_last=True)
+
+    def _add_restore(self, restores: Sequence[Restore], earlier: Sequence[Requirement]) -> None:
+        finals = [id(each) for each in earlier if each.has("check_final")]
+        stage = RestoreStage(restores, self._setting, bool(finals) or self._setting.hold)
+        self._written |= dict.fromkeys(finals, stage.as_written)
+        self._first_restore = self._first_restore or stage
+        self._add(stage)
+
+    def _add_round(self, requirements: Sequence[Requirement], is_last: bool) -> None:
+        """The patterns, and then these checks."""
+        if is_last and self._watched:
+            self._stages.append(WatchStage(self._watched, self._log, self._setting.limits))
+        has_checks = any(each.has("check") or each.has("check_call") for each in requirements)
+        needs_checks = has_checks or (is_last and self._chunking is not None)
+        patterns = self._pattern_stages(announce=is_last and not needs_checks)
+        for stage in patterns:
+            self._add(stage)
+        if is_last and not (needs_checks or patterns):  # some stage must announce the chunks
+            self._add_announcer()
+        elif needs_checks:
+            first = patterns[0] if patterns else None
+            checks = CheckStage(self._chunking, requirements, self._log, first, self._setting)
+            self._checks[checks] = requirements
+            self._add(checks)
+
+    def _add_announcer(self) -> None:
+        if self._holders and isinstance(last := self._holders[-1], RestoreStage):
+            last.announce()
+        else:
+            self._add(CheckStage(None, (), self._log, None, self._setting))
+
+    def _add(self, stage: PatternStage | RestoreStage | CheckStage) -> None:
+        self._stages.append(stage)
+        self._holders.append(stage)
+
+    def _pattern_stages(self, announce: bool) -> list[PatternStage]:
         if self._rules is None:
             return []
-        if not self._rules.is_mixed:
-            return [PatternStage(self._rules, setting, self._log, is_last)]
+        rules = Rules(self._rules.requirements) if self._holders else self._rules
+        if not rules.is_mixed:
+            return [PatternStage(rules, self._setting, self._log, announce)]
         # A redaction can make a forbidden match, as when it removes what was splitting one.
-        forbids = [each for each in self._rules.requirements if not isinstance(each, Redact)]
+        forbids = [each for each in rules.requirements if not isinstance(each, Redact)]
         return [
-            PatternStage(self._rules, setting, self._log, announce=False),
-            PatternStage(Rules(forbids), setting, self._log, is_last),
+            PatternStage(rules, self._setting, self._log, announce=False),
+            PatternStage(Rules(forbids), self._setting, self._log, announce),
         ]
+
+    # Running it
+
+    def _asker(self, check: RunCheck) -> CheckStage:
+        if len(self._checks) == 1:
+            return next(iter(self._checks))
+        _, requirement = self._log.outstanding[check.id]
+        return next(stage for stage, own in self._checks.items() if requirement in own)
 
     def _pass_on(self, events: list[Flow], ending: Ending | None, after: Stage | None) -> Step:
         """Take a step through the stages that come `after` one, or through all of them."""
-        first = 0 if after is None else self._stages.index(after) + 1
-        for stage in self._stages[first:]:
+        first = self._first_open if after is None else self._stages.index(after) + 1
+        for at, stage in enumerate(self._stages[first:], first):
+            if ending is not None:
+                self._first_open = at
             events, ending = run_stage(stage, events, ending)
         self._take_stock()
-        if self._hold and isinstance(ending, Fault) and ending.failure.code == "rejected":
-            unreleased = self._checks.unreleased() if self._checks else []
-            ending = replace(ending, draft=ending.draft or self._final.draft(unreleased))
-        return events, ending
+        return events, self._with_draft(ending)
+
+    def _with_draft(self, ending: Ending | None) -> Ending | None:
+        """A rejection, with what `hold` kept back. That may go to the provider, so it is masked."""
+        is_rejection = isinstance(ending, Fault) and ending.failure.code == "rejected"
+        if not (self._setting.hold and isinstance(ending, Fault) and is_rejection):
+            return ending
+        checks, restore = next(iter(self._checks), None), self._first_restore
+        if restore is None:
+            unreleased = checks.unreleased() if checks else []
+            return replace(ending, draft=ending.draft or self._final.draft(unreleased))
+        written = restore.as_written
+        if checks and self._stages.index(checks) < self._stages.index(restore):
+            written.add(checks.unreleased())
+        return replace(ending, draft=written.response or written.snapshot())
 
     def _take_stock(self) -> None:
         """Update the facts by which the machine decides whether to read on."""
-        if self._checks is not None:
-            self.wants_data = self._checks.wants_data
-            if isinstance(self._checks.ending, Fault):
-                self.pending = self._checks.ending
+        self.wants_data = True
+        for stage in self._checks:
+            if not stage.wants_data:
+                self.wants_data = False
+            if isinstance(stage.ending, Fault):
+                self.pending = stage.ending
 
 
 def _argument_limits(requirements: Sequence[Requirement]) -> list[MaxLength]:
@@ -176,7 +273,12 @@ def _argument_limits(requirements: Sequence[Requirement]) -> list[MaxLength]:
 
 
 def _own_copy(given: RequirementLike) -> Requirement:
-    """There can be hundreds of plain patterns, and those need no copy."""
+    """Plain patterns, of which there can be hundreds, need no copy."""
+    if isinstance(given, Requirement) and given.guards_request:
+        raise ValueError(
+            f"{given.name} guards the request, which a StreamMachine does not send: "
+            "use StreamSupervisor, stream or complete"
+        )
     if isinstance(given, Requirement) and type(given) in STATELESS:
         return given
     return as_requirement(given)

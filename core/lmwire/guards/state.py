@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from lmwire.vocabulary.events import ContinuationDelta, Delta
+from lmwire.vocabulary.parts import ContinuationState
 
 _BASE64 = re.compile(r"[A-Za-z0-9+/=_-]*")
 # Where readers keep a signature or encrypted reasoning, by the kind of state.
@@ -63,6 +64,13 @@ def _is_opaque_place(kind: str, holder: dict[str, Any], key: str) -> bool:
 def repeats_thinking(state: ContinuationDelta) -> bool:
     """Whether the state holds a copy of the answer's thinking."""
     return state.kind == "reasoning_details"
+
+
+def is_signature(state: ContinuationState) -> bool:
+    """Whether the state vouches for the text of the thinking that has it."""
+    if state.kind == "reasoning_item":
+        return bool(state.data.get("encrypted_content"))
+    return state.kind in _SIGNATURES
 
 
 def signs(delta: Delta, slot: int | None) -> bool:

@@ -4,11 +4,19 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from lmwire.guards.requirements import Method, Requirement, Result, Verdict
-from lmwire.pipeline.reports import QuickCheckEvent, RunCheck, SpanEvent, Validation
+from lmwire.guards.requirements import Method, Requirement, Result, Verdict, Where
+from lmwire.pipeline.reports import (
+    Action,
+    MatchEvent,
+    QuickCheckEvent,
+    RunCheck,
+    SpanEvent,
+    Validation,
+)
 from lmwire.pipeline.stage import Fault, Flow
 from lmwire.vocabulary.errors import Failure
 from lmwire.vocabulary.parts import ToolCallPart
+from lmwire.vocabulary.request import Request
 from lmwire.vocabulary.response import Response
 
 _BARE = {result: Verdict(result) for result in (True, False, None)}
@@ -23,6 +31,7 @@ class VerdictLog:
         self.outputs: list[Flow] = []  # checks to run, and news of verdicts
         self.outstanding: dict[int, tuple[RunCheck, Requirement]] = {}
         self.streaming_failures: list[Validation] = []
+        self.matches: dict[MatchEvent, int] = {}  # how often each was reported
         self._requirements = requirements
         self._clean = clean
         self._names: dict[int, str] = {}
@@ -53,6 +62,9 @@ class VerdictLog:
     def ask_about_response(self, requirement: Requirement, response: Response) -> RunCheck:
         return self._ask(requirement, "check_final", response=response)
 
+    def ask_about_request(self, requirement: Requirement, request: Request | None) -> RunCheck:
+        return self._ask(requirement, "check", request=request)
+
     def _ask(
         self,
         requirement: Requirement,
@@ -60,6 +72,7 @@ class VerdictLog:
         chunk: str | None = None,
         call: ToolCallPart | None = None,
         response: Response | None = None,
+        request: Request | None = None,
     ) -> RunCheck:
         key = id(requirement), method
         may_block = self._may_block.get(key)
@@ -68,7 +81,7 @@ class VerdictLog:
         threaded = may_block and chunk is not None and requirement.concurrency > 1
         self._asked += 1
         name = self.name(requirement)
-        check = RunCheck(self._asked, name, chunk, response, threaded, call, may_block)
+        check = RunCheck(self._asked, name, chunk, response, threaded, call, may_block, request)
         self.outstanding[check.id] = check, requirement
         self.outputs.append(check)
         return check
@@ -104,6 +117,11 @@ class VerdictLog:
         if result.reason:
             return replace(result, reason=self._clean(result.reason))
         return result
+
+    def matched(self, requirement: Requirement, where: Where, action: Action) -> None:
+        event = MatchEvent(self.name(requirement), where, action)
+        self.matches[event] = self.matches.get(event, 0) + 1
+        self.outputs.append(event)
 
     def passed(self, name: str, verdict: Verdict, offset: int) -> None:
         self.outputs.append(QuickCheckEvent(name, verdict.passed, verdict.reason, offset))

@@ -16,6 +16,8 @@ from lmwire.vocabulary.errors import Failure, LMWireError, NotConfiguredError
 from lmwire.vocabulary.request import Request
 from lmwire.vocabulary.response import Usage
 
+_UNGUARDED = NotConfiguredError("the request has not passed its guards")
+
 
 class Attempt(Struct, frozen=True):
     """One request that a stream made. `failure` is None if it succeeded or is still under way."""
@@ -30,11 +32,16 @@ class NextAttempt:
     """Which upstream is asked, and for what. A retry leaves it as it is, and other rows change it.
 
     The first request is prepared at once, so that a refusal raises before anything has started.
-    After that a refusal is kept in `prepared`, and counts as the failure of an attempt.
+    After that a refusal is kept in `prepared`, and counts as the failure of an attempt. A request
+    that `is_unguarded` is not prepared at all: `begin_with` gives what guards have made of it.
     """
 
     def __init__(
-        self, upstreams: Iterable[str | Provider | Upstream], request: Request, stream: bool
+        self,
+        upstreams: Iterable[str | Provider | Upstream],
+        request: Request,
+        stream: bool,
+        is_unguarded: bool = False,
     ) -> None:
         self._upstreams = [_as_upstream(given) for given in upstreams]
         self._original = request
@@ -42,7 +49,9 @@ class NextAttempt:
         self.index = 0  # of the upstream: 0 is the first choice
         self.upstream = self._upstreams[0]
         self.request = self._request_for_upstream()
-        self.prepared: PreparedRequest | LMWireError = self._prepare()
+        self.prepared: PreparedRequest | LMWireError = (
+            _UNGUARDED if is_unguarded else self._prepare()
+        )
         self.sends = 0  # how often this very request has been sent
 
     @property
@@ -52,6 +61,15 @@ class NextAttempt:
     def fall_back(self) -> None:
         """Ask the next upstream, for the original request and not for a repair of it."""
         self.index += 1
+        self._ask_upstream()
+
+    def begin_with(self, request: Request) -> None:
+        """Ask every upstream for this, in place of the request that was unguarded."""
+        if self.prepared is _UNGUARDED:
+            self._original = request
+            self._ask_upstream()
+
+    def _ask_upstream(self) -> None:
         self.upstream = self._upstreams[self.index]
         try:
             self.ask(self._request_for_upstream())

@@ -4,6 +4,7 @@ Both work in the same way. An input method looks itself up in the table, the row
 to `_out`, and the method returns what has gathered there.
 """
 
+from collections.abc import Mapping
 from enum import StrEnum
 from typing import ClassVar
 
@@ -11,6 +12,7 @@ from lmwire.dialects.provider import Provider
 from lmwire.machine import spans
 from lmwire.machine.outputs import CleanupWarningEvent, CompletedEvent, ErrorEvent, Output
 from lmwire.machine.table import Table
+from lmwire.pipeline.reports import MatchEvent
 from lmwire.vocabulary.errors import Failure, MisuseError
 from lmwire.vocabulary.events import StreamEndEvent, StreamErrorEvent
 from lmwire.vocabulary.request import Request
@@ -38,6 +40,15 @@ class BaseStream:
 
     def snapshot(self) -> Response:
         raise NotImplementedError
+
+    @property
+    def matches(self) -> Mapping[MatchEvent, int]:
+        """How often each `MatchEvent` has come."""
+        raise NotImplementedError
+
+    def _recordable(self) -> Response:
+        """What has been released, as a span may have it."""
+        return self.snapshot()
 
     def _take(self, name: str, *args: object) -> list[Output]:
         """Look an input up in the table, and return the outputs that it caused."""
@@ -91,8 +102,8 @@ class BaseStream:
     def _end_stream_span(self) -> None:
         if not self._traced:
             return
-        content = self.snapshot() if self._record_content else None
-        self._out.append(spans.stream_end(content, self.error))
+        content = self._recordable() if self._record_content else None
+        self._out.append(spans.stream_end(content, self.error, self.matches))
 
     def _emit_completed(self) -> None:
         text = (self.response or self.snapshot()).message.text

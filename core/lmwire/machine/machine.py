@@ -28,7 +28,7 @@ from lmwire.machine.base_stream import BaseStream
 from lmwire.machine.machine_chart import CHART, FINAL, STATE_OF, WANTS_DATA, Phase, State
 from lmwire.machine.outputs import CloseSource, Output, StreamingDoneEvent
 from lmwire.pipeline.pipeline import Pipeline, Progress
-from lmwire.pipeline.reports import RunCheck, Validation
+from lmwire.pipeline.reports import MatchEvent, RunCheck, Validation
 from lmwire.pipeline.secrets import shows_secrets
 from lmwire.pipeline.stage import Fault, Milestone
 from lmwire.pipeline.think_tags import ThinkTags
@@ -93,6 +93,7 @@ class StreamMachine(BaseStream):
             from lmwire.guards.stage import GuardStage
 
             guards = GuardStage(request, chunking, requirements, hold, limits, stream)
+        self._matches = {} if guards is None else guards.matches
         if isinstance(secrets, str):
             secrets = [secrets]
         self._pipeline = Pipeline(
@@ -143,6 +144,11 @@ class StreamMachine(BaseStream):
     def final_validations(self) -> list[Validation]:
         """The verdicts of the final checks."""
         return self._pipeline.final_validations
+
+    @property
+    def matches(self) -> Mapping[MatchEvent, int]:
+        """How often each `MatchEvent` has come."""
+        return self._matches
 
     def snapshot(self) -> Response:
         """What has been released so far, with the usage seen so far. Works in any state."""

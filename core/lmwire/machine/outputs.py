@@ -9,6 +9,7 @@ from lmwire.pipeline.reports import (
     ChunkEvent,
     FullValidationEvent,
     LifecycleEvent,
+    MatchEvent,
     QuickCheckEvent,
     RunCheck,
     SpanEvent,
@@ -131,6 +132,7 @@ SpanAction = SpanStart | SpanEvent | SpanEnd
 Output = (
     StreamEvent
     | QuickCheckEvent
+    | MatchEvent
     | ChunkEvent
     | StreamingDoneEvent
     | FullValidationEvent

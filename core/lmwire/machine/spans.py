@@ -5,7 +5,7 @@ from typing import Any
 
 from lmwire.dialects.provider import Provider
 from lmwire.machine.outputs import Outcome, SpanEnd, SpanStart
-from lmwire.pipeline.reports import SpanName
+from lmwire.pipeline.reports import MatchEvent, SpanName
 from lmwire.vocabulary.config import Config, Reasoning
 from lmwire.vocabulary.errors import Failure
 from lmwire.vocabulary.jsontext.text import json_text
@@ -15,6 +15,7 @@ from lmwire.vocabulary.request import Request, Tool
 from lmwire.vocabulary.response import Adaptation, Response, Usage
 
 OUTCOME = "lmwire.outcome"
+MATCHES = "lmwire.matches"
 TIME_TO_FIRST_CHUNK = "gen_ai.response.time_to_first_chunk"
 DURATION_METRIC = "gen_ai.client.operation.duration"
 FIRST_CHUNK_METRIC = "gen_ai.client.operation.time_to_first_chunk"
@@ -100,12 +101,27 @@ def generation_end(seen: Response | None, failure: Failure | None) -> SpanEnd:
     return _end("generation", attributes, failure)
 
 
-def stream_end(released: Response | None, failure: Failure | None) -> SpanEnd:
+def stream_end(
+    released: Response | None, failure: Failure | None, matches: Mapping[MatchEvent, int]
+) -> SpanEnd:
     """Output goes on this span, and only if `released` is given: by now it has been checked."""
-    attributes = {}
+    attributes: Attributes = {}
+    for event, count in matches.items():
+        total = f"{MATCHES}.{event.action}"
+        attributes[total] = attributes.get(total, 0) + count
+    if matches:
+        attributes[MATCHES] = match_counts(matches)
     if released is not None:
         attributes["gen_ai.output.messages"] = json_text([_message(released.message)])
     return _end("stream", attributes, failure)
+
+
+def match_counts(matches: Mapping[MatchEvent, int]) -> tuple[str, ...]:
+    """Each kind of match and its count, as in `Mask(EMAIL):request:masked:2`."""
+    return tuple(
+        f"{event.requirement}:{event.where}:{event.action}:{count}"
+        for event, count in matches.items()
+    )
 
 
 def _subject(provider: Provider, request: Request) -> Attributes:

@@ -10,14 +10,16 @@ A driver only has to obey the actions among the outputs.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Any, Unpack
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Unpack
 from zlib import crc32
 
 from msgspec.structs import replace
 
 from lmwire.dialects.provider import Provider
 from lmwire.dialects.providers import get_provider
+from lmwire.guards.requirements import guards_request
 from lmwire.machine.attempt import Attempt, NextAttempt
 from lmwire.machine.base_stream import BaseStream
 from lmwire.machine.machine import ABORTED, Headers, StreamMachine
@@ -49,13 +51,14 @@ from lmwire.machine.supervisor_chart import (
     ATTEMPTING,
     BACKING_OFF,
     CHART,
+    CHECKING,
     COMMITTED,
     DONE,
     FAILED,
     IDLE,
     SupervisorPhase,
 )
-from lmwire.pipeline.reports import FIRST_CHUNK, RunCheck, Validation
+from lmwire.pipeline.reports import FIRST_CHUNK, MatchEvent, RunCheck, Validation
 from lmwire.vocabulary.errors import Failure, LMWireError, MisuseError
 from lmwire.vocabulary.events import (
     StreamDeltaEvent,
@@ -66,6 +69,9 @@ from lmwire.vocabulary.events import (
 )
 from lmwire.vocabulary.request import Request
 from lmwire.vocabulary.response import Response, Usage
+
+if TYPE_CHECKING:
+    from lmwire.guards.request.guard import RequestGuard
 
 # In these phases the outcome is known, and only the body's end is awaited, for so many seconds.
 # After a terminator, that lets the connection be reused. An error's body says what went wrong.
@@ -89,6 +95,8 @@ class StreamSupervisor(BaseStream):
     while nothing has been released, so the consumer sees one answer.
 
     `seed` varies the waits between retries. `traced=False` leaves out the spans' starts and ends.
+    `rewrite` is for a caller whose upstreams send something other than `request`, as a relay's do:
+    guards call it to have a function applied to each text of that, and get the new request back.
     """
 
     _chart = CHART
@@ -106,18 +114,26 @@ class StreamSupervisor(BaseStream):
         stream: bool = True,
         seed: str = "",
         traced: bool = True,
+        rewrite: Callable[[Callable[[str], str]], Request] | None = None,
         **options: Unpack[MachineOptions],
     ) -> None:
         refuse_unknown_options("StreamSupervisor", options, MachineOptions)
         require_amount("repair", repair)
         require_amount("first_token_timeout", first_token_timeout or 0)
         require_amount("deadline", deadline or 0)
-        self._next = NextAttempt((provider, *fallbacks), request, stream)
+        # Every attempt needs the requirements, and an iterator would leave the second unguarded.
+        requirements = options["requirements"] = tuple(options.get("requirements") or ())
+        self._guard: RequestGuard | None = None
+        if requirements and guards_request(requirements):
+            from lmwire.guards.request import guard  # which most programs never load
+
+            self._guard = guard.RequestGuard(request, requirements, rewrite)
+            request, options["requirements"] = self._guard.request, self._guard.for_the_answer()
+        is_unguarded = self._guard is not None and not self._guard.is_rewritten
+        self._next = NextAttempt((provider, *fallbacks), request, stream, is_unguarded)
         row = get_provider(self._next.upstream.provider)
         super().__init__(row, request, traced, options.get("record_content", False))
         self.phase: SupervisorPhase = IDLE
-        # Every attempt needs the requirements, and an iterator would leave the second unguarded.
-        options["requirements"] = tuple(options.get("requirements") or ())
         if repair:  # an answer can be asked for again only if none of it has left
             options["hold"] = True
         self._options = options
@@ -135,7 +151,7 @@ class StreamSupervisor(BaseStream):
     @property
     def state(self) -> State:
         """The current attempt's state. It is `done` or `failed` only once the stream is."""
-        if self.phase is BACKING_OFF:
+        if self.phase is BACKING_OFF or self.phase is CHECKING:
             return State.STARTED
         if self.phase is FAILED:  # perhaps between two attempts
             return State.FAILED
@@ -149,7 +165,7 @@ class StreamSupervisor(BaseStream):
     @property
     def wants_data(self) -> bool:
         """Whether to read on from the source that is open."""
-        return self.machine.wants_data
+        return self.machine.wants_data and self.phase is not CHECKING
 
     @property
     def attempts(self) -> list[Attempt]:
@@ -166,7 +182,9 @@ class StreamSupervisor(BaseStream):
 
     @property
     def streaming_failures(self) -> list[Validation]:
-        """The verdicts that rejected a chunk or a tool call of the last attempt."""
+        """The verdicts that rejected the request, or a chunk or a call of the last attempt."""
+        if self._guard is not None and not self.machines:
+            return self._guard.log.streaming_failures
         return self.machine.streaming_failures
 
     @property
@@ -174,26 +192,34 @@ class StreamSupervisor(BaseStream):
         """The verdicts of the last attempt's final checks."""
         return self.machine.final_validations
 
+    @property
+    def matches(self) -> Mapping[MatchEvent, int]:
+        """How often each `MatchEvent` has come, for the request and for all attempts."""
+        matches = Counter(self._guard.log.matches if self._guard else ())
+        for machine in self.machines:
+            matches.update(machine.matches)
+        return matches
+
     def snapshot(self) -> Response:
         """What has been released so far, with the last attempt's usage so far."""
         return self.machine.snapshot()
 
     def awaits(self, check: RunCheck) -> bool:
         """Whether the verdict on `check` is still needed. If not, the check can be cancelled."""
-        return self.machine.awaits(check)
+        return self._asker().awaits(check)
 
     def run_check(self, check: RunCheck) -> Any:
         """Call the check's function, if it is still needed. The result may need awaiting."""
-        machine = self.machine
-        return machine.run_check(check) if machine.awaits(check) else None
+        asker = self._asker()
+        return asker.run_check(check) if asker.awaits(check) else None
 
     # Inputs
 
     def start(self) -> list[Output]:
-        """Call this first. Its outputs ask for the first request."""
+        """Call this first. Its outputs ask for the first request, or for the checks of it."""
         if self.phase is not IDLE:
             raise MisuseError(f"start() was called in the state {self.state}")
-        self._move("start")
+        self._report("started")
         return self._outputs()
 
     def receive_head(self, status: int, headers: Headers = ()) -> list[Output]:
@@ -225,7 +251,12 @@ class StreamSupervisor(BaseStream):
 
     def verdict(self, check: RunCheck, result: object) -> list[Output]:
         """Answer a check. A verdict that is no longer needed is ignored."""
-        if self.awaits(check):
+        if not self.awaits(check):
+            return []
+        if self._guard is not None and self.phase is CHECKING:
+            self._guard.verdict(check, result)
+            self._check_request()
+        else:
             self._follow(self.machine.verdict(check, result))
         return self._outputs()
 
@@ -319,6 +350,10 @@ class StreamSupervisor(BaseStream):
         )
         self._fail(Failure.of("timeout", message, partial=self.snapshot()))
 
+    def _miss_checks(self) -> None:
+        message = f"the deadline of {self._deadline:g} s has passed, while checking the request"
+        self._fail(Failure.of("timeout", message))
+
     def _abort_attempt(self, error: BaseException | None = None) -> None:
         self._follow(self.machine.abort(error))
 
@@ -327,6 +362,15 @@ class StreamSupervisor(BaseStream):
         self._fail(replace(failure, partial=self.snapshot()))
 
     # The conditions of `TABLE`
+
+    def _request_is_guarded(self) -> bool:
+        return self._guard is not None
+
+    def _request_passed(self) -> bool:
+        return self._guard is not None and self._guard.has_passed
+
+    def _request_refused(self) -> bool:
+        return self._guard is not None and self._guard.fault is not None
 
     def _caller_gave_up(self) -> bool:
         return self.error is not None and self.error.code == "aborted"
@@ -359,6 +403,20 @@ class StreamSupervisor(BaseStream):
     def _set_deadline(self) -> None:
         if self._deadline is not None:
             self._set(SetTimer("deadline", self._deadline))
+
+    def _check_request(self) -> None:
+        assert self._guard is not None
+        self._out += self._guard.advance()
+        self._report("checked")
+
+    def _use_guarded(self) -> None:
+        assert self._guard is not None
+        self.request = self._guard.request
+        self._next.begin_with(self.request)
+
+    def _take_refusal(self) -> None:
+        assert self._guard is not None and self._guard.fault is not None
+        self.error, self.cause = self._guard.fault.failure, self._guard.fault.cause
 
     def _back_off(self) -> None:
         delay = self._delay() or 0.0
@@ -393,7 +451,8 @@ class StreamSupervisor(BaseStream):
         self._next.fall_back()
 
     def _send_request(self) -> None:
-        if self.machines:  # the first was made with the supervisor, so that bad options raise there
+        # The first was made with the supervisor, so that bad options raise there.
+        if self.machines or self._guard is not None:
             self.machine = self._new_machine()
         self.machines.append(self.machine)
         prepared = self._next.prepared
@@ -416,6 +475,15 @@ class StreamSupervisor(BaseStream):
         self._timers.clear()
 
     # Helpers
+
+    def _asker(self) -> RequestGuard | StreamMachine:
+        """Whose checks are being run."""
+        if self._guard is not None and self.phase is CHECKING:
+            return self._guard
+        return self.machine
+
+    def _recordable(self) -> Response:
+        return self._guard.hide(self.snapshot()) if self._guard else self.snapshot()
 
     def _failure(self) -> Failure:
         assert self.machine.error is not None

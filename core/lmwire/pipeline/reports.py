@@ -5,10 +5,13 @@ from typing import Any, ClassVar, Literal
 from msgspec import Struct
 
 from lmwire.vocabulary.parts import ToolCallPart
+from lmwire.vocabulary.request import Request
 from lmwire.vocabulary.response import Response
 
 SpanName = Literal["stream", "generation"]
 """The span of the whole stream, or that of the current attempt."""
+
+Action = Literal["rejected", "redacted", "masked", "seen"]
 
 
 class Validation(Struct, frozen=True, gc=False):
@@ -33,6 +36,15 @@ class QuickCheckEvent(LifecycleEvent, frozen=True):
     passed: bool | None
     reason: str
     offset: int
+
+
+class MatchEvent(LifecycleEvent, frozen=True):
+    """A pattern or a mask has found something, and this was done about it. It never says what."""
+
+    type: ClassVar[Literal["match"]] = "match"
+    requirement: str
+    where: Literal["request", "text", "thinking", "tool_calls"]
+    action: Action
 
 
 class ChunkEvent(LifecycleEvent, frozen=True, gc=False):
@@ -61,7 +73,10 @@ class SpanEvent(Struct, frozen=True):
 
 
 class RunCheck(Struct, frozen=True):
-    """Check a `chunk`, a `call` or the `response`; then call `machine.verdict` with this."""
+    """Check a `chunk`, a `call`, the `response` or the `request`; then give `verdict` the result.
+
+    One that has none of these is for the function of a `Mask`, whose text is not shown here.
+    """
 
     type: ClassVar[Literal["run_check"]] = "run_check"
     id: int
@@ -71,8 +86,9 @@ class RunCheck(Struct, frozen=True):
     threaded: bool = False  # it may block, and is meant to run beside others of its requirement
     call: ToolCallPart | None = None
     may_block: bool = False  # it is a plain function of the caller's, so keep it off an event loop
+    request: Request | None = None
 
 
-Report = QuickCheckEvent | ChunkEvent | FullValidationEvent | SpanEvent | RunCheck
+Report = QuickCheckEvent | MatchEvent | ChunkEvent | FullValidationEvent | SpanEvent | RunCheck
 
 FIRST_CHUNK = SpanEvent("generation", "lmwire.first_chunk")

@@ -69,6 +69,13 @@ class Failure(Struct, frozen=True):
         fields = {name: getattr(self, name) for name in self.__struct_fields__}
         return _BY_CODE.get(self.code, LMWireError)(**fields)
 
+    def __repr__(self) -> str:
+        """Failures get logged, and `partial` may have values that a mask keeps out of logs."""
+        fields = {name: repr(getattr(self, name)) for name in self.__struct_fields__}
+        if self.partial is not None:
+            fields["partial"] = "<Response>"
+        return f"Failure({', '.join(f'{name}={value}' for name, value in fields.items())})"
+
 
 class MisuseError(RuntimeError):
     """The caller broke the calling order. Nothing has changed."""

@@ -33,6 +33,7 @@ class Redactor:
         self._applied = applied  # the rules that wrote the text, if it is itself a replacement
         self._arrivals = count()
         self._removed_to = -1
+        self._last_rule = -1
 
     def add(self, matches: Iterable[Match]) -> None:
         for match in matches:
@@ -54,11 +55,19 @@ class Redactor:
             start = max(match.start, self._removed_to, released)
             if text is None or start >= match.end:
                 continue
+            self._note(match)
             if match.start < self._removed_to:
                 text = ""  # the match that it overlaps has given the replacement
             edits.append(Edit(start, match.end, text))
             self._removed_to = match.end
         return edits
+
+    def _note(self, match: Match) -> None:
+        """Count a redaction of the answer, but not another reading of the last one."""
+        is_same = match.start < self._removed_to and match.rule == self._last_rule
+        self._last_rule = match.rule
+        if self._mask is None and not is_same:
+            self._rules.note_redaction(match.rule)
 
     def _stand_in(self, match: Match) -> str | None:
         """What takes the match's place, or None if it is declined or forbidden."""

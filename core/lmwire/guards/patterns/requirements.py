@@ -5,25 +5,39 @@ from typing import Any
 
 from lmwire.guards.patterns.pattern import compile_pattern
 from lmwire.guards.patterns.syntax import may_be_empty
-from lmwire.guards.requirements import EVERYTHING, Content, Requirement, read_on
+from lmwire.guards.requirements import EVERYTHING, Requirement, Where, read_where
 
 
 class PatternRequirement(Requirement):
     """What `Forbid` and `Redact` have in common."""
 
     def __init__(
-        self, pattern: object, flags: int, on: Content | Iterable[Content] | None, name: str | None
+        self,
+        pattern: object,
+        flags: int,
+        on: Where | Iterable[Where] | None,
+        enforce: bool,
+        name: str | None,
     ) -> None:
         try:
             self.compiled = compile_pattern(pattern, flags)
         except ValueError as error:
             raise ValueError(f"{type(self).__name__} {error}") from None
-        # With no `on`, a pattern covers everything, while a subclass's `check` keeps its default.
+        # With no `on`, a pattern covers the answer, while a subclass's `check` keeps its default.
         self.searches = EVERYTHING
         if on is not None:
-            self.searches = self.on = read_on(on)
+            places = read_where(on)
+            self.guards_request = "request" in places
+            self.searches = frozenset(content for content in EVERYTHING if content in places)
+            self.on = self.searches or self.on
+        self.enforce = enforce
         if name is not None:
             self.name = name
+
+    @property
+    def withholds(self) -> bool:
+        """One that is only for the request does not, unless a subclass has added checks."""
+        return bool(self.searches) or super().checks_anything()
 
     def checks_anything(self) -> bool:
         """The pattern is a check, whatever methods a subclass writes."""
@@ -34,7 +48,8 @@ class Forbid(PatternRequirement):
     """Rejects an answer in which the pattern matches. No character of the match is released.
 
     `pattern` is a string, with the `regex` package's `flags`, a compiled pattern or a detector.
-    `on` narrows the search to some of "text", "thinking" and "tool_calls".
+    `on` names some of "request", "text", "thinking" and "tool_calls", and by default all but the
+    first. With `enforce=False`, matches are only reported.
     """
 
     def __init__(
@@ -42,10 +57,11 @@ class Forbid(PatternRequirement):
         pattern: Any,
         flags: int = 0,
         *,
-        on: Content | Iterable[Content] | None = None,
+        on: Where | Iterable[Where] | None = None,
+        enforce: bool = True,
         name: str | None = None,
     ) -> None:
-        super().__init__(pattern, flags, on, name)
+        super().__init__(pattern, flags, on, enforce, name)
 
 
 class Redact(PatternRequirement):
@@ -61,10 +77,11 @@ class Redact(PatternRequirement):
         replacement: str | Callable[[Any], str] = "[redacted]",
         flags: int = 0,
         *,
-        on: Content | Iterable[Content] | None = None,
+        on: Where | Iterable[Where] | None = None,
+        enforce: bool = True,
         name: str | None = None,
     ) -> None:
-        super().__init__(pattern, flags, on, name)
+        super().__init__(pattern, flags, on, enforce, name)
         if may_be_empty(self.compiled.outline):
             raise ValueError("Redact cannot honour a pattern that matches the empty string")
         if isinstance(replacement, str):

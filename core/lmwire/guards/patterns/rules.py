@@ -13,8 +13,9 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from lmwire.guards.patterns.automaton import automaton_for
-from lmwire.guards.patterns.pattern import compile_regex
+from lmwire.guards.patterns.pattern import Pattern, compile_regex
 from lmwire.guards.patterns.requirements import PatternRequirement, Redact
+from lmwire.guards.requirements import Requirement
 
 if TYPE_CHECKING:
     import regex
@@ -24,6 +25,7 @@ _FREE_SEARCH = 0.0002  # seconds. Nearly every search ends within it, and costs 
 # text. The unit is one search for `_YARDSTICK`, which is some 30 µs of backtracking.
 _RESERVE = 2_800
 _REFILL_PER_CHARACTER = 0.125
+_YARDSTICK_SECONDS = 40e-6
 _YARDSTICK = r"(a|aa)+\1b|c"
 _YARDSTICK_TEXT = "aaaaaaaaac"
 
@@ -31,7 +33,7 @@ _YARDSTICK_TEXT = "aaaaaaaaac"
 class PatternError(Exception):
     """A pattern has ended the stream."""
 
-    def __init__(self, requirement: PatternRequirement) -> None:
+    def __init__(self, requirement: Requirement) -> None:
         self.requirement = requirement
 
 
@@ -66,7 +68,12 @@ class Rules:
         self.is_mixed = any(redacts) and not all(redacts)
         # How many rules come before the first `Redact`. No redaction excuses their matches.
         self.leading_forbids = [*redacts, True].index(True)
+        self.on_redaction: Callable[[Requirement], None] | None = None  # told of each that is made
         self._reserve: float = _RESERVE
+
+    def note_redaction(self, rule: int) -> None:
+        if self.on_redaction is not None:
+            self.on_redaction(self.requirements[rule])
 
     def refill(self, characters: int) -> None:
         """More text has come, which earns more work."""
@@ -107,6 +114,26 @@ class Rules:
                 if self._reserve <= 0:
                     raise TooSlow(self.requirements[rule]) from None
                 timeout *= 2
+
+
+def find_in_whole(requirement: Requirement, pattern: Pattern, text: str) -> list[regex.Match[str]]:
+    """A pattern's true values in a text that has ended. Raises TooSlow and DetectorFailed."""
+    if pattern.literal not in text:
+        return []
+    allowed = int(_RESERVE + len(text) * _REFILL_PER_CHARACTER)
+    timeout = allowed * _YARDSTICK_SECONDS
+    while True:
+        try:
+            found = list(pattern.whole.finditer(text, concurrent=False, timeout=timeout))
+            break
+        except TimeoutError:
+            if _work_done_in(timeout, most=allowed) >= allowed:
+                raise TooSlow(requirement) from None
+            timeout *= 2
+    try:
+        return [value for each in found for value in pattern.values_in(each)]
+    except Exception as error:
+        raise DetectorFailed(requirement) from error
 
 
 def _work_done_in(seconds: float, most: int) -> int:

@@ -21,7 +21,7 @@ from lmwire.guards.patterns.rules import (
 )
 from lmwire.guards.patterns.strings import rewrite, rewrite_arguments
 from lmwire.guards.releaser import Releaser, without_logprobs
-from lmwire.guards.requirements import EVERYTHING, Content, Verdict
+from lmwire.guards.requirements import EVERYTHING, Content, Requirement, Verdict, Where
 from lmwire.guards.setting import Setting
 from lmwire.guards.state import repeats_thinking
 from lmwire.guards.thinking import ThinkingWatch
@@ -38,7 +38,12 @@ from lmwire.vocabulary.events import (
 )
 
 T = TypeVar("T")
-_SUBJECTS = {"text": "the answer", "thinking": "the thinking", "tool_calls": "a tool call"}
+_SUBJECTS = {
+    "request": "the request",
+    "text": "the answer",
+    "thinking": "the thinking",
+    "tool_calls": "a tool call",
+}
 
 
 class PatternStage(Stage):
@@ -47,6 +52,8 @@ class PatternStage(Stage):
     def __init__(self, rules: Rules, setting: Setting, log: VerdictLog, announce: bool) -> None:
         self._all_rules = rules
         self.rules = _by_content(rules)
+        for each in self.rules.values():
+            each.on_redaction = self._note_redaction
         self._setting = setting
         self._log = log
         self._limits = limits = setting.limits
@@ -109,6 +116,7 @@ class PatternStage(Stage):
         """Apply the patterns to the arguments that a check has put in the place of a call's."""
         if "tool_calls" not in self.rules:
             return text
+        self._content = "tool_calls"
         try:
             return rewrite_arguments(self.rules["tool_calls"], text)
         except PatternError as error:
@@ -124,7 +132,8 @@ class PatternStage(Stage):
         except PatternError as error:
             return self._refuse(error)
         if self._shortcut is not None:
-            self._shortcut = self._searches[self._content_of_last()].shortcut()
+            self._content = self._content_of_last()
+            self._shortcut = self._searches[self._content].shortcut()
         return self._log.take_outputs() + self._releaser.release(), None
 
     def _refuse(self, error: PatternError) -> Step:
@@ -164,10 +173,16 @@ class PatternStage(Stage):
             event = StreamDeltaEvent(cleaned)
         elif delta.name and "tool_calls" in self.rules:
             self._content = "tool_calls"
-            rewrite(self.rules["tool_calls"], delta.name)  # a forbidden name need not wait
+            self._refuse_name(self.rules["tool_calls"], delta.name)
         if "tool_calls" not in self.rules or not self._calls.take(event):
             self._releaser.add(event)
         self._pass_calls(answer_is_whole=False)
+
+    def _refuse_name(self, rules: Rules, name: str) -> None:
+        """A forbidden name need not wait for its call. A redaction is counted with the call."""
+        rules.on_redaction = None
+        rewrite(rules, name)
+        rules.on_redaction = self._note_redaction
 
     def _add_text(self, event: StreamDeltaEvent, delta: TextDelta | ThinkingDelta) -> None:
         self._last, self._shortcut = (type(delta), delta.part_index), None
@@ -263,20 +278,30 @@ class PatternStage(Stage):
 
     def fault(self, error: PatternError, content: Content) -> Fault:
         """Record that a pattern has ended the stream, in that kind of content."""
-        name = self._log.name(error.requirement)
-        if isinstance(error, Forbidden):
-            verdict = Verdict(False, f"{_SUBJECTS[content]} matches a forbidden pattern")
-            return self._log.reject(name, verdict, self._releaser.text.length)
         if isinstance(error, HoldsTooMuch):
+            name = self._log.name(error.requirement)
             what = f"the text that {name} holds back"
             failure = self._limits.exceeded("held_chars", what).failure
             return Fault(replace(failure, requirement=name))
-        if isinstance(error, TooSlow):
-            message = f"the pattern of {name} backtracks too much on this text; bound its repeats"
-            return Fault(Failure("limit", message, rule="LW-9", requirement=name))
-        cause = error.__cause__
-        culprit = "detector" if isinstance(error, DetectorFailed) else "replacement"
-        return self._log.broken(name, f"its {culprit} raised {type(cause).__name__}", cause)
+        return pattern_fault(error, content, self._log, self._releaser.text.length)
+
+    def _note_redaction(self, requirement: Requirement) -> None:
+        self._log.matched(requirement, self._content, "redacted")
+
+
+def pattern_fault(error: PatternError, where: Where, log: VerdictLog, offset: int) -> Fault:
+    """Record that a pattern has matched what it forbids, or that its search has failed."""
+    name = log.name(error.requirement)
+    if isinstance(error, Forbidden):
+        log.matched(error.requirement, where, "rejected")
+        verdict = Verdict(False, f"{_SUBJECTS[where]} matches a forbidden pattern")
+        return log.reject(name, verdict, offset)
+    if isinstance(error, TooSlow):
+        message = f"the pattern of {name} backtracks too much on this text; bound its repeats"
+        return Fault(Failure("limit", message, rule="LW-9", requirement=name))
+    cause = error.__cause__
+    culprit = "detector" if isinstance(error, DetectorFailed) else "replacement"
+    return log.broken(name, f"its {culprit} raised {type(cause).__name__}", cause)
 
 
 def _by_content(rules: Rules) -> dict[Content, Rules]:

@@ -165,6 +165,7 @@ def _rewrite_across_strings(rules: Rules, text: str) -> str:
             raise Forbidden(requirement)
         if not requirement.compiled.has_quote or is_declined(rules, match):
             continue
+        rules.note_redaction(match.rule)
         value = to_json(replacement(requirement, match))
         while index < len(tokens) and (token := tokens[index]).start() < match.end:
             if not token[2]:

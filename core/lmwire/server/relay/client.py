@@ -12,9 +12,9 @@ from lmwire.dialects.prepare import PreparedRequest, prepare
 from lmwire.dialects.provider import Provider
 from lmwire.dialects.providers import dialect_of
 from lmwire.dialects.write_request.draft import ONE_ANSWER
+from lmwire.guards.request.body import Rewrite, rewrite_body
 from lmwire.server.edit_request.body import Body
 from lmwire.server.edit_request.settings import NO_NAME, STAND_IN
-from lmwire.server.edit_request.strings import Rewrite, rewrite_body
 from lmwire.server.packed_state import has_packed_state
 from lmwire.server.read_request.problems import invalid, refusal
 from lmwire.server.read_request.reader import IncomingRequest, Trust, checked_trust
@@ -94,8 +94,8 @@ class ClientRequest:
 
         That is its instructions, messages, calls' arguments, results, documents of plain text and
         descriptions, and any string in a field that lmwire does not know. Signed thinking, ids,
-        signatures, settings, tools' names and media stay. The body need not be translatable. If
-        nothing changes, the result is this very request.
+        signatures, most settings, tools' names and media stay. The body need not be translatable.
+        If nothing changes, the result is this very request.
         """
         try:
             body = rewrite_body(self.body, function)

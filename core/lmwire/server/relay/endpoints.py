@@ -105,6 +105,11 @@ def asks_for_an_answer(method: str, path: str) -> bool:
     return endpoint.kind == "answer" and endpoint.dialect not in FOR_BROWSERS
 
 
+def may_carry_text(method: str) -> bool:
+    """False only for the calls that have no body."""
+    return method not in ("GET", "HEAD", "DELETE")
+
+
 def may_return_an_answer(method: str, path: str) -> bool:
     """False only for the calls that are known to return none of a model's words."""
     if find_endpoint(path, {}).kind == "count":

@@ -9,7 +9,7 @@ That is why a guard holds for every pair of wires, and why a stream that was cut
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from functools import partial
 from typing import Any, Generic, TypeVar, cast
@@ -18,14 +18,16 @@ from msgspec.structs import replace
 
 from lmwire.dialects.prepare import PreparedRequest, in_envelope, prepare
 from lmwire.dialects.providers import dialect_of, get_provider
+from lmwire.guards.requirements import can_withhold
 from lmwire.machine.attempt import Attempt
 from lmwire.machine.machine_chart import State
 from lmwire.machine.options import Upstream
 from lmwire.machine.supervisor import StreamSupervisor
-from lmwire.pipeline.reports import Validation
+from lmwire.pipeline.reports import MatchEvent, Validation
 from lmwire.server.loss import Loss
 from lmwire.server.read_request.problems import invalid
 from lmwire.server.relay.client import ClientRequest
+from lmwire.server.relay.guarded import GuardedBody
 from lmwire.server.relay.other_dialect import Translation
 from lmwire.server.relay.own_dialect import Hop, can_edit
 from lmwire.server.relay.replies import JsonArray, WholeReply, error_reply, is_plain, json_reply
@@ -75,6 +77,7 @@ class Relay:
     path = _OfSupervisor[list[tuple[StrEnum, str]]]()
     attempts = _OfSupervisor[list[Attempt]]()
     usage = _OfSupervisor[Usage]()
+    matches = _OfSupervisor[Mapping[MatchEvent, int]]()
     streaming_failures = _OfSupervisor[list[Validation]]()
     final_validations = _OfSupervisor[list[Validation]]()
 
@@ -102,14 +105,18 @@ class Relay:
         self._is_plain_stream = False  # the reply has begun, and is the writer's bytes as they are
         self._limits: Limits = options.get("limits", DEFAULT_LIMITS)
         options["requirements"] = tuple(options.get("requirements") or ())
-        self._is_guarded = bool(options["requirements"])
+        self._is_guarded = can_withhold(options["requirements"])
         self._seed = seed
         self._adaptations: tuple[Adaptation, ...] = ()  # of the latest request
         self._translation: Translation | None = None  # which made that request, if one did
         self._serving = get_provider(upstream.provider)
-        self.request = client.request_for(upstream.provider)
+        read = partial(ClientRequest.request_for, provider=upstream.provider)
+        self._body = GuardedBody(client, read, options["requirements"])
+        self.request = self._body.request
         first = self._relayed(upstream, is_fallback=False)
         others = [self._relayed(each, is_fallback=True) for each in fallbacks]
+        if any(each.verbatim for each in (first, *others)):  # or else only `request` is sent
+            options["rewrite"] = self._body.rewrite
         self.supervisor = supervisor = StreamSupervisor(
             first, self.request, fallbacks=others, stream=client.stream, seed=seed, **options
         )
@@ -180,7 +187,7 @@ class Relay:
         self, upstream: Upstream, is_fallback: bool, request: Request, stream: bool
     ) -> PreparedRequest:
         """The client's own body with what has to change, or else a translation of `request`."""
-        client, provider = self.client, get_provider(upstream.provider)
+        client, provider = self._body.client, get_provider(upstream.provider)
         self._serving, self._translation, self._adaptations = provider, None, ()
 
         def write(request: Request) -> PreparedRequest:
@@ -189,9 +196,9 @@ class Relay:
             return upstream.prepare(request, stream)
 
         same_dialect = client.goes_unchanged_to(provider)
-        if same_dialect and can_edit(client.dialect, self.request, request):
+        if same_dialect and can_edit(client.dialect, self._body.request, request):
             hop = Hop(client.dialect, client.editable_body(), client.headers, provider, write)
-            prepared = hop.prepare(self.request, request, is_fallback)
+            prepared = hop.prepare(self._body.request, request, is_fallback)
         else:
             self._translation = Translation(client, provider, request)
             prepared = self._translation.prepare(write)

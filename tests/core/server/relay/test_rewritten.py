@@ -22,19 +22,20 @@ def bodies(value, card):
     picture = b64encode(f"Dear {kept}".encode()).decode()
     data = {"id": value, "type": [value], value: {"signature": value}, "card": card}
     unknown = {"type": "contact", "name": value, "customer_id": value, "data": [{"url": value}]}
+    schema = {"const": value, "enum": [value], "pattern": kept}
     png = {"media_type": "image/png", "data": picture}
     url = f"data:text/plain;base64,{file}"
     return {
         "anthropic": {
             "model": kept,
             "system": [{"type": "text", "text": value}],
-            "tools": [{"name": kept, "description": value, "input_schema": {"const": kept}}],
+            "tools": [{"name": kept, "description": value, "input_schema": schema}],
             "mcp_servers": [{"authorization_token": kept}],
             "messages": [
                 {"role": "user", "content": [
                     {"type": "document", "title": value, "source": {"type": "text", "data": value}},
                     {"type": "image", "source": {"type": "base64", **png}},
-                    {"type": "image", "source": {"type": "url", "url": f"https://x.io/{kept}"}},
+                    {"type": "image", "source": {"type": "url", "url": f"https://x.io/{value}"}},
                     unknown,
                 ]},
                 {"role": "assistant", "content": [
@@ -54,7 +55,7 @@ def bodies(value, card):
                 {"parts": [
                     {"inline_data": {"mime_type": "text/csv", "data": file}},
                     {"inlineData": {"mimeType": "image/png", "data": picture}},
-                    {"fileData": {"fileUri": f"gs://{kept}"}},
+                    {"fileData": {"fileUri": f"gs://{value}"}},
                     {"novelty": unknown},
                 ]},
                 {"role": "model", "parts": [
@@ -154,7 +155,8 @@ def test_real_requests_read_the_same_but_for_their_text(wire):
             elif old.type == "text":
                 assert new.text == old.text.replace("e", "é") or "Tools found" in old.text
             elif old.type in ("image", "audio", "video"):
-                assert (new.data, new.url, new.file_id) == (old.data, old.url, old.file_id)
+                assert (new.data, new.file_id) == (old.data, old.file_id)
+                assert (new.url or "").replace("é", "e") == (old.url or "")
             elif isinstance(old, ThinkingPart) and wire == "anthropic" and old.continuation:
                 assert new == old
         compared += 1

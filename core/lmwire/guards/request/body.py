@@ -21,16 +21,20 @@ Rewrite = Callable[[str], str]
 
 # fmt: off
 _SETTINGS = frozenset({  # top-level fields that say how to answer
-    "model", "anthropic_version", "anthropic_beta", "service_tier", "serviceTier", "stop",
-    "stop_sequences", "tool_choice", "function_call", "toolConfig", "tool_config", "thinking",
+    "model", "anthropic_version", "anthropic_beta", "service_tier", "serviceTier",
+    "tool_choice", "function_call", "toolConfig", "tool_config", "thinking",
     "reasoning", "reasoning_effort", "verbosity", "modalities", "include", "truncation",
     "stream_options", "safetySettings", "safety_settings", "prompt_cache_retention",
     "prompt_cache_options", "previous_response_id", "conversation", "container", "cachedContent",
     "cached_content", "mcp_servers",
 })
-_DECLARATIONS = frozenset({  # top-level fields in which only descriptions are prose
+_DECLARATIONS = frozenset({  # top-level fields in which only `_PROSE` is text
     "tools", "functions", "response_format", "text", "output_config", "output_format",
     "generationConfig", "generation_config",
+})
+_PROSE = frozenset({  # keys of a declaration whose strings a model reads or has to write
+    "description", "title", "enum", "const", "default", "examples", "stopSequences",
+    "stop_sequences",
 })
 _WORDS = frozenset({  # keys whose string is a word of the wire, an id or a signature
     "type", "role", "status", "phase", "execution", "detail", "format", "mode", "ttl", "language",
@@ -57,13 +61,9 @@ _THINKING = ("thinking", "reasoning", "reasoning.text", "summary_text")
 
 def rewrite_body(text: bytes, rewrite: Rewrite) -> bytes:
     """The body with `rewrite` applied to each piece of text. The same bytes if none changes."""
-    walk = _Walk(rewrite)
+    walk = Walk(rewrite)
     body: Json = msgspec.json.decode(text)
-    for key, value in body.items():
-        if key in _DECLARATIONS:
-            walk.descriptions(value)
-        elif key not in _SETTINGS:
-            body[key] = walk.value(value, key)
+    walk.body(body)
     encoded = msgspec.json.encode(body)
     if walk.has_changed or _may_repeat_a_key(text, encoded):
         return encoded
@@ -77,18 +77,26 @@ def _may_repeat_a_key(text: bytes, encoded: bytes) -> bool:
     )
 
 
-class _Walk:
+class Walk:
     """Changes objects in place. A method that may be given a string returns what replaces it."""
 
     def __init__(self, rewrite: Rewrite) -> None:
         self._rewrite = rewrite
         self.has_changed = False
 
+    def body(self, body: Json) -> None:
+        """A whole body, or some of its top-level fields."""
+        for key, value in body.items():
+            if key in _DECLARATIONS:
+                self.descriptions(value)
+            elif key not in _SETTINGS:
+                body[key] = self.value(value, key)
+
     def value(self, value: Any, key: str) -> Any:
         """Anything in the wire's own structure. `key` is the one that it stands under."""
         if type(value) is str:
             return self._string(value)
-        if type(value) is list:
+        if type(value) is list or type(value) is tuple:
             return [self.value(each, key) for each in value]
         if type(value) is dict and not _is_signed_thinking(value):
             for inner in value:
@@ -97,13 +105,13 @@ class _Walk:
 
     def descriptions(self, value: object) -> None:
         """The prose in tools and schemas. Their names, patterns and credentials must stay."""
-        if isinstance(value, list):
+        if isinstance(value, list | tuple):
             for each in value:
                 self.descriptions(each)
         elif isinstance(value, dict):
             for key, each in value.items():
-                if key == "description" and type(each) is str:
-                    value[key] = self._text(each)
+                if key in _PROSE and _is_strings(each):
+                    value[key] = self.data(each)
                 else:
                     self.descriptions(each)
 
@@ -112,7 +120,7 @@ class _Walk:
         if type(value) is str:
             return self._string_member(holder, key, outer)
         if key in _DATA:
-            return self._data(value)
+            return self.data(value)
         if key == "tools":  # those that are added in mid-conversation
             self.descriptions(value)
             return value
@@ -128,40 +136,40 @@ class _Walk:
             media_type = (
                 holder.get("media_type") or holder.get("mimeType") or holder.get("mime_type")
             )
-            return self._file(value, str(media_type))
+            return self.file(value, str(media_type))
         if key == "result" and holder.get("type") == "image_generation_call":
             return value
         if key == "file_data" and ":" not in value:  # bare base64, whose type only its name tells
             named = named_type(str(holder.get("filename")))
-            return self._file(value, named.get("media_type", ""))
+            return self.file(value, named.get("media_type", ""))
         if (
             key in _ADDRESSES
             or key == "file_data"
             or (key == "url" and outer in (*_ADDRESSES, "source"))
         ):
-            return self._address(value)
+            return self.address(value)
         return self._string(value)
 
     def _string(self, value: str) -> str:
         if value.startswith("data:") and ";base64," in value[:128] and " " not in value:
-            return self._address(value)
-        return self._text(value)
+            return self.address(value)
+        return self.text(value)
 
-    def _text(self, text: str) -> str:
+    def text(self, text: str) -> str:
         rewritten = self._rewrite(text)
         if rewritten != text:
             self.has_changed = True
         return rewritten
 
-    def _data(self, value: Any) -> Any:
+    def data(self, value: Any) -> Any:
         """A tool's own JSON, in which no key is the wire's. Keys and integers count as text."""
         if type(value) is str:
             return self._string(value)
-        if type(value) is list:
-            return [self._data(each) for each in value]
+        if type(value) is list or type(value) is tuple:
+            return [self.data(each) for each in value]
         if type(value) is dict:
-            return {self._text(key): self._data(each) for key, each in value.items()}
-        if type(value) is int and (rewritten := self._text(str(value))) != str(value):
+            return {self.data(key): self.data(each) for key, each in value.items()}
+        if type(value) is int and (rewritten := self.text(str(value))) != str(value):
             return rewritten
         return value
 
@@ -170,36 +178,36 @@ class _Walk:
         try:
             given = msgspec.json.decode(text)
         except msgspec.DecodeError:
-            return self._text(text)
-        rewritten = self._data(given)
+            return self.text(text)
+        rewritten = self.data(given)
         encoded = json_text(rewritten)
         if rewritten == given and not _may_repeat_a_key(text.encode(), encoded.encode()):
             return text
         self.has_changed = True
         return encoded
 
-    def _address(self, url: str) -> str:
-        """Only a data URL that holds plain text has any text."""
+    def address(self, url: str) -> str:
+        """A URL is text. Of data URLs, only one that holds plain text has any."""
         head, comma, content = url.partition(",")
         if not comma or head[:5].lower() != "data:":
-            return url
+            return self.text(url)
         media_type = head[5:].partition(";")[0] or "text/plain"
         if head.endswith(";base64"):
-            return f"{head},{self._file(content, media_type)}"
+            return f"{head},{self.file(content, media_type)}"
         text = unquote(content)
-        if _is_text(media_type) and (rewritten := self._text(text)) != text:
+        if is_text(media_type) and (rewritten := self.text(text)) != text:
             return f"{head},{quote(rewritten)}"
         return url
 
-    def _file(self, data: str, media_type: str) -> str:
-        if not _is_text(media_type):
+    def file(self, data: str, media_type: str) -> str:
+        if not is_text(media_type):
             return data
         try:
             content = b64decode(data + "==", altchars=b"-_")
         except ValueError:  # some clients put the text itself there
-            return self._text(data)
+            return self.text(data)
         encoding, text = _decoded(content)
-        rewritten = self._text(text)
+        rewritten = self.text(text)
         if rewritten == text:
             return data
         return b64encode(rewritten.encode(encoding, "replace")).decode()
@@ -214,7 +222,13 @@ def _decoded(content: bytes) -> tuple[str, str]:
         return "latin-1", content.decode("latin-1")
 
 
-def _is_text(media_type: str) -> bool:
+def _is_strings(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return any(type(each) is str for each in value)
+    return type(value) is str
+
+
+def is_text(media_type: str) -> bool:
     return is_text_file(DocumentPart(media_type, ""))
 
 
