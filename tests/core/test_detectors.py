@@ -10,10 +10,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lmwire import Forbid, Redact, TextDelta, ToolCallDelta, detectors
+from lmwire import Forbid, Mask, Message, Redact, Request, TextDelta, ToolCallDelta, detectors
+from lmwire_adapters import Replay, stream_sync
 from tests.benchmarks import detection
 from tests.core.guards.helpers import steps, through
-from tests.support import cut_at, needs_exchanges, sliced, text_of
+from tests.support import ROOT, chat_reads, cut_at, needs_exchanges, sliced, text_of
 
 ALL = [Redact(getattr(detectors, kind), f"<{kind}>") for kind in detection.KINDS]
 
@@ -211,3 +212,41 @@ def test_few_real_answers_are_touched():
     cases = [case.get("expect", {}) for case in detection.exchanges()]
     answers = [[each.get("text", ""), each.get("thinking", "")] for each in cases]
     assert detection.touched(detection.ours, detection.KINDS, answers) < len(answers) / 200
+
+
+class Echo:
+    """A provider that says back what it was sent."""
+
+    provider = "openai_chat"
+
+    def open(self, prepared):
+        self.seen = json.loads(prepared.body)["messages"][0]["content"]
+        return Replay(b"".join(chat_reads(*sliced(self.seen, 3))), self.provider).open(prepared)
+
+
+def masked_trip(text, masks):
+    """What the provider sees. The caller must get the text back."""
+    echo = Echo()
+    with stream_sync(Request("m", [Message.user(text)]), echo, requirements=masks) as s:
+        assert "".join(s) == text
+    return echo.seen
+
+
+@pytest.mark.parametrize(("kind", "value"), EVERY_VALUE, ids=lambda each: each[:16])
+def test_a_masked_value_is_not_sent_and_comes_back(kind, value):
+    masks = [Mask(getattr(detectors, each), key="k") for each in detection.KINDS]
+    for setting in SETTINGS:
+        before, after = map(re.escape, setting.format("\0").split("\0"))
+        seen = masked_trip(setting.format(value), masks)
+        assert re.fullmatch(rf"{before}{kind}_\w+{after}", seen, re.ASCII)
+
+
+def test_the_manual_masks_names_with_presidio(monkeypatch):
+    for package in ("presidio_analyzer", "en_core_web_sm"):
+        pytest.importorskip(package)
+    monkeypatch.setenv("LMWIRE_MASK_KEY", "k")
+    page = (ROOT / "docs/detectors.md").read_text("utf-8")
+    names = {}
+    exec(re.search(r"(?s)```py\n(.*?)```", page)[1], names)
+    seen = masked_trip("Please write to Angela Merkel today.", [names["NAMES"]])
+    assert re.fullmatch(r"Please write to PERSON_\w+ today\.", seen)
