@@ -260,7 +260,11 @@ def response_to_events(response: Response) -> Iterator[StreamEvent]:
     yield StreamStartEvent(response.id, response.model, response.adaptations)
     yield from map(StreamDeltaEvent, deltas)
     yield StreamEndEvent(
-        response.finish_reason, response.usage, response.provider_data, response.unmapped
+        response.finish_reason,
+        response.usage,
+        response.provider_data,
+        response.unmapped,
+        extras=response.extras,
     )
 
 

@@ -286,8 +286,6 @@ class CheckStage(Stage):
             self._ask()  # so that it is known whether any verdict is still to come
             self._search_rewritten()
         released = self._release()
-        if self.releaser.text.rewritten:
-            released = [_without_quotation(output) for output in released]
         self._log.outputs += released
         self._ask()
         outputs = self._log.take_outputs()
@@ -364,13 +362,6 @@ def _is_text(event: Flow) -> bool:
     if type(event) is not StreamDeltaEvent or type(event.delta) is not TextDelta:
         return False
     return bool(event.delta.text)
-
-
-def _without_quotation(output: Flow) -> Flow:
-    """A citation may quote the answer as it was before a check rewrote it."""
-    if type(output) is StreamDeltaEvent and output.delta.type == "citation":
-        return StreamDeltaEvent(replace(output.delta, text=None))
-    return output
 
 
 def _on(content: Content, requirements: list[Requirement]) -> list[Requirement]:

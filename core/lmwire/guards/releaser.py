@@ -17,6 +17,7 @@ from lmwire.pipeline.reports import ChunkEvent
 from lmwire.pipeline.stage import Flow
 from lmwire.pipeline.stop import token_bytes
 from lmwire.vocabulary.events import (
+    CitationDelta,
     ContinuationDelta,
     Delta,
     StreamDeltaEvent,
@@ -254,6 +255,9 @@ class Releaser:
                     delta, self.rewritten_slots, self.thinking.rewritten
                 ):
                     out.append(StreamDeltaEvent(state))
+            elif type(delta) is CitationDelta and self.text.rewritten and self.rewritten_slots:
+                self._events.popleft()  # it may quote the original, and end inside a match
+                out.append(StreamDeltaEvent(replace(delta, text=None)))
             else:
                 out.append(self._events.popleft())
         if self._chunk and not self.in_chunks:

@@ -36,11 +36,13 @@ from lmwire.guards.requirements import (
     read_on,
 )
 from lmwire.guards.setting import Setting
+from lmwire.guards.state import is_opaque
 from lmwire.guards.verdicts import VerdictLog
 from lmwire.pipeline.accumulator import Accumulator
 from lmwire.pipeline.reports import RunCheck, Validation
 from lmwire.pipeline.stage import Ending, Fault, Flow, Gate, Stage, Step, run_stage
 from lmwire.vocabulary.events import StreamEndEvent
+from lmwire.vocabulary.jsontext.text import Json
 from lmwire.vocabulary.limits import Limits
 from lmwire.vocabulary.request import Request
 
@@ -69,6 +71,8 @@ class GuardStage(Gate):
         self._watched = [each for each in patterns if not each.enforce]
         patterns = [each for each in patterns if each.enforce]
         self._rules = Rules(patterns) if patterns else None
+        self.has_patterns = bool(patterns)
+        self.placeholders = self._placeholders.hidden if self._placeholders else ()
         self._log = log = VerdictLog(own, self.clean)
         self.matches = log.matches
 
@@ -79,6 +83,7 @@ class GuardStage(Gate):
         self._first_restore: RestoreStage | None = None
         self._first_open = 0  # the stages before this one have returned their ending
         others = [each for each in own if type(each) not in STATELESS]
+        self.has_checks = not all(isinstance(each, Restore) for each in others)
         if lengths := _argument_limits(others):
             self._stages.append(ArgumentLimitStage(lengths, log))
         self._add_stages(others)
@@ -152,6 +157,9 @@ class GuardStage(Gate):
         if self._placeholders is not None:
             text = self._placeholders.hide(text)
         return text if self._rules is None else mask(self._rules, text)
+
+    def is_opaque(self, holder: Json, key: str) -> bool:
+        return is_opaque("server_block", holder, key, holder[key])
 
     def clean_end(self, end: StreamEndEvent) -> StreamEndEvent:
         """The same for the end event of a response that is not whole."""

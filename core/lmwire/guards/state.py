@@ -22,7 +22,11 @@ _OPAQUE_KEY = re.compile(r"thought_?[sS]ignature|encrypted_(?:content|index|stdo
 _OPAQUE_FIELDS = (
     ("reasoning.text", "signature"),
     ("reasoning.encrypted", "data"),
+    ("thinking", "signature"),
+    ("signature_delta", "signature"),
+    ("redacted_thinking", "data"),
     ("base64", "data"),
+    ("response.image_generation_call.partial_image", "partial_image_b64"),
     ("image_generation_call", "result"),
 )
 _MEDIA_TYPE = re.compile(r"(?:image|audio|video)/.*|application/pdf")
@@ -91,6 +95,8 @@ def without_signatures(
     """Drops what vouches for text that has changed. A provider would refuse the two together."""
     if repeats_thinking(state):
         return without_thinking(state) if thinking_rewritten else state
+    if state.kind == "citations":  # they may quote the text as it was
+        return None
     if state.kind.endswith("signature") and state.part_index in rewritten_slots:
         return None
     return state

@@ -32,7 +32,7 @@ from lmwire.pipeline.reports import MatchEvent, RunCheck, Validation
 from lmwire.pipeline.secrets import shows_secrets
 from lmwire.pipeline.stage import Fault, Milestone
 from lmwire.pipeline.think_tags import ThinkTags
-from lmwire.vocabulary.errors import Failure, MisuseError
+from lmwire.vocabulary.errors import TOKEN_LIMIT, Failure, MisuseError
 from lmwire.vocabulary.events import StreamEndEvent
 from lmwire.vocabulary.limits import DEFAULT_LIMITS, Limits
 from lmwire.vocabulary.request import Request
@@ -59,7 +59,8 @@ class StreamMachine(BaseStream):
 
     `adaptations` are those of the prepared request, and `secrets` are masked in error messages.
     `address` is the server's host and port, for spans, and `traced=False` leaves out the spans'
-    starts and ends. `verbatim` keeps what only a client of the provider's own dialect has use for.
+    starts and ends. `verbatim` adds the provider's own frames to the events, and gives the
+    Response its `extras`.
     """
 
     _chart = CHART
@@ -255,6 +256,7 @@ class StreamMachine(BaseStream):
     def _report_status(self, *_: Fault) -> None:
         body = self._error_body.decode(errors="replace")
         failure = http_failure(self._status, self.headers, body, self._pipeline.clean)
+        failure = replace(failure, body=self._pipeline.error_body(body))
         self._fail(Fault(failure, keeps_partial=False))
 
     def _take_verdict(self, check: RunCheck, result: object) -> None:
@@ -276,7 +278,11 @@ class StreamMachine(BaseStream):
 
     def _fail(self, fault: Fault) -> None:
         self.draft = fault.draft
-        self.error = self._cleaned(fault.failure)  # first, since a snapshot depends on it
+        failure = fault.failure
+        if self._pipeline.is_cut_by_limit(failure):
+            message = f"the token limit ended the answer: {failure.message}"
+            failure = replace(failure, message=message, provider_code=TOKEN_LIMIT)
+        self.error = self._cleaned(failure)  # first, since a snapshot depends on it
         if fault.keeps_partial:
             self.error = replace(self.error, partial=self.snapshot())
         # A traceback would print the key. The message still has the cause's type and masked text.

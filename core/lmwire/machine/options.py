@@ -26,6 +26,7 @@ class MachineOptions(TypedDict, total=False):
     think_tags: ThinkTags
     limits: Limits
     record_content: bool
+    verbatim: bool
 
 
 def refuse_unknown_options(function: str, given: Mapping[str, object], known: Any) -> None:
@@ -41,7 +42,7 @@ class Upstream(Struct, frozen=True):
     `model` replaces the request's. `secrets` are masked in error messages, and are read only when
     there is one. `prepare(request, stream)` stands in for `lmwire.prepare`. `address` is a host and
     a port, for spans. An upstream that is not `retryable` is never sent the same request twice.
-    `verbatim` is passed on to the machine of each attempt.
+    `verbatim` turns that option on for this upstream's attempts.
 
     `config` is laid over the request's settings. An upstream that is not `refittable` is never
     asked again with a setting adapted. `refits` is where those that worked are remembered.

@@ -502,6 +502,9 @@ class StreamSupervisor(BaseStream):
 
     def _new_machine(self) -> StreamMachine:
         upstream, prepared = self._next.upstream, self._next.prepared
+        options = self._options.copy()
+        if upstream.verbatim:
+            options["verbatim"] = True
         return StreamMachine(
             upstream.provider,
             self._next.request,
@@ -510,8 +513,7 @@ class StreamSupervisor(BaseStream):
             secrets=upstream.secrets,
             address=upstream.address,
             traced=self._traced,
-            verbatim=upstream.verbatim,
-            **self._options,
+            **options,
         )
 
     def _set(self, timer: SetTimer) -> None:

@@ -10,6 +10,7 @@ from lmwire.pipeline.coalescer import merge_ends
 from lmwire.pipeline.stage import Ending, Fault, Flow, Stage, Step
 from lmwire.vocabulary.errors import Failure, LimitError
 from lmwire.vocabulary.events import (
+    FRAME_MARK,
     WITHDRAWN,
     AudioDelta,
     Delta,
@@ -80,7 +81,7 @@ class Slot:
         elif delta.type == "image":
             if delta.data or delta.url or delta.file_id:  # a later preview replaces an earlier
                 self._image = delta
-        elif delta.data or delta.url or delta.file_id:
+        elif delta.type == "audio" and (delta.data or delta.url or delta.file_id):
             self._audio.append(delta)
 
     def parts(self, audio: bool = True) -> list[Part]:
@@ -96,8 +97,9 @@ class Slot:
             parts.append(ImagePart(image.media_type or "image/png", *_source(image), self.state))
         if self._audio and audio:
             parts.append(self._joined_audio())
-        for url, title, text in self._citations:
-            parts.append(CitationPart(url, title, text, self.state))
+        if self._citations:  # the provider's own list of them stays on the text alone
+            state = tuple(each for each in self.state if each.kind != "citations")
+            parts += [CitationPart(*citation, state) for citation in self._citations]
         if self.state and not parts and not self.arguments:  # state needs a part to travel on
             parts.append(TextPart("", self.state))
         return parts
@@ -262,6 +264,8 @@ class Accumulator(Stage):
                 self._end = event if self._end is _NO_END else merge_ends(self._end, event)
 
     def _add_delta(self, delta: Delta) -> None:
+        if delta.type == "continuation" and delta.kind == FRAME_MARK:
+            return
         index = delta.part_index
         if index is None:  # state that belongs to the whole message
             if delta.type == "continuation":
@@ -307,6 +311,7 @@ class Accumulator(Stage):
             self._start.adaptations,
             self._logprobs_complete,
             end.unmapped,
+            end.extras,
         )
 
 

@@ -49,4 +49,5 @@ def merge_ends(old: StreamEndEvent, new: StreamEndEvent) -> StreamEndEvent:
         old.unmapped + new.unmapped,
         new.stop_sequence or old.stop_sequence,
         new.model or old.model,
+        new.extras or old.extras,
     )

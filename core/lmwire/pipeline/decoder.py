@@ -7,6 +7,7 @@ A frame takes the first of three paths that fits it. Each gives the same events 
 3. `_read_slowly`: a whole body, `[DONE]`, an error, or JSON that does not fit the struct.
 """
 
+import json
 import re
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -22,6 +23,7 @@ from lmwire.dialects.read_answer.endings import stream_cut
 from lmwire.dialects.read_answer.failures import is_error, preview
 from lmwire.dialects.read_answer.lenient import LenientJson, convert_loosely
 from lmwire.dialects.write_request.models import guest_family
+from lmwire.pipeline.carry.frames import FrameStage
 from lmwire.pipeline.coalescer import Coalescer
 from lmwire.pipeline.stage import Fault, Flow, Step
 from lmwire.vocabulary.errors import (
@@ -77,8 +79,10 @@ class Decoder:
         self._quote = quote
         self._opening = b""  # the body's first bytes, to show if no answer comes
         self._whole_body = False
+        self._carried = b""  # the frame being read, as a carrier is to have it; empty if not at all
         self._body: dict[str, Any] | None = None
         self._steady = False  # started, and no half character waits
+        self.carrier: FrameStage | None = None  # is told of each frame, under `verbatim`
 
     @property
     def started(self) -> bool:
@@ -91,7 +95,7 @@ class Decoder:
         self._room -= len(data)
         try:
             # The fast path: the read is one frame in mid-stream, and the frame fits its struct.
-            if self._steady and self._room >= 0 and not reader.terminated:
+            if self._steady and self._room >= 0 and not (reader.terminated or self.carrier):
                 payload = self._framer.sole_payload(data)
                 if payload is not None:
                     try:
@@ -138,8 +142,7 @@ class Decoder:
                 raise self._no_answer()
             if not reader.terminated and reader.finish_reason is None:
                 raise stream_cut("the stream ended early, with no finish reason and no terminator")
-            reader.close()
-            self._note_origin()
+            self._close_reader()
             return events, self._end_event(self._usage(), self._provider_data())
         except Exception as error:
             return events, self._blame(error)
@@ -158,6 +161,14 @@ class Decoder:
     def whole_body_usage(self) -> Usage | None:
         """The usage of a body that is not a stream, which is known as soon as its text is."""
         return self.end_so_far().usage if self._whole_body else None
+
+    def _close_reader(self) -> None:
+        reader = self.reader
+        first_event = len(reader.events)
+        reader.close()
+        self._note_origin()
+        if self.carrier is not None:
+            self.carrier.close(first_event)
 
     def _note_origin(self) -> None:
         """A wire may serve another vendor's model, whose state is good for that family alone."""
@@ -203,8 +214,9 @@ class Decoder:
         return frames
 
     def _read_frames(self, frames: list[Frame], last: bool = False) -> None:
-        reader, decode = self.reader, self._decode
+        reader, decode, carrier = self.reader, self._decode, self.carrier
         for name, payload in frames:
+            first_event = len(reader.events)
             reader.frames += 1
             reader.payload = payload
             is_odd = name in _NOT_FRAMES or payload == _DONE or self._lenient.high_surrogates
@@ -212,12 +224,20 @@ class Decoder:
                 frame = None if is_odd else decode(payload)
             except _UNDECODED:
                 frame = None  # the slow path finds out why
-            if frame is None:
-                self._read_slowly(name, payload, last)
-            elif self._steady and not reader.terminated:
-                reader.read(frame)
-            else:
-                self._read_watched(reader.read, frame)
+            self._carried = payload
+            try:
+                if frame is None:
+                    self._read_slowly(name, payload, last)
+                elif self._steady and not reader.terminated:
+                    reader.read(frame)
+                else:
+                    self._read_watched(reader.read, frame)
+            except LMWireError:
+                if carrier is not None:
+                    carrier.fail(self._carried, first_event)
+                raise
+            if carrier is not None and self._carried:
+                carrier.take(name, self._carried, first_event)
 
     def _read_slowly(self, name: bytes, payload: bytes, last: bool) -> None:
         """Read a whole body, or a frame that does not decode straight into its struct."""
@@ -227,7 +247,9 @@ class Decoder:
             # Gateways add it to streams of any dialect, and to streams that broke upstream.
             if reader.finish_reason or reader.is_settled():
                 reader.terminate()
+            self._carried = _DONE
             return None
+        self._carried = b""
         try:
             value = self._parse(payload, streamed=not whole)
         except ValueError as error:
@@ -236,6 +258,9 @@ class Decoder:
             raise reader.error(value)
         if not isinstance(value, dict):  # such as `data: null`, which says nothing
             return None
+        if self.carrier is not None:
+            self.carrier.is_streamed = not whole
+            self._carried = self._mended(payload, value)
         if whole:
             self._body = value
             return self._read_loosely(
@@ -244,6 +269,15 @@ class Decoder:
         if name and name != STRAY:  # the event's name stands in for a `type` that is missing
             value = {"type": name.decode(errors="replace")} | value
         return self._read_loosely(reader.read, value, reader.frame_type)
+
+    def _mended(self, payload: bytes, value: dict[str, Any]) -> bytes:
+        """A frame as it came, unless only the lenient parser can read that."""
+        try:
+            if msgspec.json.decode(payload) == value:
+                return payload
+        except _UNDECODED:
+            pass
+        return json.dumps(value, ensure_ascii=False).encode()
 
     def _parse(self, payload: bytes, streamed: bool) -> Any:
         if not self._lenient.high_surrogates:

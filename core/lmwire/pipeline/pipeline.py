@@ -1,6 +1,6 @@
 """Joins the stages that one response passes through.
 
-    decoder → think tags → stop sequences → (accumulator → guards) → accumulator
+    decoder → think tags → stop sequences → (accumulator → guards) → accumulator → frames
 
 A stage that is not in use is not in the chain. The Response is built by the last accumulator, from
 what was released, which is what lets a guard rewrite text. When there are guards, a first
@@ -19,6 +19,7 @@ from msgspec.structs import replace
 
 from lmwire.dialects.dialect import Dialect
 from lmwire.pipeline.accumulator import Accumulator
+from lmwire.pipeline.carry.frames import FrameStage, is_cut_by_limit
 from lmwire.pipeline.decoder import Decoder
 from lmwire.pipeline.reports import FIRST_CHUNK, RunCheck, Validation
 from lmwire.pipeline.secrets import mask_secrets
@@ -38,7 +39,7 @@ from lmwire.pipeline.stop import StopStage
 from lmwire.pipeline.think_tags import ThinkTags, ThinkTagStage
 from lmwire.pipeline.tool_names import ToolNameStage, own_names
 from lmwire.vocabulary.errors import Failure
-from lmwire.vocabulary.events import StreamEndEvent, is_content
+from lmwire.vocabulary.events import FrameDelta, StreamEndEvent, is_content
 from lmwire.vocabulary.limits import Limits
 from lmwire.vocabulary.request import Request
 from lmwire.vocabulary.response import Adaptation, Response
@@ -79,10 +80,12 @@ class Pipeline:
             self._text_stages.append(ToolNameStage(names))
         if think_tags:
             self._text_stages.append(ThinkTagStage(think_tags))
+        replays = not think_tags  # no frame of the provider's has the thinking where it now is
         if request.config.stop:
             on_server = dialect.takes_stop and not _stops_on_client(adaptations)
             stop = StopStage(request.config.stop, on_server, decoder.whole_body_usage)
             self._text_stages.append(stop)
+            replays = replays and on_server  # or the provider's last frames may never be read
 
         # With no guards, what was read is what is released, so one accumulator is both.
         is_streamed = decoder.is_streamed if stream else None
@@ -91,9 +94,19 @@ class Pipeline:
             self._as_read = Accumulator(request.model, limits, is_streamed)
 
         self._is_plain = guards is None and not self._text_stages  # no stage holds or rewrites
+        self._frames: FrameStage | None = None
+        if verbatim and self._reader.carries_frames:
+            self._frames = decoder.carrier = self._frame_stage(dialect.speaks, replays)
         self._has_frame = False
         self._has_content = False
         self._input_ending: Ending | None = None  # as the stages before the guards gave it
+
+    def _frame_stage(self, dialect: str, replays: bool) -> FrameStage:
+        if self._is_plain:
+            return FrameStage(dialect, self._reader, self._secrets, replays)
+        from lmwire.pipeline.carry.refill import RefillStage  # few programs need it
+
+        return RefillStage(dialect, self._reader, self._secrets, replays, self._guards)
 
     # Inputs
 
@@ -173,6 +186,17 @@ class Pipeline:
         text = mask_secrets(text, self._secrets)
         return self._guards.clean(text) if self._guards else text
 
+    def error_body(self, text: str) -> FrameDelta | None:
+        """An HTTP error's JSON, if it is wanted and can be made fit to leave."""
+        # Some have the model's text in them, such as Groq's `failed_generation`.
+        if self._frames is None or (self._guards is not None and self._guards.has_checks):
+            return None
+        return self._frames.error_body(text, self.clean)
+
+    def is_cut_by_limit(self, failure: Failure) -> bool:
+        """Whether the failure is a tool call that the token limit left unfinished."""
+        return is_cut_by_limit(failure, self._reader)
+
     def released_text(self) -> str:
         return (self._released.response or self._released.snapshot()).message.text
 
@@ -219,6 +243,10 @@ class Pipeline:
             events, ending = guards.feed(events)
             if ending or guards.pending or not guards.wants_data:
                 return self._release(events, ending), True
+            if self._frames is not None:
+                self._released.add(events)
+                outputs = self._with_frames(events, None)
+                return outputs, self._has_news(outputs)
         self._released.add(events)
         return events, False
 
@@ -258,7 +286,7 @@ class Pipeline:
         if ending is not None:
             return self._end_input(events, ending)
         if self._guards is None:
-            return [*events]
+            return self._with_frames(events, None)
         return self._release(*self._guards.feed(events))
 
     def _end_input(self, events: list[Flow], ending: Ending) -> list[Flow | Ending]:
@@ -269,8 +297,8 @@ class Pipeline:
         if guards is None:
             self._input_ending = ending
             if isinstance(ending, Fault):
-                return [*events, ending]
-            return [*events, END_OF_INPUT, CHUNKS_PASSED, ending]
+                return self._with_frames(events, ending)
+            return self._with_frames([*events, END_OF_INPUT, CHUNKS_PASSED], ending)
         # A refusal of these last events comes first, as it would had they come in an earlier read.
         outputs, refusal = guards.feed(events)
         if refusal is not None or guards.pending is not None:
@@ -283,7 +311,17 @@ class Pipeline:
 
     def _release(self, outputs: list[Flow], ending: Ending | None) -> list[Flow | Ending]:
         """Take a step of the guards' into the Response."""
-        outputs, ending = run_stage(self._released, outputs, ending)
+        return self._with_frames(*run_stage(self._released, outputs, ending))
+
+    def _with_frames(self, outputs: list[Flow], ending: Ending | None) -> list[Flow | Ending]:
+        """The last step. Frames come after the accumulator, which may yet fail the answer."""
+        if self._frames is not None:
+            outputs, ending = run_stage(self._frames, outputs, ending)
+            response = self._released.response
+            if response is not None and type(ending) is StreamEndEvent:
+                self._released.response = replace(response, extras=ending.extras)
+            elif ending is not None:
+                self._released.response = None
         if ending is None:
             return [*outputs]
         return [*outputs, ending]

@@ -6,6 +6,7 @@ out what it was holding and then passes the ending on, or another in its place. 
 value that travels behind the text that came before it, and no stage needs to know of another.
 """
 
+from collections.abc import Container
 from enum import Enum
 from typing import final
 
@@ -14,6 +15,7 @@ from msgspec import Struct
 from lmwire.pipeline.reports import Report, RunCheck, Validation
 from lmwire.vocabulary.errors import Failure
 from lmwire.vocabulary.events import StreamDeltaEvent, StreamEndEvent, StreamStartEvent
+from lmwire.vocabulary.jsontext.text import Json
 from lmwire.vocabulary.response import Response
 
 
@@ -70,6 +72,9 @@ class Gate(Stage):
     """
 
     can_refuse: bool  # rather than only cut the text into chunks
+    placeholders: Container[str]  # that a mask replaces, though they are no secret
+    has_patterns: bool
+    has_checks: bool  # which see only the answer's content
     wants_data: bool  # False while the checks need to catch up
     pending: Fault | None  # it waits for the verdicts on the text before it
 
@@ -106,6 +111,10 @@ class Gate(Stage):
 
     def clean(self, text: str) -> str:
         """A message, without any text that must not leave."""
+        raise NotImplementedError
+
+    def is_opaque(self, holder: Json, key: str) -> bool:
+        """Whether a string in a provider's object is a blob, which there is no use in searching."""
         raise NotImplementedError
 
     def clean_end(self, end: StreamEndEvent) -> StreamEndEvent:

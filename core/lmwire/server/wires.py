@@ -146,6 +146,7 @@ class WriterOptions(TypedDict, total=False):
     config: Config | None
     request_body: Mapping[str, Any] | None
     one_call: bool
+    stream: bool
     limits: Limits
 
 
@@ -162,7 +163,7 @@ def stream_writer(
     It is on by default only for a chat page.
     `call_items` and `config` are those of the request that was read, and `request_body` is its
     JSON. `one_call` leaves out every tool call but the first, for an upstream that cannot be told
-    to make only one.
+    to make only one. Give `stream=False` if only `body()` will be sent.
     """
     dialect = dialect_of(target)
     if dialect.writer is None:
@@ -170,4 +171,4 @@ def stream_writer(
         raise ValueError(f"{dialect.name} streams cannot be written: only those of {able} can")
     source_label = None if source is None else dialect_of(source).reader.label
     format_class: type[StreamFormat] = _loaded(dialect.writer)
-    return StreamWriter(format_class(), source_label=source_label, **options)
+    return StreamWriter(format_class(), dialect=dialect.name, source_label=source_label, **options)

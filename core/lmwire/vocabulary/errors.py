@@ -5,10 +5,12 @@ from typing import Any, ClassVar
 
 from msgspec import Struct
 
-from lmwire.vocabulary.events import ErrorCode, ErrorDetail
+from lmwire.vocabulary.events import ErrorCode, ErrorDetail, FrameDelta
 from lmwire.vocabulary.response import Response
 
 _RETRYABLE = frozenset({"rate_limit", "timeout", "server", "transport"})
+# The `provider_code` of a failure that is a tool call which the token limit cut.
+TOKEN_LIMIT = "max_tokens"
 
 
 class Failure(Struct, frozen=True):
@@ -29,6 +31,8 @@ class Failure(Struct, frozen=True):
     requirement: str | None = None  # the name of the one that ended the stream
     reported: bool = False
     """Whether the provider said that it failed, rather than lmwire finding a fault."""
+    body: FrameDelta | None = None
+    """Under `verbatim`, the JSON body of an HTTP error, masked as the message is."""
 
     @classmethod
     def of(cls, code: ErrorCode, message: str, **fields: Any) -> "Failure":
@@ -106,6 +110,7 @@ class LMWireError(Exception):
     partial: Response | None
     requirement: str | None
     reported: bool
+    body: FrameDelta | None
 
     def __init_subclass__(cls, code: ErrorCode | None = None) -> None:
         if code is not None:

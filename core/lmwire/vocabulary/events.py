@@ -7,7 +7,14 @@ from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
 
-from lmwire.vocabulary.response import Adaptation, FinishReason, TokenLogprob, Unmapped, Usage
+from lmwire.vocabulary.response import (
+    Adaptation,
+    Extras,
+    FinishReason,
+    TokenLogprob,
+    Unmapped,
+    Usage,
+)
 from lmwire.vocabulary.shorthand import OrOther
 
 
@@ -72,6 +79,8 @@ class AudioDelta(MediaDelta, frozen=True, tag="audio"):
 
 # The kind of a ContinuationDelta by which the provider takes back a slot's call and its state.
 WITHDRAWN = "withdrawn"
+# The kind of one that stands in for a frame between the stages. It never leaves the machine.
+FRAME_MARK = "frame_mark"
 
 
 class ContinuationDelta(Struct, frozen=True, tag="continuation"):
@@ -84,6 +93,33 @@ class ContinuationDelta(Struct, frozen=True, tag="continuation"):
     part_index: int | None = None
 
 
+DONE = "[DONE]"  # the one frame that is not JSON
+
+
+class FrameDelta(Struct, frozen=True, gc=False, tag="frame"):
+    """One of the provider's own frames, or its whole body, as JSON text. It makes no part.
+
+    Frames come only under `verbatim`, each after the events that were read from it, and hold only
+    content that has been released. `name` is the server-sent event's. `withheld` lists the fields
+    that had to be changed, and `is_last` marks the frame that ends the answer.
+    """
+
+    type: ClassVar[Literal["frame"]] = "frame"
+    dialect: str
+    data: str
+    name: str = ""
+    withheld: tuple[str, ...] = ()
+    is_last: bool = False
+    part_index: None = None
+
+
+class Frames(Struct, frozen=True):
+    """Says that the provider's own frames follow: those of a stream, or else one whole body."""
+
+    dialect: str
+    streamed: bool
+
+
 Delta = (
     TextDelta
     | ThinkingDelta
@@ -92,6 +128,7 @@ Delta = (
     | ImageDelta
     | AudioDelta
     | ContinuationDelta
+    | FrameDelta
 )
 """A piece of the answer. Its `type` tells which kind."""
 
@@ -139,6 +176,7 @@ class StreamStartEvent(Struct, frozen=True, tag="start"):
     model: str | None = None
     adaptations: tuple[Adaptation, ...] = ()
     usage: Usage | None = None
+    frames: Frames | None = None
 
 
 class StreamDeltaEvent(Struct, frozen=True, gc=False, tag="delta"):
@@ -162,6 +200,7 @@ class StreamEndEvent(Struct, frozen=True, tag="end"):
     unmapped: tuple[Unmapped, ...] = ()
     stop_sequence: str | None = None
     model: str | None = None
+    extras: Extras | None = None
 
 
 class StreamErrorEvent(Struct, frozen=True, tag="error"):
@@ -177,6 +216,6 @@ StreamEvent = StreamStartEvent | StreamDeltaEvent | StreamEndEvent | StreamError
 
 def is_content(output: object) -> bool:
     """Whether an output is a delta with something to show, rather than state or an empty text."""
-    if type(output) is not StreamDeltaEvent or output.delta.type == "continuation":
+    if type(output) is not StreamDeltaEvent or output.delta.type in ("continuation", "frame"):
         return False
     return getattr(output.delta, "text", None) != ""

@@ -28,7 +28,10 @@ _EMPTY: tuple[object, ...] = (None, "", (), [], {})
 # default, or the JSON could not be read back.
 _PAYLOADS = {"text", "parameters", "data"}
 # These are left out when they have their usual value.
-_FLAGS = {"is_error": False, "refusal": False, "logprobs_complete": True, "citations": False}
+_FLAGS = {
+    **dict.fromkeys(("is_error", "refusal", "citations", "is_last"), False),
+    "logprobs_complete": True,
+}
 
 
 def to_dict(value: Struct, *, provider_data: bool = False) -> dict[str, Any]:
@@ -110,7 +113,7 @@ def _recognise(data: Mapping[str, Any]) -> Any:
         if data["type"] in ("function", "builtin"):
             return Tool
         # Deltas and parts share their tags, such as "text", but only a delta has a slot.
-        if "part_index" in data or data["type"] == "continuation":
+        if "part_index" in data or data["type"] in ("continuation", "frame"):
             return Delta
         return Part
     marks = {

@@ -114,11 +114,21 @@ class Unmapped(Struct, frozen=True):
     type: str
 
 
+class Extras(Struct, frozen=True):
+    """What a provider said about an answer, in the words of its `dialect`.
+
+    `fields` has the shape of that dialect's whole body, without the content.
+    """
+
+    dialect: str
+    fields: dict[str, Any] = {}
+
+
 class Response(Struct, frozen=True):
     """A model's whole answer. Add its `message` to a conversation to go on to the next turn.
 
     `adaptations` lists the settings that could not be sent as they were asked for, and `unmapped`
-    the content that arrived and has no part to hold it.
+    the content that arrived and has no part to hold it. `extras` is set under `verbatim`.
     """
 
     id: str | None
@@ -131,6 +141,7 @@ class Response(Struct, frozen=True):
     adaptations: tuple[Adaptation, ...] = ()
     logprobs_complete: bool = True
     unmapped: tuple[Unmapped, ...] = ()
+    extras: Extras | None = None
 
     @property
     def text(self) -> str:

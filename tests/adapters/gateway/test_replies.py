@@ -32,8 +32,7 @@ def test_a_responses_client_gets_the_ids_that_its_upstream_stored(streamed, requ
 
 
 @streamed_or_not
-@pytest.mark.parametrize("provider", [RESPONSES, "openai_chat"])
-def test_a_responses_body_repeats_the_request(provider, streamed):
+def test_a_translated_responses_body_repeats_the_request(streamed):
     tool = {"type": "function", "name": "tides", "parameters": {"type": "object"}}
     settings = {
         "instructions": "Be brief.",
@@ -43,10 +42,10 @@ def test_a_responses_body_repeats_the_request(provider, streamed):
         "text": {"format": {"type": "json_object"}},
     }
     asked = question(RESPONSES, streamed, tools=[tool], store=True, **settings)
-    got = response_in(call(Gateway(Upstream(provider)), *asked).content, streamed)
+    got = response_in(call(Gateway(Upstream("openai_chat")), *asked).content, streamed)
     assert {name: got[name] for name in settings} == settings
     assert got["tools"] == [tool | {"description": None, "strict": None}]
-    assert got["store"] == (provider == RESPONSES)
+    assert got["store"] is False
 
 
 @pytest.mark.parametrize("wire", WIRES)

@@ -156,7 +156,8 @@ def test_the_lists_of_what_may_leave_name_every_field(event):
     from lmwire.guards.patterns.rules import Rules
 
     rules = Rules([Forbid(PATTERN)])
-    assert all(msgspec.structs.astuple(event))
+    unset = {name for name, value in msgspec.structs.asdict(event).items() if not value}
+    assert unset <= {"frames", "extras"}  # these are added after the guards
     clean = getattr(fields, f"clean_{event.type}")
     assert clean(rules, event, *["m"] * (event.type == "start")) == event
 

@@ -18,6 +18,7 @@ import msgspec
 from lmwire.dialects.anthropic import wire
 from lmwire.dialects.read_answer.blocks import BlockReader, BlockState
 from lmwire.dialects.read_answer.failures import is_error
+from lmwire.dialects.read_answer.reader import without
 from lmwire.dialects.read_answer.usage import usage_with_cache
 from lmwire.vocabulary.errors import ProviderError
 from lmwire.vocabulary.events import StreamDeltaEvent, TextDelta
@@ -48,6 +49,7 @@ class AnthropicReader(BlockReader[wire.Event]):
     frame_type = wire.Event
     body_type = wire.Message
     label = "anthropic"
+    carries_frames = True
 
     def __init__(self, limits: Limits) -> None:
         super().__init__(limits)
@@ -104,6 +106,13 @@ class AnthropicReader(BlockReader[wire.Event]):
 
     def knows(self, frame: dict[str, Any]) -> bool:
         return str(frame.get("type")).startswith(("content_block_", "message", "error"))
+
+    def extras(self, frame: dict[str, Any]) -> dict[str, Any]:
+        kind = frame.get("type")
+        if kind in ("message_delta", "message_stop"):
+            return without(frame, "type", "delta") | without(frame.get("delta"))
+        is_body = kind in ("message", None)
+        return without(frame if is_body else frame.get("message"), "content", "incomplete_content")
 
     def usage(self) -> Usage:
         counts: wire.Counts = self.counts
@@ -237,7 +246,7 @@ class AnthropicReader(BlockReader[wire.Event]):
             self.read_input(block, delta.partial_json)
         if delta.signature:
             block.signature.append(delta.signature)
-        if delta.citation is not None:
+        if delta.citation:
             self._cite(block, delta.citation)
         if delta.type not in _DELTAS:
             self.skip(f"content[{block.slot}]", delta.type)
@@ -250,8 +259,15 @@ class AnthropicReader(BlockReader[wire.Event]):
             if getattr(delta, key) is not None:
                 raw[key] = getattr(delta, key)
 
-    def _cite(self, block: BlockState, source: wire.Citation) -> None:
+    def _cite(self, block: BlockState, raw: dict[str, Any]) -> None:
         """A web result has `url` and `title`, and a document or a search result has the others."""
+        try:
+            source = msgspec.convert(raw, wire.Citation)
+        except msgspec.ValidationError:  # the text stands without it (LW-16)
+            self.skip("delta.citation", "unreadable")
+            return
+        self.reserve(len(block.citations) + 1)
+        block.citations.append(raw)
         title = source.title or source.document_title
         self.cite(block.slot, source.cited_text, source.url or source.source, title)
 

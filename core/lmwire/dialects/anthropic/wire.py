@@ -40,7 +40,7 @@ class ContentBlock(Struct):
     input: Any = None
     caller: dict[str, Any] | None = None
     toolset_name: str | None = None
-    citations: list[Citation] | None = None
+    citations: list[dict[str, Any]] | None = None
 
 
 class Model(Struct, gc=False):
@@ -59,7 +59,7 @@ class Delta(Struct, gc=False):
     thinking: str | None = None
     partial_json: Any = None
     signature: str | None = None
-    citation: Citation | None = None
+    citation: dict[str, Any] | None = None  # it goes back as it came
     content: Any = None
     encrypted_content: str | None = None
     stop_reason: str | None = None

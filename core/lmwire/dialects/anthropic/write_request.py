@@ -221,6 +221,8 @@ class _Messages:
 
     def _block(self, part: TurnPart) -> Json:
         if type(part) is TextPart or type(part) is RefusalPart:
+            if part.continuation and (citations := self._citations(part)):
+                return {"type": "text", "text": part.text, "citations": citations}
             return {"type": "text", "text": part.text}
         if type(part) is ToolCallPart:
             return _call(part)
@@ -231,6 +233,17 @@ class _Messages:
         if isinstance(part, MediaPart):
             return self._media(part)
         return server_block(part)
+
+    def _citations(self, part: TextPart | RefusalPart) -> list[Json]:
+        """Those whose source is still in the request. Anthropic checks where each one points."""
+        cited = []
+        for citation in (state(part, "citations") or {}).get("citations", ()):
+            index = citation.get("document_index")
+            has_document = type(index) is int and index < len(self._documents)
+            if has_document or citation.get("encrypted_index"):
+                # An answer's citations have a `file_id`, and a request's may not.
+                cited.append({key: citation[key] for key in citation if key != "file_id"})
+        return cited
 
     def _result(self, result: Result) -> Json:
         parts = result.content

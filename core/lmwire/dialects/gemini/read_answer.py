@@ -10,6 +10,7 @@ first part continues the last slot if it is of the same kind, and any other open
 """
 
 from itertools import zip_longest
+from typing import Any
 
 import msgspec
 
@@ -18,7 +19,7 @@ from lmwire.dialects.gemini.read_arguments import PartialArgs
 from lmwire.dialects.gemini.read_citations import Citations
 from lmwire.dialects.read_answer.endings import RepeatFilter, call_cut
 from lmwire.dialects.read_answer.logprobs import finite
-from lmwire.dialects.read_answer.reader import Reader
+from lmwire.dialects.read_answer.reader import Reader, about_first
 from lmwire.dialects.read_answer.usage import checked_usage
 from lmwire.vocabulary.errors import InvalidRequestError
 from lmwire.vocabulary.events import (
@@ -40,6 +41,7 @@ class GeminiReader(Reader[wire.Chunk]):
 
     frame_type = wire.Chunk
     label = "gemini"
+    carries_frames = True
 
     def __init__(self, limits: Limits) -> None:
         super().__init__(limits)
@@ -101,6 +103,9 @@ class GeminiReader(Reader[wire.Chunk]):
         self.read(body)
         if self.slots:  # whole JSON was not cut, though it may lack a finish reason
             self.terminate()
+
+    def extras(self, frame: dict[str, Any]) -> dict[str, Any]:
+        return about_first(frame, "candidates", "content", "logprobsResult")
 
     def is_settled(self) -> bool:
         return False  # only a finish reason shows that the answer is whole (LW-2)

@@ -27,7 +27,7 @@ from lmwire.dialects.openai_chat.read_fields import (
 )
 from lmwire.dialects.read_answer.endings import RepeatFilter, finish_reason
 from lmwire.dialects.read_answer.logprobs import read_logprobs
-from lmwire.dialects.read_answer.reader import Reader
+from lmwire.dialects.read_answer.reader import Reader, about_first, without
 from lmwire.vocabulary.errors import StreamAssemblyError
 from lmwire.vocabulary.events import AudioDelta, StreamDeltaEvent, TextDelta, ThinkingDelta
 from lmwire.vocabulary.jsontext.text import json_text
@@ -45,6 +45,7 @@ class ChatReader(Reader[wire.Chunk]):
 
     frame_type = wire.Chunk
     label = "openai_chat"
+    carries_frames = True
 
     def __init__(self, limits: Limits) -> None:
         super().__init__(limits)
@@ -110,6 +111,10 @@ class ChatReader(Reader[wire.Chunk]):
 
     def usage(self) -> Usage:
         return read_usage(self.counts)
+
+    def extras(self, frame: dict[str, Any]) -> dict[str, Any]:
+        fields = without(frame, "object", "obfuscation")
+        return about_first(fields, "choices", "delta", "message", "logprobs")
 
     def is_settled(self) -> bool:
         return self._ended_with_usage() or self._calls.are_whole()

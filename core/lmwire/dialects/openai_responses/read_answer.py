@@ -20,7 +20,7 @@ from lmwire.dialects.openai_responses import wire
 from lmwire.dialects.openai_responses.read_items import ItemState
 from lmwire.dialects.read_answer.failures import is_error
 from lmwire.dialects.read_answer.logprobs import read_logprobs
-from lmwire.dialects.read_answer.reader import Reader
+from lmwire.dialects.read_answer.reader import Reader, without
 from lmwire.dialects.read_answer.usage import NO_DETAILS, checked_usage
 from lmwire.vocabulary.errors import ProviderError
 from lmwire.vocabulary.events import AudioDelta
@@ -40,6 +40,7 @@ class ResponsesReader(Reader[wire.Event]):
     frame_type = wire.Event
     body_type = wire.Body
     label = "openai"
+    carries_frames = True
 
     def __init__(self, limits: Limits) -> None:
         super().__init__(limits)
@@ -76,6 +77,10 @@ class ResponsesReader(Reader[wire.Event]):
 
     def provider_data(self, frame: dict[str, Any]) -> Any:
         return frame.get("response", frame)
+
+    def extras(self, frame: dict[str, Any]) -> dict[str, Any]:
+        is_body = "output" in frame
+        return without(frame if is_body else frame.get("response"), "output", "output_text")
 
     def usage(self) -> Usage:
         counts: wire.Counts = self.counts

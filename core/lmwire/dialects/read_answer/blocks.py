@@ -36,6 +36,7 @@ class BlockState:
         self.signature: list[str] = []
         self.opening_signature: str | None = None  # likewise
         self.redacted: str | None = None
+        self.citations: list[dict[str, Any]] = []  # that go back on the next turn
         self.image_format = "png"
 
     def is_call_without_input(self) -> bool:
@@ -110,6 +111,8 @@ class BlockReader(Reader[F]):
         if block is None:
             return
         signature = "".join(block.signature) or block.opening_signature
+        if block.citations and block.slot in self.slots:
+            self.keep("citations", {"citations": block.citations}, block.slot)
         if block.server_block is not None:
             self._keep(block, block.server_block)
         elif block.redacted:

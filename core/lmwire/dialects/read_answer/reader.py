@@ -40,6 +40,7 @@ class Reader(Generic[F]):
     frame_type: ClassVar[type]
     body_type: ClassVar[type | None] = None  # of a non-streamed body, if that is not a frame
     label: ClassVar[str] = ""  # the `provider` of continuation state
+    carries_frames: ClassVar[bool] = False  # under `verbatim`; it then needs `extras`
 
     # CPython reads attributes more slowly once an instance has 30. Those in slots do not count.
     __slots__ = (
@@ -113,6 +114,10 @@ class Reader(Generic[F]):
     def provider_data(self, frame: dict[str, Any]) -> Any:
         """The part of the final frame that the end event carries."""
         return frame
+
+    def extras(self, frame: dict[str, Any]) -> dict[str, Any]:
+        """What a frame says of the whole answer, where a whole body would have it."""
+        raise NotImplementedError
 
     # What a dialect calls
 
@@ -258,6 +263,19 @@ class Reader(Generic[F]):
     def _add_extra(self) -> None:
         self.reserve(1)
         self._extras += 1
+
+
+def without(fields: object, *keys: str) -> dict[str, Any]:
+    """A JSON object without these members. Any other value counts as an empty object."""
+    if not isinstance(fields, dict):
+        return {}
+    return {key: value for key, value in fields.items() if key not in keys}
+
+
+def about_first(frame: dict[str, Any], key: str, *content: str) -> dict[str, Any]:
+    """A frame with only the first of the alternatives under `key`, and that without its content."""
+    listed = [without(each, *content) for each in frame.get(key) or ()]
+    return frame | {key: [each for each in listed if not each.get("index")][:1]}
 
 
 def _replaces(new: FinishReason, old: FinishReason | None) -> bool:

@@ -19,6 +19,7 @@ from lmwire.guards.patterns.strings import (
 )
 from lmwire.pipeline.stop import token_bytes
 from lmwire.vocabulary.events import (
+    FRAME_MARK,
     AudioDelta,
     CitationDelta,
     ContinuationDelta,
@@ -94,6 +95,8 @@ def clean_state(rules: Rules, delta: ContinuationDelta) -> ContinuationDelta | N
     A provider-run tool's activity is the exception. It is masked, since a provider refuses a
     turn that has such a call without its result.
     """
+    if delta.kind == FRAME_MARK:  # lmwire's own, and only a number
+        return delta
     try:
         data = mask_data(rules, delta.data, delta.kind)
     except RecursionError:

@@ -14,7 +14,7 @@ from lmwire.server.write_answer.blocks import Block
 from lmwire.server.write_answer.errors import error_message, name_for_status
 from lmwire.server.write_answer.format import FinishWords, PartState, StreamFormat
 from lmwire.server.write_answer.frames import PLACEHOLDER, encode, named_event, present, template
-from lmwire.vocabulary.events import CitationDelta, ContinuationDelta, ErrorDetail
+from lmwire.vocabulary.events import ContinuationDelta, ErrorDetail
 
 _DELTAS = {
     "text": {"type": "text_delta", "text": PLACEHOLDER},
@@ -23,6 +23,7 @@ _DELTAS = {
 }
 # The schema requires these of a message's usage, and allows null.
 _UNKNOWN_IN_USAGE = dict.fromkeys(("cache_creation", "inference_geo", "service_tier"))
+_OF_THE_ENDING = ("stop_reason", "stop_sequence", "stop_details", "container")
 
 
 class AnthropicFormat(StreamFormat):
@@ -31,9 +32,11 @@ class AnthropicFormat(StreamFormat):
     label = "anthropic"
     id_prefix = "msg_"
     state_carrier = "thinking"
+    names_events = True
     part_state: ClassVar[PartState] = {
         "thinking_signature": ("thinking",),
         "redacted_thinking": ("thinking",),
+        "citations": ("text",),
         "caller": ("call",),
         "toolset": ("call",),
     }
@@ -54,10 +57,10 @@ class AnthropicFormat(StreamFormat):
         return named_event("ping")
 
     def accepts_state(self, block: Block, state: ContinuationDelta) -> bool:
-        # A signature has a delta of its own. All other state goes in the block's start.
+        # A signature and citations have deltas of their own. Other state goes in the block's start.
         if state.kind == "redacted_thinking":
             return not block.fragments and not block.state
-        return state.kind == "thinking_signature" or block.index is None
+        return state.kind in ("thinking_signature", "citations") or block.index is None
 
     def begin(self, block: Block) -> bytes:
         empty = _opening_content(block)
@@ -71,9 +74,10 @@ class AnthropicFormat(StreamFormat):
         return named_event("content_block_start", index=block.index, content_block=empty) + rest
 
     def end(self, block: Block) -> bytes:
-        deltas = [{"type": "citations_delta", "citation": _citation(c)} for c in block.citations]
-        if block.citations:
-            self.lose("where a citation points", "the events do not say", slot=block.slot)
+        deltas = [{"type": "citations_delta", "citation": each} for each in _citations(block)]
+        if block.citations and not deltas:
+            why = "Anthropic would refuse one that it did not make, on the next turn"
+            self.lose("a citation", why, slot=block.slot)
         signature = _signature(block)
         if block.template and signature:  # redacted thinking has no template, and takes no delta
             deltas.append({"type": "signature_delta", "signature": signature})
@@ -96,12 +100,16 @@ class AnthropicFormat(StreamFormat):
             "model": self.model,
             "content": [_whole_content(block) for block in self.blocks],
             **self._ending(),
-            "usage": self._counts() | _UNKNOWN_IN_USAGE,
+            "usage": _UNKNOWN_IN_USAGE | self._counts(),
+            **self.extras_except("id", "model", "usage"),
         }
 
     def error_body(self, error: ErrorDetail) -> dict[str, Any]:
         message = error_message(error, overflow="prompt is too long")
-        detail = {"type": name_for_status("anthropic", error, self.status), "message": message}
+        kind = name_for_status("anthropic", error, self.status)
+        if self.is_own_source and (error.provider_code or "").endswith("_error"):
+            kind = error.provider_code or kind
+        detail = {"type": kind, "message": message}
         request_id = error.http_response.get("request_id")
         return {"type": "error", "error": detail, "request_id": request_id}
 
@@ -117,6 +125,7 @@ class AnthropicFormat(StreamFormat):
             "stop_sequence": sequence,
             "stop_details": None,
             "container": container,
+            **present(**{key: self.extras.get(key) for key in _OF_THE_ENDING}),
         }
 
     def _counts(self) -> dict[str, Any]:
@@ -130,6 +139,7 @@ class AnthropicFormat(StreamFormat):
             "output_tokens": usage.output_tokens or 0,
             "output_tokens_details": present(thinking_tokens=usage.reasoning_tokens) or None,
             "server_tool_use": None,
+            **self.extras.get("usage", {}),
         }
 
 
@@ -164,7 +174,7 @@ def _whole_content(block: Block) -> dict[str, Any]:
         return content | {"input": block.raw_input}
     if block.kind == "thinking":
         return content | {"thinking": block.text, "signature": _signature(block)}
-    return content | {"text": block.text, "citations": [*map(_citation, block.citations)]}
+    return content | {"text": block.text, "citations": _citations(block)}
 
 
 def _signature(block: Block) -> str:
@@ -172,12 +182,7 @@ def _signature(block: Block) -> str:
     return block.packed_state or own
 
 
-def _citation(source: CitationDelta) -> dict[str, Any]:
-    """The schema requires a location, which the events do not have. So it is left blank."""
-    quoted = source.text or ""
-    if source.url:
-        page = {"url": source.url, "title": source.title, "encrypted_index": ""}
-        return {"type": "web_search_result_location", "cited_text": quoted, **page}
-    document = {"document_title": source.title, "document_index": 0}
-    span = {"start_char_index": 0, "end_char_index": 0, "file_id": None}
-    return {"type": "char_location", "cited_text": quoted, **document, **span}
+def _citations(block: Block) -> list[dict[str, Any]]:
+    """Only Anthropic's own: each has a location or an encrypted index, which it checks."""
+    own: list[dict[str, Any]] = block.state.get("citations", {}).get("citations", [])
+    return own

@@ -3,7 +3,7 @@
     fragment   a chunk with one part of text or thought
     end        a chunk with a whole call or image, or with a signature on an empty text
     closing    a chunk with an empty text, the finish reason, the grounding and the usage
-    failure    {"error": {...}}
+    failure    {"error": {...}}, outside any event
 
 The wire has no opening and no terminator, and no frame that begins a block.
 """
@@ -15,7 +15,7 @@ from lmwire.dialects.read_answer.logprobs import finite
 from lmwire.server.write_answer.blocks import Block
 from lmwire.server.write_answer.errors import error_message, name_for_status
 from lmwire.server.write_answer.format import FinishWords, PartState, StreamFormat
-from lmwire.server.write_answer.frames import PLACEHOLDER, data_event, present, template
+from lmwire.server.write_answer.frames import PLACEHOLDER, data_event, encode, present, template
 from lmwire.vocabulary.events import AudioDelta, ErrorDetail, ImageDelta, MediaDelta
 from lmwire.vocabulary.response import TokenLogprob, TopLogprob, Usage
 
@@ -73,7 +73,8 @@ class GeminiFormat(StreamFormat):
         return data_event(self._last([self._empty_text()]))
 
     def failure(self, error: ErrorDetail) -> bytes:
-        return data_event(self.error_body(error))
+        # Bare, as Google sends it. In an event, its JavaScript SDK takes it for an empty chunk.
+        return encode(self.error_body(error)) + b"\n"
 
     def whole(self) -> dict[str, Any]:
         parts = [part for block in self.blocks for part in _parts(block, block.text)]
@@ -98,7 +99,10 @@ class GeminiFormat(StreamFormat):
 
     def _last(self, parts: list[dict[str, Any]], **more: object) -> dict[str, Any]:
         more |= {"finishReason": self.finish_word, "groundingMetadata": self._grounding()}
-        return self._chunk(parts, **more) | present(usageMetadata=_counts(self.usage))
+        own_candidate: dict[str, Any] = next(iter(self.extras.get("candidates") or ()), {})
+        last = self._chunk(parts, **more | present(finishReason=own_candidate.get("finishReason")))
+        others = self.extras_except("candidates", "responseId", "modelVersion")
+        return last | present(usageMetadata=_counts(self.usage)) | others
 
     def _grounding(self) -> dict[str, Any]:
         """Each citation becomes one source, and one support that points at it."""

@@ -99,7 +99,6 @@ class ChatRequestReader(RequestReader):
             else:
                 self._add_builtin(tool, field)
         for index, function in enumerate(body.functions or ()):
-            self.losses.add("functions", "they are read as tools, so calls come as tool_calls")
             self._add_function(function, f"functions[{index}]")
         if body.web_search_options is not None:
             options = dict(body.web_search_options)

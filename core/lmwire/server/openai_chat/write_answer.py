@@ -36,6 +36,7 @@ class ChatFormat(StreamFormat):
     id_prefix = "chatcmpl-"
     state_carrier = "call_id"  # most clients keep nothing else that is opaque
     has_refusals = True
+    takes_done = True
     part_state: ClassVar[PartState] = {"extra_content": ("call",), "call_item": ("call",)}
     message_state = frozenset({"extra_content", "reasoning_details"})
     packed_kinds = frozenset({"thinking_signature", "redacted_thinking"})  # from Databricks
@@ -53,6 +54,9 @@ class ChatFormat(StreamFormat):
     def accepts_state(self, block: Block, state: ContinuationDelta) -> bool:
         # A signature can follow its call. Whether a call is a custom one is said as it begins.
         return state.kind == "extra_content" or block.index is None
+
+    def takes_one_call(self) -> bool:
+        return self._wants_function_call()
 
     def must_wait(self, block: Block) -> bool:
         # A custom call's free text can be taken out of its JSON only once that is whole.
@@ -86,8 +90,7 @@ class ChatFormat(StreamFormat):
         if extras:
             frames.append(self._chunk(extras))
         # Usage rides on a choice, since only clients that ask for it expect a chunk with none.
-        choice = {"index": 0, "delta": {}, "finish_reason": self.finish_word}
-        last = self._envelope("chat.completion.chunk", choice) | present(usage=self._counts())
+        last = self._last("chat.completion.chunk", {"index": 0, "delta": {}})
         frames += [data_event(last), b"data: [DONE]\n\n"]
         return b"".join(frames)
 
@@ -108,25 +111,43 @@ class ChatFormat(StreamFormat):
         tokens = [token for block in self.blocks for token in block.logprobs]
         choice = {
             "index": 0,
-            "message": message | self._extras() | present(tool_calls=calls),
+            "message": message | self._extras() | self._calls_field(calls),
             "logprobs": _logprobs(content=tokens) if tokens else None,
-            "finish_reason": self.finish_word,
         }
-        return self._envelope("chat.completion", choice) | present(usage=self._counts())
+        return self._last("chat.completion", choice)
 
     def error_body(self, error: ErrorDetail) -> dict[str, Any]:
-        return {"error": openai_error(error, _OVERFLOW)}
+        return {"error": openai_error(error, _OVERFLOW, self.is_own_source)}
 
     def _envelope(self, kind: str, choice: dict[str, Any]) -> dict[str, Any]:
         head = {"id": self.id, "object": kind, "created": self.created, "model": self.model}
         return {**head, "choices": [choice]}
+
+    def _last(self, kind: str, choice: dict[str, Any]) -> dict[str, Any]:
+        """The object that has the finish reason and the usage."""
+        word = self.finish_word
+        if word == "tool_calls" and self._wants_function_call():
+            word = "function_call"
+        own_choice: dict[str, Any] = next(iter(self.extras.get("choices") or ()), {})
+        choice = choice | {"finish_reason": word} | present(**own_choice)
+        counts = present(usage=self._counts())
+        return self._envelope(kind, choice) | counts | self.extras_except("id", "model", "choices")
+
+    def _wants_function_call(self) -> bool:
+        """A client that offers `functions` looks for its one call in the form from before tools."""
+        return bool(self.request_body.get("functions")) and not self.request_body.get("tools")
+
+    def _calls_field(self, calls: list[dict[str, Any]]) -> dict[str, Any]:
+        if calls and self._wants_function_call():
+            return {"function_call": calls[0]["function"]}
+        return present(tool_calls=calls)
 
     def _chunk(self, delta: dict[str, Any], **more: object) -> bytes:
         choice = {"index": 0, "delta": delta, **more, "finish_reason": None}
         return data_event(self._envelope("chat.completion.chunk", choice))
 
     def _call_chunk(self, entry: dict[str, Any]) -> bytes:
-        return self._chunk({"tool_calls": [{"index": self._calls - 1, **entry}]})
+        return self._chunk(self._calls_field([{"index": self._calls - 1, **entry}]))
 
     def _extras(self) -> dict[str, Any]:
         """The fields of the message that are written only once it is whole."""

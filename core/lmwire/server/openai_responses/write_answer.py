@@ -10,7 +10,10 @@
 That is for text. `_FRAGMENTS` has the names for the other kinds. Every event has a sequence number.
 """
 
+import re
 from typing import Any, ClassVar
+
+from msgspec.structs import replace
 
 from lmwire.server.openai_responses.write_echo import echoed_settings
 from lmwire.server.write_answer.blocks import Block
@@ -29,6 +32,7 @@ from lmwire.vocabulary.events import (
     CitationDelta,
     ContinuationDelta,
     ErrorDetail,
+    FrameDelta,
     ImageDelta,
 )
 from lmwire.vocabulary.jsontext.text import Json
@@ -41,6 +45,7 @@ _FRAGMENTS = {
     "thinking": ("response.reasoning_summary_text", "text", "response.reasoning_summary_part"),
     "call": ("response.function_call_arguments", "arguments", None),
 }
+_SEQUENCE_NUMBER = re.compile(r'"sequence_number": ?(\d{1,18})')
 _OVERFLOW = "Your input exceeds the context window of this model"
 _PREFIXES = {"thinking": "rs", "call": "fc", "image": "ig"}
 
@@ -52,6 +57,8 @@ class ResponsesFormat(StreamFormat):
     id_prefix = "resp_"
     state_carrier = "thinking"
     has_refusals = True
+    names_events = True
+    takes_done = True
     message_state = frozenset({"server_block"})
     part_state: ClassVar[PartState] = {
         "reasoning_item": ("thinking",),
@@ -84,6 +91,19 @@ class ResponsesFormat(StreamFormat):
         # Only an event resets the Codex CLI's idle timer: a comment does not.
         response = self._response("in_progress", output=[])
         return self._event("response.in_progress", response=response)
+
+    def carried(self, frame: FrameDelta) -> bytes:
+        """Frames are numbered anew once a keep-alive or a guard has changed how many there are."""
+        number = _SEQUENCE_NUMBER.search(frame.data)
+        if number is None:
+            return super().carried(frame)
+        if self._sequence < 0:  # a resumed stream does not begin at 0
+            self._sequence = int(number[1]) - 1
+        self._sequence += 1
+        if int(number[1]) != self._sequence:
+            start, end = number.span(1)
+            frame = replace(frame, data=f"{frame.data[:start]}{self._sequence}{frame.data[end:]}")
+        return super().carried(frame)
 
     def must_wait(self, block: Block) -> bool:
         if block.kind == "call" and not is_streamed(block):
@@ -152,11 +172,12 @@ class ResponsesFormat(StreamFormat):
 
     def failure(self, error: ErrorDetail) -> bytes:
         # The documented fields are flat, but OpenAI's SDK raises only for the nested ones.
-        detail = openai_error(error, _OVERFLOW)
+        detail = openai_error(error, _OVERFLOW, self.is_own_source)
         flat = {"code": detail["code"], "message": detail["message"]}
         frames = self._event("error", **flat, param=None, error=detail)
         # The Codex CLI reads only this event, and retries unless it knows the code to be final.
-        if names_of(error).status in (400, 404) and error.code != "context_length":
+        is_final = names_of(error).status in (400, 404) and error.code != "context_length"
+        if is_final and flat["code"] != error.provider_code:
             flat["code"] = "invalid_prompt"
         response = self._response("failed", error=flat)
         return frames + self._event("response.failed", response=response)
@@ -168,7 +189,7 @@ class ResponsesFormat(StreamFormat):
         return self._response("incomplete", usage=self._counts(), incomplete_details=why)
 
     def error_body(self, error: ErrorDetail) -> dict[str, Any]:
-        return {"error": openai_error(error, _OVERFLOW)}
+        return {"error": openai_error(error, _OVERFLOW, self.is_own_source)}
 
     def _counts(self) -> dict[str, Any] | None:
         counts = openai_counts(self.usage, "input_tokens", "output_tokens")
@@ -195,6 +216,7 @@ class ResponsesFormat(StreamFormat):
             **dict.fromkeys(("completed_at", "error", "incomplete_details", "usage")),
             **echoed_settings(self.config, self.request_body),
             **fields,
+            **self.extras_except("id", "model", "status", "incomplete_details"),
         }
 
     def _choose_id(self, block: Block) -> str:

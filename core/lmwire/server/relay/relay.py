@@ -221,6 +221,7 @@ class Relay:
             config=self.request.config,
             request_body=self._body_to_echo(),
             one_call=bool(self._translation and self._translation.one_call),
+            stream=self.client.stream,
             limits=self._limits,
         )
 
@@ -228,6 +229,8 @@ class Relay:
         """Only Responses and chat pages repeat the request, so no other wire pays to decode it."""
         if not dialect_of(self.client.dialect).has_reader:  # a chat page's
             return decode_body(self.client.body)
+        if self.client.dialect == "openai_chat" and b'"functions"' in self.client.body:
+            return self.client.fields_except("messages")  # for the form that calls must have
         if self.client.dialect != "openai_responses":
             return {}
         body = self.client.fields_except("input")

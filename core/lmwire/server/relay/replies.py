@@ -10,7 +10,7 @@ from lmwire.vocabulary.errors import Failure
 
 _HEADER_VALUE = re.compile(r"[\w.:+=/-]{1,200}", re.ASCII)
 _UPSTREAMS_OWN = re.compile("request-id|ratelimit")  # the only headers whose text it chooses
-_EVENT_DATA = re.compile(rb"^data: ?(.*)", re.MULTILINE)
+_EVENT_DATA = re.compile(rb"^(?:data: ?|(?={))(.*)", re.MULTILINE)  # or a bare error
 
 
 class WholeReply(NamedTuple):
@@ -33,7 +33,10 @@ def error_reply(dialect: str, failure: Failure) -> WholeReply:
     writer.close(failure.detail())
     if failure.status is not None and 400 <= failure.status < 600:
         writer.status = failure.status
-    reply = json_reply(writer.body(), writer.status)
+    body = writer.body()
+    if failure.body is not None and failure.body.dialect == dialect:
+        body = failure.body.data.encode()
+    reply = json_reply(body, writer.status)
     reply.headers["x-should-retry"] = "true" if failure.retryable else "false"
     if failure.retry_after:
         reply.headers["retry-after"] = str(ceil(failure.retry_after))

@@ -3,6 +3,7 @@
 import re
 from typing import Any, Literal, NamedTuple
 
+from lmwire.vocabulary.errors import TOKEN_LIMIT
 from lmwire.vocabulary.events import ErrorCode, ErrorDetail
 
 
@@ -37,6 +38,7 @@ _BY_STATUS = {
     404: {"anthropic": "not_found_error", "gemini": "NOT_FOUND"},
     413: {"anthropic": "request_too_large"},
 }
+_WORD = re.compile("[a-z]+(_[a-z]+)+")  # as OpenAI's codes are
 _BUSY = re.compile("overloaded|unavailable", re.IGNORECASE)
 
 
@@ -44,6 +46,8 @@ def names_of(error: ErrorDetail) -> ErrorNames:
     """The HTTP status of a failure, and its name on each wire."""
     if error.code == "server" and _BUSY.search(error.provider_code or ""):
         return _OVERLOADED
+    if error.code == "stream_assembly" and error.provider_code == TOKEN_LIMIT:
+        return _NAMES["invalid_request"]  # asking again would only cut the call again
     return _NAMES.get(error.code, _OTHER)
 
 
@@ -65,11 +69,14 @@ def error_message(error: ErrorDetail, overflow: str) -> str:
     return error.message
 
 
-def openai_error(error: ErrorDetail, overflow: str) -> dict[str, Any]:
-    """The `error` object of both OpenAI dialects."""
+def openai_error(error: ErrorDetail, overflow: str, keeps_code: bool = False) -> dict[str, Any]:
+    """The `error` object of both OpenAI dialects. An upstream of the same one `keeps_code`."""
     names, message = names_of(error), error_message(error, overflow)
     wait = error.http_response.get("retry_after")
     if error.code == "rate_limit" and wait is not None and "try again in" not in message:
         message += f" Please try again in {wait}s."  # in a stream there is no header to say so
     kind = _INVALID if names.status < 500 else "server_error"
-    return {"message": message, "type": kind, "param": None, "code": names.openai or error.code}
+    code = names.openai or error.code
+    if keeps_code and error.code != "context_length" and _WORD.fullmatch(error.provider_code or ""):
+        code = error.provider_code or code
+    return {"message": message, "type": kind, "param": None, "code": code}

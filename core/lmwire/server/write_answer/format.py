@@ -5,9 +5,17 @@ from typing import Any, ClassVar, Literal
 
 from lmwire.server.loss import Loss
 from lmwire.server.write_answer.blocks import Block, Kind
-from lmwire.server.write_answer.frames import encode
+from lmwire.server.write_answer.frames import encode, present, type_of
 from lmwire.vocabulary.config import Config
-from lmwire.vocabulary.events import AudioDelta, ContinuationDelta, ErrorDetail, ImageDelta
+from lmwire.vocabulary.events import (
+    DONE,
+    AudioDelta,
+    ContinuationDelta,
+    ErrorDetail,
+    FrameDelta,
+    ImageDelta,
+)
+from lmwire.vocabulary.jsontext.text import Json
 from lmwire.vocabulary.response import FinishReason, TokenLogprob, Usage
 
 PartState = dict[str, tuple[Kind, ...]]  # the blocks that can carry each kind of state
@@ -37,6 +45,8 @@ class StreamFormat:
     carries_state: ClassVar[bool] = False  # the default of `carry_state`
     finish_words: ClassVar[FinishWords]
     missing_counters: ClassVar[tuple[str, ...]] = ()
+    names_events: ClassVar[bool] = False  # whether each event is named after its `type`
+    takes_done: ClassVar[bool] = False  # whether its clients accept `data: [DONE]`
 
     def __init__(self) -> None:
         self.id = self.model = self.nonce = ""
@@ -53,6 +63,8 @@ class StreamFormat:
         self.stop_sequence: str | None = None
         self.usage = Usage()
         self.status = 200
+        self.extras: Json = {}  # what an upstream of this dialect said of the whole answer
+        self.is_own_source = False  # whether the upstream is known to speak this dialect
         self.losses: dict[Loss, None] = {}  # an ordered set
 
     # What a dialect writes
@@ -98,6 +110,19 @@ class StreamFormat:
             return b": keep-alive\n\n"
         return b""
 
+    def carried(self, frame: FrameDelta) -> bytes:
+        """A frame that an upstream of this dialect sent."""
+        name, data = frame.name, frame.data
+        if data == DONE:
+            return b"data: [DONE]\n\n" if self.takes_done else b""
+        if "\n" in data or "\r" in data:  # JSON has them only between values
+            data = data.replace("\n", "").replace("\r", "")
+        if not name and self.names_events:
+            name = type_of(data)
+        if name:
+            return f"event: {name}\ndata: {data}\n\n".encode()
+        return f"data: {data}\n\n".encode()
+
     def whole(self) -> dict[str, Any]:
         """The finished answer, as a call without streaming returns it."""
         raise NotImplementedError
@@ -109,6 +134,10 @@ class StreamFormat:
     def must_wait(self, block: Block) -> bool:
         """Whether a block may begin only as it closes, since state could change how it begins."""
         return self.expects_state and block.kind == "call" and block.call.part is not None
+
+    def takes_one_call(self) -> bool:
+        """Whether the form that the client asked for has room for only one tool call."""
+        return False
 
     def accepts_media(self, media: ImageDelta | AudioDelta) -> bool:
         """Whether the wire can carry this image or audio."""
@@ -131,6 +160,10 @@ class StreamFormat:
         for counter in ("input_tokens", "output_tokens"):
             if getattr(self.usage, counter) is None:
                 self.lose(f"usage.{counter}", "it is unknown, but may read as 0")
+
+    def extras_except(self, *keys: str) -> Json:
+        """The `extras` that have a value, but for those that the format writes itself."""
+        return present(**{key: self.extras[key] for key in self.extras if key not in keys})
 
     def make_id(self, *content: object) -> str:
         """24 hex digits that differ between responses, and for each `content` within one."""

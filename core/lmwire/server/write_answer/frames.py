@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from lmwire.dialects.read_answer.logprobs import finite
+from lmwire.pipeline.carry.frames import event_name
 from lmwire.vocabulary.response import TokenLogprob, TopLogprob, Usage
 
 PLACEHOLDER = msgspec.Raw(b"\0")  # which encoded JSON never holds
@@ -45,6 +46,19 @@ def data_event(value: object) -> bytes:
 def named_event(type: str, **fields: object) -> bytes:
     """An event whose name is also its data's `type`."""
     return b"event: %b\n%b" % (type.encode(), data_event({"type": type, **fields}))
+
+
+class _Typed(msgspec.Struct):
+    type: str
+
+
+def type_of(data: str) -> str:
+    """The `type` of an event, if it is plain enough to be that event's name too."""
+    try:
+        kind = msgspec.json.decode(data, type=_Typed).type
+    except msgspec.DecodeError:
+        return ""
+    return event_name(kind.encode())
 
 
 def present(**fields: Any) -> dict[str, Any]:

@@ -108,7 +108,7 @@ class BlockSequencer:
                 self._block_for("text", item.part_index).citations.append(item)
             elif item.type == "continuation":
                 self._write_state(item)
-            elif item.type != "tool_call":
+            elif item.type == "image" or item.type == "audio":
                 self._write_media(item)
         # The writer's fast path must not overtake anything that is waiting.
         if self.queue.waiting and self.queue.waiting[0] is not self.streaming:
@@ -244,6 +244,9 @@ class BlockSequencer:
     def _add_state(self, state: ContinuationDelta) -> None:
         """A call takes its state at once, since that may decide how the call begins."""
         if state.kind == "origin":  # the decoder's note on the model, which no wire carried
+            return
+        if state.kind == "citations" and not self._has_field_for(state):
+            self._lose_state(state, "it is long, and no next turn fails without it")
             return
         call = None if state.part_index is None else self.queue.calls.get(state.part_index)
         if self._has_field_for(state):

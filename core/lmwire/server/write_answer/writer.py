@@ -3,6 +3,8 @@
 Three objects share the work, so that a dialect has only to spell its frames. The `StreamWriter`
 decides whether the answer is whole or has failed. A `BlockSequencer` puts the deltas in an order
 that every wire can carry. The dialect's `StreamFormat` gives the bytes for each step.
+
+If the events have the target's own frames among them (`verbatim`), those are written instead.
 """
 
 from collections.abc import Mapping
@@ -13,6 +15,7 @@ from msgspec.structs import replace
 from lmwire.server.loss import Loss
 from lmwire.server.write_answer.blocks import Block
 from lmwire.server.write_answer.errors import names_of
+from lmwire.server.write_answer.extras import unwritten_fields
 from lmwire.server.write_answer.format import StreamFormat
 from lmwire.server.write_answer.frames import encode
 from lmwire.server.write_answer.packer import StatePacker
@@ -23,6 +26,8 @@ from lmwire.vocabulary.events import (
     WITHDRAWN,
     Delta,
     ErrorDetail,
+    FrameDelta,
+    Frames,
     StreamDeltaEvent,
     StreamEndEvent,
     StreamErrorEvent,
@@ -47,6 +52,7 @@ class StreamWriter:
         self,
         format: StreamFormat,
         *,
+        dialect: str = "",
         id: str | None = None,
         model: str | None = None,
         created: int = 0,
@@ -57,6 +63,7 @@ class StreamWriter:
         config: Config | None = None,
         request_body: Mapping[str, Any] | None = None,
         one_call: bool = False,
+        stream: bool = True,
         limits: Limits = DEFAULT_LIMITS,
     ) -> None:
         """`source_label` is the label of the upstream's state, if known. Another dialect sends no
@@ -68,6 +75,7 @@ class StreamWriter:
         format.config = config or format.config
         format.request_body = request_body or {}
         format.expects_state = source_label in (None, format.label)
+        format.is_own_source = source_label == format.label
         # State that the target has no field for can travel packed in one that its clients return.
         packer = None
         if carry_state is None:
@@ -79,7 +87,12 @@ class StreamWriter:
         self.finished = False
         self.error: ErrorDetail | None = None
         self._given_model = model
-        self._one_call = one_call
+        self._one_call = one_call or format.takes_one_call()
+        self._dialect = dialect
+        # The frames that it would pass on. None of them has the caller's own id or model.
+        self._usable_frames = None if id or model or one_call else Frames(dialect, stream)
+        self._replays = False
+        self._last_frame: FrameDelta | None = None  # once the upstream's own ending is written
         self._extra_calls: set[int | None] = set()  # the slots of the calls that are left out
         self._sequencer = BlockSequencer(format, packer)
         self._tracker = ToolCallTracker(limits)
@@ -137,13 +150,17 @@ class StreamWriter:
                 return self.format.fragment(block, delta.text) if delta.text else b""
             if type(delta) is ToolCallDelta and _only_continues(block, delta):
                 return self.format.fragment(block, block.add_arguments(delta.input))
+        if self._replays and type(event) is StreamDeltaEvent and not self.finished:
+            return self._replay(event.delta) if type(event.delta) is FrameDelta else b""
         if not isinstance(event, _EVENTS):
             return b""
         if self.finished:
             if self.error is None:  # after a failure of the writer's own, events may still come
                 raise MisuseError("an event came after the end event")
             return b""
-        if isinstance(event, StreamErrorEvent):
+        if self._replays:
+            self._end_replay(event)
+        elif isinstance(event, StreamErrorEvent):
             self._fail(event.error)
         else:
             self._take(event)
@@ -166,12 +183,32 @@ class StreamWriter:
             raise MisuseError("body() needs an end event, an error event or close() first")
         if self.error:
             return encode(self.format.error_body(self.error))
-        return encode(self.format.whole())
+        if not self._replays:
+            return encode(self.format.whole())
+        if self._last_frame is None or self._usable_frames == Frames(self._dialect, True):
+            raise MisuseError("body() of a verbatim stream needs the option stream=False")
+        return self._last_frame.data.encode()
+
+    def _replay(self, frame: FrameDelta) -> bytes:
+        if frame.is_last:
+            self._last_frame = frame
+        for field in frame.withheld:
+            self.format.lose(field, "it had text that must not leave, or that has changed")
+        return self.format.carried(frame)
+
+    def _end_replay(self, event: object) -> None:
+        """The last frame has said how the answer ends, even if a token limit cut a call."""
+        if self._last_frame is not None:
+            self.finished = True
+        elif isinstance(event, StreamErrorEvent):
+            self._fail(event.error)
+        elif isinstance(event, StreamEndEvent):
+            self._fail(_UNFINISHED)
 
     def _take(self, event: StreamStartEvent | StreamDeltaEvent | StreamEndEvent) -> None:
         if not self.format.started:
             self._start(event if isinstance(event, StreamStartEvent) else StreamStartEvent())
-        if self._one_call and isinstance(event, StreamDeltaEvent) and self._is_extra(event.delta):
+        if isinstance(event, StreamDeltaEvent) and self._is_left_out(event.delta):
             return
         self._tracker.push(event)
         if isinstance(event, StreamDeltaEvent):
@@ -189,6 +226,9 @@ class StreamWriter:
             self._fail(error)
         else:
             self._finish(end)
+
+    def _is_left_out(self, delta: Delta) -> bool:
+        return delta.type == "frame" or (self._one_call and self._is_extra(delta))
 
     def _is_extra(self, delta: Delta) -> bool:
         """Whether it belongs to a call after the first. The model asks again for what it needs."""
@@ -226,13 +266,16 @@ class StreamWriter:
         format.model = format.model or start.model or ""
         format.usage = start.usage or format.usage
         format.started = True
-        self._sequencer.output.append(format.opening())
+        self._replays = start.frames is not None and start.frames == self._usable_frames
+        if not self._replays:
+            self._sequencer.output.append(format.opening())
 
     def _finish(self, end: StreamEndEvent) -> None:
         format, sequencer = self.format, self._sequencer
         reason = end.finish_reason or "stop"
         format.usage = end.usage or Usage()
         format.model = self._given_model or end.model or format.model
+        self._take_extras(end)
         # Flush first: only the last block may close with the finish reason known, and so as cut.
         sequencer.flush()
         format.finish_word = self._finish_word(reason)
@@ -245,6 +288,16 @@ class StreamWriter:
             format.lose(f"{item.type} at {item.path}", "the events have no place for it")
         self.finished = True
         sequencer.output.append(format.closing())
+
+    def _take_extras(self, end: StreamEndEvent) -> None:
+        """What the upstream said of the whole answer goes back in, or is listed."""
+        format, extras = self.format, end.extras
+        if extras is not None and extras.dialect == self._dialect:
+            format.extras = extras.fields
+            format.lose("unknown fields of the content", "its frames had to be written anew")
+            return
+        for field in unwritten_fields(extras.fields if extras else end.provider_data):
+            format.lose(field, "only the upstream's own frames have it")
 
     def _check_calls(self) -> ErrorDetail | None:
         """The failure, if a call is not whole or is not the call that was announced."""

@@ -152,6 +152,10 @@ def test_logprobs_survive(target):
 def test_citations_survive(target):
     cited = lw.CitationDelta(None, "https://example.com", "Example")
     machine, _ = read(target, cited, Text("a"))
+    if target == "anthropic":  # which checks each citation that comes back, so none is made up
+        assert not machine.response.citations
+        assert write(target, cited, Text("a"))[0].losses[0].what == "a citation"
+        return
     passage = "a" if target.startswith("openai") else None  # a span is required, so it is all
     assert machine.response.citations == [lw.CitationPart(cited.url, cited.title, passage)]
 

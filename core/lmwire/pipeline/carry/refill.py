@@ -1,0 +1,392 @@
+"""Makes frames wait for their content, where a stage can hold that back or rewrite it.
+
+    read:       text "key sk-"  mark 1     text "abc ok"  mark 2
+    released:   text "key "                text "[redacted]"  mark 1  text " ok"  mark 2
+    frames:     bare frame "key "          frame 1 "[redacted]"       frame 2 " ok"
+
+A frame stays here, and only a mark goes through the stages in its place. When that comes out, all
+that was released before it is the frame's content. A frame that differs from the one before only in
+its fragment is not kept at all, and gets no mark. Its text, like any that is released ahead of its
+frame, leaves at once in a bare frame of the same shape.
+"""
+
+import re
+from collections import deque
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from lmwire.dialects.read_answer.reader import Reader
+from lmwire.pipeline.carry.content import Content, Holder, Leaf, bare_frame, leaves_of
+from lmwire.pipeline.carry.frames import FrameStage, event_name, is_answer
+from lmwire.pipeline.carry.placing import Answer, Placing, WaitingFrame
+from lmwire.pipeline.carry.scrub import Scrubber
+from lmwire.pipeline.stage import Fault, Flow, Gate, Step
+from lmwire.vocabulary.errors import Failure, LMWireError, StreamAssemblyError
+from lmwire.vocabulary.events import (
+    DONE,
+    FRAME_MARK,
+    ContinuationDelta,
+    Delta,
+    FrameDelta,
+    StreamDeltaEvent,
+    StreamEndEvent,
+    TextDelta,
+    ThinkingDelta,
+    ToolCallDelta,
+)
+from lmwire.vocabulary.jsontext.text import Json, json_text
+from lmwire.vocabulary.response import TokenLogprob
+
+_Fragment = TextDelta | ThinkingDelta | ToolCallDelta
+_FRAGMENTS = (TextDelta, ThinkingDelta, ToolCallDelta)
+# What changes from frame to frame and says nothing, or is said again by the last frame.
+_PADDING = re.compile(
+    rb'"(?:obfuscation|p)":"\w*"|"(?:sequence_number|created|\w+TokenCount|tokenCount)":\d+'
+)
+_encode = msgspec.json.Encoder().encode
+
+
+class RefillStage(FrameStage):
+    """Comes after the guards, if there are any."""
+
+    def __init__(
+        self,
+        dialect: str,
+        reader: Reader[Any],
+        secrets: Iterable[str],
+        replays: bool,
+        guards: Gate | None,
+    ) -> None:
+        super().__init__(dialect, reader, secrets, replays)
+        self._answer = Answer()
+        self._scrubber = Scrubber(guards, self._answer.signatures)
+        self._hides_alternatives = guards is not None and guards.can_refuse
+        self._contents = self._answer.contents
+        self._grown: dict[Content, None] = {}  # by reading, since the last frame that was kept
+        self._unsent: dict[Content, None] = {}  # those with released text that has yet to leave
+        self._waiting: deque[WaitingFrame] = deque()
+        self._eventful = 0  # how many of those gave a delta
+        self._marked: dict[int, WaitingFrame] = {}  # by the number in its marks
+        self._shape = self._bare_shape = b""  # of the last frame, if it only added a fragment
+        self._shaped: Content | None = None  # what it added to
+        self._tokens: list[TokenLogprob] = []
+        self._released_tokens = 0
+
+    # Before the stages
+
+    def take(self, name: bytes, payload: bytes, first_event: int) -> None:
+        events: list[Any] = self._reader.events
+        is_ending = self.is_over()
+        if len(events) == first_event + 1 and not is_ending:
+            if self._only_continues(events[first_event], payload):
+                return
+        else:
+            self._shaped = None
+        frame = self._read(event_name(name), payload.decode(errors="replace"), events[first_event:])
+        frame.is_ending = is_ending or frame.data == DONE
+        # A call is held until it is whole, and a mark waits with it if it has the call's slot.
+        slots = [content.slot for content in frame.read_to if content.kind == "tool_call"]
+        number = self._reader.frames + (not payload)
+        self._marked[number] = frame
+        self._waiting.append(frame)
+        self._eventful += not frame.is_silent
+        for slot in (*slots, None):
+            frame.marks += 1
+            mark = ContinuationDelta("lmwire", FRAME_MARK, {"index": number}, slot)
+            events.append(StreamDeltaEvent(mark))
+
+    def close(self, first_event: int) -> None:
+        self._shaped = None
+        self.take(b"", b"", first_event)
+
+    def _only_continues(self, event: object, payload: bytes) -> bool:
+        """Whether the frame is like the last one but for its fragment, which is then noted."""
+        before, self._shaped = self._shaped, None
+        if type(event) is not StreamDeltaEvent or not (text := _plain_fragment(event.delta)):
+            return False
+        content = self._content_of(event.delta)  # type: ignore[arg-type]  # it is a fragment
+        shape = payload.replace(_encode(text), b"\0")
+        if shape != self._shape or content is not before:
+            if 0 not in shape or not (b'"delta"' in shape or b'"parts"' in shape):
+                return False
+            bare = _PADDING.sub(b"", shape.replace(b" ", b""))
+            is_alike = bare == self._bare_shape and content is before
+            self._shape, self._bare_shape = shape, bare
+            if not is_alike:
+                self._shaped = content
+                return False
+        self._shaped = content
+        content.read.append(text)
+        content.read_length += len(text)
+        self._grown[content] = None
+        return True
+
+    def _read(self, name: str, data: str, events: list[Flow]) -> WaitingFrame:
+        deltas = [event.delta for event in events if type(event) is StreamDeltaEvent]
+        said: dict[Content, str] = {}
+        for delta in deltas:
+            if not isinstance(delta, _FRAGMENTS):
+                continue
+            content, text = self._content_of(delta), _text_of(delta)
+            if isinstance(delta, ToolCallDelta):
+                content.id, content.name = delta.id or content.id, delta.name or content.name
+            elif isinstance(delta, TextDelta):
+                self._tokens += delta.logprobs
+            content.read.append(text)
+            content.read_length += len(text)
+            said[content] = said.get(content, "") + text
+        frame = WaitingFrame(name, data, said)
+        frame.read_to = {content: content.read_length for content in (*self._grown, *said)}
+        self._grown.clear()
+        frame.is_silent = not deltas and bool(data)
+        frame.has_content = any(map(is_answer, events))
+        frame.tokens = len(self._tokens)
+        return frame
+
+    def _content_of(self, delta: _Fragment) -> Content:
+        key = delta.type, delta.part_index
+        return self._contents.get(key) or self._contents.setdefault(key, Content(*key))
+
+    # After the stages
+
+    def feed(self, events: list[Flow]) -> Step:
+        # The fast path: more text, and no frame waits.
+        if events and not (self._waiting or self._unsent or self._ending):
+            event = events[0]
+            if type(event) is StreamDeltaEvent and not any(map(_is_delta, events[1:])):
+                delta = event.delta
+                if text := _plain_fragment(delta):
+                    content = self._content_of(delta)  # type: ignore[arg-type]  # as above
+                    if content.template:
+                        content.released.append(text)
+                        content.sent = content.released_length = content.sent + len(text)
+                        return [*events, StreamDeltaEvent(self._in_template(content, text))], None
+        out = [event for event in super().feed(events)[0] if self._note(event)]
+        return self._send_ready(out, is_last=False)
+
+    def finish(self, end: StreamEndEvent) -> Step:
+        out, fault = self._send_ready([], is_last=True)
+        is_left_over = any(c.is_changed() and not c.is_restated for c in self._unsent)
+        if fault is None and is_left_over and self._replays:
+            fault = Fault(_unplaced().failure)
+        if fault is not None:
+            return out, fault
+        last, ending = super().finish(end)
+        return out + last, ending
+
+    def interrupt(self, fault: Fault) -> Step:
+        """Frames that still wait hold what has not been released, so they never leave."""
+        self._has_failed |= bool(self._waiting)
+        return super().interrupt(fault)
+
+    def _note(self, event: Flow) -> bool:
+        """Take note of what was released. False for a mark, which goes no further."""
+        if type(event) is not StreamDeltaEvent:
+            return True
+        delta = event.delta
+        if isinstance(delta, _FRAGMENTS):
+            content = self._content_of(delta)
+            content.released.append(_text_of(delta))
+            content.released_length += len(_text_of(delta))
+            self._unsent[content] = None
+            if isinstance(delta, ToolCallDelta) and delta.name and content.name:
+                self._answer.names[content.name] = delta.name
+            elif isinstance(delta, TextDelta):
+                self._note_tokens(delta.logprobs)
+        elif type(delta) is ContinuationDelta and delta.kind == FRAME_MARK:
+            self._note_mark(delta.data["index"], delta.part_index)
+            return False
+        elif type(delta) is ContinuationDelta and delta.kind.endswith("signature"):
+            self._answer.signatures.update(map(str, delta.data.values()))
+        return True
+
+    def _note_tokens(self, tokens: tuple[TokenLogprob, ...]) -> None:
+        start = self._released_tokens
+        self._released_tokens += len(tokens)
+        if tokens and [*tokens] != self._tokens[start : self._released_tokens]:
+            self._scrubber.has_lost_scores = True
+
+    def _note_mark(self, number: int, call_slot: int | None) -> None:
+        frame = self._marked[number]
+        frame.marks -= 1
+        if not frame.marks:
+            del self._marked[number]
+        if call_slot is not None:
+            contents = [self._contents["tool_call", call_slot]]
+        else:
+            contents = [content for content in frame.read_to if content.kind != "tool_call"]
+            self._scrubber.has_lost_scores |= self._released_tokens < frame.tokens
+        for content in contents:
+            frame.released_to[content] = content.released_length
+            (read_from, released_from), read_to = content.compared, frame.read_to[content]
+            content.compared = read_to, content.released_length
+            if content.original[read_from:read_to] != content.result[released_from:]:
+                if not content.has_diverged:
+                    self._answer.diverged.append(content)
+                content.has_diverged = True
+                self._scrubber.note_edit(content, read_from, read_to)
+
+    def _send_ready(self, out: list[Flow], is_last: bool) -> Step:
+        try:
+            while group := self._next_group(is_last):
+                out += self._send(group)
+            out += self._send_ahead()
+        except LMWireError as error:
+            return out, Fault(error.failure)
+        except RecursionError:
+            return out, Fault(Failure("limit", "a frame is nested too deeply", rule="LW-9"))
+        return out, None
+
+    def _next_group(self, is_last: bool) -> list[WaitingFrame]:
+        """The frames that can leave next.
+
+        One that gave no event may hold a piece of a match, or of a call that no check has seen
+        yet. So it leaves only with the next one that did give an event.
+        """
+        waiting = self._waiting
+        if not (self._eventful or is_last):
+            return []
+        count = 0
+        for frame in waiting:
+            if frame.marks and not (count and self._has_begun_to_stream(frame)):
+                return []
+            if frame.marks:
+                break
+            count += 1
+            if not frame.is_silent:
+                self._eventful -= 1
+                break
+        return [waiting.popleft() for _ in range(count)]
+
+    def _has_begun_to_stream(self, frame: WaitingFrame) -> bool:
+        return any(
+            content in self._unsent and content.kind != "tool_call" for content in frame.said
+        )
+
+    def _send(self, group: list[WaitingFrame]) -> list[Flow]:
+        calls = [content for content in group[-1].said if content.kind == "tool_call"]
+        if calls:
+            self._answer.last_call = calls[0]
+        out = self._send_earlier_text(group[0])  # no frame is dropped after a silent one
+        leaves = [self._fill(frame) for frame in group]
+        for frame, withheld in zip(group, self._scrubber.scrub(leaves), strict=True):
+            withheld = [*frame.withheld, *withheld]
+            if frame.is_edited or withheld:
+                frame.data = json_text(frame.fields)
+            if frame.data:
+                name = self._scrubber.label(frame.name)
+                ready = FrameDelta(self._dialect, frame.data, name, tuple(withheld))
+                out += self.let_out(ready, frame.has_content, frame.is_ending, frame.is_silent)
+        return out
+
+    def _send_earlier_text(self, frame: WaitingFrame) -> list[Flow]:
+        """The text of the frames that were not kept, and which came before this one."""
+        out: list[Flow] = []
+        for content, end in frame.released_to.items():
+            if content.model is None or content.sent >= end:
+                continue
+            own = frame.said.get(content, "")
+            if content.result.endswith(own, content.sent, end):
+                out += self._send_bare(content, end - len(own))
+        return out
+
+    def _fill(self, frame: WaitingFrame) -> list[Leaf]:
+        if self._hides_alternatives:
+            _hide_alternatives(frame)
+        ends = frame.released_to
+        fresh = {content: content.result[content.sent : ends[content]] for content in frame.said}
+        placing = Placing(frame, fresh, self._answer)
+        leaves = placing.fill()
+        for content, said in frame.said.items():
+            is_delivered = content in placing.placed or fresh[content] == said
+            if not said and fresh[content] and content.read_length:
+                continue  # a rewritten call goes where its first fragment was
+            if self._replays and not (is_delivered or content.is_restated):
+                raise _unplaced()
+            self._advance(content, ends[content])
+        return leaves
+
+    def _send_ahead(self) -> list[Flow]:
+        """Text does not wait for the rest of its frame."""
+        if not self.is_streamed:
+            return []
+        head = self._waiting[0] if self._waiting else None
+        out: list[Flow] = []
+        for content in list(self._unsent):
+            end = content.released_length
+            if head is not None:
+                if content not in head.read_to:
+                    continue
+                end = head.released_to.get(content, end)
+                if content.model is None or head.said.get(content):
+                    if not (places := head.fragment_places(content)):
+                        continue
+                    content.model, content.template = (head.name, head.fields, places), []
+            if content.model is not None:
+                out += self._send_bare(content, end)
+        return out
+
+    def _send_bare(self, content: Content, end: int) -> list[Flow]:
+        text = content.result[content.sent : end]
+        self._advance(content, end)
+        if not text:
+            return []
+        if not content.template:
+            assert content.model is not None
+            content.template = self._template(*content.model[1:])
+        # Thinking that was overtaken has no frame of its own any more, and goes before the ending.
+        has_frame = bool(self._waiting) and content in self._waiting[0].said
+        return self.let_out(self._in_template(content, text), has_frame, is_ending=False)
+
+    def _template(self, fields: Json, places: list[Holder]) -> list[str]:
+        bare = bare_frame(fields, places)
+        self._scrubber.mask_values(leaves_of(bare))
+        return json_text(bare).split("\0")
+
+    def _in_template(self, content: Content, text: str) -> FrameDelta:
+        assert content.model is not None
+        name = self._scrubber.label(content.model[0])
+        return FrameDelta(self._dialect, json_text(text).join(content.template), name)
+
+    def _advance(self, content: Content, end: int) -> None:
+        content.sent = max(content.sent, end)
+        if content.sent == content.released_length:
+            self._unsent.pop(content, None)
+
+
+def _text_of(delta: _Fragment) -> str:
+    return delta.input if isinstance(delta, ToolCallDelta) else delta.text
+
+
+def _plain_fragment(delta: Delta) -> str:
+    """The text of a delta that has nothing else to say. Empty for any other."""
+    if type(delta) is TextDelta:
+        return "" if delta.logprobs or delta.refusal else delta.text
+    if type(delta) is ThinkingDelta:
+        return delta.text
+    if type(delta) is ToolCallDelta and not (delta.id or delta.name):
+        return delta.input
+    return ""
+
+
+def _is_delta(event: Flow) -> bool:
+    return type(event) is StreamDeltaEvent
+
+
+def _hide_alternatives(frame: WaitingFrame) -> None:
+    """Guards judge only the first choice or candidate, so no other may leave."""
+    for key in ("choices", "candidates"):
+        listed = frame.fields.get(key)
+        if type(listed) is list and any(map(_is_alternative, listed)):
+            frame.fields[key] = [each for each in listed if not _is_alternative(each)]
+            frame.withheld.append(f"{key} after the first")
+
+
+def _is_alternative(choice: object) -> bool:
+    return isinstance(choice, dict) and bool(choice.get("index"))
+
+
+def _unplaced() -> LMWireError:
+    return StreamAssemblyError("rewritten content has no place in the provider's frames")
