@@ -9,6 +9,7 @@ from tests.benchmarks import (
     driving,
     gateway,
     guards,
+    masking,
     others,
     pace,
     peers,
@@ -25,6 +26,7 @@ TABLES = (
     | translating.TABLES
     | guards.TABLES
     | detectors.TABLES
+    | masking.TABLES
     | gateway.TABLES
 )
 

@@ -84,6 +84,7 @@ def requests():
         longer = replace(request, messages=tuple(four_times(given)))
         peers = {
             "translating it": partial(translate, given),
+            "writing it unmasked": partial(started, request, []),
             "four times the conversation": partial(started, longer, MASKS),
         }
         if find_spec("presidio_analyzer"):

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lmwire import Forbid, Mask, Message, Redact, Request, TextDelta, ToolCallDelta, detectors
+from lmwire.guards.request.search import Corpus
 from lmwire_adapters import Replay, stream_sync
 from tests.benchmarks import detection
 from tests.core.guards.helpers import steps, through
@@ -250,3 +251,55 @@ def test_the_manual_masks_names_with_presidio(monkeypatch):
     exec(re.search(r"(?s)```py\n(.*?)```", page)[1], names)
     seen = masked_trip("Please write to Angela Merkel today.", [names["NAMES"]])
     assert re.fullmatch(r"Please write to PERSON_\w+ today\.", seen)
+
+
+def assert_sieve_loses_nothing(kind, texts):
+    """A request's texts are searched only where the sieve says, and must give the same values."""
+    guard = Redact(getattr(detectors, kind))
+    corpus = Corpus(texts)
+    found = corpus.search(guard, guard.compiled, 0)
+    for reading in corpus.readings:
+        spans = [(match.start, match.end) for match in found.get(reading, ())]
+        assert spans == detection.ours(kind, reading.text), reading.text
+
+
+@pytest.mark.parametrize("kind", detection.KINDS)
+def test_a_sieve_keeps_every_value_in_every_setting(kind):
+    texts = [setting.format(value) for _, value in EVERY_VALUE for setting in SETTINGS]
+    assert_sieve_loses_nothing(kind, texts)
+
+
+FRAGMENTS = st.sampled_from(
+    [
+        *"0149 -./()+@x:=\"'\n\u00a0５é",
+        "555",
+        "0100",
+        "tel ",
+        "ssn ",
+        " ext. ",
+        "de89",
+        "3704 ",
+        "x.org",
+    ]
+    + [
+        "key",
+        "Token",
+        "PASS",
+        "pwd",
+        "密码",
+        "：",
+        "://",
+        "Bearer ",
+        "SG.",
+        "sk-",
+        "a1.b2.",
+        noise(16),
+    ]
+    + [value for _, value in EVERY_VALUE]
+)
+
+
+@given(st.lists(st.lists(FRAGMENTS, max_size=12).map("".join), max_size=4))
+def test_a_sieve_changes_no_result(texts):
+    for kind in detection.KINDS:
+        assert_sieve_loses_nothing(kind, texts)

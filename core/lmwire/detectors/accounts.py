@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from lmwire.detectors.edges import END, HYPHENS, SPACES, START, after_cue, digits_of
+from lmwire.detectors.sieves import around_ibans, around_numbers
 from lmwire.guards.patterns.detector import Detector
 
 _GROUP = re.compile(r"\d+")
@@ -66,6 +67,7 @@ CARD = Detector(
     "CARD",
     rf"{START}(?<!\d\.)\d{{4}}(?:[{SPACES}{HYPHENS}.]?\d){{8,}}{END}",
     _cards,
+    around_numbers,
 )
 """A payment card's number, whole or in groups, with an issuer's prefix and a right check digit."""
 
@@ -134,6 +136,7 @@ IBAN = Detector(
     # `regex` skips to one range twice as fast as to two, so the lookbehinds narrow `[A-z]`.
     rf"[A-z][A-z][0-9][0-9](?<={START}....)(?:{_IN_CAPITALS}|{_IN_SMALL_LETTERS})",
     _ibans,
+    around_ibans,
 )
 """An international bank account number, with its country's length and the right check digits."""
 
@@ -148,5 +151,7 @@ _SSN_FORMS = (
     rf"{_SSN_CUE}{_AREA}[ -]?{_SERIES}[ -]?{_SERIAL}",
 )
 
-US_SSN = Detector("US_SSN", rf"(?=\d\d\d){START}(?:{'|'.join(_SSN_FORMS)}){END}")
+US_SSN = Detector(
+    "US_SSN", rf"(?=\d\d\d){START}(?:{'|'.join(_SSN_FORMS)}){END}", sieve=around_numbers
+)
 """A US social security number in its three groups, or as nine digits after a word such as SSN."""

@@ -11,6 +11,7 @@ from lmwire.detectors.edges import (
     START,
     after_cue,
 )
+from lmwire.detectors.sieves import around_at_signs, around_numbers
 from lmwire.guards.patterns.detector import Detector
 
 # Latin, Greek and Cyrillic. In a script without spaces, nothing shows where an address begins.
@@ -36,6 +37,7 @@ EMAIL = Detector(
     "EMAIL",
     rf"(?:(?<![{_ALNUM}])|{AFTER_ESCAPE})(?!(?<=\\)(?:[nrt]|u[0-9a-fA-F]{{4}})){_MAILBOX}@{_DOMAIN}",
     _address,
+    around_at_signs,
 )
 """An e-mail address, in Latin, Greek or Cyrillic letters."""
 
@@ -100,5 +102,6 @@ PHONE = Detector(
     rf"(?=[(+]{{0,2}}\d){START}(?<!\d[.:]|[A-Za-z\d][-_]|[$€£¥])(?!{_DATE}|{_AMID_ACCOUNT})"
     rf"(?:{'|'.join(_PHONE_FORMS)}){_EXTENSION}{END}(?![-.:]\d|-X)",
     _phone,
+    around_numbers,
 )
 """A telephone number of any country, in its national or international form, with any extension."""

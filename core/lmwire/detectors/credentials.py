@@ -1,8 +1,11 @@
 """Keys, tokens and passwords: known by their own form, or by the name that they are given."""
 
 import re
+import string
+from collections.abc import Iterator
 
 from lmwire.detectors.edges import START
+from lmwire.detectors.sieves import Stretches, as_ascii, kinds, line_around
 from lmwire.guards.patterns.detector import Detector
 
 _ALNUM = "[A-Za-z0-9]"
@@ -40,6 +43,7 @@ _TOKENS = {
     "JSON Web Token": rf"eyJ{_URL_SAFE}{{12,}}=*(?:\.\.?{_URL_SAFE}+=*){{1,4}}",
 }
 _TOKEN = "|".join(_TOKENS.values())
+_ANY_TOKEN = re.compile(f"(?<!{_ALNUM})(?:{_TOKEN})")
 
 # Between the lines of a key there may be headers, escapes, quotes or line numbers.
 _KEY_LABEL = r"[A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
@@ -106,8 +110,54 @@ def _secrets(text: str) -> list[tuple[int, int]]:
         if found and found.lastindex and is_secret(found[found.lastindex]):
             return [found.span(found.lastindex)]
     # The match is a token, or else its value was declined and may still have a token in it.
-    tokens = re.finditer(f"(?<!{_ALNUM})(?:{_TOKEN})", text)
+    tokens = _ANY_TOKEN.finditer(text)
     return [token.span() for token in tokens if not _PLAIN_WORDS.fullmatch(token[0])]
+
+
+# For the sieve. Each token has 15 characters in a row that are of the kind `w`.
+_WORD_KINDS = kinds(w=string.ascii_letters + string.digits + "_+/=-", p=".:")
+_LONG_WORDS = re.compile(b"w" * 15 + b"[wp]*")
+_LONGEST_TRIED = 200  # a longer word is left to the detector, whose search has a limit
+_WHOLE_KEY = re.compile(r"-----BEGIN .*?(?:-----END |\Z)", re.DOTALL)
+# A word that each pointer has, in small ASCII letters, and roughly what follows it.
+_ROUGH_IS = rb"""[\\"'`*\] ]{0,4}[:=?]"""
+_ROUGH_VALUE = rb".{0,10}?[\w+/~.:-]{16}"
+_CLUES = {
+    **dict.fromkeys([b"key", b"token", b"secret"], _ROUGH_IS + _ROUGH_VALUE),
+    **dict.fromkeys([b"bearer ", b"basic "], _ROUGH_VALUE),
+    **dict.fromkeys([b"hooks.slack.com/", b".office.com/"], b""),
+    b"pass": rb"(?:word|wd|phrase)?" + _ROUGH_IS,
+    b"pwd": _ROUGH_IS,
+    b"://": rb"[^\s/:]{0,128}:",
+}
+
+
+def _possible_tokens(text: str, word_kinds: bytes) -> Iterator[int]:
+    """Where each long word with a token in it begins. Code repeats its long words."""
+    places: dict[str, list[int]] = {}
+    for found in _LONG_WORDS.finditer(word_kinds):
+        start = word_kinds.rfind(b" ", 0, found.start()) + 1
+        places.setdefault(text[start : found.end()], []).append(start)
+    for word, starts in places.items():
+        if len(word) > _LONGEST_TRIED or re.search(_TOKEN, word):
+            yield from starts
+
+
+def _around_secrets(text: str) -> Stretches:
+    """The lines that may have one. See `sieves.py`."""
+    data = as_ascii(text)
+    small = data.lower()
+    clues = [found.start() for found in re.finditer("密码", text)]
+    for word, following in _CLUES.items():
+        clues += [found.start() for found in re.finditer(re.escape(word) + following, small)]
+    clues += _possible_tokens(text, data.translate(_WORD_KINDS))
+    searched_to = -1
+    for at in sorted(clues):
+        if at > searched_to:
+            start, searched_to = line_around(text, at, at)
+            yield start, searched_to
+    for key in _WHOLE_KEY.finditer(text):
+        yield line_around(text, *key.span())
 
 
 # Each lookahead turns most places away in one step, before dozens of alternatives are tried there.
@@ -116,6 +166,9 @@ _POINTER_OPENING = r"(?=[-:BKPSTbhkpst密])"
 _OTHERS = "|".join([_PRIVATE_KEY, *_POINTERS])
 
 SECRET = Detector(
-    "SECRET", f"{_LONG_WORD}{START}(?:{_TOKEN})|{_POINTER_OPENING}(?:{_OTHERS})", _secrets
+    "SECRET",
+    f"{_LONG_WORD}{START}(?:{_TOKEN})|{_POINTER_OPENING}(?:{_OTHERS})",
+    _secrets,
+    _around_secrets,
 )
 """An API key, a token, a private key, or a password in a URL or a setting."""

@@ -79,6 +79,7 @@ def test_an_echo_gives_the_original_and_no_value_was_sent(text, wire, size):
 def test_many_values_are_found_as_one_would_be(strings, text):
     every = [(at, s) for s in strings for at in range(len(text)) if text.startswith(s, at)]
     assert sorted(Literals(strings).find(text)) == sorted(every)
+    assert sorted(Literals(strings, text).find(text)) == sorted(every)
 
 
 def test_a_placeholder_depends_on_the_key_the_label_and_the_value():

@@ -8,6 +8,9 @@ from msgspec import Struct
 FindValues = Callable[[str], Iterable[tuple[int, int]]]
 """Given the text of a pattern's match, the start and end of each true value in it, in order."""
 
+Sieve = Callable[[str], Iterable[tuple[int, int]]]
+"""Given a long text, stretches of it that cover every match."""
+
 _LABEL = re.compile(r"[A-Z][A-Z0-9_]{0,39}")
 
 
@@ -17,11 +20,15 @@ class Detector(Struct, frozen=True):
     Without `values`, each match is a value. With it, a match in which it finds none is no match,
     as when a checksum fails. It may be asked about one match more than once. `pattern` is in the
     `regex` package's syntax, with any flags inline, and is compiled when it is first used.
+
+    `sieve` makes the search of a request quicker. Only the stretches that it gives are searched,
+    each as if the text ended with it. They may overlap, and need be in no order.
     """
 
     label: str
     pattern: str
     values: FindValues | None = None
+    sieve: Sieve | None = None
 
     def __post_init__(self) -> None:
         if not _LABEL.fullmatch(self.label):

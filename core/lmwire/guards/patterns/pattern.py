@@ -13,7 +13,7 @@ from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 from lmwire.guards.patterns import syntax
-from lmwire.guards.patterns.detector import Detector, FindValues
+from lmwire.guards.patterns.detector import Detector, FindValues, Sieve
 
 if TYPE_CHECKING:
     import regex
@@ -46,10 +46,12 @@ def compile_regex(source: str, flags: int = 0) -> regex.Pattern[str]:
 class Pattern:
     """It holds no stream's state, so all streams share it."""
 
-    def __init__(self, source: str, flags: int, values: FindValues | None = None) -> None:
+    def __init__(
+        self, source: str, flags: int, values: FindValues | None = None, sieve: Sieve | None = None
+    ) -> None:
         import regex
 
-        self.values = values  # a detector's
+        self.values, self.sieve = values, sieve  # a detector's
         try:
             self.whole = regex.compile(_once_a_run(source), flags)
         except regex.error as error:
@@ -128,7 +130,7 @@ def compile_pattern(pattern: object, flags: int) -> Pattern:
     import regex
 
     if isinstance(pattern, Detector):
-        return _shared(pattern.pattern, flags, pattern.values)
+        return _shared(pattern.pattern, flags, pattern.values, pattern.sieve)
     if isinstance(pattern, re.Pattern):  # the two modules number their flags differently
         flags |= sum(getattr(regex, flag.name or "") for flag in re.RegexFlag(pattern.flags))
         pattern = pattern.pattern

@@ -116,15 +116,17 @@ class Rules:
                 timeout *= 2
 
 
-def find_in_whole(requirement: Requirement, pattern: Pattern, text: str) -> list[regex.Match[str]]:
-    """A pattern's true values in a text that has ended. Raises TooSlow and DetectorFailed."""
-    if pattern.literal not in text:
-        return []
-    allowed = int(_RESERVE + len(text) * _REFILL_PER_CHARACTER)
+def find_in_whole(
+    requirement: Requirement, pattern: Pattern, text: str, start: int, end: int
+) -> list[regex.Match[str]]:
+    """A pattern's true values in a stretch of a whole text. Raises TooSlow and DetectorFailed."""
+    allowed = int(_RESERVE + (end - start) * _REFILL_PER_CHARACTER)
     timeout = allowed * _YARDSTICK_SECONDS
     while True:
         try:
-            found = list(pattern.whole.finditer(text, concurrent=False, timeout=timeout))
+            found = list(
+                pattern.whole.finditer(text, start, end, concurrent=False, timeout=timeout)
+            )
             break
         except TimeoutError:
             if _work_done_in(timeout, most=allowed) >= allowed:

@@ -7,7 +7,8 @@ asked for with `RunCheck`, as checks of an answer are, so any driver can run the
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from copy import copy
 from math import inf
 from operator import index
@@ -17,7 +18,7 @@ from msgspec.structs import replace
 from lmwire.guards.edits import apply_edits
 from lmwire.guards.patterns.redactor import Redactor, is_declined
 from lmwire.guards.patterns.requirements import PatternRequirement, Redact
-from lmwire.guards.patterns.rules import Forbidden, PatternError, Rules, find_in_whole
+from lmwire.guards.patterns.rules import Forbidden, PatternError, Rules
 from lmwire.guards.patterns.scanner import Match
 from lmwire.guards.patterns.stage import pattern_fault
 from lmwire.guards.request.body import Rewrite
@@ -25,7 +26,7 @@ from lmwire.guards.request.mask import Mask, as_label
 from lmwire.guards.request.masking import Found, Masking
 from lmwire.guards.request.placeholders import Placeholders
 from lmwire.guards.request.restore import Restore
-from lmwire.guards.request.search import Reading, Value, in_source, readings_of
+from lmwire.guards.request.search import Corpus, Reading, Value
 from lmwire.guards.request.texts import models_own_texts, rewrite_message, rewrite_request
 from lmwire.guards.requirements import RequestCheck, Requirement, RequirementLike, as_requirement
 from lmwire.guards.verdicts import VerdictLog, evaluation
@@ -59,12 +60,12 @@ class RequestGuard:
         self._masks = [each for each in own if isinstance(each, Mask)]
         self._checks = deque(each for each in own if isinstance(each, RequestCheck))
         self._texts: dict[str, str] = {}  # each text of the request, and what is left of it
-        self._readings: dict[str, list[Reading]] = {}  # of what is left
-        self._matches: dict[str, list[Requirement]] = {}  # in each text of the request
+        self._corpus = Corpus(())  # of what is left
+        self._noted: dict[str, list[Requirement]] = {}  # for each match in a text of the request
         # What the masks' functions are to be asked, what they are being asked, and their answers.
         self._unasked: deque[tuple[int, Reading]] = deque()
         self._asked: dict[int, tuple[int, Reading]] = {}
-        self._answers: dict[tuple[int, Reading], list[Value]] = {}
+        self._answers: list[dict[Reading, list[Value]]] = [{} for _ in self._masks]
         self._attempt(self._search)
 
     @property
@@ -136,61 +137,55 @@ class RequestGuard:
     def _search(self) -> None:
         if any(each.guards_request and not isinstance(each, RequestCheck) for each in self._all):
             self._rewrite(lambda text: self._texts.setdefault(text, text))
-        self._readings = {text: readings_of(text) for text in self._texts}
+        self._corpus = Corpus(self._texts)
         patterns = [each for each in self._all if isinstance(each, PatternRequirement)]
-        if patterns := [each for each in patterns if each.guards_request]:
-            self._watch([each for each in patterns if not each.enforce])
-            self._enforce([each for each in patterns if each.enforce])
+        patterns = [each for each in patterns if each.guards_request]
+        for pattern in patterns:
+            if not pattern.enforce:
+                self._watch(pattern)
+        if patterns := [each for each in patterns if each.enforce]:
+            self._enforce(Rules(patterns))
         for rule, mask in enumerate(self._masks):
             if mask.function is not None:
-                every = [each for some in self._readings.values() for each in some]
-                self._unasked += [(rule, each) for each in every if each.text.strip()]
+                self._unasked += [
+                    (rule, each) for each in self._corpus.readings if each.text.strip()
+                ]
         if not self._unasked:
             self._finish()
 
-    def _watch(self, patterns: Sequence[PatternRequirement]) -> None:
-        for pattern in patterns:
-            rules = Rules([pattern])
-            try:
-                for text, readings in self._readings.items():
-                    found = [m for m in _matches(rules, readings) if not is_declined(rules, m)]
-                    self._matches.setdefault(text, []).extend([pattern] * len(found))
-            except PatternError:
-                continue  # a rule that only watches must not stop the request
+    def _watch(self, pattern: PatternRequirement) -> None:
+        rules = Rules([pattern])
+        with suppress(PatternError):  # a rule that only watches must not stop the request
+            for text, found in _matches(rules, self._corpus).items():
+                seen = [pattern for match in found if not is_declined(rules, match)]
+                self._noted.setdefault(text, []).extend(seen)
 
-    def _enforce(self, patterns: Sequence[PatternRequirement]) -> None:
-        if not patterns:
+    def _enforce(self, rules: Rules) -> None:
+        """Raises a PatternError."""
+        for text, found in _matches(rules, self._corpus).items():
+            rules.on_redaction = self._noted.setdefault(text, []).append
+            redactor = Redactor(rules)
+            redactor.add(self._not_excused(rules, text, found))
+            self._texts[text] = apply_edits(text, 0, redactor.edits(inf))
+            if redactor.forbidden is not None:
+                raise Forbidden(rules.requirements[redactor.forbidden.rule])
+        changed = [left for text, left in self._texts.items() if left != text]
+        if not changed:
             return
-        rules = Rules(patterns)
-        for text, readings in self._readings.items():
-            if found := _matches(rules, readings):
-                self._texts[text] = self._redacted(rules, text, found)
-        left = self._texts.values()
-        self._readings = {text: self._readings.get(text) or readings_of(text) for text in left}
+        self._corpus = Corpus(self._texts.values())
+        if rules.is_mixed:  # a redaction can make a forbidden match
+            forbids = Rules([each for each in rules.requirements if not isinstance(each, Redact)])
+            for text, found in _matches(forbids, Corpus(changed)).items():
+                for match in self._not_excused(forbids, text, found):
+                    raise Forbidden(forbids.requirements[match.rule])
 
-    def _redacted(self, rules: Rules, text: str, found: list[Match]) -> str:
-        """Raises Forbidden."""
-        rules.on_redaction = self._matches.setdefault(text, []).append
-        redactor = Redactor(rules)
-        redactor.add(self._not_excused(rules, self._readings[text], found))
-        redacted = apply_edits(text, 0, redactor.edits(inf))
-        forbidden = [redactor.forbidden] if redactor.forbidden else []
-        if redacted != text and rules.is_mixed:  # a redaction can make a forbidden match
-            readings = readings_of(redacted)
-            forbidden += self._not_excused(rules, readings, _matches(rules, readings))
-        for match in forbidden:
-            if not isinstance(requirement := rules.requirements[match.rule], Redact):
-                raise Forbidden(requirement)
-        return redacted
-
-    def _not_excused(
-        self, rules: Rules, readings: list[Reading], found: list[Match]
-    ) -> list[Match]:
+    def _not_excused(self, rules: Rules, text: str, found: list[Match]) -> list[Match]:
         """A `Forbid` overlooks a match that the pattern of a mask listed before it covers."""
         covered: dict[int, int] = {}  # for each offset in a value, the first such mask's place
+        corpus = Corpus([text])
         for rule, mask in reversed([*enumerate(self._masks)]):
             if mask.enforce and mask.compiled is not None:
-                for value in self._values(rule, readings):
+                for value in self._values(rule, corpus).get(text, ()):
                     covered |= dict.fromkeys(range(value.start, value.end), self._all.index(mask))
 
         def is_excused(match: Match) -> bool:
@@ -205,10 +200,10 @@ class RequestGuard:
 
     def _take_spans(self, check: RunCheck, result: object) -> None:
         del self.log.outstanding[check.id]
-        rule, reading = question = self._asked.pop(check.id)
+        rule, reading = self._asked.pop(check.id)
         mask = self._masks[rule]
         try:
-            self._answers[question] = _as_values(result, reading.text, rule, mask)
+            self._answers[rule][reading] = _as_values(result, reading.text, rule, mask)
         except (TypeError, ValueError, AttributeError):
             why = "it must return the (start, end, label) of each value in the text"
             if isinstance(result, BaseException):  # which is not kept, as it may quote a value
@@ -220,60 +215,54 @@ class RequestGuard:
         if not (self._unasked or self._asked):
             self._attempt(self._finish)
 
-    def _values(self, rule: int, readings: list[Reading]) -> list[Value]:
+    def _values(self, rule: int, corpus: Corpus) -> Found:
         mask = self._masks[rule]
-        found = []
-        for reading in readings:
-            if mask.compiled is None:
-                found.append(self._answers.get((rule, reading), []))
-                continue
-            label = mask.label or "VALUE"
-            matches = find_in_whole(mask, mask.compiled, reading.text)
-            found.append([Value(*each.span(), rule, label, each[0]) for each in matches])
-        return in_source(readings, found) if any(found) else []
+        if mask.compiled is None:
+            return corpus.by_text(self._answers[rule])
+        label = mask.label or "VALUE"
+        found = corpus.by_text(corpus.search(mask, mask.compiled, rule))
+        return {
+            text: [Value(each.start, each.end, rule, label, each.found[0]) for each in matches]
+            for text, matches in found.items()
+        }
 
     def _finish(self) -> None:
         """Mask what was found, and rewrite the request."""
         found: Found = {}
-        in_text: dict[str, list[Requirement]] = {}
-        for text, readings in self._readings.items():
-            for rule, mask in enumerate(self._masks):
-                if not (values := self._values(rule, readings)):
-                    continue
-                if mask.enforce:
+        seen: dict[str, list[Requirement]] = {}  # by what is left of a text
+        for rule, mask in enumerate(self._masks):
+            if mask.enforce:
+                for text, values in self._values(rule, self._corpus).items():
                     found.setdefault(text, []).extend(values)
-                else:
-                    in_text.setdefault(text, []).extend([mask] * len(values))
+                continue
+            with suppress(PatternError):
+                for text, values in self._values(rule, self._corpus).items():
+                    seen.setdefault(text, []).extend([mask] * len(values))
         masked = {}
-        if found:
+        if any(found.values()):
             own = {self._texts.get(text, text) for text in models_own_texts(self.request.messages)}
-            masked = Masking(self._masks, self._readings, own, self._placeholders).apply(found)
+            masked = Masking(self._masks, self._corpus, own, self._placeholders).apply(found)
 
         def rewritten(text: str) -> str:
             left = self._texts[text]
             new, rules = masked.get(left, (left, ()))
-            for each in (*self._matches.get(text, ()), *in_text.get(left, ())):
+            for each in (*self._noted.get(text, ()), *seen.get(left, ())):
                 self.log.matched(each, "request", "redacted" if each.enforce else "seen")
             for rule in rules:
                 self.log.matched(self._masks[rule], "request", "masked")
             return new
 
-        if masked or in_text or any(self._matches.values()):
+        if masked or seen or any(self._noted.values()):
             self.request = self._rewrite(rewritten)
         self.is_rewritten = True
 
 
-def _matches(rules: Rules, readings: list[Reading]) -> list[Match]:
-    """Every rule's, in the offsets of the text as it stands."""
-    matches = []
-    for rule, requirement in enumerate(rules.requirements):
-        found = []
-        for reading in readings:
-            some = find_in_whole(requirement, requirement.compiled, reading.text)
-            is_decoded = reading.outer is not None
-            found.append([Match(*each.span(), rule, each, is_decoded) for each in some])
-        if any(found):
-            matches += in_source(readings, found)
+def _matches(rules: Rules, corpus: Corpus) -> dict[str, list[Match]]:
+    """Every rule's, by the text that they are in."""
+    matches: dict[str, list[Match]] = {}
+    for rule, guard in enumerate(rules.requirements):
+        for text, found in corpus.by_text(corpus.search(guard, guard.compiled, rule)).items():
+            matches.setdefault(text, []).extend(found)
     return matches
 
 

@@ -1,8 +1,6 @@
 """From the values that masks have found in a request's texts, to those texts with placeholders."""
 
-from bisect import bisect_right
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
-from itertools import accumulate
+from collections.abc import Container, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -16,31 +14,28 @@ from lmwire.guards.request.placeholders import (
     reaches_json_string,
     shape_of,
 )
-from lmwire.guards.request.search import Literals, Reading, Value
+from lmwire.guards.request.search import Corpus, Value
 
 Found = dict[str, list[Value]]  # by the text that they are in
 Masked = tuple[str, list[int]]  # a text, and the mask behind each placeholder in it
 
 
 class Masking:
-    """`readings` has every text of the request. `models_own` are those that the model wrote."""
+    """`corpus` has every text of the request. `models_own` are those that the model wrote."""
 
     def __init__(
         self,
         masks: Sequence[Mask],
-        readings: Mapping[str, Sequence[Reading]],
+        corpus: Corpus,
         models_own: Container[str],
         placeholders: Placeholders,
     ) -> None:
         self._masks, self._models_own, self._placeholders = masks, models_own, placeholders
-        self._texts = list(readings)
-        # All readings are searched as one text, since a search for each would cost far more.
-        self._readings = [(text, each) for text, some in readings.items() for each in some]
-        self._joined = "\0".join([reading.text for _, reading in self._readings])
-        self._starts = [0, *accumulate(len(reading.text) + 1 for _, reading in self._readings)]
+        self._corpus = corpus
 
     def apply(self, found: Found) -> dict[str, Masked]:
         """The texts that change. A value that is found once is replaced wherever it occurs."""
+        found = {text: found[text] for text in self._corpus.texts if text in found}
         given = _by_value({text: found[text] for text in found if text not in self._models_own})
         self._add_look_alikes(given)
         spans = self._occurrences(given)
@@ -56,18 +51,18 @@ class Masking:
         minds_json = any(_is_escaped(text, value) for text in spans for value in spans[text])
         first = given | invented
         return {
-            text: self._masked(text, spans[text], first.__getitem__, minds_json)
-            for text in self._texts
+            text: self._masked(text, spans[text], first, minds_json)
+            for text in self._corpus.texts
             if spans.get(text)
         }
 
     def _add_look_alikes(self, values: dict[str, Value]) -> None:
         """Text that is one of this request's placeholders is masked too, to come back as it is."""
         labels = {value.label for value in values.values()}
-        labels = {label for label in labels if f"{label}_" in self._joined}
+        labels = {label for label in labels if f"{label}_" in self._corpus.joined}
         if not labels:
             return
-        texts = [text for text in self._texts if text not in self._models_own]
+        texts = [text for text in self._corpus.texts if text not in self._models_own]
         present = set(shape_of(labels).findall("\0".join(texts)))
         waiting = list(values.values()) if present else []
         for value in waiting:  # the list grows as it is read
@@ -80,23 +75,18 @@ class Masking:
 
     def _occurrences(self, values: Mapping[str, Value]) -> Found:
         found: Found = {}
-        for at, string in Literals(values).find(self._joined):
-            index = bisect_right(self._starts, at) - 1
-            text, reading = self._readings[index]
-            start = at - self._starts[index]
-            if start + len(string) <= len(reading.text):
-                start, end = reading.in_source(start), reading.in_source(start + len(string))
-                found.setdefault(text, []).append(replace(values[string], start=start, end=end))
+        for text, start, end, string in self._corpus.occurrences(values):
+            found.setdefault(text, []).append(replace(values[string], start=start, end=end))
         return found
 
     def _masked(
-        self, text: str, spans: list[Value], first: Callable[[str], Value], minds_json: bool
+        self, text: str, spans: list[Value], first: Mapping[str, Value], minds_json: bool
     ) -> Masked:
         lexer = JsonLexer(is_json=False)
         pieces: list[str] = []
         rules, done = [], 0
         for group, end in _overlapping(spans):
-            lead = first(group[0].text)  # so that one value has one label
+            lead = first[group[0].text]  # so that one value has one label
             before, spelling = text[done : group[0].start], text[group[0].start : end]
             hidden = Hidden(lead.label, spelling, lead.rule, RESTORABLE)
             for value in group:

@@ -5,9 +5,10 @@ follows it, and `\\u00e9` would hide a name.
 """
 
 from bisect import bisect_right
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, chain
 from operator import attrgetter
 from typing import TypeVar
 
@@ -15,11 +16,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from lmwire.guards.json_answer import decode, split_at_escapes
+from lmwire.guards.patterns.detector import Sieve
+from lmwire.guards.patterns.pattern import Pattern
+from lmwire.guards.patterns.rules import find_in_whole
 from lmwire.guards.patterns.scanner import Match
+from lmwire.guards.requirements import Requirement
 
 _DEEPEST = 4  # times that JSON may have been put inside a string
-_FEW = 32  # up to here, looking for each string in turn is quicker than an index
-_LONGEST_HEAD = 16
+_FEW = 12  # up to here, looking for each string in turn is quicker than an index
+_SAMPLE = 2048  # characters of a text, which tell which are rare in it
+_REACH = 32  # how far into a string its anchor may lie
+_LOOKUP_COST = 4000  # of looking at one anchor, in characters that `str.find` passes meanwhile
 
 
 class Value(Struct, frozen=True, gc=False):
@@ -43,6 +50,7 @@ class Reading:
 
     def __init__(self, text: str, outer: "Reading | None" = None) -> None:
         self.text, self.outer = text, outer
+        self.source: str = text if outer is None else outer.source
 
     def in_source(self, offset: int) -> int:
         """Where an offset lies in the text as it stands."""
@@ -70,7 +78,7 @@ class Reading:
         return list(accumulate(lengths[:-1], initial=0)), outer
 
 
-def readings_of(text: str) -> list[Reading]:
+def _readings_of(text: str) -> list[Reading]:
     """The text as it stands comes first."""
     readings = [Reading(text)]
     while len(readings) <= _DEEPEST and (decoded := decode(text)) != text:
@@ -79,7 +87,7 @@ def readings_of(text: str) -> list[Reading]:
     return readings
 
 
-def in_source(readings: Sequence[Reading], found: Sequence[Sequence[Span]]) -> list[Span]:
+def _in_source(readings: Sequence[Reading], found: Sequence[Sequence[Span]]) -> list[Span]:
     """One rule's spans in each reading of a text, as one list in the offsets of the source."""
     spans: list[Span] = []
     inner: list[Reading] = []
@@ -110,55 +118,126 @@ def _splits_escape(offset: int, inner: Sequence[Reading]) -> bool:
     return False
 
 
-class Literals:
-    """Finds any number of strings in a text, at a cost that does not grow with their number."""
+class Corpus:
+    """Distinct texts, with their readings. Those are also joined, so that one search covers all."""
 
-    def __init__(self, strings: Collection[str]) -> None:
-        self._strings = strings
-        by_head: dict[int, list[str]] = {}
-        if len(strings) > _FEW:
-            for string in strings:
-                head = min(_LONGEST_HEAD, 1 << len(string).bit_length() - 1)
-                by_head.setdefault(head, []).append(string)
-        self._indexes = [_Index(some, head) for head, some in by_head.items()]
+    def __init__(self, texts: Iterable[str]) -> None:
+        self.texts = {text: _readings_of(text) for text in texts}
+        self.readings = [reading for some in self.texts.values() for reading in some]
+        self.joined = "\n".join([reading.text for reading in self.readings])
+        self._starts = [0, *accumulate(len(reading.text) + 1 for reading in self.readings)]
+        self._sieved: dict[Sieve, list[tuple[Reading, int, int]]] = {}
+
+    def search(self, guard: Requirement, pattern: Pattern, rule: int) -> dict[Reading, list[Match]]:
+        """A guard's matches, in the offsets of each reading. Raises a PatternError."""
+        found: dict[Reading, list[Match]] = {}
+        for reading, start, end in self._stretches(pattern):
+            for each in find_in_whole(guard, pattern, reading.text, start, end):
+                match = Match(*each.span(), rule, each, in_json=reading.outer is not None)
+                found.setdefault(reading, []).append(match)
+        return found
+
+    def by_text(self, found: Mapping[Reading, Sequence[Span]]) -> dict[str, list[Span]]:
+        """One rule's spans in any readings, in the offsets of the texts as they stand."""
+        texts = {reading.source: self.texts[reading.source] for reading in found}
+        return {
+            text: _in_source(readings, [found.get(each, ()) for each in readings])
+            for text, readings in texts.items()
+        }
+
+    def occurrences(self, strings: Collection[str]) -> Iterator[tuple[str, int, int, str]]:
+        """Each text that has one of the strings in any reading, its start and end, and which."""
+        for at, string in Literals(strings, self.joined).find(self.joined):
+            index = bisect_right(self._starts, at) - 1
+            reading, start = self.readings[index], at - self._starts[index]
+            if (end := start + len(string)) <= len(reading.text):
+                yield reading.source, reading.in_source(start), reading.in_source(end), string
+
+    def _stretches(self, pattern: Pattern) -> list[tuple[Reading, int, int]]:
+        if pattern.sieve is None:
+            having = [each for each in self.readings if pattern.literal in each.text]
+            return [(each, 0, len(each.text)) for each in having]
+        if pattern.sieve not in self._sieved:  # which several detectors may share
+            self._sieved[pattern.sieve] = list(self._cut_up(_merged(pattern.sieve(self.joined))))
+        return self._sieved[pattern.sieve]
+
+    def _cut_up(self, stretches: Iterable[tuple[int, int]]) -> Iterator[tuple[Reading, int, int]]:
+        """Stretches of the joined text, as stretches of the readings."""
+        for start, end in stretches:
+            index = bisect_right(self._starts, start) - 1
+            while index < len(self.readings) and (offset := self._starts[index]) < end:
+                reading = self.readings[index]
+                yield reading, max(start - offset, 0), min(end - offset, len(reading.text))
+                index += 1
+
+
+def _merged(stretches: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+    merged: list[tuple[int, int]] = []
+    for start, end in sorted(stretches):
+        if merged and start <= merged[-1][1]:
+            start, earlier_end = merged.pop()
+            end = max(end, earlier_end)
+        merged.append((max(start, 0), end))
+    return merged
+
+
+class Literals:
+    """Finds any number of strings in a text, at a cost that does not grow with their number.
+
+    Many strings are looked for together, at each place where the text has a character that is rare
+    in it and that they all have, such as `@`.
+    """
+
+    def __init__(self, strings: Collection[str], typical_text: str = "") -> None:
+        self._alone: list[str] = []
+        self._groups: list[_Anchored] = []
+        if len(strings) <= _FEW:
+            self._alone += strings
+            return
+        sample = typical_text[:: len(typical_text) // _SAMPLE + 1]
+        in_text = Counter(sample)
+        in_strings = Counter(chain.from_iterable(set(each[:_REACH]) for each in strings))
+        cost = {each: (in_text[each] + 1) / count for each, count in in_strings.items()}
+        by_anchor: dict[str, list[str]] = {}
+        for string in strings:
+            by_anchor.setdefault(min(string[:_REACH], key=cost.__getitem__), []).append(string)
+        for anchor, some in by_anchor.items():
+            if len(some) * len(sample) < in_text[anchor] * _LOOKUP_COST:
+                self._alone += some
+            else:
+                self._groups.append(_Anchored(anchor, some))
 
     def find(self, text: str) -> Iterator[tuple[int, str]]:
         """Where each string begins, in no order, and with those that overlap."""
-        if self._indexes:
-            for index in self._indexes:
-                yield from index.find(text)
-            return
-        for string in self._strings:
-            at = text.find(string)
-            while at >= 0:
+        for group in self._groups:
+            yield from group.find(text)
+        for string in self._alone:
+            for at in _places(string, text):
                 yield at, string
-                at = text.find(string, at + 1)
 
 
-class _Index:
-    """Strings of `head` characters or more.
+class _Anchored:
+    """Strings that all have the character `anchor`."""
 
-    Only samples of the text are looked up. They are so close that any such string covers one.
-    """
-
-    def __init__(self, strings: list[str], head: int) -> None:
-        self._strings, self._head = set(strings), head
-        self._width = min(head, 3 + head // 8)
-        self._step = head - self._width + 1
-        self._offsets: dict[str, set[int]] = {}  # at which a sample stands in some string
-        self._lengths: dict[str, set[int]] = {}  # of the strings with that head
+    def __init__(self, anchor: str, strings: list[str]) -> None:
+        self._anchor, self._strings = anchor, set(strings)
+        self._offsets = {string.index(anchor) for string in strings}
+        self._head = min(map(len, strings))
+        self._lengths: dict[str, set[int]] = {}  # of the strings with each head
         for string in strings:
-            self._lengths.setdefault(string[:head], set()).add(len(string))
-            for at in range(self._step):
-                self._offsets.setdefault(string[at : at + self._width], set()).add(at)
+            self._lengths.setdefault(string[: self._head], set()).add(len(string))
 
     def find(self, text: str) -> Iterator[tuple[int, str]]:
-        width, offsets = self._width, self._offsets
-        for at in [
-            at for at in range(0, len(text), self._step) if text[at : at + width] in offsets
-        ]:
-            for start in [at - offset for offset in offsets[text[at : at + width]] if offset <= at]:
-                for length in self._lengths.get(text[start : start + self._head], ()):
-                    string = text[start : start + length]
-                    if len(string) == length and string in self._strings:
-                        yield start, string
+        starts = {at - offset for at in _places(self._anchor, text) for offset in self._offsets}
+        for start in starts:
+            for length in self._lengths.get(text[start : start + self._head], ()):
+                string = text[start : start + length]
+                if start >= 0 and len(string) == length and string in self._strings:
+                    yield start, string
+
+
+def _places(string: str, text: str) -> Iterator[int]:
+    at = text.find(string)
+    while at >= 0:
+        yield at
+        at = text.find(string, at + 1)

@@ -104,6 +104,8 @@ def _media(walk: Walk, part: MediaPart) -> dict[str, str]:
 
 def _state(walk: Walk, states: Sequence[ContinuationState]) -> tuple[ContinuationState, ...]:
     """Only the activity of a provider's own tools may be altered and still be taken back."""
+    if not states:
+        return ()
     return tuple(
         replace(state, data=walk.value(to_builtins(state.data), ""))
         if state.kind == "server_block"
