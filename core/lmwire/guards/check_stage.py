@@ -12,11 +12,13 @@ from msgspec.structs import replace
 from lmwire.guards.call_checks import CallChecks, questions_about_calls
 from lmwire.guards.chunk_checks import Chunk, ChunkQueue
 from lmwire.guards.chunking import AlteredText, ChunkingStrategy, resolve
+from lmwire.guards.patterns.json_search import LONGEST_OPENING, opens_as_json
 from lmwire.guards.patterns.rewritten import RewrittenSearch
 from lmwire.guards.patterns.rules import PatternError, Rules
 from lmwire.guards.patterns.stage import PatternStage
 from lmwire.guards.releaser import Channel, Releaser, is_plain
 from lmwire.guards.requirements import Content, MaxLength, Requirement, Verdict, read_on
+from lmwire.guards.second_look import SecondLooks
 from lmwire.guards.setting import Setting
 from lmwire.guards.splitters import JsonSplitter, Splitter
 from lmwire.guards.thinking import ThinkingWatch
@@ -70,6 +72,8 @@ class CheckStage(Stage):
         self._calls: CallChecks | None = None
         if questions := questions_about_calls(requirements):
             self._calls = CallChecks(questions, releaser, log, setting.limits)
+        self._looks = SecondLooks(log)
+        self._opening = ""  # of the text, as far as it can tell whether that is JSON
         self._only_announces = not (self._text or self._thinking)
 
     @property
@@ -124,7 +128,12 @@ class CheckStage(Stage):
         return self._step()
 
     def verdict(self, check: RunCheck, result: object) -> Step:
+        _, requirement = self._log.outstanding[check.id]
         verdict = self._log.answer(check, result)
+        if check.id in self._looks.first:
+            check, verdict = self._looks.combine(check, verdict)
+        elif self._is_raw_json(check) and self._looks.ask(requirement, check, verdict):
+            return self._log.take_outputs(), None
         for queue in self._queues:
             if chunk := queue.outstanding.pop(check.id, None):
                 self._judge_chunk(queue, chunk, verdict)
@@ -193,6 +202,8 @@ class CheckStage(Stage):
                 splitter.flush()
         if type(delta) is TextDelta and delta.text:
             self.releaser.add(event)
+            if len(self._opening) < LONGEST_OPENING:
+                self._opening += delta.text
             eventful = bool(self._thinking) or not self.releaser.in_chunks
             for splitter in self._text:
                 eventful |= splitter.feed(delta.text)
@@ -241,6 +252,14 @@ class CheckStage(Stage):
                 split(splitter)
         except Exception as error:
             self._strategy_failed(error)
+
+    def _is_raw_json(self, check: RunCheck) -> bool:
+        """Whether the chunk has escapes, and is of a call or of JSON that was not asked for."""
+        if check.chunk is None or "\\" not in check.chunk:
+            return False
+        if self._calls is not None and self._calls.outstanding is check:
+            return True
+        return not self._setting.formats and bool(opens_as_json(self._opening, is_whole=False))
 
     def _judge_chunk(self, queue: ChunkQueue, chunk: Chunk, verdict: Verdict | Fault) -> None:
         if isinstance(verdict, Fault):

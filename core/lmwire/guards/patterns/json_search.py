@@ -26,7 +26,7 @@ from lmwire.vocabulary.typed import decode_json
 _LEAD = re.compile(r"[\s\ufeff]*(?:```(?:json)?\s*)?", re.I)
 _MAY_BE_LEAD = re.compile(r"[\s\ufeff]*(?:`{1,2}|```(?:j|js|jso|json)?\s*)?", re.I)
 _UNQUOTED = re.compile(r"[\[{](?:[-+.\deE\s,\[\]{}]|[truefalsn])*")
-_LONGEST_OPENING = 256
+LONGEST_OPENING = 256
 
 
 def opens_as_json(text: str, is_whole: bool) -> bool | None:
@@ -34,8 +34,8 @@ def opens_as_json(text: str, is_whole: bool) -> bool | None:
 
     A bracket is not enough, since prose opens with `[1]` and `{name}` too.
     """
-    is_long = len(text) >= _LONGEST_OPENING
-    text = text[:_LONGEST_OPENING]
+    is_long = len(text) >= LONGEST_OPENING
+    text = text[:LONGEST_OPENING]
     if _MAY_BE_LEAD.fullmatch(text):
         return False if is_whole or is_long else None
     lead = _LEAD.match(text)
