@@ -95,7 +95,7 @@ class Decoder:
         self._room -= len(data)
         try:
             # The fast path: the read is one frame in mid-stream, and the frame fits its struct.
-            if self._steady and self._room >= 0 and not (reader.terminated or self.carrier):
+            if self._steady and self._room >= 0 and not reader.terminated:
                 payload = self._framer.sole_payload(data)
                 if payload is not None:
                     try:
@@ -105,7 +105,15 @@ class Decoder:
                     else:
                         reader.frames += 1
                         reader.payload = payload
-                        reader.read(frame)
+                        if self.carrier is None:
+                            reader.read(frame)
+                            return events, None
+                        try:
+                            reader.read(frame)
+                        except LMWireError:
+                            self.carrier.fail(payload, 0)
+                            raise
+                        self.carrier.take(self._framer.sole_name(), payload, 0)
                         return events, None
             self._read_frames(self._frames(data))
             if self._framer.fault is not None:

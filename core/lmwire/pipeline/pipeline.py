@@ -243,7 +243,7 @@ class Pipeline:
             events, ending = guards.feed(events)
             if ending or guards.pending or not guards.wants_data:
                 return self._release(events, ending), True
-            if self._frames is not None:
+            if self._frames is not None and not self._frames.lets_pass(events):
                 self._released.add(events)
                 outputs = self._with_frames(events, None)
                 return outputs, self._has_news(outputs)

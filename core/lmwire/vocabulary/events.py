@@ -102,6 +102,10 @@ class FrameDelta(Struct, frozen=True, gc=False, tag="frame"):
     Frames come only under `verbatim`, each after the events that were read from it, and hold only
     content that has been released. `name` is the server-sent event's. `withheld` lists the fields
     that had to be changed, and `is_last` marks the frame that ends the answer.
+
+    Under guards, one form may stand for a run of frames that differ only in their fragment. Then
+    `form_for` has the type and the slot of the deltas that follow, until the next FrameDelta, and
+    `data` has a NUL where each one's JSON string goes. Empty `data` only ends such a run.
     """
 
     type: ClassVar[Literal["frame"]] = "frame"
@@ -110,6 +114,7 @@ class FrameDelta(Struct, frozen=True, gc=False, tag="frame"):
     name: str = ""
     withheld: tuple[str, ...] = ()
     is_last: bool = False
+    form_for: tuple[str, int] | None = None
     part_index: None = None
 
 

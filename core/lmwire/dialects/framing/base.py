@@ -39,6 +39,10 @@ class Framer:
         """
         return None
 
+    def sole_name(self) -> bytes:
+        """The name of the frame whose payload `sole_payload` has just given."""
+        return b""
+
     def flush(self) -> list[Frame]:
         """What is left at the end of input. Unless it parses, the body counts as cut."""
         raise NotImplementedError

@@ -90,6 +90,9 @@ class SseFramer(Framer):
                 return None
         return None if 10 in payload or 13 in payload else payload
 
+    def sole_name(self) -> bytes:
+        return self._usual.name
+
     def feed(self, data: bytes) -> list[Frame]:
         payload = self.sole_payload(data)
         if payload is not None:

@@ -55,12 +55,13 @@ class FrameStage(Stage):
         """The decoder has read a frame, which gave the reader's events from `first_event` on."""
         reader = self._reader
         events: list[Any] = reader.events
-        frame = FrameDelta(self._dialect, payload.decode(errors="replace"), event_name(name))
-        is_ending = self.is_over() or frame.data == DONE
+        frame = FrameDelta(self._dialect, payload.decode("utf-8", "replace"), event_name(name))
         # The fast path: a frame in mid-stream that gave one event.
-        if self._has_begun and not is_ending and len(events) == first_event + 1:
+        goes_on = not (reader.finish_reason or reader.terminated or self._has_failed)
+        if goes_on and self._has_begun and len(events) == first_event + 1:
             events.append(StreamDeltaEvent(frame))
             return
+        is_ending = self.is_over() or frame.data == DONE
         given = events[first_event:]
         is_silent = not any(type(event) is StreamDeltaEvent for event in given)
         events += self.let_out(frame, any(map(is_answer, given)), is_ending, is_silent)
@@ -101,6 +102,10 @@ class FrameStage(Stage):
             self._has_begun = True
             ready = self._opening + ready
         return self._events(ready)
+
+    def lets_pass(self, events: list[Flow]) -> bool:
+        """The fast path of `feed`, in mid-stream. True if it has taken the events as they are."""
+        return True
 
     def feed(self, events: list[Flow]) -> Step:
         """Tell writers, in the start event, that frames will follow."""

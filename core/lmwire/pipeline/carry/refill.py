@@ -7,7 +7,8 @@
 A frame stays here, and only a mark goes through the stages in its place. When that comes out, all
 that was released before it is the frame's content. A frame that differs from the one before only in
 its fragment is not kept at all, and gets no mark. Its text, like any that is released ahead of its
-frame, leaves at once in a bare frame of the same shape.
+frame, leaves at once in a bare frame of the same shape. While no frame waits, writers get that
+shape once, as a form, and this stage has nothing to do.
 """
 
 import re
@@ -18,7 +19,7 @@ from typing import Any
 import msgspec
 
 from lmwire.dialects.read_answer.reader import Reader
-from lmwire.pipeline.carry.content import Content, Holder, Leaf, bare_frame, leaves_of
+from lmwire.pipeline.carry.content import Content, Leaf, bare_frame, leaves_of
 from lmwire.pipeline.carry.frames import FrameStage, event_name, is_answer
 from lmwire.pipeline.carry.placing import Answer, Placing, WaitingFrame
 from lmwire.pipeline.carry.scrub import Scrubber
@@ -36,15 +37,18 @@ from lmwire.vocabulary.events import (
     ThinkingDelta,
     ToolCallDelta,
 )
-from lmwire.vocabulary.jsontext.text import Json, json_text
+from lmwire.vocabulary.jsontext.text import json_text
 from lmwire.vocabulary.response import TokenLogprob
 
 _Fragment = TextDelta | ThinkingDelta | ToolCallDelta
 _FRAGMENTS = (TextDelta, ThinkingDelta, ToolCallDelta)
 # What changes from frame to frame and says nothing, or is said again by the last frame.
+# It begins with a literal, which makes the search several times faster.
 _PADDING = re.compile(
-    rb'"(?:obfuscation|p)":"\w*"|"(?:sequence_number|created|\w+TokenCount|tokenCount)":\d+'
+    rb'":(?:(?:(?<=_number":)|(?<=okenCount":)|(?<="created":)) ?\d+'
+    rb'|(?:(?<="obfuscation":)|(?<="p":)) ?"\w*")'
 )
+_BATCH = 64
 _encode = msgspec.json.Encoder().encode
 
 
@@ -64,13 +68,15 @@ class RefillStage(FrameStage):
         self._scrubber = Scrubber(guards, self._answer.signatures)
         self._hides_alternatives = guards is not None and guards.can_refuse
         self._contents = self._answer.contents
-        self._grown: dict[Content, None] = {}  # by reading, since the last frame that was kept
         self._unsent: dict[Content, None] = {}  # those with released text that has yet to leave
         self._waiting: deque[WaitingFrame] = deque()
         self._eventful = 0  # how many of those gave a delta
         self._marked: dict[int, WaitingFrame] = {}  # by the number in its marks
-        self._shape = self._bare_shape = b""  # of the last frame, if it only added a fragment
-        self._shaped: Content | None = None  # what it added to
+        self._kept = 0
+        self._run: Content | None = None  # to which the last frame added a fragment, and no more
+        self._colon = self._shape = self._bare_shape = b""  # how that frame is spelled
+        self._formed: Content | None = None  # whose frames the writers are making by a form
+        self._unnoted: list[Flow] = []  # what has passed meanwhile
         self._tokens: list[TokenLogprob] = []
         self._released_tokens = 0
 
@@ -78,50 +84,52 @@ class RefillStage(FrameStage):
 
     def take(self, name: bytes, payload: bytes, first_event: int) -> None:
         events: list[Any] = self._reader.events
-        is_ending = self.is_over()
-        if len(events) == first_event + 1 and not is_ending:
-            if self._only_continues(events[first_event], payload):
-                return
-        else:
-            self._shaped = None
+        # The fast path: the frame is like the last one but for its fragment, so it is not kept.
+        content = self._run
+        if content is not None and len(events) == first_event + 1:
+            delta = events[first_event].delta
+            if delta.type == content.kind and delta.part_index == content.slot:
+                text = delta.input if type(delta) is ToolCallDelta else delta.text
+                shape = payload.replace(self._colon + _encode(text), b"\0")
+                if shape == self._shape or _unpadded(shape) == self._bare_shape:
+                    content.read.append(text)
+                    content.read_length += len(text)
+                    return
         frame = self._read(event_name(name), payload.decode(errors="replace"), events[first_event:])
-        frame.is_ending = is_ending or frame.data == DONE
-        # A call is held until it is whole, and a mark waits with it if it has the call's slot.
-        slots = [content.slot for content in frame.read_to if content.kind == "tool_call"]
-        number = self._reader.frames + (not payload)
-        self._marked[number] = frame
-        self._waiting.append(frame)
-        self._eventful += not frame.is_silent
-        for slot in (*slots, None):
-            frame.marks += 1
-            mark = ContinuationDelta("lmwire", FRAME_MARK, {"index": number}, slot)
-            events.append(StreamDeltaEvent(mark))
+        frame.is_ending = self.is_over() or frame.data == DONE
+        self._run = None
+        if len(events) == first_event + 1 and frame.said and not frame.is_ending:
+            self._begin_run(events[first_event].delta, payload)
+        events += self._keep(frame)
 
     def close(self, first_event: int) -> None:
-        self._shaped = None
         self.take(b"", b"", first_event)
 
-    def _only_continues(self, event: object, payload: bytes) -> bool:
-        """Whether the frame is like the last one but for its fragment, which is then noted."""
-        before, self._shaped = self._shaped, None
-        if type(event) is not StreamDeltaEvent or not (text := _plain_fragment(event.delta)):
-            return False
-        content = self._content_of(event.delta)  # type: ignore[arg-type]  # it is a fragment
-        shape = payload.replace(_encode(text), b"\0")
-        if shape != self._shape or content is not before:
-            if 0 not in shape or not (b'"delta"' in shape or b'"parts"' in shape):
-                return False
-            bare = _PADDING.sub(b"", shape.replace(b" ", b""))
-            is_alike = bare == self._bare_shape and content is before
-            self._shape, self._bare_shape = shape, bare
-            if not is_alike:
-                self._shaped = content
-                return False
-        self._shaped = content
-        content.read.append(text)
-        content.read_length += len(text)
-        self._grown[content] = None
-        return True
+    def _keep(self, frame: WaitingFrame) -> list[StreamDeltaEvent]:
+        """Queue a frame, and return its marks."""
+        self._kept += 1
+        self._marked[self._kept] = frame
+        self._waiting.append(frame)
+        self._eventful += not frame.is_silent
+        # A call is held until it is whole, and a mark waits with it if it has the call's slot.
+        slots = [content.slot for content in frame.read_to if content.kind == "tool_call"]
+        frame.marks = len(slots) + 1
+        number = {"index": self._kept}
+        return [
+            StreamDeltaEvent(ContinuationDelta("lmwire", FRAME_MARK, number, slot))
+            for slot in (*slots, None)
+        ]
+
+    def _begin_run(self, delta: _Fragment, payload: bytes) -> None:
+        """Note the shape of a frame that only streams a fragment, since the next may share it."""
+        text = _plain_fragment(delta)
+        if not text or not (b'"delta"' in payload or b'"parts"' in payload):
+            return
+        for colon in (b'":', b'": '):
+            shape = payload.replace(colon + _encode(text), b"\0")
+            if shape != payload:
+                self._run, self._colon = self._content_of(delta), colon
+                self._shape, self._bare_shape = shape, _unpadded(shape)
 
     def _read(self, name: str, data: str, events: list[Flow]) -> WaitingFrame:
         deltas = [event.delta for event in events if type(event) is StreamDeltaEvent]
@@ -138,8 +146,7 @@ class RefillStage(FrameStage):
             content.read_length += len(text)
             said[content] = said.get(content, "") + text
         frame = WaitingFrame(name, data, said)
-        frame.read_to = {content: content.read_length for content in (*self._grown, *said)}
-        self._grown.clear()
+        frame.read_to = {each: each.read_length for each in (self._run, *said) if each is not None}
         frame.is_silent = not deltas and bool(data)
         frame.has_content = any(map(is_answer, events))
         frame.tokens = len(self._tokens)
@@ -151,23 +158,57 @@ class RefillStage(FrameStage):
 
     # After the stages
 
+    def lets_pass(self, events: list[Flow]) -> bool:
+        if self._formed is None or self._waiting:
+            return False
+        self._unnoted += events
+        if len(self._unnoted) > _BATCH:
+            self._note_passed()
+        return True
+
     def feed(self, events: list[Flow]) -> Step:
-        # The fast path: more text, and no frame waits.
-        if events and not (self._waiting or self._unsent or self._ending):
-            event = events[0]
-            if type(event) is StreamDeltaEvent and not any(map(_is_delta, events[1:])):
-                delta = event.delta
-                if text := _plain_fragment(delta):
-                    content = self._content_of(delta)  # type: ignore[arg-type]  # as above
-                    if content.template:
-                        content.released.append(text)
-                        content.sent = content.released_length = content.sent + len(text)
-                        return [*events, StreamDeltaEvent(self._in_template(content, text))], None
-        out = [event for event in super().feed(events)[0] if self._note(event)]
-        return self._send_ready(out, is_last=False)
+        if self.lets_pass(events):
+            return events, None
+        out = self._end_form()
+        out += [event for event in super().feed(events)[0] if self._note(event)]
+        out, fault = self._send_ready(out, is_last=False)
+        return out + self._begin_form(), fault
+
+    def _begin_form(self) -> list[Flow]:
+        """If nothing waits, writers can make the frames of this run by themselves."""
+        content = self._run
+        if content is None or content.model is None or self._waiting or self._unsent:
+            return []
+        self._formed = content
+        name = self._scrubber.label(content.model[0])
+        data = "\0".join(self._template(content))
+        form = FrameDelta(self._dialect, data, name, form_for=(content.kind, content.slot))
+        return self._events([form])
+
+    def _end_form(self) -> list[Flow]:
+        if self._formed is None:
+            return []
+        self._note_passed()
+        self._formed = None
+        return self._events([FrameDelta(self._dialect, "")])
+
+    def _note_passed(self) -> None:
+        content = self._formed
+        assert content is not None
+        for event in self._unnoted:
+            if type(event) is StreamDeltaEvent:
+                delta: Any = event.delta
+                if delta.type != content.kind or delta.part_index != content.slot:
+                    self._note(event)
+                    continue
+                text = delta.input if type(delta) is ToolCallDelta else delta.text
+                content.released.append(text)
+                content.released_length += len(text)
+        content.sent = content.released_length
+        self._unnoted.clear()
 
     def finish(self, end: StreamEndEvent) -> Step:
-        out, fault = self._send_ready([], is_last=True)
+        out, fault = self._send_ready(self._end_form(), is_last=True)
         is_left_over = any(c.is_changed() and not c.is_restated for c in self._unsent)
         if fault is None and is_left_over and self._replays:
             fault = Fault(_unplaced().failure)
@@ -333,22 +374,21 @@ class RefillStage(FrameStage):
         self._advance(content, end)
         if not text:
             return []
-        if not content.template:
-            assert content.model is not None
-            content.template = self._template(*content.model[1:])
-        # Thinking that was overtaken has no frame of its own any more, and goes before the ending.
-        has_frame = bool(self._waiting) and content in self._waiting[0].said
-        return self.let_out(self._in_template(content, text), has_frame, is_ending=False)
-
-    def _template(self, fields: Json, places: list[Holder]) -> list[str]:
-        bare = bare_frame(fields, places)
-        self._scrubber.mask_values(leaves_of(bare))
-        return json_text(bare).split("\0")
-
-    def _in_template(self, content: Content, text: str) -> FrameDelta:
         assert content.model is not None
         name = self._scrubber.label(content.model[0])
-        return FrameDelta(self._dialect, json_text(text).join(content.template), name)
+        frame = FrameDelta(self._dialect, json_text(text).join(self._template(content)), name)
+        # Thinking that was overtaken has no frame of its own any more, and goes before the ending.
+        has_frame = bool(self._waiting) and content in self._waiting[0].said
+        return self.let_out(frame, has_frame, is_ending=False)
+
+    def _template(self, content: Content) -> list[str]:
+        """A bare frame for that content, split where the fragment goes."""
+        if not content.template:
+            assert content.model is not None
+            bare = bare_frame(*content.model[1:])
+            self._scrubber.mask_values(leaves_of(bare))
+            content.template = json_text(bare).split("\0")
+        return content.template
 
     def _advance(self, content: Content, end: int) -> None:
         content.sent = max(content.sent, end)
@@ -371,8 +411,8 @@ def _plain_fragment(delta: Delta) -> str:
     return ""
 
 
-def _is_delta(event: Flow) -> bool:
-    return type(event) is StreamDeltaEvent
+def _unpadded(shape: bytes) -> bytes:
+    return _PADDING.sub(b"", shape.rstrip(b" }"))  # Anthropic pads before the last brace
 
 
 def _hide_alternatives(frame: WaitingFrame) -> None:

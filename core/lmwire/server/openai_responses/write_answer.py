@@ -26,6 +26,7 @@ from lmwire.server.write_answer.frames import (
     openai_counts,
     openai_logprobs,
     template,
+    type_of,
 )
 from lmwire.vocabulary.events import (
     AudioDelta,
@@ -104,6 +105,16 @@ class ResponsesFormat(StreamFormat):
             start, end = number.span(1)
             frame = replace(frame, data=f"{frame.data[:start]}{self._sequence}{frame.data[end:]}")
         return super().carried(frame)
+
+    def form(self, frame: FrameDelta) -> list[bytes]:
+        data = _SEQUENCE_NUMBER.sub('"sequence_number":\1', frame.data)  # no JSON has that byte
+        if not frame.name:
+            frame = replace(frame, name=type_of(frame.data.replace("\0", "0")))
+        return super().form(replace(frame, data=data))
+
+    def fill(self, form: list[bytes], text: str) -> bytes:
+        self._sequence += 1
+        return encode(text).join(form).replace(b"\1", b"%d" % self._sequence)
 
     def must_wait(self, block: Block) -> bool:
         if block.kind == "call" and not is_streamed(block):

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal
 
 from lmwire.server.loss import Loss
 from lmwire.server.write_answer.blocks import Block, Kind
-from lmwire.server.write_answer.frames import encode, present, type_of
+from lmwire.server.write_answer.frames import encode, present, template, type_of
 from lmwire.vocabulary.config import Config
 from lmwire.vocabulary.events import (
     DONE,
@@ -113,15 +113,23 @@ class StreamFormat:
     def carried(self, frame: FrameDelta) -> bytes:
         """A frame that an upstream of this dialect sent."""
         name, data = frame.name, frame.data
-        if data == DONE:
-            return b"data: [DONE]\n\n" if self.takes_done else b""
+        if data == DONE or not data:
+            return b"data: [DONE]\n\n" if data and self.takes_done else b""
         if "\n" in data or "\r" in data:  # JSON has them only between values
             data = data.replace("\n", "").replace("\r", "")
         if not name and self.names_events:
-            name = type_of(data)
+            name = type_of(data.replace("\0", "0"))
         if name:
             return f"event: {name}\ndata: {data}\n\n".encode()
         return f"data: {data}\n\n".encode()
+
+    def form(self, frame: FrameDelta) -> list[bytes]:
+        """What `fill` needs, for a carried frame that stands for a run of them."""
+        return template(self.carried(frame))
+
+    def fill(self, form: list[bytes], text: str) -> bytes:
+        """The next frame of such a run."""
+        return encode(text).join(form)
 
     def whole(self) -> dict[str, Any]:
         """The finished answer, as a call without streaming returns it."""

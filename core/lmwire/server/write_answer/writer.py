@@ -92,6 +92,8 @@ class StreamWriter:
         # The frames that it would pass on. None of them has the caller's own id or model.
         self._usable_frames = None if id or model or one_call else Frames(dialect, stream)
         self._replays = False
+        self._form: list[bytes] = []  # of the frames for a run of deltas, if the events gave one
+        self._form_for = "", 0
         self._last_frame: FrameDelta | None = None  # once the upstream's own ending is written
         self._extra_calls: set[int | None] = set()  # the slots of the calls that are left out
         self._sequencer = BlockSequencer(format, packer)
@@ -151,7 +153,13 @@ class StreamWriter:
             if type(delta) is ToolCallDelta and _only_continues(block, delta):
                 return self.format.fragment(block, block.add_arguments(delta.input))
         if self._replays and type(event) is StreamDeltaEvent and not self.finished:
-            return self._replay(event.delta) if type(event.delta) is FrameDelta else b""
+            delta = event.delta
+            if type(delta) is FrameDelta:
+                return self._replay(delta)
+            if self._form and (delta.type, delta.part_index) == self._form_for:
+                text = delta.input if type(delta) is ToolCallDelta else getattr(delta, "text", "")
+                return self.format.fill(self._form, text) if text else b""
+            return b""
         if not isinstance(event, _EVENTS):
             return b""
         if self.finished:
@@ -190,6 +198,11 @@ class StreamWriter:
         return self._last_frame.data.encode()
 
     def _replay(self, frame: FrameDelta) -> bytes:
+        if frame.form_for:
+            self._form, self._form_for = self.format.form(frame), frame.form_for
+            return b""
+        if self._form:
+            self._form = []
         if frame.is_last:
             self._last_frame = frame
         for field in frame.withheld:
