@@ -117,7 +117,9 @@ def _routes(models: dict[str, Section], settings: Values) -> dict[str, Route]:
     routes = {}
     for name, model in models.items():
         options = _asking_options({**settings, **model.values})
-        options["requirements"] = model.guards
+        # A request is guarded before it is known which of these will answer it.
+        may_answer = dict.fromkeys([name, *model.values.get("fallbacks", ())])
+        options["requirements"] = [guard for each in may_answer for guard in models[each].guards]
         if "fallbacks" in model.values:
             options["fallbacks"] = [upstreams[other] for other in model.values["fallbacks"]]
         routes[name] = Route(upstreams[name].source, upstreams[name].model, **options)

@@ -88,6 +88,8 @@ def read_config(file: str) -> tuple[Section, dict[str, Section]]:
         document = tomllib.loads(Path(file).read_text("utf-8-sig"))
     except UnicodeDecodeError:
         raise ValueError(f"{file} is not UTF-8, which TOML has to be") from None
+    except RecursionError:
+        raise ValueError(f"{file} is nested too deeply") from None
     except tomllib.TOMLDecodeError as error:
         hint = "; put a pattern in single quotes" if "\\" in str(error) else ""
         raise ValueError(f"{file} is not valid TOML: {error}{hint}") from None

@@ -6,7 +6,6 @@ from typing import Any, Unpack
 
 from lmwire import ClientRequest, Relay, StreamSupervisor, Upstream
 from lmwire.machine.options import refuse_unknown_options
-from lmwire.server.relay.replies import without_keys
 from lmwire_adapters.driver.backend import Backend
 from lmwire_adapters.driver.calls import Fallback, StreamOptions, as_fallback, set_up
 from lmwire_adapters.driver.handles import AsyncStream, SyncStream
@@ -62,7 +61,6 @@ class Relayed:
         options["fallbacks"] = [
             each for each in fallbacks if client.can_go_to(each.source.provider)
         ]
-        self._sources = [route.source, *(each.source for each in options["fallbacks"])]
         self.has_hooks = bool(options["hooks"])
 
         def new_supervisor(upstream: Upstream, **options: Any) -> StreamSupervisor:
@@ -80,11 +78,6 @@ class Relayed:
     def sync_stream(self) -> SyncStream:
         """The same under the sync backend."""
         return SyncStream(*self._parts)
-
-    def reply_headers(self) -> dict[str, str]:
-        """The relay's, but for any in which an upstream has echoed a key."""
-        keys = [key for source in self._sources for key in getattr(source, "secrets", ())]
-        return without_keys(self.relay.reply_headers, keys)
 
     def write(self, event: object) -> bytes:
         """The reply's bytes for `event` and for all that is ready after it, to send in one go."""

@@ -96,5 +96,5 @@ class ReplySender:
     async def _write(self, data: bytes) -> None:
         call = self._call
         if not call.status:
-            await call.send_head(self._relay.reply_status, self._relayed.reply_headers())
+            await call.send_head(self._relay.reply_status, self._relay.reply_headers)
         await call.send_more(data)

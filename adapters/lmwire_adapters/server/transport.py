@@ -175,8 +175,7 @@ class GuardedTransport(_EitherTransport):  # type: ignore[misc]
             # httpx's message and its causes may quote the server, and the relay's has been guarded.
             if relay.error and isinstance(source.error, library.RequestError):
                 raise type(source.error)(relay.error.message) from None
-        headers = body.relayed.reply_headers()
-        return library.Response(relay.reply_status, headers=headers, stream=body)
+        return library.Response(relay.reply_status, headers=relay.reply_headers, stream=body)
 
 
 def _refuse_subclass(kind: object) -> None:

@@ -11,6 +11,7 @@ from lmwire.dialects.providers import get_provider
 from lmwire.dialects.write_request.draft import Refit
 from lmwire.dialects.write_request.fallback import fallback_request
 from lmwire.dialects.write_request.refit import find_refit, refitted
+from lmwire.dialects.write_request.wordings import WITHOUT_SEALED
 from lmwire.machine.options import Upstream
 from lmwire.vocabulary.errors import Failure, LMWireError, NotConfiguredError
 from lmwire.vocabulary.request import Request
@@ -43,7 +44,7 @@ class NextAttempt:
         stream: bool,
         is_unguarded: bool = False,
     ) -> None:
-        self._upstreams = [_as_upstream(given) for given in upstreams]
+        self._upstreams = [as_upstream(given) for given in upstreams]
         self._original = request
         self._stream = stream
         self.index = 0  # of the upstream: 0 is the first choice
@@ -82,7 +83,10 @@ class NextAttempt:
         if not self.upstream.refittable or isinstance(self.prepared, LMWireError):
             return None
         row = get_provider(self.upstream.provider)
-        return find_refit(row, self.request, self.prepared, failure)
+        refit = find_refit(row, self.request, self.prepared, failure)
+        if self.upstream.refittable == "state" and refit != WITHOUT_SEALED:
+            return None
+        return refit
 
     def refit(self, refit: Refit) -> None:
         """Ask again with one setting adapted. The request that was turned down spends no retry."""
@@ -112,7 +116,7 @@ class NextAttempt:
             first = get_provider(self._upstreams[0].provider)
             row = get_provider(upstream.provider)
             request = fallback_request(request, first, row, upstream.model, upstream.config)
-        if upstream.refittable and upstream.refits is not None:
+        if upstream.refittable is True and upstream.refits is not None:
             request = upstream.refits.recall(request)
         return request
 
@@ -122,7 +126,8 @@ class NextAttempt:
         return self.upstream.prepare(self.request, self._stream)
 
 
-def _as_upstream(given: str | Provider | Upstream) -> Upstream:
+def as_upstream(given: str | Provider | Upstream) -> Upstream:
+    """An upstream whose provider is known, and whose secrets can be read more than once."""
     upstream = given if isinstance(given, Upstream) else Upstream(given)
     get_provider(upstream.provider)  # an unknown name raises now, not when the fallback is needed
     if isinstance(upstream.secrets, Iterator):  # it would mask only the first message

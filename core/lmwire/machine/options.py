@@ -1,7 +1,7 @@
 """What a stream can be told: where it may be sent, how often, and what each attempt gets."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 from msgspec import Struct
 
@@ -45,7 +45,8 @@ class Upstream(Struct, frozen=True):
     `verbatim` turns that option on for this upstream's attempts.
 
     `config` is laid over the request's settings. An upstream that is not `refittable` is never
-    asked again with a setting adapted. `refits` is where those that worked are remembered.
+    asked again with a setting adapted. With "state" it is asked again only without the signatures
+    that it has rejected. `refits` is where the refits that worked are remembered.
     """
 
     provider: str | Provider
@@ -56,7 +57,7 @@ class Upstream(Struct, frozen=True):
     retryable: bool = True
     verbatim: bool = False
     config: Config | None = None
-    refittable: bool = True
+    refittable: bool | Literal["state"] = True
     refits: RefitMemory | None = None
 
     def __repr__(self) -> str:

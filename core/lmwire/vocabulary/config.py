@@ -79,6 +79,7 @@ class CacheConfig(Struct, frozen=True):
     """Prompt caching. By default the tools and the system prompt are cached.
 
     `prefix="history"` caches the messages too, and `prefix_until_index` those up to an index.
+    With both, Claude gets a mark at each place.
     `resource` names a cache that is already stored with Gemini. `system_parts` puts the system
     prompt's mark after that many of its parts, for a prompt whose end changes.
     """

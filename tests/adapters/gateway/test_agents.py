@@ -8,12 +8,14 @@ from base64 import b64encode
 from contextlib import ExitStack, contextmanager
 
 import pytest
+from msgspec.structs import replace
 
 from lmwire import (
     ContinuationState,
     ThinkingPart,
     ToolCallPart,
     ToolResultPart,
+    Usage,
     get_provider,
     read_request,
 )
@@ -59,7 +61,7 @@ class Host:
         incoming = read_request(self.wire, body, path=path)
         request = incoming.request
         shell = next((tool.name for tool in request.tools if tool.name in SHELLS), None)
-        if shell is None:  # an agent's side question, such as for a title
+        if not request.tools:  # an agent's side question, such as for a title
             return 200, frames(self.wire, answer(), incoming.stream)
         results = [part for each in request.messages for part in each.parts_of(ToolResultPart)]
         if len(results) == self.busy_at:
@@ -67,8 +69,13 @@ class Host:
         self.steps.append(len(results))
         self.last_body = body.decode()
         assert all(f"step-{at}" in str(result.content) for at, result in enumerate(results))
-        response = self._call(shell, len(results)) if len(results) < 2 else answer()
+        response = self._respond(request, shell, len(results))
+        # Claude Code joins the answers that have one id.
+        response = replace(response, id=f"r{len(results)}")
         return 200, frames(self.wire, response, incoming.stream)
+
+    def _respond(self, request, shell, step):
+        return self._call(shell, step) if step < 2 else answer()
 
     def _judge(self, body):
         if self.is_translated:  # an agent's own body has fields that the published schemas lack
@@ -146,6 +153,25 @@ AGENTS = {
 }
 
 
+def run_to_the_answer(agent, home, first, spare, *options):
+    programs = folder_of(agent) / "node_modules" / ".bin"
+    set_up, _, model = AGENTS[agent]
+    with gateway(home, model, first, spare) as url:
+        (program, *args), variables = set_up(home, url, model)
+        done = subprocess.run(
+            [programs / program, *options, *args],
+            env={"PATH": os.environ["PATH"], "HOME": str(home), **variables},
+            cwd=home,
+            input="",
+            capture_output=True,
+            text=True,
+            timeout=200,
+        )
+    for error in first.rejections + spare.rejections:
+        raise error
+    assert (done.returncode, done.stdout.strip().endswith(TEXT)) == (0, True), done.stderr
+
+
 @pytest.mark.parametrize(
     ("agent", "wire", "spare_wire"),
     [
@@ -166,23 +192,31 @@ AGENTS = {
 )
 def test_an_agent_finishes_a_tool_loop(agent, wire, spare_wire, tmp_path):
     """If there is a spare host, that takes the turn in the middle."""
-    programs = folder_of(agent) / "node_modules" / ".bin"
-    set_up, client_wire, model = AGENTS[agent]
+    _, client_wire, _ = AGENTS[agent]
     first = Host(wire, client_wire, busy_at=1 if spare_wire else None)
     spare = Host(spare_wire or wire, client_wire)
-    with gateway(tmp_path, model, first, spare) as url:
-        (program, *args), variables = set_up(tmp_path, url, model)
-        done = subprocess.run(
-            [programs / program, *args],
-            env={"PATH": os.environ["PATH"], "HOME": str(tmp_path), **variables},
-            cwd=tmp_path,
-            input="",
-            capture_output=True,
-            text=True,
-            timeout=200,
-        )
-    for error in first.rejections + spare.rejections:
-        raise error
-    assert (done.returncode, done.stdout.strip().endswith(TEXT)) == (0, True), done.stderr
+    run_to_the_answer(agent, tmp_path, first, spare)
     assert (first.steps, spare.steps) == (([0, 2], [1]) if spare_wire else ([0, 1, 2], []))
     assert (first.signature in first.last_body) == (wire != "openai_chat")
+
+
+class Summariser(Host):
+    """Its model runs one command, and answers once it has been given a summary of that."""
+
+    def _respond(self, request, shell, step):
+        if "THE SUMMARY" in self.last_body:
+            return answer()
+        if shell:
+            return replace(self._call(shell, step), usage=Usage(900_000, 5))
+        call = ToolCallPart("call_9", request.tools[0].name, {"encrypted_content": "THE SUMMARY"})
+        return answer(call, finish="tool_call")
+
+
+@pytest.mark.parametrize("wire", ["anthropic", "gemini"])
+def test_codex_has_its_conversation_compacted_by_another_provider(wire, tmp_path):
+    """It asks the server for that if its provider is called OpenAI."""
+    host = Summariser(wire, "openai_responses")
+    as_openai = "-c", 'model_providers.local.name="OpenAI"'
+    limit = "-c", "model_auto_compact_token_limit=100000"
+    run_to_the_answer("CODEX", tmp_path, host, Host(wire, "openai_responses"), *as_openai, *limit)
+    assert host.steps == [0, 1, 0]

@@ -1,12 +1,15 @@
 """`lmwire gateway --config`."""
 
 import re
+from itertools import product
 
 import pytest
 
 from lmwire_adapters.cli import main
+from lmwire_adapters.cli.gateway_settings import OPTIONS
+from lmwire_adapters.cli.options import GUARD_OPTIONS
 from tests.adapters.fakes import http_server
-from tests.adapters.gateway.parties import answer, call, frames, question, read
+from tests.adapters.gateway.parties import TEXT, answer, call, frames, question, read
 from tests.support import ROOT
 
 LOCAL = '[models.local]\nprovider = "openai_chat"\nbase_url = "http://127.0.0.1:1"\n'
@@ -64,7 +67,7 @@ def test_each_model_has_its_own_upstream_fallbacks_and_guards(start, monkeypatch
             *("--redact", r"d\b"),
         )["app"]
         texts = [text_from(app, model) for model in ("smart", "smart", "qwen3.5")]
-    assert [text.replace("[redacted]", "_") for text in texts] == ["__c _", "__c _!", "_b __!"]
+    assert [text.replace("[redacted]", "_") for text in texts] == ["____", "____!", "_b __!"]
     assert text_from(app, "other") == 404
     assert [each["id"] for each in call(app, "/v1/models").json()["data"]] == ["smart", "qwen3.5"]
     assert {(h["x-api-key"], body["model"]) for _, h, body, _ in smart.requests} == {
@@ -73,6 +76,33 @@ def test_each_model_has_its_own_upstream_fallbacks_and_guards(start, monkeypatch
     assert {(h["authorization"], body["model"]) for _, h, body, _ in local.requests} == {
         (None, "qwen3.5")
     }
+
+
+def test_a_models_mask_holds_when_it_is_another_models_fallback(start):
+    with http_server(frames("anthropic", answer())) as cloud:
+        config = f'{LOCAL}fallbacks = ["cloud"]\n[models.cloud]\nprovider = "anthropic"\n'
+        app = start(f'{config}base_url = "{cloud.url}"\nguards.mask = ["high tide"]')["app"]
+        assert text_from(app, "local") == TEXT
+    ((_, _, body, _),) = cloud.requests
+    assert "When is" in str(body)
+    assert "high tide" not in str(body)
+
+
+ODD_VALUES = [
+    *("true", "-1", "0", "1.5", "nan", "inf", "99999999999999999999", "1979-05-27", "07:32:00"),
+    *('""', '"x"', '"\\u0000"', '"http://["', "[]", "[1]", '[""]', '["x", "y", "z"]', "[[]]"),
+    *("[{}]", "{}", "{ a = 1 }", "{ a = {} }", "[" * 600 + "]" * 600),
+]
+
+
+@pytest.mark.parametrize("table", ["", "[guards]", "[models.m]", "[models.m.guards]"])
+def test_no_value_of_any_key_crashes_the_start(start, capsys, table):
+    keys = GUARD_OPTIONS if "guards" in table else {*OPTIONS, "provider", "guards", "models"}
+    for key, value in product([*keys, "fallbacks"], ODD_VALUES):
+        provider = "" if key == "provider" or "guards" in table else 'provider = "ollama"\n'
+        if not start(f"{table}\n{provider}{key} = {value}\n{LOCAL}"):
+            message = capsys.readouterr().err.replace("-", "_")
+            assert re.search(f"{key}|nested|valid TOML|provider: it is required", message), value
 
 
 def test_a_provider_at_the_top_takes_the_other_names(start):

@@ -98,32 +98,6 @@ def test_llm_comply_finds_nothing_in_streamed_thinking_but_two_names_that_it_lac
     assert errors <= {f"{unknown}.delta", f"{unknown}.done"}
 
 
-@pytest.mark.parametrize("provider", ["anthropic", "openai_chat", "gemini", "openai_responses"])
-def test_the_codex_cli_finishes_a_tool_loop(provider, tmp_path):
-    program = folder_of("CODEX") / "node_modules" / ".bin" / "codex"
-    model = Model(provider, {"exec_command": {"cmd": "echo noon"}})
-    with serving(Gateway(model)) as url:
-        (tmp_path / "config.toml").write_text(
-            'model = "m"\nmodel_provider = "local"\ncheck_for_update_on_startup = false\n'
-            "[analytics]\nenabled = false\n"
-            f'[model_providers.local]\nname = "local"\nbase_url = "{url}/v1"\n'
-            'wire_api = "responses"\n'
-        )
-        done = subprocess.run(
-            [program, "exec", "--skip-git-repo-check", "When is high tide?"],
-            env=os.environ | {"CODEX_HOME": str(tmp_path)},
-            cwd=tmp_path,
-            input="",
-            capture_output=True,
-            text=True,
-            timeout=100,
-        )
-    assert (done.returncode, done.stdout.strip()) == (0, TEXT), done.stderr
-    ((result, body),) = model.results
-    assert (result.id, "noon" in result.content[0].text) == ("call_1", True)
-    assert (SIGNATURE.encode() in body) == (provider in STATE)
-
-
 @pytest.mark.parametrize("options", [{"store": False}, {}])
 @pytest.mark.parametrize("provider", ["anthropic", "gemini", "openai_chat"])
 def test_the_vercel_ai_sdk_runs_a_tool_loop_on_every_wire(provider, options):

@@ -5,8 +5,10 @@ import http.client
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
+import threading
 import time
 from collections import Counter
 from contextlib import contextmanager, suppress
@@ -18,6 +20,7 @@ import pytest
 
 from lmwire_adapters import Gateway
 from lmwire_adapters.aiohttp import AiohttpSource
+from lmwire_adapters.cli.http_server import DrainingServer
 from lmwire_adapters.httpx import HttpxSource
 from tests import inputs
 from tests.adapters.fakes import http_server, time_limits
@@ -217,3 +220,21 @@ def test_a_head_past_the_limit_is_refused_before_its_end():
         connection.close()
         gateway.terminate()
         assert "status=431" in gateway.stderr.read().splitlines()[3]
+
+
+@pytest.mark.parametrize("sent", [b"", b"GET /hea", b"GET /health HTTP/1.1\r\n\r\nG"])
+def test_a_head_that_never_ends_is_not_waited_for(sent, monkeypatch):
+    monkeypatch.setattr("lmwire_adapters.cli.http_server._IDLE_SECONDS", 0.2)
+    server = DrainingServer(Gateway(Upstream("anthropic")), drain=0)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        address = listener.getsockname()
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        try:
+            with socket.create_connection(address, timeout=30) as client:
+                client.sendall(sent)
+                received = b"".join(iter(lambda: client.recv(1000), b""))
+        finally:
+            server.should_exit = True
+            thread.join()
+    assert received.count(b"200 OK") == sent.count(b"HTTP")

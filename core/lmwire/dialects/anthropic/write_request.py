@@ -200,11 +200,12 @@ class _Messages:
             fixed, *changing = [{"type": "text", "text": t} for t in split_system(draft, system)]
             draft.put("system", [fixed | mark, *changing])
         messages = draft.body["messages"] = []
+        marked_ids = set(map(id, marked))
         for turn in turns:
             blocks = list(map(self._block, turn.parts))
             if turn.continuation:
                 blocks = _without_abandoned_calls(blocks)
-            if turn is marked:
+            if id(turn) in marked_ids:
                 blocks[-1].update(mark)
             messages.append({"role": ROLES[turn.role], "content": blocks})
         if self._documents:

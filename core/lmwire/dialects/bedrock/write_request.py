@@ -237,18 +237,19 @@ class _Messages:
 
     def put(self, turns: list[Turn]) -> None:
         """Put the system prompt and `turns` in the body."""
-        draft, lifetime, marked = self._draft, None, None
+        draft, lifetime, marked = self._draft, None, list[Turn]()
         if self._full:
             lifetime, marked = take_cache_marks(draft, turns, self._model.long_cache)
         mark = [] if lifetime is None else [{"cachePoint": {"type": "default", **lifetime}}]
         if system := system_text(draft):
             fixed, *changing = split_system(draft, system) if mark else [system]
             draft.put("system", [{"text": fixed}, *mark, *({"text": text} for text in changing)])
+        marked_ids = set(map(id, marked))
         for turn in turns:
-            blocks = self._blocks(turn.parts)
-            if self._lacks_text(blocks, turn is marked):
+            blocks, is_marked = self._blocks(turn.parts), id(turn) in marked_ids
+            if self._lacks_text(blocks, is_marked):
                 blocks.append(self._filler(_AFTER_DOCUMENT, "a document needs text after it here"))
-            self._add(turn.role, blocks + mark if turn is marked else blocks)
+            self._add(turn.role, blocks + mark if is_marked else blocks)
         draft.put("messages", self._messages)
 
     def _add(self, role: str, blocks: list[Json]) -> None:

@@ -87,13 +87,13 @@ def _take_caching(draft: Draft, model: Model, turns: list[Turn]) -> tuple[list[T
         marked = put_caching(draft, model, turns)
         return [marked] if marked else [], CACHE_MARK
     # Claude caches only up to Anthropic's own marks, which routers pass on.
-    lifetime, marked = take_cache_marks(draft, turns)
+    lifetime, ends = take_cache_marks(draft, turns)
     if lifetime is None:
         return [], {}
     draft.put("prompt_cache_key", draft.take("cache.key"))
     system = system_turn_to_mark(draft, turns) if turns[0].index == SYSTEM else None
     mark = {"cache_control": {"type": "ephemeral", **lifetime}}
-    return [turn for turn in (system, marked) if turn], mark
+    return [turn for turn in (system, *ends) if turn], mark
 
 
 def _mark_last_text(messages: list[Json], mark: Json) -> None:

@@ -3,7 +3,8 @@
 from msgspec.structs import asdict, replace
 
 from lmwire.dialects.provider import Provider
-from lmwire.dialects.write_request.draft import Refit, RefittedRequest
+from lmwire.dialects.write_request.draft import RefittedRequest
+from lmwire.dialects.write_request.wordings import WITHOUT_SEALED
 from lmwire.vocabulary.config import Config
 from lmwire.vocabulary.errors import UnsupportedFeatureError
 from lmwire.vocabulary.request import Request
@@ -16,7 +17,6 @@ _STORED = (
 )
 # Azure cannot decrypt OpenAI's reasoning, nor Vertex check Gemini's. Claude's is valid on any host.
 _SEALED_BY_HOST = ("openai_responses", "gemini")
-_WITHOUT_SEALED = Refit("messages.state", "reads_sealed", False, lasting=False)
 
 
 def fallback_request(
@@ -39,7 +39,7 @@ def fallback_request(
             adaptations.append(Adaptation("config.extensions", "dropped", reason, names))
             settings = replace(settings, extensions=None)
         if first.dialect == fallback.dialect in _SEALED_BY_HOST and _has_state(request):
-            refits.append(_WITHOUT_SEALED)
+            refits.append(WITHOUT_SEALED)
     if config is not None:
         settings = overlaid(settings, config)
     fields = model or request.model, request.messages, request.system, request.tools, settings

@@ -111,22 +111,23 @@ def put_logprobs(draft: Draft, flag: str, count: str) -> None:
 
 def take_cache_marks(
     draft: Draft, turns: list[Turn], long: bool = True
-) -> tuple[Json | None, Turn | None]:
-    """On a wire that caches only up to marks (MAP-6): a mark's lifetime, and which turn has one.
+) -> tuple[Json | None, list[Turn]]:
+    """On a wire that caches only up to marks (MAP-6): a mark's lifetime, and which turns have one.
 
     The lifetime is None if nothing is to be marked. Otherwise the system prompt always is.
     `long` says whether the model keeps a prefix for an hour.
     """
     if draft.take("cache.mode") != "auto":
-        return None, None
+        return None, []
     lifetime = {"ttl": "1h"} if long and draft.take("cache.retention") == "long" else {}
     prefix, until = draft.take("cache.prefix"), draft.take("cache.prefix_until_index")
     # Servers that take a key cache the whole conversation, so that is what a key asks for.
     keyed = prefix is None and "cache.key" in draft.untaken
-    if until is None and (prefix == "history" or keyed):
-        until = len(draft.request.messages)
-    marked = None if until is None else _last_turn_until(turns, until)
-    if marked is None and not system_text(draft):
+    ends = [] if until is None else [until]
+    if prefix == "history" or (keyed and until is None):
+        ends.append(len(draft.request.messages))
+    marked = [turn for end in ends if (turn := _last_turn_until(turns, end))]
+    if not marked and not system_text(draft):
         reason = 'there is no system prompt to mark; prefix="history" marks the messages'
         draft.adapt("config.cache", "dropped", reason)
     return lifetime, marked

@@ -48,6 +48,7 @@ OVERFLOWS = (
     r"length is WINDOW tokens.* about TOTAL tokens .* ANSWER in the output",  # OpenRouter
 )
 
+WITHOUT_SEALED = Refit("messages.state", "reads_sealed", False, lasting=False)
 _ALWAYS_THINKS = EFFORTS[2:]  # "minimal" is left out too, since few such models have it
 # Errors that each mean one thing: the wording, a key that the body must have had, and the lesson.
 # fmt: off
@@ -95,9 +96,10 @@ LESSONS = (
      Refit("top_p", "temperature_with_top_p", False, lasting=False)),
     # OpenAI, xAI, Gemini and Anthropic
     (r"encrypted content .*could not be (verified|decrypted)|corrupted thought signature"
-     r"|thought signature is not valid|invalid `signature` in `thinking` block"
+     r"|thought signature is not valid|invalid thought signature"
+     r"|invalid `?(signature|data)`? in `?(redacted_)?thinking`? block"
      r"|could not decrypt the provided encrypted|latest assistant message cannot be modified",
-     None, Refit("messages.state", "reads_sealed", False, lasting=False)),
+     None, WITHOUT_SEALED),
     # Gemini and OpenRouter
     (r"only works in thinking mode|not support setting thinking_budget to 0", "thinkingBudget",
      Refit("reasoning.effort", "efforts", _ALWAYS_THINKS)),

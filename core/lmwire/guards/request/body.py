@@ -5,6 +5,7 @@ block that lmwire has never seen is visited too. The four wires do not use any k
 ways, and so one walk serves them all.
 """
 
+import re
 from base64 import b64decode, b64encode
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable
@@ -55,6 +56,7 @@ _CALLS = ("function", "function_call", "functionCall", "functionResponse", "func
 # JSON whose keys are the caller's own, such as what a tool takes or gives.
 _DATA = ("input", "arguments", "args", "response", "variables", "env")
 _BLOBS = ("inlineData", "inline_data", "input_audio", "audio")
+_BASE64 = re.compile(r"[\w+/=-]*", re.ASCII)
 _SEALED = ("redacted_thinking", "reasoning.encrypted", "summary_encrypted_text")
 _THINKING = ("thinking", "reasoning", "reasoning.text", "summary_text")
 
@@ -128,6 +130,8 @@ class Walk:
 
     def _string_member(self, holder: Json, key: str, outer: str) -> str:
         value: str = holder[key]
+        if key == "encrypted_content" and not _BASE64.fullmatch(value):
+            return self.text(value)  # Codex keeps here what another provider's model wrote plainly
         if key in _WORDS or (key == "name" and _names_a_tool(holder, outer)):
             return value
         if key == "arguments":

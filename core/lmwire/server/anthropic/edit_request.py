@@ -97,6 +97,8 @@ class AnthropicEditor(RequestEditor):
     def fit(self, written: Json) -> None:
         if self.model.family != "claude":
             return
+        if self.model.known and not self.model.late_system:
+            self._give_instructions_as_user()
         sent, wanted = self.body.get("thinking.type"), value_at(written, "thinking.type")
         lacks_adaptive = (sent, wanted) == ("adaptive", "enabled")
         lacks_budget = (sent, wanted) == ("enabled", "adaptive") and not self._takes_budget()
@@ -114,6 +116,17 @@ class AnthropicEditor(RequestEditor):
             self.draft.adapt(
                 "config.reasoning.effort", "dropped", "the model has no levels", effort
             )
+
+    def _give_instructions_as_user(self) -> None:
+        """Claude Code puts system messages in the conversation, which older models reject."""
+        instructions = [each for each in objects(self.messages()) if each.get("role") == "system"]
+        for message in instructions:
+            message["role"] = "user"
+            message.pop("output_config", None)
+            if isinstance(message.get("content"), list):
+                message["content"] = _blocks(message, "text")
+            self.note("role", "substituted", "the model takes no system message but the first")
+        self.remove([message for message in instructions if not message.get("content")])
 
     def _takes_budget(self) -> bool:
         """The models that fixed their sampling also gave up budgets. 4.6 takes both forms."""

@@ -44,9 +44,9 @@ class GeminiEditor(RequestEditor):
         return contents
 
     def mend(self) -> None:
-        if self.body.may_hold_packed_state:
+        if self.body.may_hold_packed_state or not self.model.reads_sealed:
             answers = filter(self.is_answer, objects(self.messages()))
-            self.remove([answer for answer in answers if not self._unpack(answer)])
+            self.remove([answer for answer in answers if not self._unsign(answer)])
         if self.model.signs_calls:
             self._sign_turn_in_progress()
         if self.quirks.publisher:
@@ -61,13 +61,17 @@ class GeminiEditor(RequestEditor):
             reason = "the model takes a budget, not a level"
             self.draft.adapt("config.reasoning", "substituted", reason, level, budget)
 
-    def _unpack(self, answer: Json) -> bool:
-        """Take packed state off an answer. Returns False if the answer held nothing else."""
-        packed = [part for part in objects(answer.get("parts")) if is_packed(_signature(part))]
-        if not packed:
+    def _is_foreign(self, part: Json) -> bool:
+        signature = _signature(part)
+        return bool(signature) and (is_packed(signature) or not self.model.reads_sealed)
+
+    def _unsign(self, answer: Json) -> bool:
+        """Take others' signatures off an answer. Returns False if the answer held nothing else."""
+        foreign = list(filter(self._is_foreign, objects(answer.get("parts"))))
+        if not foreign:
             return True
         self.note("continuation", "dropped", FOREIGN_STATE)
-        for part in packed:
+        for part in foreign:
             del part[spelling(part, "thoughtSignature")]
         answer["parts"] = [part for part in objects(answer["parts"]) if not _is_empty(part)]
         if self.model.signs_calls:

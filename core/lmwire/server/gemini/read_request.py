@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from lmwire.server.gemini import wire
 from lmwire.server.gemini.edit_request import GeminiEditor
-from lmwire.server.gemini.read_schema import json_schema
+from lmwire.server.gemini.read_schema import json_schema, with_plain_types
 from lmwire.server.read_request.media import part_class, url_source
 from lmwire.server.read_request.problems import (
     HELD_BY_ORIGIN,
@@ -113,7 +113,8 @@ class GeminiRequestReader(RequestReader):
 
     def _read_tool(self, tool: wire.Tool, field: str) -> None:
         for index, function in enumerate(wire.as_list(tool.function_declarations)):
-            schema = function.parameters_json_schema or json_schema(function.parameters)
+            schema = with_plain_types(function.parameters_json_schema)
+            schema = schema or json_schema(function.parameters)
             place = f"{field}.functionDeclarations[{index}]"
             self.tools.add_function(place, function.name, function.description, schema)
         for name, key in zip(tool.__struct_fields__, tool.__struct_encode_fields__, strict=True):
@@ -170,7 +171,7 @@ def _model(resource: str) -> str:
 
 
 def _format(config: wire.Generation) -> Json | None:
-    schema = config.response_json_schema or json_schema(config.response_schema)
+    schema = with_plain_types(config.response_json_schema) or json_schema(config.response_schema)
     if config.response_mime_type not in (None, "text/plain", "application/json"):
         raise refusal(f"{_GENERATION}.responseMimeType", "a Request asks for text or JSON")
     if schema:
@@ -235,12 +236,8 @@ class Contents:
 
     def _result(self, result: wire.Result, field: str) -> ToolResultPart:
         field += ".functionResponse"
-        waiting = self._ids.answer(result.name, result.id)
-        id = waiting or result.id
-        if id is None:
-            raise invalid(
-                f"{field}.name", "no earlier functionCall of that name waits for a response"
-            )
+        # An agent that shortens its history may have cut the call. Then no call has this id.
+        id = self._ids.answer(result.name, result.id) or result.id or "call_0"
         content, is_error = _response(result.response or {})
         for index, media in enumerate(result.parts or ()):
             content += self._media(media, f"{field}.parts[{index}]")

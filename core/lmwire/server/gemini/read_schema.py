@@ -6,6 +6,8 @@ from typing import Any
 from lmwire.vocabulary.jsontext.text import Json
 
 _COUNTS = {"minItems", "maxItems", "minLength", "maxLength", "minProperties", "maxProperties"}
+_SCHEMAS = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf")
+_NAMED_SCHEMAS = ("properties", "$defs", "definitions")
 _SNAKE = re.compile(r"_([a-z])")
 _NUMBER = re.compile(r"-?[0-9]{1,18}")
 
@@ -27,6 +29,23 @@ def json_schema(node: Any) -> Any:
         del schema["format"]
     _order_properties(schema)
     return _or_null(schema) if schema.pop("nullable", False) else schema
+
+
+def with_plain_types(node: Any) -> Any:
+    """JSON Schema in which Gemini CLI has written Google's names of types, such as "OBJECT"."""
+    if isinstance(node, list):
+        return list(map(with_plain_types, node))
+    if not isinstance(node, dict):
+        return node
+    schema = dict(node)
+    for key, value in node.items():
+        if key == "type" and isinstance(value, str):
+            schema[key] = value.lower()
+        elif key in _NAMED_SCHEMAS and isinstance(value, dict):
+            schema[key] = {name: with_plain_types(each) for name, each in value.items()}
+        elif key in _SCHEMAS:
+            schema[key] = with_plain_types(value)
+    return schema
 
 
 def _value(key: str, value: Any) -> Any:

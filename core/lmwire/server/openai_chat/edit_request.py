@@ -39,7 +39,7 @@ class ChatEditor(RequestEditor):
         ids = CallIdMender(self, (has_rule and self.quirks.call_id) or "(?s).*")
         # In most requests none of these holds, and only the ids need a look.
         may_be_packed = self.body.may_hold_packed_state
-        mends_answers = may_be_packed or not self.quirks.takes_state or self.quirks.needs_thinking
+        mends_answers = may_be_packed or not self._takes_state() or self.quirks.needs_thinking
         for message in objects(self.messages()):
             if message.get("role") == "assistant":
                 if mends_answers:
@@ -67,16 +67,19 @@ class ChatEditor(RequestEditor):
                     message["role"] = "system"
                     self.note("role", "satisfied", "the server's name for the role is system")
 
+    def _takes_state(self) -> bool:
+        return self.quirks.takes_state and self.model.reads_sealed
+
     def _mend_answer(self, message: Json) -> None:
         packed = self._unpack(message)
         if packed or not self.quirks.takes_state:
             self._move_thinking(message)
-        if not self.quirks.takes_state:
+        if not self._takes_state():
             for holder in (message, *objects(message.get("tool_calls"))):
                 for field in _STATE_FIELDS:
                     if holder.pop(field, None):
                         self.note("continuation", "dropped", FOREIGN_STATE)
-        if packed and self.quirks.takes_state:
+        if packed and self._takes_state():
             self._restore_signed_thinking(message, packed)
         if self.quirks.needs_thinking and (packed or self._thinks()):
             self._add_empty_thinking(message)

@@ -13,7 +13,7 @@ from lmwire.server.read_request.problems import (
     refuse_fields,
 )
 from lmwire.server.read_request.reader import RequestOutline, RequestReader
-from lmwire.server.read_request.shapes import Other, check, parse, read_content, unreadable
+from lmwire.server.read_request.shapes import Other, Shape, check, parse, read_content, unreadable
 from lmwire.server.read_request.tools import NOT_PORTABLE, CallIds
 from lmwire.vocabulary.jsontext.text import Json
 from lmwire.vocabulary.parts import (
@@ -40,6 +40,7 @@ _REFUSED = {
     "data_sources": "the answer would go without the documents that it searches",
     "documents": "the answer would go without them; put them in a message",
 }
+_CURSORS_MODES = {"auto": "auto", "any": "required", "none": "none"}
 _BUILTIN_TOOLS = {
     "web_search": "web_search",
     "browser_search": "web_search",  # Groq's
@@ -88,7 +89,7 @@ class ChatRequestReader(RequestReader):
         for index, tool in enumerate(body.tools or ()):
             field = f"tools[{index}]"
             if isinstance(tool, wire.FunctionTool):
-                self._add_function(tool.function, f"{field}.function")
+                self._add_function_tool(tool, field)
             elif isinstance(tool, wire.CustomTool):
                 custom = tool.custom
                 grammar = custom.format.grammar if custom.format else None
@@ -106,6 +107,15 @@ class ChatRequestReader(RequestReader):
             if isinstance(location, dict) and isinstance(location.get("approximate"), dict):
                 options["user_location"] = {"type": "approximate", **location["approximate"]}
             self.tools.add_builtin("web_search_options", "web_search", options)
+
+    def _add_function_tool(self, tool: wire.FunctionTool, field: str) -> None:
+        if tool.function:
+            self._add_function(tool.function, f"{field}.function")
+        elif tool.name:
+            schema = tool.parameters or tool.input_schema
+            self.tools.add_function(field, tool.name, tool.description, schema, tool.strict)
+        else:
+            raise invalid(f"{field}.function", "it is required")
 
     def _add_function(self, function: wire.Function, field: str) -> None:
         self.tools.add_function(
@@ -129,6 +139,8 @@ class ChatRequestReader(RequestReader):
             names = []
         elif isinstance(choice, wire.Name):
             mode, names = "required", [choice.name]
+        elif choice.type in _CURSORS_MODES:
+            mode, names = _CURSORS_MODES[choice.type], []
         elif subset := choice.allowed_tools:
             mode, names = subset.mode, [_name(tool) for tool in subset.tools]
         else:
@@ -138,7 +150,9 @@ class ChatRequestReader(RequestReader):
 
     def _read_settings(self, body: wire.Body) -> None:
         read_settings(self, body)
-        self.copy(body, "max_tokens", "top_k", "seed", "frequency_penalty", "presence_penalty")
+        if body.max_tokens != -1:  # "no limit", for llama.cpp and LM Studio
+            self.copy(body, "max_tokens")
+        self.copy(body, "top_k", "seed", "frequency_penalty", "presence_penalty")
         self.set("max_tokens", body.max_completion_tokens, "max_completion_tokens")
         if body.max_tokens and body.max_completion_tokens not in (None, body.max_tokens):
             self.losses.add("max_tokens", "max_completion_tokens takes its place")
@@ -173,17 +187,15 @@ class ChatRequestReader(RequestReader):
             agrees = other_effort == effort or (other_effort == "on" and effort != "none")
             if not agrees:
                 self.losses.add(other, f"{field} takes its place")
-        if effort == "default":  # Groq's word for reasoning at no particular level
-            effort = "on"
         budget = body.thinking.budget_tokens if body.thinking else None
         self.set_reasoning(field, effort, reasoning.max_tokens or budget)
 
 
 def _name(tool: wire.NamedTool) -> str:
     named = tool.function or tool.custom
-    if named is None:
-        raise invalid("tool_choice", "it names no function")
-    return named.name
+    if name := named.name if named else tool.name:
+        return name
+    raise invalid("tool_choice", "it names no function")
 
 
 def _format(format: wire.Format) -> Json | None:
@@ -209,11 +221,26 @@ class Messages:
             self._read_answer(message, field)
         elif type(message) is wire.Result or type(message) is wire.FunctionResult:
             self._conversation.add("tool", [self._result(message, field)])
+        elif type(message.content) is list and wire.ToolResult in map(type, message.content):
+            self._read_cursors_results(message.content, f"{field}.content")
         else:
             parts = read_content(message.content or "", f"{field}.content", _prompt_part)
             self._conversation.add("user" if type(message) is wire.User else "developer", parts)
         if type(message.content) is list:
             read_marks(self._reader, message.content)
+
+    def _read_cursors_results(self, blocks: list[wire.ContentPart], field: str) -> None:
+        others = []
+        for index, block in enumerate(blocks):
+            place = f"{field}[{index}]"
+            if isinstance(block, wire.ToolResult):
+                content = read_content(block.content, f"{place}.content", _prompt_part)
+                result = ToolResultPart(block.tool_use_id, tuple(content), None, block.is_error)
+                self._conversation.add("tool", [result])
+            else:
+                others.append(_prompt_part(block, place))
+        if others:
+            self._conversation.add("user", others)
 
     def _result(self, message: wire.Result | wire.FunctionResult, field: str) -> ToolResultPart:
         id = getattr(message, "tool_call_id", None) or self._ids.answer()
@@ -288,6 +315,10 @@ def _citation(source: wire.Source, content: wire.Content | None) -> CitationPart
 def _answer_part(block: wire.ContentPart, field: str) -> Part:
     if type(block) is wire.Refusal:
         return RefusalPart(block.refusal)
+    if type(block) is wire.ToolUse:
+        return ToolCallPart(block.id, block.name, block.input)
+    if type(block) is wire.ReasoningText:
+        return ThinkingPart(block.text)
     if type(block) is not wire.Thinking:
         return _prompt_part(block, f"{field}.content")
     if isinstance(block.thinking, str):
@@ -295,7 +326,7 @@ def _answer_part(block: wire.ContentPart, field: str) -> Part:
     return ThinkingPart("".join([each.text for each in block.thinking]))
 
 
-def _prompt_part(block: wire.ContentPart, field: str) -> PromptPart:
+def _prompt_part(block: Shape, field: str) -> PromptPart:
     match block:
         case wire.Text():
             return TextPart(block.text)

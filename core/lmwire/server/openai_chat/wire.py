@@ -54,7 +54,29 @@ class Attachment(Markable, tag="file"):
     file: File
 
 
-ContentPart = Text | Refusal | Thinking | Image | Video | Document | Audio | Attachment | Other
+class ReasoningText(Shape, tag="reasoning"):
+    """LangChain's and the Vercel AI SDK's."""
+
+    text: str = ""
+
+
+# Cursor writes Anthropic's blocks on this wire, and its tools and its choice as other wires do.
+
+
+class ToolUse(Markable, tag="tool_use"):
+    id: str
+    name: str
+    input: Json
+
+
+class ToolResult(Markable, tag="tool_result"):
+    tool_use_id: str
+    content: str | list[Text | Image | Other] = ""
+    is_error: bool = False
+
+
+PromptPart = Text | Image | Video | Document | Audio | Attachment | ToolResult
+ContentPart = PromptPart | Refusal | Thinking | ReasoningText | ToolUse | Other
 Content = str | list[ContentPart]
 
 
@@ -143,7 +165,12 @@ class Function(Shape):
 
 class FunctionTool(Shape, tag="function"):
     tag_is_optional = True
-    function: Function
+    function: Function | None = None
+    name: str | None = None  # Cursor gives the function's fields here
+    description: str | None = None
+    parameters: Json | None = None
+    input_schema: Json | None = None
+    strict: bool | None = None
 
 
 class TextFormat(Shape):
@@ -169,6 +196,7 @@ class NamedTool(Shape):
     type: str | None = None
     function: Name | None = None
     custom: Name | None = None
+    name: str | None = None  # Cursor's
 
 
 class AllowedTools(Shape):

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from lmwire.server.edit_request.body import objects
 from lmwire.server.edit_request.editor import FOREIGN_STATE, CallIdMender, RequestEditor
+from lmwire.server.openai_responses.wire import COMPACTIONS, plain_summary
 from lmwire.server.packed_state import is_packed
 from lmwire.vocabulary.jsontext.text import Json
 
@@ -46,6 +47,8 @@ class ResponsesEditor(RequestEditor):
                 has_lost_reasoning = not self._keeps(item)
                 if has_lost_reasoning:
                     rejected.append(item)
+            elif kind in COMPACTIONS:
+                self._mend_compaction(item)
             elif kind.endswith("_output"):
                 ids.result(item, "call_id")
                 has_lost_reasoning = False
@@ -93,6 +96,13 @@ class ResponsesEditor(RequestEditor):
         if _MADE_UP.fullmatch(str(item.get("id"))):
             return self.model.open_weights and item.get("type") == "reasoning"
         return not (is_openais and self.body.fields.get("store") is False)
+
+    def _mend_compaction(self, item: Json) -> None:
+        """OpenAI cannot decrypt the plain summary that another provider's model wrote."""
+        if self.model.family == "gpt" and (summary := plain_summary(item)):
+            item.clear()
+            item.update(type="message", role="user", content=summary)
+            self.note("compaction", "substituted", "its summary goes as the user's text")
 
     def _mend_id(self, item: Json, kind: str, has_lost_reasoning: bool) -> None:
         """OpenAI takes an item's id only along with the reasoning that came before it."""

@@ -11,7 +11,7 @@ from lmwire.server.read_request.openai import read_file, read_marks
 from lmwire.server.read_request.problems import HELD_BY_ORIGIN, invalid, refusal
 from lmwire.server.read_request.reader import RequestReader
 from lmwire.server.read_request.shapes import Other, check, read_content, unreadable
-from lmwire.server.read_request.tools import NOT_PORTABLE
+from lmwire.server.read_request.tools import COMPACT, NOT_PORTABLE, one_parameter
 from lmwire.vocabulary.jsontext.text import Json
 from lmwire.vocabulary.parts import (
     CitationPart,
@@ -36,6 +36,11 @@ _CLIENT_RUN = {
     "apply_patch_call": "operation",
 }
 _BOOKKEEPING = ("configuration_update", "ghost_snapshot")  # Codex's, which say nothing to a model
+_SUMMARY = {"type": "string", "description": "The summary, in plain prose. Do not encrypt it."}
+_ASK_FOR_SUMMARY = (
+    f"The conversation above is about to be replaced by a summary. Call {COMPACT} once, with all "
+    "that is needed to go on: the goal, the constraints, what was done and found, and what is left."
+)
 _SEALED = "gAAAA"  # how everything that OpenAI has encrypted starts
 
 
@@ -46,6 +51,7 @@ class Items:
         self._reader, self._conversation = reader, reader.conversation
         self._tool_reader = tool_reader
         self._follows_reasoning = False
+        self.asks_for_summary = False
 
     def read(self, items: list[wire.InputItem]) -> None:
         """Add the items of `input`."""
@@ -176,6 +182,10 @@ class Items:
         elif kind in ("shell_call_output", "apply_patch_call_output"):
             outcome = {key: raw[key] for key in ("status", "output") if key in raw}
             self._add_result(_call_id(raw, field), [DataPart(outcome)])
+        elif kind == "compaction_trigger":
+            self._ask_for_summary(field)
+        elif kind in wire.COMPACTIONS:
+            self._read_compaction(raw, f"{field}[{kind}]")
         elif kind in _BOOKKEEPING:
             self._reader.losses.add(f"{field}[{kind}]")
         elif kind == "tool_search_call" and raw.get("execution") == "client":
@@ -191,6 +201,23 @@ class Items:
         else:
             reason = HELD_BY_ORIGIN if "encrypted_content" in raw else NOT_PORTABLE
             raise refusal(f"{field}[{kind}]", reason)
+
+    def _ask_for_summary(self, field: str) -> None:
+        """Codex needs one `compaction` item in reply, which a call's input can be written as."""
+        tools = self._reader.tools
+        tools.by_name.clear()
+        schema = one_parameter("encrypted_content", _SUMMARY)
+        tools.add_function(field, COMPACT, "Stores a summary of the conversation.", schema)
+        tools.call_items[COMPACT] = {"type": "compaction"}
+        self._conversation.add("user", [TextPart(_ASK_FOR_SUMMARY)])
+        self._reader.losses.add(f"{field}[compaction_trigger]", "the model writes a plain summary")
+        self.asks_for_summary = True
+
+    def _read_compaction(self, raw: Json, field: str) -> None:
+        if not (summary := wire.plain_summary(raw)):
+            raise refusal(field, f"{HELD_BY_ORIGIN}; go back to it, or begin a new conversation")
+        self._reader.losses.add(field, "its summary goes on as the user's text")
+        self._conversation.add("user", [TextPart(summary)])
 
     def _add_client_call(self, item: Other, key: str, field: str) -> None:
         name, input = item.kind.removesuffix("_call"), {key: item.raw.get(key)}

@@ -45,11 +45,16 @@ class ResponsesRequestReader(RequestReader):
         tool_reader.add(parsed.tools or [], "tools")
         if parsed.instructions:
             self.conversation.add("developer", [TextPart(parsed.instructions)])
+        items = Items(self, tool_reader)
         if isinstance(parsed.input, str):
             self.conversation.add("user", [TextPart(parsed.input)])
         else:
-            Items(self, tool_reader).read(parsed.input or [])
-        self._read_tool_choice(parsed, tool_reader)
+            items.read(parsed.input or [])
+        if items.asks_for_summary:
+            self.set_tool_choice("input", "required", [], parallel=False)
+            parsed.text = None  # which is the format of the turn's answer
+        else:
+            self._read_tool_choice(parsed, tool_reader)
         self._read_settings(parsed)
 
     def _read_tool_choice(self, body: wire.Body, tool_reader: ToolReader) -> None:

@@ -1,10 +1,13 @@
 """The fields of a Responses request that are read. Any other is listed as a loss."""
 
+import re
 from typing import Any, Literal
 
 from lmwire.server.read_request.openai import Detail, File, Markable, Settings
 from lmwire.server.read_request.shapes import Other, Shape
 from lmwire.vocabulary.jsontext.text import Json
+
+COMPACTIONS = ("compaction", "compaction_summary", "context_compaction")
 
 
 class Function(Shape, tag="function"):
@@ -188,3 +191,11 @@ class Body(Settings):
     include: list[str] | None = None
     truncation: str | None = None
     background: bool | None = None
+
+
+def plain_summary(compaction: Json) -> str | None:
+    """The text of a compaction that a model wrote in the clear. What is encrypted has no spaces."""
+    summary = compaction.get("encrypted_content")
+    if isinstance(summary, str) and re.search(r"\s|[^\x00-\x7f]", summary):
+        return f"[summary of the conversation so far]\n{summary}"
+    return None

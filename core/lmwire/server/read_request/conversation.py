@@ -37,6 +37,7 @@ class Conversation:
         self._turns: list[_Turn] = []
         self._states: dict[int, list[ContinuationState]] = {}  # by message
         self.marks: dict[int, bool] = {}  # by message: whether the mark asks for a long lifetime
+        self.message_marks: list[tuple[int, int]] = []  # each with how many parts it covers
         self.marked_parts: dict[int, int] = {}  # by message: how many parts its last mark covers
 
     def add(self, role: Role, parts: Sequence[Part], *, join: bool = True) -> None:
@@ -76,6 +77,7 @@ class Conversation:
             self.marked_parts[place] = sum(1 for part in covered if part.text)
         else:
             self.marked_parts[place] = len(self._turns[-1].parts) - but
+            self.message_marks.append((place, self.marked_parts[place]))
         self.marks[place] = long or self.marks.get(place, False)
 
     def fixed_system_parts(self) -> int:

@@ -28,6 +28,9 @@ from lmwire.vocabulary.request import Request
 Trust = Literal["system", "urls", "state"]
 """What a server may take from a browser: instructions, files by address, and state of any kind."""
 
+# Codex's word for its highest level, and the words of Groq and of routers for no particular one.
+_OTHER_EFFORTS = {"ultra": "max", "default": "on", "auto": "on"}
+
 
 def checked_trust(trust: Iterable[Trust]) -> frozenset[Trust]:
     """Raises ValueError for a word that is none of them."""
@@ -43,6 +46,7 @@ class IncomingRequest(Struct, frozen=True):
     Some of a client's tools, such as those that take free text, are offered as plain functions.
     `call_items` gives, by the function's name, the form in which the client expects its calls.
     `marked_parts` is how many parts of the message at `prefix_until_index` its cache mark covers.
+    `marks` has the message's index and that count for each of the conversation's marks.
     """
 
     request: Request
@@ -50,6 +54,7 @@ class IncomingRequest(Struct, frozen=True):
     losses: tuple[Loss, ...] = ()
     call_items: Mapping[str, Json] = {}
     marked_parts: int | None = None
+    marks: tuple[tuple[int, int], ...] = ()
 
 
 class RequestOutline(Struct, frozen=True):
@@ -112,8 +117,10 @@ class RequestReader:
         config = Config(stop=outline.stop, cache=self._cache_config(), **self._settings)
         request = Request(model, messages, system, tuple(self.tools.by_name.values()), config)
         marked_parts = self.conversation.marked_parts.get(self.cache.get("prefix_until_index", ""))
-        losses = self.losses.all()
-        return IncomingRequest(request, outline.stream, losses, self.tools.call_items, marked_parts)
+        marks = tuple(self.conversation.message_marks)
+        return IncomingRequest(
+            request, outline.stream, self.losses.all(), self.tools.call_items, marked_parts, marks
+        )
 
     def set(self, setting: str, value: object, field: str | None = None) -> None:
         """Set one of Config's fields unless `value` is None. `field` is the wire's name for it."""
@@ -153,6 +160,7 @@ class RequestReader:
         if effort in ("none", "off") or budget == 0:
             self._settings["reasoning"] = Reasoning("off")
             return
+        effort = _OTHER_EFFORTS.get(effort or "", effort)
         if effort == "on" and budget:
             effort = None  # `Reasoning` works it out from the budget
         elif effort == "on":
@@ -187,5 +195,5 @@ class RequestReader:
             cache.setdefault("prefix", "stable")
         if places:
             field = f"{self.messages_field}[*] cache marks"
-            self.losses.add(field, "only the last is kept, and it covers the others")
+            self.losses.add(field, "not all are kept, but the last covers the others")
         return CacheConfig(**cache) if cache else None

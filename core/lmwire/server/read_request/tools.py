@@ -11,6 +11,7 @@ from lmwire.vocabulary.request import BuiltinTool, FunctionTool, Tool
 
 NOT_PORTABLE = "only its own provider defines this tool"
 ALL_OFFERED = "every tool is offered at once, so there is none to search for"
+COMPACT = "compact_conversation"  # the tool by which a model gives Codex its compaction
 _decode_object = msgspec.json.Decoder(Json).decode
 
 
@@ -74,7 +75,8 @@ class Tools:
         if not tool.name:
             raise invalid(f"{field}.name", "it is empty")
         if self.by_name.setdefault(tool.name, tool) != tool:
-            raise invalid(f"{field}.name", "another tool has the same name")
+            # Two MCP servers may each offer it. A call could not say which one it meant.
+            self._losses.add(f"tools[{tool.name}]", "an earlier tool has the same name")
 
 
 def one_parameter(name: str, schema: Json) -> Json:

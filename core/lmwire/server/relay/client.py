@@ -33,6 +33,10 @@ _MALFORMED = re.compile(
     r"|messages\[\d+\](\.role is invalid: it is required| is invalid: expected `object`)"
     rf"|{_MESSAGE}(\.role|\.content|\.parts)? is invalid: expected `.*`, got `(int|float|bool)`"
 )
+# An agent in JavaScript that shortens a tool's output may cut an emoji in two, and keep one half.
+_SURROGATES = re.compile(
+    rb"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE
+)
 # A reply is written from canonical events, which could not hold what these ask for.
 _UNANSWERABLE = {
     "background": "the answer would have to be fetched later",
@@ -60,7 +64,11 @@ class ClientRequest:
         self._trust = checked_trust(trust)
         self.body, self.path = body.removeprefix(BOM_UTF8), path
         self.headers = {name.lower(): value for name, value in (headers or {}).items()}
-        decoded = decode_body(body)
+        try:
+            decoded = decode_body(body)
+        except InvalidRequestError:
+            self.body = _SURROGATES.sub(_whole_character, self.body)
+            decoded = decode_body(self.body)
         self._decoded: Json | None = decoded  # kept for reading, and for the first edit
         self._outline = request_reader(self.dialect).outline(decoded, path)
         self._unanswerable = [field for field in _UNANSWERABLE if decoded.get(field)]
@@ -169,3 +177,7 @@ class ClientRequest:
             raise refusal(request_reader(self.dialect).answers_field, ONE_ANSWER)
         for field in self._unanswerable:
             raise refusal(field, _UNANSWERABLE[field])
+
+
+def _whole_character(escape: re.Match[bytes]) -> bytes:
+    return rb"\ufffd" if escape[1] else escape[0]

@@ -6,8 +6,9 @@ put right, an agent's user cannot, and the conversation could never go on. There
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from lmwire.dialects.prepare import PreparedRequest
@@ -18,17 +19,28 @@ from lmwire.dialects.write_request.schemas import count_optional, openai_obstacl
 from lmwire.server.edit_request.settings import Write
 from lmwire.server.loss import Loss
 from lmwire.server.read_request.conversation import unanswered_result
+from lmwire.server.read_request.tools import COMPACT
 from lmwire.server.relay.client import ClientRequest
 from lmwire.vocabulary.config import CacheConfig, ToolChoice
 from lmwire.vocabulary.errors import UnsupportedFeatureError
 from lmwire.vocabulary.message import Message
-from lmwire.vocabulary.parts import CitationPart, Part, TextPart, ToolCallPart, ToolResultPart
+from lmwire.vocabulary.parts import (
+    CitationPart,
+    MediaPart,
+    Part,
+    TextPart,
+    ToolCallPart,
+    ToolResultPart,
+)
 from lmwire.vocabulary.request import BuiltinTool, FunctionTool, Request
 from lmwire.vocabulary.schema import can_be_strict, strict_schema
 
 _OPENAI = ("openai_chat", "openai_responses")
+_STORES_UNASKED = ("openai_responses", "gemini_interactions")
 _ENFORCES_SCHEMAS = ("anthropic", "gemini")  # which have no flag for that
-_RESULT_MEDIA = re.compile(r"messages\[\*\]\.tool_result\.content\[(image|document|audio|video)\]")
+_MEDIA = re.compile(r"messages\[\*\]\.(?:tool_result\.content|parts)\[(\w+)\]")
+_WEB_TOOLS = ("web_search", "web_fetch")
+_ONLY_JSON = "Answer with one JSON object and nothing else: no code fence, and no words around it."
 _LEAST_CACHED = 4096  # bytes, for the 1,024 tokens below which nothing is cached
 
 
@@ -41,7 +53,7 @@ class Translation:
     def __init__(self, client: ClientRequest, provider: Provider, request: Request) -> None:
         self._client, self._provider, self._request = client, provider, request
         incoming = client.read()  # which raises if `request` only stands in for the body
-        self._marked_parts = incoming.marked_parts
+        self._marks, self._marked_parts = incoming.marks, incoming.marked_parts
         self.losses = list(incoming.losses)
         self.one_call = False
 
@@ -51,6 +63,8 @@ class Translation:
             self._keep_unstored()
             self._keep_enforced()
             self._keep_cached()
+            if self._client.headers.get("anthropic-beta"):
+                self.losses.append(Loss("anthropic-beta", "the upstream has no such header"))
         while True:  # each relaxation removes its own cause, so this ends
             try:
                 return write(self._request)
@@ -64,8 +78,7 @@ class Translation:
     # Defaults
 
     def _keep_unstored(self) -> None:
-        """Only Responses stores a conversation unasked."""
-        if self._provider.dialect == "openai_responses" and self._request.config.store is None:
+        if self._provider.dialect in _STORES_UNASKED and self._request.config.store is None:
             self._set(store=False)
 
     def _keep_enforced(self) -> None:
@@ -91,6 +104,8 @@ class Translation:
         if model.family == "claude" and takes_marks:
             if cache is None or not (cache.prefix or cache.key or cache.mode == "off"):
                 self._mark_unasked(cache or CacheConfig())
+            if cache and self._marks:
+                self._keep_first_mark(cache)
             self._split_at_mark()
         elif cache and cache.prefix_until_index is not None and model.cache_marks:
             self._split_at_mark()
@@ -107,6 +122,18 @@ class Translation:
             self._set(cache=replace(cache, prefix="history"))
         elif is_long and request.system:
             self._set(cache=replace(cache, prefix="stable"))
+
+    def _keep_first_mark(self, cache: CacheConfig) -> None:
+        """Conversations that share an opening read it from the cache only if it has a mark."""
+        messages = self._request.messages
+        end = len(messages) - 1, len(messages[-1].parts)
+        before_end = [mark for mark in self._marks if mark != end]
+        if not before_end or not (cache.prefix == "history" or end in self._marks):
+            return
+        at, self._marked_parts = before_end[0]
+        self._set(cache=replace(cache, prefix="history", prefix_until_index=at))
+        if len(before_end) == 1:
+            self.losses = [loss for loss in self.losses if not loss.what.endswith("cache marks")]
 
     def _split_at_mark(self) -> None:
         """A Request marks whole messages, and what follows a client's mark is what changes."""
@@ -136,52 +163,69 @@ class Translation:
             self._set(tool_choice=replace(choice, parallel=None))
             return True
         if feature.startswith("config.tool_choice") and choice.mode == "required":
-            return self._offer_forced_search(choice)
+            return self._offer_forced_tool(choice)
         if feature.startswith("messages[*].tool_result["):
             return self._free_results()
-        if found := _RESULT_MEDIA.fullmatch(feature):
-            return self._withhold_from_results(found[1])
-        if feature == "tools[web_search]" and choice.mode != "required":
-            return self._withhold_search(choice)
+        if found := _MEDIA.fullmatch(feature):
+            return self._withhold_media(found[1], feature)
+        if feature == "config.response_format":
+            return self._ask_for_json_in_words()
+        if feature.startswith("tools") and choice.mode != "required" and not choice.allowed:
+            return self._withhold_web_tools(feature)
         return False
 
-    def _withhold_search(self, choice: ToolChoice) -> bool:
+    def _withhold_web_tools(self, feature: str) -> bool:
         """Codex offers a search on every turn, beside the tools that its work depends on."""
         tools = self._request.tools
-        others = [tool for tool in tools if tool.name != "web_search"]
-        if choice.allowed or len(others) == len(tools) or FunctionTool not in map(type, others):
+        refused = [name for name in _WEB_TOOLS if feature in ("tools", f"tools[{name}]")]
+        withheld = [tool for tool in tools if type(tool) is BuiltinTool and tool.name in refused]
+        if not withheld or FunctionTool not in map(type, tools):
             return False
-        self._request = replace(self._request, tools=others)
-        self.losses.append(Loss("tools[web_search]", "the upstream cannot search"))
+        self._request = replace(self._request, tools=[t for t in tools if t not in withheld])
+        why = "the upstream cannot offer it beside the client's tools"
+        self.losses += [Loss(f"tools[{tool.name}]", why) for tool in withheld]
         return True
 
-    def _withhold_from_results(self, kind: str) -> bool:
-        """An agent's tool has read a file that the model cannot. The model is told so."""
-        note = TextPart(f"[The tool gave a {kind} here, which this model cannot be shown.]")
+    def _withhold_media(self, kind: str, feature: str) -> bool:
+        """The model is told of a file that it cannot read.
 
-        def without_media(part: Part) -> Part:
-            if not isinstance(part, ToolResultPart):
-                return part
-            content = [note if each.type == kind else each for each in part.content]
-            return replace(part, content=tuple(content))
-
+        One that the user has only just sent is refused instead, since the question is about it.
+        Agents put what a tool has read in its result, or in a message straight after that.
+        """
         given = self._request.messages
-        messages = tuple(
-            [replace(each, parts=tuple(map(without_media, each.parts))) for each in given]
-        )
-        self._request = replace(self._request, messages=messages)
-        self.losses.append(Loss(f"messages[*].tool_result.content[{kind}]", "a note stands for it"))
-        return messages != given
+        end = _start_of_question(given)
+        for with_data in (False, True):  # the upstream may lack only the means to fetch one
+            withhold = _Withholding(kind, "tool_result" in feature, with_data)
+            earlier = tuple(map(withhold.message, given[:end]))
+            if earlier != given[:end]:
+                self._request = replace(self._request, messages=(*earlier, *given[end:]))
+                self.losses.append(Loss(feature, "a note stands for it"))
+                return True
+        return False
 
-    def _offer_forced_search(self, choice: ToolChoice) -> bool:
-        """Claude Code's WebSearch forces a search, which most upstreams can only be offered."""
+    def _ask_for_json_in_words(self) -> bool:
+        """Claude has no JSON mode, and Gemini 2.5 has none beside tools."""
+        request = self._request
+        if request.config.response_format != {"type": "json_object"}:
+            return False
+        system = request.system or ()
+        if isinstance(system, str):
+            system = (TextPart(system),)
+        self._request = replace(request, system=(*system, TextPart(_ONLY_JSON)))
+        self._set(response_format=None)
+        self.losses.append(Loss("config.response_format", "JSON is asked for, but is not enforced"))
+        return True
+
+    def _offer_forced_tool(self, choice: ToolChoice) -> bool:
+        """Claude Code's WebSearch and Codex's compaction force a tool that the prompt asks for."""
         request = self._request
         tools = [tool for tool in request.tools if tool.name in choice.allowed] or request.tools
-        if [(type(tool), tool.name) for tool in tools] != [(BuiltinTool, "web_search")]:
+        forced = [(type(tool), tool.name) for tool in tools]
+        if forced not in ([(BuiltinTool, "web_search")], [(FunctionTool, COMPACT)]):
             return False
         self._set(tool_choice=None)
         self._request = replace(self._request, tools=tools)
-        self.losses.append(Loss("tool_choice", "the search is offered alone, but is not forced"))
+        self.losses.append(Loss("tool_choice", "the tool is offered alone, but is not forced"))
         return True
 
     def _free_results(self) -> bool:
@@ -196,6 +240,41 @@ class Translation:
         why = "a result that no call waits for goes on as the user's text"
         self.losses.append(Loss("messages[*].tool_result", why))
         return True
+
+
+class _Withholding(Struct, frozen=True):
+    """Puts a note in the place of the media of one kind, in results or else outside them."""
+
+    kind: str
+    in_results: bool
+    with_data: bool
+
+    def message(self, message: Message) -> Message:
+        if not self.in_results:
+            return replace(message, parts=tuple(map(self._part, message.parts)))
+        return replace(message, parts=tuple(map(self._result, message.parts)))
+
+    def _result(self, part: Part) -> Part:
+        if isinstance(part, ToolResultPart):
+            return replace(part, content=tuple(map(self._part, part.content)))
+        return part
+
+    def _part(self, part: Part) -> Part:
+        if not isinstance(part, MediaPart) or part.type != self.kind:
+            return part
+        if part.data is not None and not self.with_data:
+            return part
+        return TextPart(f"[There was a file here ({self.kind}), which this model cannot be shown.]")
+
+
+def _start_of_question(messages: Sequence[Message]) -> int:
+    """Where the user's unanswered messages begin. In a tool loop there are none."""
+    start = len(messages)
+    while start and messages[start - 1].role in ("user", "developer"):
+        start -= 1
+    if start and messages[start - 1].role == "tool":
+        return len(messages)
+    return start
 
 
 def _with_free_results_as_text(request: Request) -> Iterator[Message]:

@@ -8,7 +8,9 @@ from msgspec.structs import replace
 from lmwire.dialects.prepare import PreparedRequest, in_envelope
 from lmwire.dialects.provider import Provider
 from lmwire.dialects.providers import dialect_of
-from lmwire.dialects.write_request.draft import Draft, RefittedRequest
+from lmwire.dialects.write_request.draft import Draft
+from lmwire.dialects.write_request.refit import refits_of
+from lmwire.dialects.write_request.wordings import WITHOUT_SEALED
 from lmwire.server.edit_request.body import Body
 from lmwire.server.edit_request.editor import RequestEditor
 from lmwire.server.edit_request.settings import STAND_IN, Write, fit_settings
@@ -70,7 +72,7 @@ class Hop:
         addressed = replace(request, messages=(STAND_IN,), system=None, tools=(), config=Config())
         editor = self._editor_class(self._body, Draft(self._provider, addressed, False))
         # With the client's own model and settings, the provider's error is the client's to see.
-        is_refitted = isinstance(request, RefittedRequest)
+        is_refitted = any(refit != WITHOUT_SEALED for refit in refits_of(request))
         is_changed = (request.model, request.config) != (own.model, own.config)
         if is_changed or is_refitted or is_fallback:
             fit_settings(editor, own.config, request, self._write)

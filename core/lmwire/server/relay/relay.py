@@ -19,7 +19,7 @@ from msgspec.structs import replace
 from lmwire.dialects.prepare import PreparedRequest, in_envelope, prepare
 from lmwire.dialects.providers import dialect_of, get_provider
 from lmwire.guards.requirements import can_withhold
-from lmwire.machine.attempt import Attempt
+from lmwire.machine.attempt import Attempt, as_upstream
 from lmwire.machine.machine_chart import State
 from lmwire.machine.options import Upstream
 from lmwire.machine.supervisor import StreamSupervisor
@@ -30,7 +30,14 @@ from lmwire.server.relay.client import ClientRequest
 from lmwire.server.relay.guarded import GuardedBody
 from lmwire.server.relay.other_dialect import Translation
 from lmwire.server.relay.own_dialect import Hop, can_edit
-from lmwire.server.relay.replies import JsonArray, WholeReply, error_reply, is_plain, json_reply
+from lmwire.server.relay.replies import (
+    JsonArray,
+    WholeReply,
+    error_reply,
+    is_plain,
+    json_reply,
+    without_keys,
+)
 from lmwire.server.wires import decode_body, request_reader, stream_writer
 from lmwire.server.write_answer.writer import StreamWriter
 from lmwire.vocabulary.errors import Failure
@@ -115,6 +122,7 @@ class Relay:
         self.request = self._body.request
         first = self._relayed(upstream, is_fallback=False)
         others = [self._relayed(each, is_fallback=True) for each in fallbacks]
+        self._secrets = [each.secrets for each in (first, *others)]
         if any(each.verbatim for each in (first, *others)):  # or else only `request` is sent
             options["rewrite"] = self._body.rewrite
         self.supervisor = supervisor = StreamSupervisor(
@@ -176,11 +184,15 @@ class Relay:
     # The request
 
     def _relayed(self, upstream: Upstream, is_fallback: bool) -> Upstream:
+        upstream = as_upstream(upstream)
         same_dialect = self.client.goes_unchanged_to(upstream.provider)
         prepare = partial(self._prepare_for, upstream, is_fallback)
         # A client that asks its own dialect and model, in its own words, gets the provider's error.
+        # Only a signature is mended even then: it may be from a host that an earlier turn went to.
         is_as_asked = upstream.model in (None, self.client.model) and upstream.config is None
-        refittable = upstream.refittable and not (same_dialect and is_as_asked)
+        refittable = upstream.refittable
+        if refittable and same_dialect and is_as_asked:
+            refittable = "state"
         return replace(upstream, prepare=prepare, verbatim=same_dialect, refittable=refittable)
 
     def _prepare_for(
@@ -246,11 +258,14 @@ class Relay:
         passed = filter(_PASSED_BACK.fullmatch, headers)
         return {name: headers[name] for name in passed if is_plain(headers[name])}
 
+    def _set_head(self, status: int, headers: Mapping[str, str]) -> None:
+        keys = [key for secrets in self._secrets for key in secrets]
+        self.reply_status, self.reply_headers = status, without_keys(headers, keys)
+
     def _take_unsent(self) -> bytes:
         if not self.reply_status:
-            self.reply_status = 200
             writer = self._writer or stream_writer(self.client.dialect)
-            self.reply_headers = writer.headers | self._upstream_headers()
+            self._set_head(200, writer.headers | self._upstream_headers())
             if self._array:
                 self.reply_headers["content-type"] = "application/json"
             self._is_plain_stream = self._array is None
@@ -269,6 +284,5 @@ class Relay:
         return self._take_unsent() + (self._array.close() if self._array else b"")
 
     def _whole(self, reply: WholeReply) -> bytes:
-        self.reply_status = reply.status
-        self.reply_headers = self._upstream_headers() | reply.headers
+        self._set_head(reply.status, self._upstream_headers() | reply.headers)
         return reply.body
