@@ -9,15 +9,19 @@ from importlib.util import find_spec
 from msgspec.structs import replace
 
 from lmwire import (
+    ClientRequest,
     Mask,
     Message,
     Redact,
+    Relay,
     Request,
     SendRequest,
     StreamSupervisor,
+    Upstream,
     detectors,
     read_request,
 )
+from lmwire.guards.request.guard import RequestGuard
 from tests import inputs
 from tests.benchmarks import detection
 from tests.benchmarks.detectors import scan, translate
@@ -84,15 +88,25 @@ def requests():
         longer = replace(request, messages=tuple(four_times(given)))
         peers = {
             "translating it": partial(translate, given),
-            "writing it unmasked": partial(started, request, []),
-            "four times the conversation": partial(started, longer, MASKS),
+            "four times the conversation": partial(RequestGuard, longer, MASKS),
         }
         if find_spec("presidio_analyzer"):
             text = "\n".join(detection.strings_in(json.loads(given)))
             peers["Presidio's five recognisers"] = partial(scan, detection.presidio, text)
-        ours = partial(started, request, MASKS)
-        title = f"masking and writing a request of {len(given) // 1000} KB: {name}"
+        ours = partial(RequestGuard, request, MASKS)
+        title = f"masking a request of {len(given) // 1000} KB: {name}"
         yield Row(title, 1, ours, peers, False, most_rounds=10)
+
+    given = with_results(body, changes["Python code"])
+    for provider in ("anthropic", "openai_chat"):
+        peers = {"with no mask": partial(relayed, given, provider, [])}
+        ours = partial(relayed, given, provider, MASKS)
+        yield Row(f"relaying the last from anthropic to {provider}", 1, ours, peers, False)
+
+
+def relayed(body, provider, requirements):
+    client = ClientRequest("anthropic", body)
+    return Relay(client, Upstream(provider), requirements=requirements, traced=False).start()
 
 
 def four_times(body):

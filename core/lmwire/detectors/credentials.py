@@ -133,13 +133,15 @@ _CLUES = {
 
 
 def _possible_tokens(text: str, word_kinds: bytes) -> Iterator[int]:
-    """Where each long word with a token in it begins. Code repeats its long words."""
+    """Where each long word that may have a token begins. Code repeats its long words."""
     places: dict[str, list[int]] = {}
     for found in _LONG_WORDS.finditer(word_kinds):
         start = word_kinds.rfind(b" ", 0, found.start()) + 1
+        if text[start - 1 : start] in ("\\", "%"):  # a token may follow the escape's letters
+            yield start
         places.setdefault(text[start : found.end()], []).append(start)
     for word, starts in places.items():
-        if len(word) > _LONGEST_TRIED or re.search(_TOKEN, word):
+        if len(word) > _LONGEST_TRIED or _ANY_TOKEN.search(word):
             yield from starts
 
 
