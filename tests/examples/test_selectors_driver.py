@@ -12,7 +12,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from lmwire import FinalCheck, Forbid, Message, Request, StreamSupervisor
+from lmwire import FinalCheck, Forbid, Mask, Message, Request, RequestCheck, StreamSupervisor
+from tests.core.guards.helpers import ANN, placeholder_for
 from tests.support import REQUEST, ROOT, chat_reads, sliced, text_of
 
 EXAMPLE = ROOT / "docs" / "examples" / "selectors_driver.py"
@@ -151,3 +152,13 @@ def test_it_runs_as_a_program(text, status):
         result = subprocess.run(command, capture_output=True, text=True)
     assert (result.returncode, result.stdout) == (status, "Hello.\n")
     assert result.stderr.startswith("rejected: ") == bool(status)
+
+
+def test_it_masks_with_no_code_of_its_own(selector):
+    mask = Mask(lambda text: [(0, len(text), "EMAIL")], key="k")
+    outputs, name = [], placeholder_for(ANN)
+    with serve(chat_reads(name[:8], name[8:])) as server:
+        request, guards = Request("m", [Message.user(ANN)]), [mask, RequestCheck(bool)]
+        stream = open_stream(selector, server.url, outputs.append, request, requirements=guards)
+        run(selector, [stream])
+    assert (server.seen[1]["messages"][0]["content"], text_of(outputs)) == (name, ANN)

@@ -239,7 +239,7 @@ class GuardStage(Gate):
         if len(self._checks) == 1:
             return next(iter(self._checks))
         _, requirement = self._log.outstanding[check.id]
-        return next(stage for stage, own in self._checks.items() if requirement in own)
+        return next(stage for stage, own in self._checks.items() if id(requirement) in map(id, own))
 
     def _pass_on(self, events: list[Flow], ending: Ending | None, after: Stage | None) -> Step:
         """Take a step through the stages that come `after` one, or through all of them."""

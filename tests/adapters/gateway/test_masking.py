@@ -17,7 +17,7 @@ from lmwire import (
     prepare,
 )
 from lmwire.detectors import EMAIL
-from lmwire_adapters import Fallback, Gateway, complete, complete_sync
+from lmwire_adapters import Fallback, Gateway, Record, Replay, complete, complete_sync
 from lmwire_adapters.cli.gateway_settings import read_config
 from lmwire_adapters.cli.options import guards
 from lmwire_adapters.httpx import GuardedTransport
@@ -176,3 +176,18 @@ def test_the_command_takes_its_key_from_the_variable(monkeypatch, tmp_path):
 def test_a_misspelt_detector_is_not_taken_for_a_pattern(name):
     with pytest.raises(ValueError, match="did you mean"):
         guards({"mask": [name]})
+
+
+def test_a_recording_has_no_value_and_replays_under_the_same_key(tmp_path):
+    file, options = tmp_path / "r.jsonl", {"request": ask(ANN), "requirements": [MASK]}
+    consume("sync", Record(Upstream("anthropic", REPLY), file), **options)
+    assert ANN not in file.read_text() and PLACEHOLDER in file.read_text()
+    assert_restored(consume("sync", Replay(file), **options)[0].response)
+
+
+@pytest.mark.parametrize("wire", WIRES)
+def test_an_error_that_quotes_the_request_keeps_its_placeholders(wire):
+    refusal = json.dumps({"error": {"message": f"bad text: {PLACEHOLDER}"}}).encode()
+    upstream = Upstream("anthropic", (400, {}, [refusal]))
+    reply = call(Gateway(upstream, requirements=[MASK]), *about_ann(wire))
+    assert PLACEHOLDER in reply.text and ANN not in reply.text
