@@ -18,8 +18,8 @@ def answer(*parts, finish="stop"):
     return Response("r1", "m", Message.assistant(list(parts or [TEXT])), finish, Usage(7, 5))
 
 
-def frames(dialect, response, streamed=True):
-    writer = stream_writer(dialect, source=dialect)
+def frames(dialect, response, streamed=True, **options):
+    writer = stream_writer(dialect, source=dialect, **options)
     written = [data for event in response_to_events(response) if (data := writer.write(event))]
     return written if streamed else [writer.body()]
 

@@ -22,7 +22,7 @@ from lmwire import (
 )
 from lmwire_adapters import Gateway, stream_sync
 from lmwire_adapters.httpx import HttpxSource
-from tests.adapters.gateway.parties import TEXT, WIRES, Upstream, answer
+from tests.adapters.gateway.parties import TEXT, WIRES, Upstream, answer, frames, is_streamed
 from tests.servers import serving
 
 SIGNATURE = "c2lnbmVk"
@@ -46,7 +46,10 @@ class Model(Upstream):
         results = [part for part in parts if isinstance(part, ToolResultPart)]
         names = [tool.name for tool in request.tools if tool.name in self.calls]
         self.results += [(result, prepared.body) for result in results]
-        self.replies = [self._call(names[0]) if names and not results else answer()]
+        said = self._call(names[0]) if names and not results else answer()
+        streamed = is_streamed(prepared.path, prepared.body)
+        # A Responses client gets its upstream's own echo of the settings.
+        self.replies = [(200, {}, frames(self.provider, said, streamed, config=request.config))]
         with super().open(prepared) as opened:
             yield opened
 

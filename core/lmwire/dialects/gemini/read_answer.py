@@ -138,7 +138,7 @@ class GeminiReader(Reader[wire.Chunk]):
         """The first chunk starts the answer. Another id after content is a second one (MAP-4)."""
         if not self._began:
             self._began = True
-            self.start(chunk.response_id, chunk.model_version)
+            self.start(chunk.response_id, chunk.model_version, self.input_so_far())
         elif not chunk.response_id:
             return
         elif self._id and self.slots:

@@ -149,7 +149,7 @@ class ChatReader(Reader[wire.Chunk]):
                 return  # the older Completions API, which must not read as an empty answer (LW-3)
             self._began_at = self.frames
             self._omits_finish_reason = choice.finish_reason == ""
-            self.start(str(chunk.id or ""), chunk.model)
+            self.start(str(chunk.id or ""), chunk.model, self.input_so_far())
             self._id = chunk.id
         elif chunk.id:  # the frames of Azure's content filter have a blank one
             if self._had_steady_id(self._began_at):

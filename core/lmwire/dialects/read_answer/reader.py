@@ -128,6 +128,14 @@ class Reader(Generic[F]):
         if not self.started and not self.events:
             self.events.append(StreamStartEvent(id or None, model or None, (), usage))
 
+    def input_so_far(self) -> Usage | None:
+        """The input's counts, if they have come. Agents size their context by the first ones."""
+        usage = None if self.counts is None else self.usage()
+        if usage is None or not usage.input_tokens:
+            return None
+        read, written = usage.cache_read_tokens, usage.cache_write_tokens
+        return Usage(usage.input_tokens, cache_read_tokens=read, cache_write_tokens=written)
+
     def text(self, slot: int, text: str, logprobs: tuple[TokenLogprob, ...] = ()) -> None:
         """The next fragment of visible text."""
         if slot != self._slot:

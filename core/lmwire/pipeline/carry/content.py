@@ -28,6 +28,12 @@ _ADDRESS = frozenset(
     | {"item_id", "output_index", "content_index", "summary_index", "responseId", "modelVersion"}
     | {"system_fingerprint", "service_tier"}
 )
+# What changes from frame to frame and says nothing, or is said again by the last frame.
+# It begins with a literal, which makes the search several times faster.
+_PADDING = re.compile(
+    rb'":(?:(?:(?<=_number":)|(?<=okenCount":)|(?<="created":)) ?\d+'
+    rb'|(?:(?<="obfuscation":)|(?<="p":)) ?"\w*")'
+)
 _ANCHOR = 12  # characters, which are taken to be the same text if each side has them once
 _FURTHEST_ANCHOR = 64
 HOLE = msgspec.Raw(b"\0")  # encoded JSON never holds a NUL
@@ -191,6 +197,11 @@ def arguments_of(text: str) -> Json:
         return msgspec.json.decode(text, type=Json)
     except msgspec.DecodeError:
         return {}
+
+
+def unpadded(shape: bytes) -> bytes:
+    """A frame without what may differ between two that are alike."""
+    return _PADDING.sub(b"", shape.rstrip(b" }"))  # Anthropic pads before the last brace
 
 
 def bare_frame(frame: Json, places: list[Holder]) -> Json:

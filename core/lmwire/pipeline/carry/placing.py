@@ -50,6 +50,14 @@ class WaitingFrame:
             self._fields = {} if self.data in ("", DONE) else parse_frame(self.data)
         return self._fields
 
+    def hide_alternatives(self) -> None:
+        """Guards judge only the first choice or candidate, so no other may leave."""
+        for key in ("choices", "candidates"):
+            listed = self.fields.get(key)
+            if type(listed) is list and any(map(_is_alternative, listed)):
+                self.fields[key] = [each for each in listed if not _is_alternative(each)]
+                self.withheld.append(f"{key} after the first")
+
     def fragment_places(self, content: Content) -> list[Holder]:
         """Where it has its fragment of that content, if it is a frame that streams."""
         text = self.said.get(content)
@@ -144,6 +152,8 @@ class Placing:
             self._answer.last_text = content
         leaf.mark_content(content)
         if new != text:
+            if content.kind == "tool_call" and not content.original.lstrip().startswith("{"):
+                self._frame.withheld.append(leaf.path[-1])  # guards make an object of "null"
             is_object = content.kind == "tool_call" and type(leaf.value) is not str
             self._set(leaf.holder, leaf.key, _one_line(new) if is_object else new)
 
@@ -260,6 +270,10 @@ class Placing:
         holder[key] = value
         self._filled.add((id(holder), key))
         self._frame.is_edited = True
+
+
+def _is_alternative(choice: object) -> bool:
+    return isinstance(choice, dict) and bool(choice.get("index"))
 
 
 def _objects(frame: Json) -> list[tuple[Leaf, Json]]:

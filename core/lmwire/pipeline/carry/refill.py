@@ -11,7 +11,6 @@ frame, leaves at once in a bare frame of the same shape. While no frame waits, w
 shape once, as a form, and this stage has nothing to do.
 """
 
-import re
 from collections import deque
 from collections.abc import Iterable
 from typing import Any
@@ -19,7 +18,7 @@ from typing import Any
 import msgspec
 
 from lmwire.dialects.read_answer.reader import Reader
-from lmwire.pipeline.carry.content import Content, Leaf, bare_frame, leaves_of
+from lmwire.pipeline.carry.content import Content, Leaf, bare_frame, leaves_of, unpadded
 from lmwire.pipeline.carry.frames import FrameStage, event_name, is_answer
 from lmwire.pipeline.carry.placing import Answer, Placing, WaitingFrame
 from lmwire.pipeline.carry.scrub import Scrubber
@@ -42,12 +41,6 @@ from lmwire.vocabulary.response import TokenLogprob
 
 _Fragment = TextDelta | ThinkingDelta | ToolCallDelta
 _FRAGMENTS = (TextDelta, ThinkingDelta, ToolCallDelta)
-# What changes from frame to frame and says nothing, or is said again by the last frame.
-# It begins with a literal, which makes the search several times faster.
-_PADDING = re.compile(
-    rb'":(?:(?:(?<=_number":)|(?<=okenCount":)|(?<="created":)) ?\d+'
-    rb'|(?:(?<="obfuscation":)|(?<="p":)) ?"\w*")'
-)
 _BATCH = 64
 _encode = msgspec.json.Encoder().encode
 
@@ -91,7 +84,7 @@ class RefillStage(FrameStage):
             if delta.type == content.kind and delta.part_index == content.slot:
                 text = delta.input if type(delta) is ToolCallDelta else delta.text
                 shape = payload.replace(self._colon + _encode(text), b"\0")
-                if shape == self._shape or _unpadded(shape) == self._bare_shape:
+                if shape == self._shape or unpadded(shape) == self._bare_shape:
                     content.read.append(text)
                     content.read_length += len(text)
                     return
@@ -129,7 +122,7 @@ class RefillStage(FrameStage):
             shape = payload.replace(colon + _encode(text), b"\0")
             if shape != payload:
                 self._run, self._colon = self._content_of(delta), colon
-                self._shape, self._bare_shape = shape, _unpadded(shape)
+                self._shape, self._bare_shape = shape, unpadded(shape)
 
     def _read(self, name: str, data: str, events: list[Flow]) -> WaitingFrame:
         deltas = [event.delta for event in events if type(event) is StreamDeltaEvent]
@@ -335,7 +328,7 @@ class RefillStage(FrameStage):
 
     def _fill(self, frame: WaitingFrame) -> list[Leaf]:
         if self._hides_alternatives:
-            _hide_alternatives(frame)
+            frame.hide_alternatives()
         ends = frame.released_to
         fresh = {content: content.result[content.sent : ends[content]] for content in frame.said}
         placing = Placing(frame, fresh, self._answer)
@@ -409,23 +402,6 @@ def _plain_fragment(delta: Delta) -> str:
     if type(delta) is ToolCallDelta and not (delta.id or delta.name):
         return delta.input
     return ""
-
-
-def _unpadded(shape: bytes) -> bytes:
-    return _PADDING.sub(b"", shape.rstrip(b" }"))  # Anthropic pads before the last brace
-
-
-def _hide_alternatives(frame: WaitingFrame) -> None:
-    """Guards judge only the first choice or candidate, so no other may leave."""
-    for key in ("choices", "candidates"):
-        listed = frame.fields.get(key)
-        if type(listed) is list and any(map(_is_alternative, listed)):
-            frame.fields[key] = [each for each in listed if not _is_alternative(each)]
-            frame.withheld.append(f"{key} after the first")
-
-
-def _is_alternative(choice: object) -> bool:
-    return isinstance(choice, dict) and bool(choice.get("index"))
 
 
 def _unplaced() -> LMWireError:

@@ -48,6 +48,7 @@ class AnthropicFormat(StreamFormat):
         "content_filter": "refusal",
         "pause": "pause_turn",
     }
+    refusal_word = "refusal"
     missing_counters = ("input_audio_tokens", "output_audio_tokens")
 
     def opening(self) -> bytes:

@@ -139,6 +139,8 @@ class ChatFormat(StreamFormat):
 
     def _calls_field(self, calls: list[dict[str, Any]]) -> dict[str, Any]:
         if calls and self._wants_function_call():
+            if any(block.packed_state for block in self.blocks):
+                self.lose("the reasoning's state", "a function_call has no id to carry it")
             return {"function_call": calls[0]["function"]}
         return present(tool_calls=calls)
 

@@ -278,7 +278,7 @@ class Relay:
         if writer.error:
             self.reply_error = self.error or Failure.from_detail(writer.error)
         if self.reply_error and not self.reply_status:
-            return self._whole(error_reply(self.client.dialect, self.reply_error))
+            return self._whole(error_reply(self.client.dialect, self.reply_error, self._serving))
         if not self.client.stream:
             return self._whole(json_reply(writer.body()))
         return self._take_unsent() + (self._array.close() if self._array else b"")

@@ -5,8 +5,11 @@ from collections.abc import Iterable, Mapping
 from math import ceil
 from typing import NamedTuple
 
-from lmwire.server.wires import stream_writer
+from msgspec.structs import replace
+
+from lmwire.server.wires import Target, stream_writer
 from lmwire.vocabulary.errors import Failure
+from lmwire.vocabulary.events import ErrorDetail
 
 _HEADER_VALUE = re.compile(r"[\w.:+=/-]{1,200}", re.ASCII)
 _UPSTREAMS_OWN = re.compile("request-id|ratelimit")  # the only headers whose text it chooses
@@ -27,22 +30,41 @@ def json_reply(body: bytes, status: int = 200) -> WholeReply:
     return WholeReply(status, headers, body)
 
 
-def error_reply(dialect: str, failure: Failure) -> WholeReply:
-    """A failure as an HTTP error in `dialect`, with the headers that tell SDKs when to retry."""
-    writer = stream_writer(dialect)
-    writer.close(failure.detail())
-    if failure.status is not None and 400 <= failure.status < 600:
+def error_reply(dialect: str, failure: Failure, source: Target | None = None) -> WholeReply:
+    """A failure as an HTTP error in `dialect`, with the headers that tell SDKs when to retry.
+
+    `source` is the upstream's provider or dialect, if the failure is the upstream's.
+    """
+    writer = stream_writer(dialect, source=source)
+    writer.close(_detail(failure))
+    own_body = failure.body if failure.body and failure.body.dialect == dialect else None
+    is_error_status = failure.status is not None and 400 <= failure.status < 600
+    if failure.status and is_error_status and (own_body or not _would_mislead(dialect, failure)):
         writer.status = failure.status
-    body = writer.body()
-    if failure.body is not None and failure.body.dialect == dialect:
-        body = failure.body.data.encode()
-    reply = json_reply(body, writer.status)
+    reply = json_reply(own_body.data.encode() if own_body else writer.body(), writer.status)
     reply.headers["x-should-retry"] = "true" if failure.retryable else "false"
     if failure.retry_after:
         reply.headers["retry-after"] = str(ceil(failure.retry_after))
     if failure.request_id and is_plain(failure.request_id):
         reply.headers["request-id"] = reply.headers["x-request-id"] = failure.request_id
     return reply
+
+
+def _detail(failure: Failure) -> ErrorDetail:
+    """Agents wait longer for a server that is only busy, which many say by their status alone."""
+    detail = failure.detail()
+    if failure.code == "server" and failure.status in (503, 529):
+        return replace(detail, provider_code="overloaded_error")
+    return detail
+
+
+def _would_mislead(dialect: str, failure: Failure) -> bool:
+    """Whether this wire's clients would take the upstream's status for another kind of failure."""
+    if failure.status == 529:  # Anthropic's own, which Google's SDK does not retry
+        return dialect != "anthropic"
+    if failure.code == "auth":  # Gemini and xAI answer a bad key with a 400
+        return failure.status == 400
+    return failure.code == "context_length"  # agents shorten the conversation only after a 400
 
 
 def is_plain(value: str) -> bool:

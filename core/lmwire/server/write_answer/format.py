@@ -44,6 +44,7 @@ class StreamFormat:
     state_carrier: ClassVar[StateCarrier | None] = None
     carries_state: ClassVar[bool] = False  # the default of `carry_state`
     finish_words: ClassVar[FinishWords]
+    refusal_word: ClassVar[str] = ""  # the finish word, where only that can show a refusal
     missing_counters: ClassVar[tuple[str, ...]] = ()
     names_events: ClassVar[bool] = False  # whether each event is named after its `type`
     takes_done: ClassVar[bool] = False  # whether its clients accept `data: [DONE]`

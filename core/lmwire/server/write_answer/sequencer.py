@@ -32,6 +32,7 @@ class BlockSequencer:
         self.queue = CallQueue()
         self.output: list[bytes] = []
         self.streaming: Block | None = None  # the open block, if its fragments can go straight out
+        self.has_refused = False
         self._format = format
         self._packer = packer
         self._open: Block | None = None
@@ -208,6 +209,7 @@ class BlockSequencer:
         kind: Kind = delta.type
         logprobs = delta.logprobs if delta.type == "text" else ()
         if delta.type == "text" and delta.refusal:
+            self.has_refused = True
             if format.has_refusals:
                 kind = "refusal"
             else:

@@ -328,6 +328,9 @@ class StreamWriter:
         words = format.finish_words
         if reason == "stop" and has_calls:  # MAP-9
             reason = "tool_call"
+        if reason == "stop" and format.refusal_word and self._sequencer.has_refused:
+            format.lose("the finish reason 'stop'", f"written as {format.refusal_word!r}")
+            return format.refusal_word
         if reason not in words:  # an answer that may not be finished must not look it
             format.lose(f"the finish reason {reason!r}", f"written as {words['length']!r}")
             return words["length"]

@@ -371,6 +371,38 @@ def test_an_error_body_arrives_whole_but_for_keys_and_matches(wire):
 
 
 @each_wire
+@pytest.mark.parametrize(
+    ("status", "message", "expected"),
+    [
+        (500, "the request exceeds the available context size", 400),
+        (413, "prompt is too long", 400),
+        (529, "Busy.", 503),
+        (503, "Busy.", 503),
+        (429, "Slow down.", 429),
+    ],
+)
+def test_a_translated_error_has_the_status_that_the_client_acts_on(wire, status, message, expected):
+    relay, written = writes(
+        ask(wire, True), "ollama", [b'{"error": "%b"}' % message.encode()], status
+    )
+    assert relay.reply_status == (529 if (wire, status) == ("anthropic", 529) else expected)
+    assert (b"overloaded_error" in written[-1]) == (wire == "anthropic" and message == "Busy.")
+
+
+@pytest.mark.parametrize("upstream", ["gemini", "openai_chat"])
+def test_an_anthropic_client_gets_the_input_count_as_early_as_the_upstream_gave_it(upstream):
+    frames = text_stream(upstream, "Yes.")
+    frames[0] |= {key: value for key, value in frames[-1].items() if key.startswith("usage")}
+    start = frames_in(across("anthropic", upstream, frames)[1])[0]
+    assert start["message"]["usage"]["input_tokens"] == 3
+
+
+def test_a_refusal_does_not_reach_an_anthropic_client_as_an_answer():
+    frames = [{"choices": [{"delta": {"refusal": "No."}, "finish_reason": "stop"}]}]
+    assert b'"stop_reason":"refusal"' in across("anthropic", "openai_chat", frames)[1]
+
+
+@each_wire
 def test_a_key_that_an_answer_echoes_is_masked(wire):
     key = "k" * 20
     reads = events(wire, text_stream(wire, "Yes.", debug=key))

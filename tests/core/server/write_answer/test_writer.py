@@ -135,6 +135,7 @@ def test_what_anthropic_cannot_say_is_reported():
         "log probabilities (part 0)",
         "image (part 1)",
         "gemini thought_signature (part 1)",
+        "the finish reason 'stop'",
         "choice at choices[1]",
         "usage.output_tokens",
     ]
