@@ -4,6 +4,7 @@ Each kind of subject has its own checks, and all of them hand their results to `
 
     dialects/    a dialect, or any library that speaks the vet protocol
     clients/     a client library, as a black box
+    drivers/     a driver, on any event loop
     servers/     a live server, or a response that it sent
     sources.py   a source, under pytest
     trace.py     a list of canonical events

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from msgspec import Struct
 
@@ -21,13 +21,28 @@ class Check(Struct, frozen=True):
     def id(self) -> str:
         return f"{self.rule}/{self.case.dialect}/{self.case.name}:{self.variant}".removesuffix(":")
 
+    @property
+    def dialect(self) -> str:
+        return self.case.dialect
+
     def result(
         self, verdict: Verdict, findings: Sequence[Finding] = (), reason: str = ""
     ) -> Result:
         return Result(self.id, self.rule, verdict, findings, reason, self.case.dialect, self.case)
 
 
-AnyCheck = TypeVar("AnyCheck", bound=Check)
+class Selectable(Protocol):
+    """What the filters go by. A driver's checks have these, and no case."""
+
+    @property
+    def id(self) -> str: ...
+    @property
+    def rule(self) -> str: ...
+    @property
+    def dialect(self) -> str: ...
+
+
+AnyCheck = TypeVar("AnyCheck", bound=Selectable)
 
 
 def select(
@@ -36,11 +51,12 @@ def select(
     dialects: Iterable[str] = (),
     ids: Sequence[str] = (),
     skipped: Sequence[str] = (),
+    known_rules: Iterable[str] = RULES,
 ) -> list[AnyCheck]:
     """The checks that pass every filter. Raises ValueError if a filter matches nothing."""
-    wanted = _known("rule", [rule.upper() for rule in rules], RULES)
-    spoken = _known("dialect", list(dialects), dict.fromkeys(c.case.dialect for c in checks))
-    chosen = [check for check in checks if check.rule in wanted and check.case.dialect in spoken]
+    wanted = _known("rule", [rule.upper() for rule in rules], known_rules)
+    spoken = _known("dialect", list(dialects), dict.fromkeys(c.dialect for c in checks))
+    chosen = [check for check in checks if check.rule in wanted and check.dialect in spoken]
     if not chosen:
         raise ValueError(f"no check of {', '.join(wanted)} is for {', '.join(spoken)}")
     kept = _matching(chosen, ids or ["*"]) - _matching(checks, skipped)
@@ -56,7 +72,7 @@ def _known(kind: str, names: list[str], known: Iterable[str]) -> list[str]:
     return names or list(known)
 
 
-def _matching(checks: Sequence[Check], patterns: Sequence[str]) -> set[str]:
+def _matching(checks: Sequence[Selectable], patterns: Sequence[str]) -> set[str]:
     ids = [check.id for check in checks]
     matched = set()
     for pattern in patterns:

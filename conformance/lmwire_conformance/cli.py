@@ -6,7 +6,7 @@ import argparse
 def add_command(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
     parser = subparsers.add_parser(
         "conform",
-        help="check lmwire, a dialect, a client library or a server against the rules",
+        help="check lmwire, a dialect, a client library, a driver or a server against the rules",
         epilog="Exit status: 0 if nothing fails, 1 if a check fails, 2 if nothing was checked.",
     )
     repeatable = {
@@ -17,6 +17,7 @@ def add_command(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]
             "anthropic, litellm, pydantic-ai, vercel and lmwire, with @FOLDER if it is "
             "installed elsewhere",
         ),
+        "--driver": ("FILE[:FUNCTION]", "a Python function that runs a driver, by default `drive`"),
         "--cases": ("DIR", "add a folder of cases"),
         "--rule": ("ID", "only this rule, such as MAP-9"),
         "--dialect": ("NAME", "only this dialect"),

@@ -11,13 +11,15 @@ from lmwire import LMWireError
 from lmwire_adapters.cli.show import complain
 from lmwire_conformance.cases.case import CASES
 from lmwire_conformance.cases.wires import WIRES
-from lmwire_conformance.checks import AnyCheck, Check, select
+from lmwire_conformance.checks import AnyCheck, Check, Selectable, select
 from lmwire_conformance.clients import cases as client_cases
 from lmwire_conformance.clients.client import Client
 from lmwire_conformance.clients.grading import Grader
 from lmwire_conformance.dialects import checks as dialect_checks
 from lmwire_conformance.dialects.checks import JudgedCheck, rules_with_no_case
 from lmwire_conformance.dialects.subjects import OWN_COMMAND, Program, Subject
+from lmwire_conformance.drivers import duties
+from lmwire_conformance.drivers.driver import DUTIES, Driver, load
 from lmwire_conformance.reports import BY_EVENT, BY_PROBE, BY_RULE, Layout, Report, write_file
 from lmwire_conformance.reports.results import (
     CLIENT_VERDICTS,
@@ -66,6 +68,8 @@ def _kind_of_subject(
     args: argparse.Namespace,
 ) -> tuple[Layout, Callable[[argparse.Namespace, Report], None]]:
     """A kind is a layout, and a function that adds its runs to the report."""
+    if args.driver:
+        return BY_RULE, _check_drivers
     if args.server:
         return BY_PROBE, probe_server
     if args.trace:
@@ -135,7 +139,24 @@ def _grade(client: Client, checks: list[Check], run: Run) -> Iterator[Result]:
         raise ValueError(why)
 
 
-# What those two share
+# Drivers
+
+
+def _check_drivers(args: argparse.Namespace, report: Report) -> None:
+    for option in ("subject", "client", "server", "trace", "cases", "save", "model", "key_from"):
+        if getattr(args, option):
+            raise ValueError(f"--{option.replace('_', '-')} does not go with --driver")
+    checks = select(DUTIES, args.rule, args.dialect, args.case, args.skip, duties.RULES)
+    if args.list:
+        _list(checks)
+        return
+    drivers = {name: Driver(load(name), args.timeout or _TIMEOUT) for name in args.driver}
+    for name, driver in drivers.items():
+        report.add(Run(name, rules=duties.RULES, planned=len(checks)), map(driver.check, checks))
+    _finish(report, [], args)
+
+
+# What those three share
 
 
 class _Unchecked(ValueError):
@@ -153,7 +174,7 @@ def _selected(
     return checks
 
 
-def _list(checks: Sequence[Check]) -> None:
+def _list(checks: Sequence[Selectable]) -> None:
     say("\n".join(one_line(check.id) for check in checks))
 
 

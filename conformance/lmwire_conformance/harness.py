@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -159,7 +159,7 @@ PATIENCE = 5.0  # seconds to wait for something that should take no time
 class Script(Struct, frozen=True):
     """Send `reads` one by one. Then end the body, drop the line, or wait on the client."""
 
-    reads: tuple[bytes, ...]
+    reads: Iterable[bytes]
     then: Literal["end", "drop", "wait"] = "end"
     status: int | None = 200  # None: not even a head
     headers: dict[str, str] = {}
@@ -171,13 +171,21 @@ class Received(Struct, frozen=True):
     headers: dict[str, str]
     body: bytes
 
+    @property
+    def json(self) -> object:
+        """For comparing, since some clients encode the JSON again, in another order or spacing."""
+        try:
+            return json.loads(self.body)
+        except ValueError:
+            return self.body
+
 
 class ScriptServer(ThreadingHTTPServer):
     """Answers every POST with `script`, and keeps the requests in `received`."""
 
     def __init__(self, script: Script) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.script = script
+        self.script, self.patience = script, PATIENCE
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.received: list[Received] = []
         self.waiting, self.client_left, self.gave_up = (threading.Event() for _ in range(3))
@@ -190,24 +198,36 @@ class ScriptServer(ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
+    def script_for(self, request: Received) -> Script:
+        return self.script
+
+    def note_client_left(self) -> None:
+        self.client_left.set()
+
 
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
-    timeout = PATIENCE
     disable_nagle_algorithm = True  # so that each read leaves by itself
     server: ScriptServer
 
+    def handle(self) -> None:
+        self.connection.settimeout(self.server.patience)
+        with suppress(ConnectionError):  # a client may leave in the middle of its request
+            super().handle()
+
     def do_POST(self) -> None:
-        server, script = self.server, self.server.script
+        server = self.server
         headers = {name.lower(): value for name, value in self.headers.items()}
-        server.received.append(Received(self.path, headers, self._read_body()))
+        request = Received(self.path, headers, self._read_body())
+        server.received.append(request)
+        script = server.script_for(request)
         self.close_connection = True
         with suppress(ConnectionError):
             self._send(script)
         if script.then == "wait":
             server.waiting.set()
             if self._sees_close():
-                server.client_left.set()
+                server.note_client_left()
             else:
                 server.gave_up.set()
 

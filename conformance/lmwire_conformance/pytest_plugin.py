@@ -1,4 +1,4 @@
-"""Two markers and a fixture that run the suite under pytest (docs/conformance.md).
+"""Three markers and a fixture that run the suite under pytest (docs/conformance.md).
 
 This loads in every pytest run wherever lmwire is installed, so it imports the suite only for
 a test that asks for the fixture.
@@ -12,6 +12,7 @@ _FIXTURE = "lmwire_check"
 _MARKERS = {
     "lmwire_dialect": "(dialect, cases=None): give `lmwire_check` each check of a dialect",
     "lmwire_source": "(make=make_source): give `lmwire_check` each check of a source",
+    "lmwire_driver": "(drive=function, timeout=10): give `lmwire_check` each check of a driver",
 }
 
 
@@ -32,8 +33,10 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
             tests = suites.dialect_tests(*marker.args, **marker.kwargs, relative_to=here)
         elif marker := find("lmwire_source"):
             tests = suites.source_tests(*marker.args, **marker.kwargs)
+        elif marker := find("lmwire_driver"):
+            tests = suites.driver_tests(*marker.args, **marker.kwargs)
         else:
-            raise ValueError(f"it needs one of the markers {' and '.join(_MARKERS)}")
+            raise ValueError(f"it needs one of the markers {', '.join(_MARKERS)}")
     except ValueError as error:
         raise pytest.Collector.CollectError(f"{_FIXTURE}: {error}") from None
     params = [pytest.param(test, id=id) for id, test in tests]

@@ -5,7 +5,6 @@ Each check is written once, as a coroutine. A sync source goes through `stream_s
 
 import inspect
 import json
-import zlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -19,7 +18,7 @@ from lmwire_adapters import stream, stream_sync
 from lmwire_adapters.sources.protocol import prepare_for
 from lmwire_conformance.cases.catalogue.errors import envelope
 from lmwire_conformance.cases.catalogue.making import CHAT, PLAIN, TEXT
-from lmwire_conformance.cases.frames import slices, split_frames
+from lmwire_conformance.cases.frames import gzipped, slices, split_frames
 from lmwire_conformance.cases.wires import WIRES
 from lmwire_conformance.cases.wires.turn import Turn, TurnPart, dumps
 from lmwire_conformance.harness import PATIENCE, Script, ScriptServer
@@ -76,21 +75,13 @@ def _expect(what: str, expected: object, actual: object) -> None:
         raise AssertionError(f"{what}\n  expected: {expected!r}\n  actual:   {actual!r}")
 
 
-def _parsed(body: bytes) -> object:
-    """Some clients encode the JSON again, with other spacing or another order of keys."""
-    try:
-        return json.loads(body)
-    except ValueError:
-        return body
-
-
 async def _sends_the_request(trial: _Trial) -> None:
     await trial.read()
     prepared, received = prepare_for(trial.source, _REQUEST, True), trial.server.received
     _expect(
         "the requests",
         [("/v1" + prepared.path, json.loads(prepared.body))],
-        [(r.path, _parsed(r.body)) for r in received],
+        [(r.path, r.json) for r in received],
     )
     _expect(
         "their headers",
@@ -166,13 +157,6 @@ async def _closes_on_cancellation(trial: _Trial) -> None:
     await trial.expect_closed("on cancellation")
 
 
-def _gzipped(frames: tuple[bytes, ...]) -> tuple[bytes, ...]:
-    """As a proxy compresses a stream: one gzip member, flushed after each frame."""
-    packer = zlib.compressobj(wbits=31)
-    reads = [packer.compress(frame) + packer.flush(zlib.Z_SYNC_FLUSH) for frame in frames]
-    return (*reads, packer.flush())
-
-
 # Each byte comes alone. Decoding a read, or splitting it into lines, would change this text.
 _FRAGILE = TurnPart("text", ("é🌊\u2028\x85.",))
 _BYTES = tuple(slices(WIRES[CHAT].stream(Turn((_FRAGILE,))), [1]))
@@ -188,8 +172,8 @@ _SCENARIOS: dict[str, _Scenario] = {
     "streams-with-a-length": (Script(_FRAMES[:2], "wait", 200, _LENGTH, chunked=False), _streams),
     "reads-without-chunking": (Script(_FRAMES, chunked=False), _reads_the_answer),
     "keeps-the-bytes": (Script(_BYTES), partial(_reads_the_answer, whole=_FRAGILE.whole)),
-    "decompresses": (Script(_gzipped(_FRAMES), headers=_GZIP), _reads_the_answer),
-    "streams-compressed": (Script(_gzipped(_FRAMES)[:2], "wait", headers=_GZIP), _streams),
+    "decompresses": (Script(gzipped(_FRAMES), headers=_GZIP), _reads_the_answer),
+    "streams-compressed": (Script(gzipped(_FRAMES)[:2], "wait", headers=_GZIP), _streams),
     "error-status": (
         Script(_LIMITED, "end", 429, {"Retry-After": "7"}),
         _passes_on_an_error_status,

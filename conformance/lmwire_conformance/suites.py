@@ -1,7 +1,7 @@
 """The checks as tests, for the pytest plugin."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +12,10 @@ from lmwire_conformance.cases.case import COVERAGE, Case
 from lmwire_conformance.cases.wires import WIRES
 from lmwire_conformance.dialects.checks import JudgedCheck, collect, rules_with_no_case, run
 from lmwire_conformance.dialects.subjects import Subject
-from lmwire_conformance.reports.results import explain
+from lmwire_conformance.drivers import duties
+from lmwire_conformance.drivers.driver import DUTIES, Driver
+from lmwire_conformance.drivers.rig import Drive
+from lmwire_conformance.reports.results import MAPPING_RULES, Result, Rule, explain
 from lmwire_conformance.sources import MakeSource, source_checks
 
 Tests = list[tuple[str, Callable[[], None]]]
@@ -46,12 +49,24 @@ def source_tests(make: MakeSource) -> Tests:
     return list(source_checks(make).items())
 
 
+def driver_tests(drive: Drive, timeout: float = 10.0) -> Tests:
+    driver = Driver(drive, timeout)
+    return [(duty.id, partial(_assert_does, duty, driver)) for duty in DUTIES]
+
+
+def _assert_does(duty: duties.Duty, driver: Driver) -> None:
+    _tell_pytest(driver.check(duty), duties.RULES)
+
+
 def _assert_passes(check: JudgedCheck, subject: Subject) -> None:
-    result = run(check, subject)
+    _tell_pytest(run(check, subject), MAPPING_RULES)
+
+
+def _tell_pytest(result: Result, rules: Mapping[str, Rule]) -> None:
     if result.verdict == "unsupported":
         pytest.skip(result.reason)
     if result.verdict == "fail":
-        pytest.fail(explain(result), pytrace=False)
+        pytest.fail(explain(result, rules), pytrace=False)
 
 
 def _assert_at_random(case: Case, subject: Subject) -> None:

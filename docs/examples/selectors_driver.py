@@ -3,12 +3,16 @@
 python selectors_driver.py http://127.0.0.1:8080/v1 MODEL PROMPT
 """
 
+import asyncio
+import inspect
 import selectors
 import socket
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from urllib.parse import urlsplit
 
 import h11
@@ -27,6 +31,7 @@ from lmwire import (
     StreamSupervisor,
     TimerName,
 )
+from lmwire_conformance.drivers import Trial
 
 
 class Connection:
@@ -43,6 +48,29 @@ class Connection:
         target = url.path.rstrip("/") + prepared.path
         head = h11.Request(method=prepared.method, target=target, headers=headers)
         self.unsent = self.http.send(head) + self.http.send(h11.Data(prepared.body))
+
+
+class Bell:
+    """Lets another thread `ring`, after which the loop calls `then`, once."""
+
+    def __init__(self, selector: selectors.BaseSelector, then: Callable[[], object]) -> None:
+        self._selector, self._then = selector, then
+        self._near, self._far = socket.socketpair()
+        selector.register(self._near, selectors.EVENT_READ, self)
+
+    def ring(self) -> None:
+        self._far.close()
+
+    def ready(self) -> None:
+        if self._near.fileno() >= 0:
+            self.close()
+            self._then()
+
+    def close(self) -> None:
+        if self._near.fileno() >= 0:
+            self._selector.unregister(self._near)
+            self._near.close()
+            self._far.close()
 
 
 class Stream:
@@ -63,6 +91,9 @@ class Stream:
         self._selector, self._base_urls, self._on_output = selector, base_urls, on_output
         self._connection: Connection | None = None
         self._outputs: deque[Output] = deque()
+        self._worker = ThreadPoolExecutor(1)  # for checks, which must not hold the loop up
+        self._bells: list[Bell] = []  # one for each check that is running
+        self._watched: Connection | None = None
         self.obey(supervisor.start())
 
     def obey(self, outputs: list[Output]) -> None:
@@ -79,14 +110,18 @@ class Stream:
                 case CancelTimer(name):
                     self.timers.pop(name, None)
                 case RunCheck():
-                    self._outputs += self.supervisor.verdict(output, self._run(output))
+                    self._start(output)
                 case _:
                     self._on_output(output)
+        if self.supervisor.finished:
+            self._worker.shutdown(wait=False, cancel_futures=True)
+            while self._bells:
+                self._bells.pop().close()
 
     def ready(self) -> None:
         """The selector says that the socket can be used."""
-        assert self._connection is not None
-        connection, supervisor = self._connection, self.supervisor
+        if (connection := self._connection) is None:  # a verdict has closed it in this turn
+            return
         try:
             if connection.unsent:
                 self._send(connection)
@@ -95,10 +130,8 @@ class Stream:
         except BlockingIOError:
             return
         except OSError as error:
-            self.obey(supervisor.abort(error))
-        # Checks here are answered at once, so the supervisor wants data until it closes the source.
-        while self._connection is connection and (outputs := self._next(connection)) is not None:
-            self.obey(outputs)
+            self.obey(self.supervisor.abort(error))
+        self._report()
 
     def fire_timers(self) -> None:
         for name, due in list(self.timers.items()):
@@ -108,7 +141,7 @@ class Stream:
 
     def _connect(self, connection: Connection) -> None:
         self._connection = connection
-        self._selector.register(connection.socket, selectors.EVENT_WRITE, self)
+        self._watch(connection)
         try:
             connection.socket.connect(connection.address)
         except BlockingIOError:
@@ -118,8 +151,23 @@ class Stream:
 
     def _send(self, connection: Connection) -> None:
         connection.unsent = connection.unsent[connection.socket.send(connection.unsent) :]
-        if not connection.unsent:
-            self._selector.modify(connection.socket, selectors.EVENT_READ, self)
+
+    def _report(self) -> None:
+        """Report what has arrived, for as long as it is wanted."""
+        while self._connection is not None and self.supervisor.wants_data:
+            if (outputs := self._next(self._connection)) is None:
+                break
+            self.obey(outputs)
+        self._watch(self._connection if self.supervisor.wants_data else None)
+
+    def _watch(self, connection: Connection | None) -> None:
+        """Wait on this connection, or with None pause."""
+        if self._watched is not None:
+            self._selector.unregister(self._watched.socket)
+        self._watched = connection
+        if connection is not None:
+            event = selectors.EVENT_WRITE if connection.unsent else selectors.EVENT_READ
+            self._selector.register(connection.socket, event, self)
 
     def _next(self, connection: Connection) -> list[Output] | None:
         """Give the supervisor what h11 has next. None if h11 needs more bytes."""
@@ -136,17 +184,32 @@ class Stream:
                 return self.supervisor.receive_eof()
         return None if event is h11.NEED_DATA else []
 
+    def _start(self, check: RunCheck) -> None:
+        def answer() -> None:
+            self._bells.remove(bell)
+            self.obey(self.supervisor.verdict(check, job.result()))
+            self._report()
+
+        job = self._worker.submit(self._run, check)
+        self._bells.append(bell := Bell(self._selector, answer))
+        job.add_done_callback(lambda _: bell.ring())
+
     def _run(self, check: RunCheck) -> object:
         try:
-            return self.supervisor.run_check(check)
+            result = self.supervisor.run_check(check)
+            return asyncio.run(awaited(result)) if inspect.isawaitable(result) else result
         except Exception as error:
             return error
 
     def _close(self) -> None:
         if self._connection is not None:
-            self._selector.unregister(self._connection.socket)
+            self._watch(None)
             self._connection.socket.close()
             self._connection = None
+
+
+async def awaited(result: Awaitable[object]) -> object:
+    return await result
 
 
 def run(selector: selectors.BaseSelector, streams: Sequence[Stream]) -> None:
@@ -161,6 +224,17 @@ def run(selector: selectors.BaseSelector, streams: Sequence[Stream]) -> None:
     finally:
         for stream in streams:
             stream.obey(stream.supervisor.abort())
+
+
+def drive(trial: Trial) -> None:
+    """For `lmwire conform --driver selectors_driver.py` (docs/checking-drivers.md)."""
+    with selectors.DefaultSelector() as selector:
+        stream = Stream(selector, trial.supervisor, trial.base_urls, trial.on_output)
+        with closing(Bell(selector, lambda: stream.obey(trial.supervisor.abort()))) as bell:
+            trial.cancel = bell.ring
+            run(selector, [stream])
+    if error := trial.supervisor.error:
+        raise error.exception()
 
 
 def main(base_url: str, model: str, prompt: str) -> None:

@@ -17,7 +17,7 @@ stream_writer("gemini", sorce="anthropic")  # type: ignore[call-arg]
 
 
 def test_the_samples_and_the_examples_are_well_typed(tmp_path):
-    for module in ("mypy", "fastapi", "opentelemetry"):
+    for module in ("mypy", "fastapi", "opentelemetry", "twisted"):
         pytest.importorskip(module)
     (tmp_path / "mistakes.py").write_text(MISTAKES)
     for page in PAGES:

@@ -1,6 +1,7 @@
 """Bodies as frames, cut and damaged. lmwire's framers are under test, so none is used here."""
 
 import re
+import zlib
 from collections.abc import Iterator
 from itertools import cycle, pairwise
 from typing import TypeVar
@@ -90,3 +91,10 @@ def wire_text(data: bytes, most: int = 300) -> str:
     if len(text) <= most:
         return text
     return f"{text[: most * 2 // 3]} ... {text[-most // 3 :]}"
+
+
+def gzipped(frames: tuple[bytes, ...]) -> tuple[bytes, ...]:
+    """As a proxy compresses a stream: one gzip member, flushed after each frame."""
+    packer = zlib.compressobj(wbits=31)
+    reads = [packer.compress(frame) + packer.flush(zlib.Z_SYNC_FLUSH) for frame in frames]
+    return (*reads, packer.flush())

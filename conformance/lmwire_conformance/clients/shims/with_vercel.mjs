@@ -1,8 +1,8 @@
-// The Vercel AI SDK: streamText and generateText, with its OpenAI, Anthropic and Google providers.
+// The Vercel AI SDK 7: streamText and generateText, with its OpenAI, Anthropic and Google providers.
 import { createRequire } from "node:module";
 import { createInterface } from "node:readline";
 import { createAnthropic } from "@ai-sdk/anthropic";
-import { createGoogleGenerativeAI } from "@ai-sdk/google";
+import { createGoogle } from "@ai-sdk/google";
 import { createOpenAI } from "@ai-sdk/openai";
 import { generateText, jsonSchema, streamText } from "ai";
 
@@ -11,7 +11,7 @@ const providers = {
   openai_chat: (options) => createOpenAI(options).chat,
   openai_responses: (options) => createOpenAI(options).responses,
   anthropic: createAnthropic,
-  gemini: createGoogleGenerativeAI,
+  gemini: createGoogle,
 };
 
 async function ask({ base_url, dialect, model, messages, stream, tools }) {
@@ -21,7 +21,7 @@ async function ask({ base_url, dialect, model, messages, stream, tools }) {
   options.tools = Object.fromEntries(declared);
   const result = stream ? streamText({ ...options, onError() {} }) : await generateText(options);
   // This SDK does not throw from a stream. Errors arrive as parts, and bad calls are marked.
-  for await (const part of result.fullStream ?? []) if (part.type === "error") throw part.error;
+  for await (const part of stream ? result.stream : []) if (part.type === "error") throw part.error;
   const calls = (await result.toolCalls).filter((call) => !call.providerExecuted);
   for (const call of calls) if (call.invalid) throw call.error;
   const { inputTokens, outputTokens } = await result.usage;
