@@ -48,7 +48,7 @@ def find_names(text):
 
 
 NAMES = Mask(find_names, key="k")
-PIECES = st.sampled_from([ANN, "jo" + ANN, "b@c.org", PLACEHOLDER, PLACEHOLDER[:9], *AWKWARD])
+PIECES = st.sampled_from([ANN, "jo" + ANN, " b@c.org", PLACEHOLDER, PLACEHOLDER[:9], *AWKWARD])
 PROSE = st.lists(PIECES | st.text(' \n"\\{}[]:,nuE_é', max_size=4), max_size=8).map("".join)
 TEXTS = st.recursive(
     PROSE,
@@ -302,3 +302,44 @@ def test_a_function_that_fails_lets_nothing_be_sent(function):
 def test_bad_options_are_named(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         Mask(EMAIL, **options)
+
+
+AROUND_A_MASK = st.lists(
+    st.sampled_from(
+        [
+            NAMES,
+            Forbid("stop"),
+            Redact("example"),
+            ChunkCheck(lambda chunk: "bad" not in chunk, chunking="word", concurrency=3),
+            ChunkCheck(lambda chunk: Verdict(True, replacement=chunk.replace("a ", "the "))),
+            FinalCheck(lambda response: True),
+        ]
+    ),
+    max_size=3,
+)
+
+
+@given(
+    AROUND_A_MASK,
+    AROUND_A_MASK,
+    st.lists(st.sampled_from(["a ", "stop ", "bad ", f"{PLACEHOLDER} "]), min_size=1, max_size=6),
+    st.randoms(use_true_random=False),
+)
+def test_the_order_of_reads_and_verdicts_changes_no_outcome(before, after, words, random):
+    def outcome(shuffled):
+        supervisor = Trip(ask(f"{ANN} 李雷"), *before, MASK, *after).supervisor
+        reads, asked = [*chat_reads(*words), None], []
+        while not supervisor.finished:
+            if asked and not (
+                shuffled and reads and supervisor.wants_data and random.random() < 0.6
+            ):
+                check = asked.pop(random.randrange(len(asked)) if shuffled else 0)
+                outputs = supervisor.verdict(check, supervisor.run_check(check))
+            else:
+                read = reads.pop(0)
+                outputs = supervisor.receive(read) if read else supervisor.receive_eof()
+            asked += [each for each in outputs if each.type == "run_check"]
+        assert not re.search("EMAIL_", supervisor.snapshot().text)
+        return supervisor.response.text if supervisor.response else supervisor.error.code
+
+    assert outcome(shuffled=True) == outcome(shuffled=False)
