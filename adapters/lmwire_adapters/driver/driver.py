@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from lmwire import (
@@ -57,6 +58,8 @@ class Driver:
         # The source's reads, while all that there is to do is to read. The handle then does it,
         # which saves each frame a trip through `step`.
         self.reads: Any = None
+        # Runs each input that may have another attempt prepared, if that would stall a loop.
+        self.aside: Callable[[Callable[[], None]], Awaitable[None]] | None = None
         self._sources, self._tracing = sources, tracing
         self._checks = Checks(supervisor, backend)
         self._timers = Timers()
@@ -100,7 +103,7 @@ class Driver:
             try:
                 await self._work(self._timers.seconds_left())
             except TimedOut:
-                self._fire_timer()
+                await self._give(self._fire_timer)
         return True
 
     async def close(self) -> None:
@@ -174,12 +177,12 @@ class Driver:
         elif backend.read_job is not None and backend.read_job.done():
             outcome, backend.read_job = backend.read_job.result(), None
             if isinstance(outcome, Exception):
-                self.failed(outcome)
+                await self._give(partial(self.failed, outcome))
             else:
-                self.received(outcome)
+                await self._give(partial(self.received, outcome))
         elif backend.read_job is not None or not self.supervisor.wants_data:
             await backend.wait(timeout)
-        elif checks.running:
+        elif checks.running or (self.aside and self._may_ask_again()):
             backend.start_read()
         elif timeout is None:
             self.reads = backend.reads
@@ -192,7 +195,16 @@ class Driver:
             head = await self.backend.open(self.source, request.prepared, timeout)
             self._obey(self.supervisor.receive_head(*head))
         except Exception as error:
-            self.failed(error)
+            await self._give(partial(self.failed, error))
+
+    def _may_ask_again(self) -> bool:
+        return self.supervisor.phase is SupervisorPhase.ATTEMPTING
+
+    async def _give(self, input: Callable[[], None]) -> None:
+        if self.aside and self._may_ask_again():
+            await self.aside(input)
+        else:
+            input()
 
     def _fire_timer(self) -> None:
         if self._timers.due:  # or else another task has closed the stream meanwhile

@@ -62,6 +62,7 @@ _BROKEN = Failure("server", "the gateway failed; its log says why", status=500)
 _STOPPING = Failure.of("server", "the gateway is shutting down", status=503)
 
 _QUICK_BODY = 128 << 10  # up to this size, even the densest JSON is read in a moment
+_QUICK_OBJECTS = 5_000  # and up to this many, a fallback's request is written in one
 _large_bodies: RunVar[anyio.CapacityLimiter] = RunVar("large_bodies")
 
 
@@ -174,6 +175,8 @@ class Gateway:
         route = await self._route(client)
         relayed = await _work_on(client.body, partial(Relayed, client, route, AsyncBackend()))
         check_stops(relayed.relay.request.config.stop)
+        if len(client.body) > _QUICK_BODY and client.body.count(b"{") > _QUICK_OBJECTS:
+            relayed.driver.aside = partial(_work_on, client.body)
         line.relay = relayed.relay
         line.rewrites.watch_checks(relayed.relay.supervisor)
         sender = ReplySender(relayed, call)

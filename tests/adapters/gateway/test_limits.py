@@ -138,6 +138,27 @@ def test_a_large_request_is_translated_off_the_loop(backend):
         assert (threads[0] is threading.current_thread()) == is_on_the_loop
 
 
+@pytest.mark.parametrize("backend", ["asyncio", "trio"])
+@pytest.mark.parametrize(
+    "failure",
+    [(503, {}, [b"{}"]), OSError(), (200, {}, [b'data: {"error": {}}\n\n']), (200, {}, [60])],
+)
+def test_a_fallbacks_large_request_is_translated_off_the_loop(failure, backend):
+    class Watched(Upstream):
+        @property
+        def resolved_provider(self):
+            threads.append(threading.current_thread())
+            return self.provider
+
+    threads, first = [], Upstream("openai_chat", failure)
+    timeout = 1 if failure == (200, {}, [60]) else None
+    gateway = Gateway(first, fallbacks=[Watched("anthropic")], first_token_timeout=timeout)
+    asked = question("openai_chat", messages=[{"role": "user", "content": "x"}] * 6000)
+    assert read("openai_chat", call(gateway, *asked, backend=backend)).response.text == TEXT
+    assert threads[0] is not threading.current_thread()
+    assert first.open_now == 0
+
+
 def test_large_bodies_share_a_budget_that_small_ones_do_not_need(monkeypatch):
     monkeypatch.setattr(limits, "SMALL_BODY", 500)
     gateway = Gateway(Upstream("anthropic"), max_body=5000)
