@@ -30,6 +30,7 @@ from lmwire.dialects.write_request.tools import (
 )
 from lmwire.dialects.write_request.turns import (
     ANY_SOURCE,
+    UNSIGNED,
     Accepts,
     Result,
     Turn,
@@ -69,7 +70,6 @@ _MOST_STOPS = 5
 _GEMMA_LEVELS = ("minimal", "high")  # other hosts of Gemma have their own
 _MODES = {"auto": "AUTO", "required": "ANY", "none": "NONE"}
 _MADE_UP_ID = re.compile(r"tool_call_\d+")  # what a call gets that came with no id (MAP-9)
-UNSIGNED = "skip_thought_signature_validator"  # Google's stand-in, for calls made elsewhere
 _LOCATION = re.compile("projects/[^/]+/locations/[^/]+")
 _VERTEX_COLLECTIONS = ("publishers", "endpoints")
 

@@ -15,6 +15,7 @@ from lmwire import (
     kit,
 )
 from lmwire.dialects.gemini_interactions.wire import LABEL, Json
+from lmwire.dialects.write_request.turns import UNSIGNED
 
 _SOURCES = ("data", "url", "file_id")
 _MEDIA = dict.fromkeys(("image", "audio", "video", "document", "binary"), _SOURCES)
@@ -39,7 +40,6 @@ _OWN_TOOL = r"google_\w+|\w+_search|url_context|computer_use|retrieval|mcp_serve
 _TOOL_NAME = "[a-zA-Z_][a-zA-Z0-9_.:-]{0,63}"  # longer names have been rejected
 _MOST_STOPS = 5
 _MODES = {"required": "any"}
-_UNSIGNED = "skip_thought_signature_validator"  # Google's stand-in, for calls made elsewhere
 _AUDIO_FIELDS = {"rate": "sample_rate", "channels": "channels"}
 
 
@@ -194,9 +194,9 @@ def _sign_calls(draft: kit.Draft, steps: list[Json]) -> None:
         if step.get("signature") and step.get("type") in ("thought", "function_call"):
             return
         if step.get("type") == "function_call":
-            steps.insert(0, {"type": "thought", "signature": _UNSIGNED})
+            steps.insert(0, {"type": "thought", "signature": UNSIGNED})
             field, reason = "messages[*].parts[tool_call]", "the model needs calls signed"
-            draft.adapt(field, "defaulted", reason, None, _UNSIGNED)
+            draft.adapt(field, "defaulted", reason, None, UNSIGNED)
             return
 
 

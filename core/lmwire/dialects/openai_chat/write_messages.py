@@ -1,6 +1,7 @@
 """A conversation as the `messages` of a Chat Completions request."""
 
 from functools import cache
+from itertools import takewhile
 
 from lmwire.dialects.write_request.draft import Draft
 from lmwire.dialects.write_request.history import drop_thinking, read_turns
@@ -22,7 +23,7 @@ from lmwire.dialects.write_request.openai import (
 from lmwire.dialects.write_request.settings import (
     take_cache_marks,
 )
-from lmwire.dialects.write_request.turns import Accepts, Content, Result, Turn, state
+from lmwire.dialects.write_request.turns import UNSIGNED, Accepts, Content, Result, Turn, state
 from lmwire.vocabulary.jsontext.text import Json, json_text
 from lmwire.vocabulary.parts import RefusalPart, TextPart, ThinkingPart, ToolCallPart
 
@@ -61,6 +62,7 @@ def write_messages(draft: Draft, model: Model) -> list[Json]:
         draft.refuse("messages", "they are all empty")
     if quirks.style == "mistral" and messages[-1]["role"] == "assistant":
         messages[-1]["prefix"] = True  # an answer to continue, which is rejected without this
+    sign_calls(draft, messages)
     return messages
 
 
@@ -226,3 +228,23 @@ def _call(call: ToolCallPart) -> Json:
     if call.continuation and (extra := state(call, "extra_content")):
         written["extra_content"] = extra
     return written
+
+
+def sign_calls(draft: Draft, messages: list[Json]) -> bool:
+    """Gemini 3 rejects an unsigned first call in any answer since the user last spoke.
+
+    Google's own Chat endpoint leaves that to its client. Returns whether a stand-in was added.
+    """
+    if not draft.model.signs_calls or draft.provider.name != "openai_chat":
+        return False
+    has_signed = False
+    for message in takewhile(lambda each: each.get("role") != "user", reversed(messages)):
+        calls = message.get("tool_calls")
+        if not (calls and isinstance(calls, list) and isinstance(calls[0], dict)):
+            continue
+        if not calls[0].get("extra_content") and not message.get("reasoning_details"):
+            calls[0]["extra_content"] = {"google": {"thought_signature": UNSIGNED}}
+            field, reason = "messages[*].parts[tool_call]", "the model needs calls signed"
+            draft.adapt(field, "defaulted", reason, None, UNSIGNED)
+            has_signed = True
+    return has_signed

@@ -7,6 +7,7 @@ from urllib.parse import unquote
 from lmwire.dialects.write_request.tools import PORTABLE_NAMES
 from lmwire.server.anthropic import wire
 from lmwire.server.anthropic.edit_request import AnthropicEditor
+from lmwire.server.read_request.conversation import SYSTEM
 from lmwire.server.read_request.media import text_source, url_source
 from lmwire.server.read_request.problems import HELD_BY_ORIGIN, invalid, refusal, refuse_fields
 from lmwire.server.read_request.reader import RequestOutline, RequestReader
@@ -60,6 +61,8 @@ class AnthropicRequestReader(RequestReader):
             messages.mark(tool)
         if parsed.system:
             messages.read("system", self._system(parsed.system), "system")
+            if self.conversation.marked_parts.get(SYSTEM) == 0:
+                self.losses.add("tools[*].cache_control", "the mark goes after the system prompt")
         if not parsed.messages:
             raise invalid("messages", "it needs at least one message")
         for index, message in enumerate(parsed.messages):

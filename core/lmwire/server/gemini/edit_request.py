@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import ClassVar
 
-from lmwire.dialects.gemini.write_request import UNSIGNED
+from lmwire.dialects.write_request.turns import UNSIGNED
 from lmwire.server.edit_request.body import objects, spelling, value_at
 from lmwire.server.edit_request.editor import FOREIGN_STATE, RequestEditor
 from lmwire.server.gemini.wire import as_list

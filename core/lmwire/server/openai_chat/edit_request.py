@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import ClassVar
 
-from lmwire.dialects.openai_chat.write_messages import signed_blocks, text_blocks
+from lmwire.dialects.openai_chat.write_messages import sign_calls, signed_blocks, text_blocks
 from lmwire.dialects.write_request.turns import Turn
 from lmwire.server.edit_request.body import objects
 from lmwire.server.edit_request.editor import FOREIGN_STATE, CallIdMender, RequestEditor
@@ -50,6 +50,8 @@ class ChatEditor(RequestEditor):
                 if may_be_packed:
                     self._unpack_id(message, "tool_call_id")
                 ids.result(message, "tool_call_id")
+        if self.model.signs_calls and sign_calls(self.draft, objects(self.messages())):
+            self.body.touch("messages")
 
     def fit(self, written: Json) -> None:
         is_openais = self.model.family == "gpt"

@@ -228,6 +228,8 @@ class Messages:
             self._conversation.add("user" if type(message) is wire.User else "developer", parts)
         if type(message.content) is list:
             read_marks(self._reader, message.content)
+        if message.cache_control:  # where opencode and litellm's users put it
+            read_marks(self._reader, [message])
 
     def _read_cursors_results(self, blocks: list[wire.ContentPart], field: str) -> None:
         others = []

@@ -116,7 +116,7 @@ class Citation(Shape, tag="url_citation"):
     url_citation: Source
 
 
-class System(Shape, tag_field="role", tag="system"):
+class System(Markable, tag_field="role", tag="system"):
     content: Content
 
 
@@ -124,11 +124,11 @@ class Developer(System, tag="developer"):
     pass
 
 
-class User(Shape, tag_field="role", tag="user"):
+class User(Markable, tag_field="role", tag="user"):
     content: Content
 
 
-class Assistant(Shape, tag_field="role", tag="assistant"):
+class Assistant(Markable, tag_field="role", tag="assistant"):
     content: Content | None = None
     refusal: str | None = None
     tool_calls: list[FunctionCall | CustomCall] | None = None
@@ -142,13 +142,13 @@ class Assistant(Shape, tag_field="role", tag="assistant"):
     parsed: Any = None  # the SDK's copy of `content`
 
 
-class Result(Shape, tag_field="role", tag="tool"):
+class Result(Markable, tag_field="role", tag="tool"):
     content: Content = ""
     tool_call_id: str | None = None
     name: str | None = None
 
 
-class FunctionResult(Shape, tag_field="role", tag="function"):
+class FunctionResult(Markable, tag_field="role", tag="function"):
     name: str
     content: Content = ""
 

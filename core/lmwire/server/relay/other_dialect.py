@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from lmwire.dialects.prepare import PreparedRequest
 from lmwire.dialects.provider import Provider
 from lmwire.dialects.providers import dialect_of
+from lmwire.dialects.write_request.claude import BINDING_BETA
 from lmwire.dialects.write_request.draft import Draft
 from lmwire.dialects.write_request.schemas import count_optional, openai_obstacle
 from lmwire.server.edit_request.settings import Write
@@ -39,6 +40,7 @@ _OPENAI = ("openai_chat", "openai_responses")
 _STORES_UNASKED = ("openai_responses", "gemini_interactions")
 _ENFORCES_SCHEMAS = ("anthropic", "gemini")  # which have no flag for that
 _MEDIA = re.compile(r"messages\[\*\]\.(?:tool_result\.content|parts)\[(\w+)\]")
+_BETAS_WITHOUT_FIELDS = ("context-1m", "interleaved-thinking", "output-128k")
 _WEB_TOOLS = ("web_search", "web_fetch")
 _ONLY_JSON = "Answer with one JSON object and nothing else: no code fence, and no words around it."
 _LEAST_CACHED = 4096  # bytes, for the 1,024 tokens below which nothing is cached
@@ -63,8 +65,7 @@ class Translation:
             self._keep_unstored()
             self._keep_enforced()
             self._keep_cached()
-            if self._client.headers.get("anthropic-beta"):
-                self.losses.append(Loss("anthropic-beta", "the upstream has no such header"))
+            self._keep_betas()
         while True:  # each relaxation removes its own cause, so this ends
             try:
                 return write(self._request)
@@ -96,9 +97,29 @@ class Translation:
             why = "its schema is outside the rules of strict mode, so it is not enforced"
             self.losses.append(Loss("config.response_format", why))
 
+    def _keep_betas(self) -> None:
+        """Claude on Converse takes them in the body. Most are for fields that it does not get."""
+        asked = self._client.headers.get("anthropic-beta", "").replace(",", " ").split()
+        if not asked:
+            return
+        kept, model = [], self._draft().model
+        if self._provider.dialect == "bedrock" and model.family == "claude":
+            kept = [name for name in asked if name.rstrip("-0123456789") in _BETAS_WITHOUT_FIELDS]
+        if kept != asked:
+            self.losses.append(Loss("anthropic-beta", "the upstream does not get them all"))
+        if not kept:
+            return
+        if model.binds_thinking or model.stale_thinking:  # this list replaces that of `prepare`
+            kept.append(BINDING_BETA)
+        own = {"additionalModelRequestFields": {"anthropic_beta": kept}}
+        self._set(extensions=own | (self._request.config.extensions or {}))
+
+    def _draft(self) -> Draft:
+        return Draft(self._provider, self._request, False)
+
     def _keep_cached(self) -> None:
         """Claude caches only up to a mark. The others cache a conversation by themselves."""
-        draft = Draft(self._provider, self._request, False)
+        draft = self._draft()
         model, cache = draft.model, self._request.config.cache
         takes_marks = self._provider.dialect != "openai_chat" or draft.quirks.cache_hints
         if model.family == "claude" and takes_marks:

@@ -232,3 +232,32 @@ def test_an_encrypted_compaction_goes_only_to_its_own_provider():
     assert messages("openai_responses", sent_body("openai_responses", body)) == body["input"]
     with pytest.raises(UnsupportedFeatureError, match="go back to it"):
         translated("openai_responses", body, "anthropic")
+
+
+@pytest.mark.parametrize("wire", WIRES)
+def test_gemini_on_the_chat_wire_gets_a_stand_in_for_a_missing_signature(wire):
+    sent, _ = translated(wire, tool_loop(wire), "openai_chat", "gemini-3-pro-preview")
+    (call,) = json.loads(sent)["messages"][1]["tool_calls"]
+    assert call["extra_content"]["google"]["thought_signature"]
+    assert "extra_content" not in translated(wire, tool_loop(wire), "openai_chat")[0]
+
+
+def test_a_cache_mark_on_a_whole_chat_message_is_read():
+    body = question("openai_chat")
+    body["messages"][0] |= MARK
+    assert "cache_control" in translated("openai_chat", body, "anthropic")[0]
+
+
+def test_a_mark_on_the_tools_alone_is_not_moved_in_silence():
+    body = question("anthropic") | {"system": "It is noon."}
+    body["tools"][0] |= MARK
+    assert "tools[*].cache_control" in translated("anthropic", body, "bedrock")[1]
+
+
+@pytest.mark.parametrize("target", others("anthropic"))
+def test_betas_reach_claude_on_converse_and_are_listed_elsewhere(target):
+    headers = {"anthropic-beta": "context-1m-2025-08-07"}
+    asking = client("anthropic", question("anthropic"), headers=headers)
+    relay, (sent,), _ = run(asking, Upstream(target, TARGETS[target]))
+    is_listed = "anthropic-beta" in [loss.what for loss in relay.losses]
+    assert (b"context-1m" in sent.body) == (target == "bedrock") == (not is_listed)
