@@ -51,6 +51,16 @@ def test_text_leaves_as_it_arrives(wire, guards):
 
 
 @each_wire
+@pytest.mark.parametrize("reads", [list, lambda each: [b"".join(each)]], ids=["apart", "together"])
+def test_frames_that_differ_only_in_their_text_keep_their_bytes(wire, reads):
+    texts = ["a", "b", "c", "text_delta", "text_delta", "model", "model", ",", "é\n", "d", "d", "e"]
+    frames = text_stream(wire, *texts)
+    frames[len(frames) // 2]["novel"] = 1
+    sent = events(wire, frames)
+    assert b"".join(writes(ask(wire, True), wire, reads(sent))[1]) == b"".join(sent)
+
+
+@each_wire
 @GUARDS
 def test_a_cut_stream_never_looks_whole(wire, guards):
     reads = events(wire, text_stream(wire, "One, ", "two."))
