@@ -20,26 +20,34 @@ if TYPE_CHECKING:
     from azure.core.credentials import TokenProvider
     from azure.core.credentials_async import AsyncTokenProvider
     from google.auth.credentials import Credentials as GoogleCredentials
+else:  # the libraries are optional, and `typing.get_type_hints` needs the names
+    AsyncTokenProvider = GoogleCredentials = TokenProvider = Any
 
 __all__ = ["Auth", "aws", "azure", "cloud_auth", "google"]
 
 _Headers = Mapping[str, str]
 _GOOGLE_SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 _AZURE_SCOPE = "https://cognitiveservices.azure.com/.default"
+_AWS_REGIONS = ("AWS_REGION", "AWS_DEFAULT_REGION")
 _AWS_REGION_IN_HOST = re.compile(r"\.([a-z]+(?:-[a-z]+)+-\d+)\.(?:vpce\.)?(?:amazonaws|api)\.")
 
 
 def aws(credentials: Any = None, *, region: str | None = None, service: str = "bedrock") -> Auth:
     """Signs with SigV4, given botocore's `Credentials`, or a botocore or boto3 `Session`.
 
-    The region is `region`, or the one in the address, or else that of the provider's variables.
+    A source with no other address goes to `region`, or else to the region of the session, the
+    variables or the profile. The signature is for `region`, or else the one in the address.
     """
     with _extra("aws", "botocore"):
         import botocore.session
 
+    _check_kind(credentials, "botocore", "get_credentials", "get_frozen_credentials", "secret_key")
+    session = botocore.session.get_session()
+    home = region or _region_of(credentials) or variable(_AWS_REGIONS) or _region_of(session)
+
     @cache
     def found() -> Any:
-        given = credentials or botocore.session.get_session()
+        given = credentials or session
         if hasattr(given, "get_credentials"):
             given = given.get_credentials()
         if given is None:
@@ -50,10 +58,10 @@ def aws(credentials: Any = None, *, region: str | None = None, service: str = "b
         keys = found()
         if hasattr(keys, "get_frozen_credentials"):  # which refreshes them when they are due
             keys = keys.get_frozen_credentials()
-        return _sigv4(keys, service, region or _aws_region(url), method, url, body)
+        signed_for = region or _region_in(url) or home or "us-east-1"
+        return _sigv4(keys, service, signed_for, method, url, body)
 
-    _check_kind(credentials, "botocore", "get_credentials", "get_frozen_credentials", "secret_key")
-    return _CloudAuth("aws", sign)
+    return _CloudAuth("aws", sign, home)
 
 
 def google(credentials: "GoogleCredentials | None" = None) -> Auth:
@@ -128,10 +136,16 @@ def cloud_auth(provider: str | Provider, base_url: str | None = None) -> Auth | 
 class _CloudAuth:
     """Lets one caller at a time into a library that caches its token, and blocks to refresh it."""
 
-    def __init__(self, name: str, headers_for: Callable[[str, str, bytes], _Headers]) -> None:
+    def __init__(
+        self,
+        name: str,
+        headers_for: Callable[[str, str, bytes], _Headers],
+        aws_region: str | None = None,
+    ) -> None:
         from anyio.lowlevel import RunVar  # slow to import, and most commands never get here
 
         self._name, self._headers_for = name, headers_for
+        self.aws_region = aws_region  # from which a source makes Bedrock's address
         self._lock = ProcessLocal(threading.Lock)
         self._limiter: RunVar[CapacityLimiter] = RunVar("limiter")  # one for each loop
         self._failure: Exception | None = None
@@ -186,10 +200,22 @@ def _sigv4(keys: Any, service: str, region: str, method: str, url: str, body: by
     return headers
 
 
-def _aws_region(url: str) -> str:
-    if found := _AWS_REGION_IN_HOST.search(urlsplit(url).hostname or ""):
-        return found[1]
-    return variable(["AWS_REGION", "AWS_DEFAULT_REGION"]) or "us-east-1"
+def _region_in(url: str) -> str | None:
+    found = _AWS_REGION_IN_HOST.search(urlsplit(url).hostname or "")
+    return found[1] if found else None
+
+
+def _region_of(session: Any) -> str | None:
+    """That of a botocore or boto3 session. It comes from a file, and never from the network."""
+    from botocore.exceptions import BotoCoreError
+
+    region: str | None = None
+    with suppress(BotoCoreError):  # such as a missing profile, which the first request reports
+        if hasattr(session, "get_config_variable"):
+            region = session.get_config_variable("region")
+        else:
+            region = getattr(session, "region_name", None)
+    return region
 
 
 def _async_azure(credentials: "AsyncTokenProvider", scope: str) -> Auth:

@@ -180,6 +180,26 @@ def test_the_region_is_the_addresss(monkeypatch, host, region):
     )
 
 
+@pytest.mark.parametrize("provider", ["bedrock", "bedrock_anthropic"])
+def test_the_credentials_region_chooses_bedrocks_address(monkeypatch, tmp_path, provider):
+    session = pytest.importorskip("botocore.session").get_session()
+    keys = pytest.importorskip("botocore.credentials").Credentials("AKIDMADEUP0123", "made-up")
+
+    def region(helper):
+        return Urllib3Source(provider, auth=helper).address[0].split(".")[1]
+
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "config"))
+    monkeypatch.setenv("AWS_PROFILE", "work")
+    assert region(auth.aws(keys)) == "us-east-1"
+    (tmp_path / "config").write_text("[profile work]\nregion = eu-west-3\n")
+    assert region(auth.aws(keys)) == "eu-west-3"
+    monkeypatch.setenv("AWS_REGION", "ca-central-1")
+    assert region(auth.aws(keys)) == "ca-central-1"
+    session.set_config_variable("region", "ap-south-1")
+    assert region(auth.aws(session)) == "ap-south-1"
+    assert region(auth.aws(session, region="sa-east-1")) == "sa-east-1"
+
+
 class Issuer:
     """Stands in for a cloud's token service. Each token lasts as long as `seconds` says."""
 

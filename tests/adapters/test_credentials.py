@@ -192,10 +192,16 @@ async def async_key():
     return KEY
 
 
+@pytest.mark.parametrize(("backend", "make"), SOURCES)
+def test_an_async_key_function_serves_sync_code_too(backend, make):
+    with http_server(chat_reads("Low")) as server:
+        source = make("vllm", base_url=server.url, api_key=async_key)
+        assert consume(backend, source)[1] == ["Low"] and KEY in source.secrets
+
+
 @pytest.mark.parametrize(
     ("function", "code", "cause"),
     [
-        (async_key, "not_configured", "async"),
         (lambda: None, "not_configured", "returned NoneType"),
         (lambda: "two\nlines", "not_configured", "characters"),
         (lambda: {}[KEY], "auth", "function raised KeyError"),

@@ -1,7 +1,7 @@
 """Calls the caller's `api_key` and `auth` functions, and checks what they give."""
 
 import re
-from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import copy_context
 from typing import NamedTuple
@@ -38,11 +38,7 @@ def key_now(api_key: ApiKey | None) -> str | None:
     if not callable(api_key):
         return api_key
     with _blaming("api_key"):
-        key = api_key()
-    if isinstance(key, Awaitable):
-        if isinstance(key, Coroutine):
-            key.close()  # or Python warns that it was never awaited
-        raise NotConfiguredError("an async api_key function needs stream(), not stream_sync()")
+        key = _waited_for(api_key())
     return _checked_key(key)
 
 
@@ -58,9 +54,7 @@ async def awaited_key(api_key: ApiKey | None) -> str | None:
 def headers_now(auth: Auth, method: str, url: str, body: bytes) -> dict[str, str]:
     """The headers that `auth` gives in sync code."""
     with _blaming("auth"):
-        headers: object = auth(method, url, body)
-        if isinstance(headers, Awaitable):
-            headers = _run_on_a_new_loop(headers)
+        headers = _waited_for(auth(method, url, body))
     return _checked_headers(headers)
 
 
@@ -78,14 +72,16 @@ async def _awaited(result: object) -> object:
     return result
 
 
-def _run_on_a_new_loop(awaitable: Awaitable[object]) -> object:
-    """On a thread, since the caller's own may be running a loop already, as a notebook's is."""
+def _waited_for(result: object) -> object:
+    """An awaitable runs on a thread, since the caller's may have a loop, as a notebook's does."""
+    if not isinstance(result, Awaitable):
+        return result
     import asyncio
     from concurrent.futures import ThreadPoolExecutor
 
     context = copy_context()
     with ThreadPoolExecutor(1) as thread:
-        return thread.submit(lambda: context.run(asyncio.run, _awaited(awaitable))).result()
+        return thread.submit(lambda: context.run(asyncio.run, _awaited(result))).result()
 
 
 @contextmanager

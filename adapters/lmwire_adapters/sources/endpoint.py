@@ -46,7 +46,7 @@ class HttpSource:
             raise TypeError(f"api_key is a string or a function, not {type(api_key).__name__}")
         if not (auth is None or callable(auth)):
             raise TypeError(f"auth is a function, not {type(auth).__name__}")
-        self.provider = get_provider(provider)
+        self.provider = _in_region(get_provider(provider), getattr(auth, "aws_region", None))
         if base_url:
             self._base = split_url(base_url, "base_url")
         else:
@@ -217,11 +217,19 @@ def _origin(url: SplitResult) -> tuple[str, str, int]:
 
 # `{NAME}`, `{NAME|OTHER_NAME}` or `{NAME:default}`, in a provider row's address.
 _PLACEHOLDER = re.compile(r"\{([\w|]+)(?::([^}]*))?\}")
+_AWS_REGION = re.compile(r"\{AWS_REGION\b[^}]*\}")
 
 
 def variable(names: Iterable[str]) -> str | None:
     """The value of the first of these variables that is set and not blank."""
     return next(filter(None, (os.environ.get(name, "").strip() for name in names)), None)
+
+
+def _in_region(provider: Provider, region: str | None) -> Provider:
+    """The row, with the region of the caller's AWS credentials in its address."""
+    if not (region and provider.base_url):
+        return provider
+    return replace(provider, base_url=region.join(_AWS_REGION.split(provider.base_url)))
 
 
 def own_address(provider: Provider) -> SplitResult:
