@@ -214,14 +214,15 @@ class CtrlC(SpanProcessor):
 
 
 @pytest.mark.parametrize("at", range(1, 7))
-def test_ctrl_c_at_any_start_or_end_of_a_span_leaves_nothing_open(at):
+@pytest.mark.parametrize("runner", ["sync", "asyncio", "trio"])
+def test_ctrl_c_at_any_start_or_end_of_a_span_leaves_nothing_open(runner, at):
     provider, spans = TracerProvider(shutdown_on_exit=False), CtrlC(at)
     provider.add_span_processor(spans)
     source = Scripted([Head(503, {}), b""], READS)
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
-            consume("sync", source, tracer=provider.get_tracer("test"), retries=Retry(backoff=0))
+            consume(runner, source, tracer=provider.get_tracer("test"), retries=Retry(backoff=0))
     finally:
         assert signal.signal(signal.SIGINT, previous) is signal.default_int_handler
     assert (spans.open, source.closed) == (0, source.opened)

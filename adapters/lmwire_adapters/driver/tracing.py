@@ -146,7 +146,10 @@ class Tracing:
 def _ctrl_c_put_off() -> Iterator[None]:
     """Raise KeyboardInterrupt after the block, and not in it. A program's own handler stays."""
     on_main_thread = threading.current_thread() is threading.main_thread()
-    if not on_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+    usual = signal.getsignal(signal.SIGINT)
+    # trio's handler raises in a task as Python's does. asyncio's only cancels the main task.
+    is_trios = str(getattr(usual, "__module__", "")).startswith("trio.")
+    if not on_main_thread or not (usual is signal.default_int_handler or is_trios):
         yield
         return
     pressed: list[int] = []
@@ -154,9 +157,9 @@ def _ctrl_c_put_off() -> Iterator[None]:
         signal.signal(signal.SIGINT, lambda number, frame: pressed.append(number))
         yield
     finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+        signal.signal(signal.SIGINT, usual)
         if pressed:
-            raise KeyboardInterrupt
+            signal.raise_signal(signal.SIGINT)
 
 
 def _labels(attributes: spans.Attributes) -> spans.Attributes:
