@@ -1,6 +1,7 @@
 """Servers that misbehave below HTTP's messages. No source may hang, or blame the wrong request."""
 
 import asyncio
+import gzip
 import http.client
 import socket
 import threading
@@ -12,7 +13,7 @@ import aiohttp
 import pytest
 
 from lmwire import Message, Request, TransportError, prepare
-from lmwire_adapters import stream
+from lmwire_adapters import complete, complete_sync, stream
 from lmwire_adapters.aiohttp import AiohttpSource
 from lmwire_adapters.httpx import HttpxSource
 from lmwire_adapters.urllib3 import Urllib3Source
@@ -228,3 +229,63 @@ def test_a_large_request_arrives_whole_and_a_middleware_can_sign_it():
         asyncio.run(main(server.url))
     assert signed == [prepare("vllm", request).body]
     assert server.requests[0][2]["messages"][0]["content"] == "é" * 100_000
+
+
+def staying_after(data):
+    def reply(connection):
+        read_request(connection)
+        connection.sendall(data)
+
+    return reply
+
+
+@all_sources
+@pytest.mark.parametrize("status", [100, 102, 103])
+def test_an_interim_head_is_not_the_answer_and_does_not_stop_the_clock(runner, make, status):
+    interim = b"HTTP/1.1 %d Wait\r\nlink: </a>\r\n\r\n" % status
+    with raw_server(replying(interim + HEAD + chunks(*READS, b""))) as url:
+        assert consume(runner, make("vllm", base_url=url), retries=0)[1] == ["Low", " tide"]
+    with raw_server(staying_after(interim)) as url:
+        source = make("vllm", base_url=url, idle_timeout=0.1)
+        error = consume(runner, source, retries=0, deadline=PATIENCE)[0].error
+    assert error.code == "timeout" and "deadline" not in error.message
+
+
+@pytest.mark.parametrize("runner", ["sync", "asyncio"])
+def test_what_follows_a_body_is_not_the_next_requests_answer(runner):
+    twice = HEAD + chunks(*READS, b"") + HEAD + chunks(*chat_reads("Stale"), b"")
+
+    async def ask_twice(source):
+        async with source:
+            return [(await complete(REQUEST, source, retries=0)).text for _ in range(2)]
+
+    with (
+        raw_server(staying_after(twice), answer) as url,
+        HttpxSource("vllm", base_url=url) as source,
+    ):
+        if runner == "sync":
+            texts = [complete_sync(REQUEST, source, retries=0).text for _ in range(2)]
+        else:
+            texts = asyncio.run(ask_twice(source))
+    assert texts == ["Low tide"] * 2
+
+
+@all_sources
+def test_a_connection_that_closes_before_the_checksum_leaves_no_answer(runner, make):
+    damaged = gzip.compress(b"".join(READS), 0).replace(b"Low", b"Lol")
+
+    def break_off(connection):
+        read_request(connection)
+        connection.sendall(HEAD[:-2] + b"content-encoding: gzip\r\n\r\n" + chunks(damaged[:-8]))
+        connection.close()
+
+    with raw_server(break_off) as url:
+        error = consume(runner, make("vllm", base_url=url), retries=0)[0].error
+    assert (error.code, error.provider_code) == ("transport", "damaged_body")
+
+
+@all_sources
+def test_a_chunk_that_breaks_in_the_heads_own_read_is_not_quoted(runner, make):
+    with raw_server(replying(HEAD + chunks(READS[0]) + b"secret\r\n")) as url:
+        error = consume(runner, make("vllm", base_url=url), retries=0)[0].error
+    assert error.code == "transport" and "secret" not in error.message

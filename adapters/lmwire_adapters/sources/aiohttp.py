@@ -25,6 +25,7 @@ try:
     import aiohttp
     from aiohttp.abc import AbstractStreamWriter
     from aiohttp.client_proto import ResponseHandler
+    from aiohttp.connector import Connection
     from aiohttp.http import HttpProcessingError
     from yarl import URL
 except ImportError as error:
@@ -39,10 +40,32 @@ except ImportError:
 _WRITE_SIZE = 32 << 10  # below the 64 KiB at which asyncio makes a writer wait
 
 
+class _Response(aiohttp.ClientResponse):
+    """aiohttp stops its read timeout at a 1xx head, and would wait for ever for the real one."""
+
+    async def start(self, connection: Connection) -> aiohttp.ClientResponse:
+        protocol = connection.protocol
+        assert protocol is not None
+
+        async def read_in_time() -> object:
+            head = await type(protocol).read(protocol)
+            if 100 <= head[0].code < 200:
+                protocol.start_timeout()
+            return head
+
+        vars(protocol)["read"] = read_in_time
+        try:
+            return await super().start(connection)
+        finally:
+            del vars(protocol)["read"]
+
+
 def _new_session(proxy: str | None) -> aiohttp.ClientSession:
     # aiohttp starts TLS in a tunnel through the loop, which takes only the loop's own transports.
     connector = aiohttp.TCPConnector if proxy else _DirectConnector
-    return aiohttp.ClientSession(connector=connector(limit=0), cookie_jar=aiohttp.DummyCookieJar())
+    return aiohttp.ClientSession(
+        connector=connector(limit=0), cookie_jar=aiohttp.DummyCookieJar(), response_class=_Response
+    )
 
 
 def _timeouts(
@@ -120,11 +143,9 @@ class AiohttpSource(HttpSource):
         """Turn aiohttp's exception into lmwire's, where it would say too much."""
         if isinstance(error, aiohttp.ClientHttpProxyError):  # whose text has the proxy's password
             return TransportError(f"the proxy refused to connect, with HTTP {error.status}")
-        if isinstance(error, aiohttp.ClientResponseError):  # whose repr has the request's headers
-            message = error.message
-            for secret in self.secrets:  # before cutting, which could leave half of one
-                message = message.replace(secret, "[key]")
-            return TransportError(f"the server's reply is not HTTP: {message[:200]!r}")
+        # Its repr has the request's headers, and its text quotes what no guard has seen.
+        if isinstance(error, aiohttp.ClientResponseError):
+            return TransportError(f"the reply is not HTTP, or {BROKEN_CHUNKS}")
         if isinstance(error, HttpProcessingError):
             return TransportError(BROKEN_CHUNKS)
         return error
@@ -199,6 +220,8 @@ class _Upload(aiohttp.Payload):
                 async with asyncio.timeout(self._idle_timeout):
                     await writer.write(self._value[at : at + _WRITE_SIZE])
                     await writer.drain()
+                # Until its next turn, asyncio logs each write to a connection that is lost.
+                await asyncio.sleep(0)
         except (TimeoutError, asyncio.CancelledError) as error:
             if transport is not None:
                 transport.abort()  # aiohttp's `close` would wait for ever to send what is buffered

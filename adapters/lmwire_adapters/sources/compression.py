@@ -33,9 +33,9 @@ def adecompressed(headers: Mapping[str, str], reads: AsyncIterator[bytes]) -> As
 
 
 def _inflate(inflater: "_Inflater", reads: Iterator[bytes]) -> Iterator[bytes]:
-    for data in reads:
-        yield from inflater.feed(data)
-    inflater.finish()
+    with inflater:
+        for data in reads:
+            yield from inflater.feed(data)
 
 
 async def _inflate_async(
@@ -44,12 +44,12 @@ async def _inflate_async(
     from anyio.lowlevel import checkpoint
 
     try:
-        async for data in reads:
-            for piece in inflater.feed(data):
-                yield piece
-                if len(piece) == _PIECE_SIZE:  # thousands may follow, so let other tasks run
-                    await checkpoint()
-        inflater.finish()
+        with inflater:
+            async for data in reads:
+                for piece in inflater.feed(data):
+                    yield piece
+                    if len(piece) == _PIECE_SIZE:  # thousands may follow, so let other tasks run
+                        await checkpoint()
     finally:
         if hasattr(reads, "aclose"):
             await reads.aclose()
@@ -79,11 +79,22 @@ class _Inflater:
             yield from self._pieces(self._stream, data)
             data = self._stream.unused_data
 
-    def finish(self) -> None:
-        """The body has ended. Damage can make zlib take the checksum for more of the text."""
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        """The body has ended, or its connection has.
+
+        Either counts, since damage can make zlib take the checksum for more of the text.
+        """
         # A server may flush after each frame and never close its compressor. It sends no checksum.
-        if self._unchecked and self._last_bytes != _FLUSHED:
+        if not self._unchecked or self._last_bytes == _FLUSHED:
+            return
+        if error is None:
             raise self._damaged("it ends before its checksum")
+        is_reported = isinstance(error, TransportError) and error.provider_code == DAMAGED
+        if isinstance(error, Exception) and not is_reported:  # its text may quote the body
+            raise self._damaged(f"{type(error).__name__} came before its checksum") from None
 
     def _pieces(self, stream: "zlib._Decompress", data: bytes) -> Iterator[bytes]:
         try:

@@ -111,6 +111,7 @@ class HttpxSource(BlockingSource):
                     reads = aiter(cast(httpx.AsyncByteStream, response.stream))
                     yield head, adecompressed(response.headers, reads)
             finally:
+                _retire_if_overfull(response)
                 await response.aclose()
 
     def explain(self, error: Exception) -> Exception:
@@ -188,6 +189,17 @@ def library_of(thing: object) -> Any:
 # What follows closes the socket under a response at the times when httpx itself does not.
 
 _used_sockets = dropped_after_a_fork(socket.socket.close)
+# The way from a response's stream to h11's state, through httpx's wrappers and httpcore's.
+_TO_H11 = ("_stream", "_httpcore_stream", "_stream", "_connection", "_h11_state")
+
+
+def _retire_if_overfull(response: httpx.Response) -> None:
+    """h11 keeps what came after a body's end, and would read it as the next request's answer."""
+    state: Any = response.stream
+    for inner in _TO_H11:
+        state = getattr(state, inner, state)
+    if not response.is_closed and hasattr(state, "send_failed") and state.trailing_data[0]:
+        state.send_failed()  # after which httpcore closes the connection
 
 
 class _SyncBody(BlockingBody):
@@ -232,6 +244,7 @@ class _SyncBody(BlockingBody):
     def release(self) -> None:
         """Return the connection to its pool if the body has been read, and close it if not."""
         self._end_reads()
+        _retire_if_overfull(self._response)
         self._response.close()
 
 

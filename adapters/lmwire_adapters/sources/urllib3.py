@@ -184,9 +184,20 @@ class _Upload:
             yield self._body[at : at + _PIECE_SIZE]
 
 
+class _Response(http.client.HTTPResponse):
+    """The standard library passes over a 100, but takes a CDN's 102 or 103 for the answer."""
+
+    def _read_status(self) -> tuple[str, int, str]:
+        version, status, reason = super()._read_status()  # type: ignore[misc]
+        if 102 <= status < 200:
+            status = http.client.CONTINUE
+        return version, status, reason
+
+
 class _PlainConnection(HTTPConnection):
     """Adds the two time limits that urllib3 lacks."""
 
+    response_class = _Response
     idle_since = inf
 
     @property
