@@ -45,11 +45,11 @@ def test_real_answers_read_right_under_any_slicing(dialect):
 
 
 @needs_new_wires
-def test_a_real_answer_that_is_cut_before_its_finish_reason_has_come_fails(dialect):
+def test_a_real_answer_that_is_cut_before_its_last_event_has_come_fails(dialect):
     for case in recorded(dialect):
         body, edges = case["body"].rstrip(b"\n"), []
         if case["kind"] == "stream":
-            frames = split_frames(case["body"])[:-1]  # less `[DONE]` or `message_stop`
+            frames = [each for each in split_frames(case["body"]) if b"data: [DONE]" not in each]
             body = b"".join(frames)
             edges = [len(b"".join(frames[:count])) for count in range(len(frames))]
         last = len(body.rstrip(b"\n")) - 1

@@ -225,7 +225,19 @@ def test_an_error_has_its_class_and_its_message_wherever_it_comes(code, expected
 
 
 def test_the_previews_outputs_do_not_pass_for_an_empty_answer():
-    assert run(NAME, body(outputs=[text("Six")]))[0].state == "failed"
+    delta = {"event_type": "content.delta", "index": 0, "delta": text("Six")}
+    for data in (body(outputs=[text("Six")]), sse(delta, events()[-1])):
+        error = run(NAME, data)[0].error
+        assert "preview" in error.message and not error.retryable
+
+
+def test_a_call_never_runs_without_arguments_that_came_in_another_shape():
+    for delta in (
+        {"type": "arguments", "partial_arguments": '{"at": 6}'},
+        {"type": "function_call", "arguments": {"at": 6}},
+    ):
+        assert read(stream([CALL, delta])).tool_calls[0].input == {"at": 6}
+    assert run(NAME, stream([CALL, {"type": "patch", "set": {"at": 6}}]))[0].state == "failed"
 
 
 def test_internal_tokens_in_the_total_do_not_hide_the_counts():
@@ -325,10 +337,22 @@ def test_calls_made_elsewhere_get_the_stand_in_signature_and_lose_their_thinking
 
 
 def test_a_result_may_come_alone_only_if_the_server_holds_its_call():
-    alone = [Message.tool("c1", "6")]
+    alone = [Message.tool(ToolResultPart("c1", (TextPart("6"),), name="tide"))]
     assert sent(alone, extensions={"previous_interaction_id": "v1"})["input"][0]["call_id"] == "c1"
     with pytest.raises(UnsupportedFeatureError):
         sent(alone)
+
+
+def test_a_result_that_comes_alone_needs_a_name_unless_there_is_one_function():
+    held = Config(extensions={"previous_interaction_id": "v1"})
+
+    def written(*tools):
+        return prepare(NAME, Request(MODEL, [Message.tool("c1", "6")], tools=tools, config=held))
+
+    assert json.loads(written(TIDE).body)["input"][0]["name"] == "tide"
+    for tools in ([], [TIDE, WIND]):
+        with pytest.raises(UnsupportedFeatureError, match=r"name=call\.name"):
+            written(*tools)
 
 
 def test_media_go_by_their_kind():

@@ -3,7 +3,7 @@
 import msgspec
 from msgspec import Struct
 
-from lmwire import TransportError, get_dialect, kit
+from lmwire import StreamAssemblyError, TransportError, get_dialect, kit
 
 _ANTHROPIC = get_dialect("anthropic")
 _VERSION = "bedrock-2023-05-31"
@@ -35,6 +35,16 @@ class ChunkFramer(kit.EventStreamFramer):
         return frames
 
 
+class InvokeReader(_ANTHROPIC.reader):  # type: ignore[name-defined,misc]
+    """Some imitators of Anthropic send no `message_stop`, but Bedrock always does."""
+
+    def close(self) -> None:
+        if not self.terminated:
+            message = "the stream ended early, with no message_stop"
+            raise StreamAssemblyError(message, rule="LW-2", retryable=True)
+        super().close()
+
+
 def write_request(draft: kit.Draft) -> None:
     """Fill in `draft` for InvokeModel."""
     assert _ANTHROPIC.write_request is not None
@@ -47,7 +57,7 @@ def write_request(draft: kit.Draft) -> None:
 
 DIALECT = kit.Dialect(
     "bedrock_anthropic",
-    _ANTHROPIC.reader,
+    InvokeReader,
     ChunkFramer,
     write_request,
     envelope=kit.Envelope(

@@ -14,6 +14,7 @@ _GOOGLES_TOOLS = ("_call", "_result")
 _OUT_OF_ROOM = ("incomplete", "budget_exceeded", "requires_continuation")
 _FINISH_WORDS = {"requires_action": "tool_call", **dict.fromkeys(_OUT_OF_ROOM, "length")}
 _FAILED = ("failed", "cancelled")
+_PREVIEW_EVENTS = ("interaction.start", "content.start", "content.delta", "interaction.complete")
 # An error inside a stream has only a code. These are the statuses that they come with outside one.
 _STATUSES = {
     "invalid_request": 400,
@@ -76,6 +77,8 @@ class InteractionsReader(kit.Reader[wire.Event]):
             self._begin(event.interaction or wire.Interaction())
         elif kind == "interaction.completed":
             self._end(event.interaction or wire.Interaction())
+        elif kind in _PREVIEW_EVENTS:
+            raise _from_the_preview(kind)
         elif kind == "error":
             raise self.error({"error": event.error})
         elif kind == "step.delta":
@@ -86,7 +89,7 @@ class InteractionsReader(kit.Reader[wire.Event]):
             self.raise_if(event.error)
 
     def read_body(self, body: wire.Interaction) -> None:
-        if body.steps is not None or body.object == "interaction":
+        if body.steps is not None or body.outputs or body.object == "interaction":
             self._end(body)
 
     def knows(self, frame: dict[str, Any]) -> bool:
@@ -142,7 +145,7 @@ class InteractionsReader(kit.Reader[wire.Event]):
         self.raise_if(interaction.error)
         self.start(interaction.id, interaction.model)
         if interaction.outputs and not interaction.steps:
-            raise ProviderError("the answer has the preview's outputs, and no steps", rule="LW-10")
+            raise _from_the_preview("outputs")
         if not self._steps:  # else they only repeat what was streamed
             for index, raw in enumerate(interaction.steps or ()):
                 self._start_step(index, raw)
@@ -260,10 +263,8 @@ class InteractionsReader(kit.Reader[wire.Event]):
             self._read_summary(step, msgspec.convert(raw, wire.Content).content or {})
         elif kind == "thought_signature":
             self._sign(step, msgspec.convert(raw, wire.Content).signature)
-        elif kind == "arguments_delta":
-            if arguments := raw.get("arguments"):
-                step.awaits_arguments = False
-                self.call(self._slot_for(step, "call"), arguments)
+        elif kind == "arguments_delta" or step.kind == "function_call":
+            self._read_arguments(step, raw)
         elif kind in ("image", "audio"):
             self._read_media(step, msgspec.convert(raw, wire.Content))
         else:
@@ -271,6 +272,15 @@ class InteractionsReader(kit.Reader[wire.Event]):
             if kind in ("video", "document"):  # no event can carry them, but the next turn can
                 self._end_slot(step)
                 self.keep_block({"type": "model_output", "content": [raw]})
+
+    def _read_arguments(self, step: _Step, raw: Json) -> None:
+        # Google's guides also show `partial_arguments`, under the type "arguments".
+        if arguments := raw.get("arguments") or raw.get("partial_arguments"):
+            step.awaits_arguments = False
+            self.call(self._slot_for(step, "call"), arguments)
+        elif raw.keys() - {"type", "arguments", "partial_arguments", "id", "name"}:
+            # To pass over it could leave a call that runs without its arguments.
+            raise ProviderError("a function call has a delta of an unknown shape", rule="LW-10")
 
     def _read_text(self, step: _Step, content: wire.Content) -> None:
         if content.text and step.kind == "thought":
@@ -320,6 +330,11 @@ class InteractionsReader(kit.Reader[wire.Event]):
             passage = self._spans.passage(each.start_index, each.end_index) or each.source
             title = each.title or each.file_name or each.name
             self.cite(self._text_slot, passage, each.url or each.document_uri, title)
+
+
+def _from_the_preview(sign: str) -> ProviderError:
+    message = f"the answer has `{sign}`: it is in the Interactions preview's format, with no steps"
+    return ProviderError(message, rule="LW-10")
 
 
 def _joined_step(start: Json, *deltas: Json) -> Json:

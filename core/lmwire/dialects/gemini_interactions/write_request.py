@@ -140,7 +140,7 @@ def _put_input(draft: kit.Draft, model: kit.Model, is_stored: bool) -> None:
     steps = draft.body["input"] = []
     for turn in turns:
         if turn.role == "tool":
-            steps += map(_result, turn.results)
+            steps += [_result(draft, result) for result in turn.results]
         elif turn.role == "user":
             steps.append({"type": "user_input", "content": list(map(_content, turn.content))})
         else:
@@ -200,14 +200,24 @@ def _sign_calls(draft: kit.Draft, steps: list[Json]) -> None:
             return
 
 
-def _result(result: kit.Result) -> Json:
-    step: Json = {"type": "function_result", "call_id": result.id}
-    if result.name:
-        step["name"] = result.name
+def _result(draft: kit.Draft, result: kit.Result) -> Json:
+    name = result.name or _only_function(draft)
+    step: Json = {"type": "function_result", "call_id": result.id, "name": name}
     step["result"] = list(map(_content, result.content)) if result.media() else result.text()
     if result.is_error:
         step["is_error"] = True
     return step
+
+
+def _only_function(draft: kit.Draft) -> str:
+    """Google answers a result with no name with a bare "Invalid input received"."""
+    names = [tool.name for tool in draft.request.tools if isinstance(tool, FunctionTool)]
+    field = "messages[*].parts[tool_result].name"
+    if len(names) != 1:
+        advice = "send ToolResultPart(call.id, content, name=call.name)"
+        draft.refuse(field, f"a result that comes without its call needs the call's name: {advice}")
+    draft.adapt(field, "defaulted", "the request has only one function", None, names[0])
+    return names[0]
 
 
 def _content(part: kit.Content | RefusalPart) -> Json:
