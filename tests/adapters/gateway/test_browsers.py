@@ -1,11 +1,15 @@
 """Chat pages, served by the gateway and by the manual's endpoints."""
 
+import re
+
 import pytest
 
-from lmwire import Forbid, Redact, ToolCallPart
+from lmwire import Forbid, Mask, Redact, ToolCallPart
+from lmwire.detectors import EMAIL
 from lmwire.server.relay.endpoints import asks_for_an_answer
-from lmwire_adapters import Fallback
+from lmwire_adapters import Fallback, Replay
 from lmwire_adapters.serve import Gateway, Route
+from tests import inputs
 from tests.adapters.fakes import http_server
 from tests.adapters.gateway.parties import TEXT, Upstream, answer, call, frames, question
 from tests.adapters.gateway.test_config import LOCAL, start  # noqa: F401
@@ -119,3 +123,24 @@ def test_the_manuals_tool_loop(manual):
     types = [frame["type"] for frame in frames_in(reply.content)]
     assert text_in(reply) == TEXT and "12:04" in str(upstream.body)
     assert types.count("TOOL_CALL_RESULT") == 1 and types[-1] == "RUN_FINISHED"
+
+
+@each_page
+@pytest.mark.parametrize("dialect", ["gemini_interactions", "bedrock_anthropic"])
+def test_a_masked_value_reaches_the_page_and_not_the_fallback(page, dialect):
+    mask, address = Mask(EMAIL, key="made-up-0123456789"), "ann@example.com"
+
+    class Echo(Upstream):
+        def aopen(self, prepared):
+            placeholder = re.search(r"Write to (\w+)", prepared.body.decode())[1]
+            assert address not in prepared.body.decode()
+            reads = getattr(inputs, dialect)([placeholder[:4], placeholder[4:]])
+            return Replay(b"".join(reads), dialect=dialect).aopen(prepared)
+
+    app = Gateway(
+        Upstream("anthropic", (529, {}, [b"{}"])),
+        model="ours",
+        requirements=[mask],
+        fallbacks=[Fallback(Echo(dialect), "other")],
+    )
+    assert text_in(ask(app, page, messages=[user(page, f"Write to {address}")])) == address

@@ -186,7 +186,7 @@ class AgUiRequestReader(kit.BrowserRequestReader):
         if source.type == "file":
             raise kit.refusal(f"{field}.source", "a browser may not name a provider's stored file")
         url = source.value
-        if source.type == "data":
+        if source.type == "data" and not url.startswith("data:"):  # as FileReader gives it
             url = f"data:;base64,{source.value}"
         family = "application" if content.type == "document" else content.type
         return self.file(url, source.mime_type or family, f"{field}.source", content.filename)

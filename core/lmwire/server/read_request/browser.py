@@ -36,7 +36,9 @@ _HARMLESS_KINDS = frozenset(
 _RECORD_TYPE = re.compile(
     r"(server|mcp)_tool_use|\w+_tool_result"  # Anthropic
     r"|(web_search|file_search|code_interpreter|mcp)_call"  # OpenAI
-    r"|(google_search|url_context|code_execution)_(call|result)"  # Google's Interactions
+    # Google's Interactions, where these steps are signed
+    r"|(google_search|google_maps|file_search|url_context|code_execution)_(call|result)"
+    r"|(processing|retrieval)_(call|result)"
 )
 # Gemini's have no type.
 _RECORD_KEYS = frozenset(

@@ -58,6 +58,7 @@ class Tool(kit.Shape, rename="camel"):
     tool_name: str | None = None  # of a dynamic tool. Any other's is in its type.
     input: Any = None
     output: Any = None
+    preliminary: bool = False  # the output is only progress, and the tool never finished
     error_text: str = ""
     approval: Approval | None = None
     title: Any = None
@@ -152,7 +153,7 @@ class VercelRequestReader(kit.BrowserRequestReader):
 
 def _result(tool: Tool) -> ToolResultPart | None:
     id, approval = tool.tool_call_id, tool.approval or Approval()
-    if tool.state == "output-available":
+    if tool.state == "output-available" and not tool.preliminary:
         if isinstance(tool.output, str):
             return ToolResultPart(id, (TextPart(tool.output),))
         return ToolResultPart(id, (DataPart(tool.output),))

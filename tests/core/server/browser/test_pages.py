@@ -328,3 +328,17 @@ def test_any_wrong_value_is_read_or_named(page, at, value):
         assert read_request(page, body, model="m").request.messages
     except LMWireError as error:
         assert error.message.startswith("messages")
+
+
+def test_a_tools_progress_is_not_its_result():
+    call = {"type": "tool-tides", "toolCallId": "c", "input": {}, "state": "output-available"}
+    said = {"role": "assistant", "parts": [{**call, "output": "half", "preliminary": True}]}
+    body = {"messages": [user("vercel_ui", "hi"), said]}
+    assert read_request("vercel_ui", body, model="m").request.messages[-1].role == "assistant"
+
+
+@pytest.mark.parametrize("value", ["aGk=", "data:image/png;base64,aGk="])
+def test_ag_uis_inline_data_may_be_a_data_url(value):
+    image = {"type": "image", "source": {"type": "data", "value": value, "mimeType": "image/png"}}
+    body = {"messages": [user("ag_ui", [image])]}
+    assert read_request("ag_ui", body, model="m").request.messages[0].parts[0].data == "aGk="
