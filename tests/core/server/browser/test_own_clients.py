@@ -60,6 +60,16 @@ def assert_arrives(response, shown):
     assert shown["links"] == [link for link in links if link.startswith("http")]
 
 
+def uncited(message):
+    """A page shows citations, and does not send them back."""
+
+    def plain(part):
+        kept = [state for state in part.continuation if state.kind != "citations"]
+        return replace(part, continuation=tuple(kept))
+
+    return replace(message, parts=tuple(map(plain, message.parts)))
+
+
 def assert_comes_back(page, case, response, body):
     """The upstream is sent what a program that kept the Response would send it."""
     incoming = read_request(page, body, model="m", trust=["state"])
@@ -68,7 +78,7 @@ def assert_comes_back(page, case, response, body):
     if any(part.type in ("audio", "image", "refusal") for part in response.message.parts):
         return  # which a page does not hold as they were
     results = [Message.tool(call.id, "done") for call in response.tool_calls]
-    direct = [HI, response.message, *(results or [Message.user("more")])]
+    direct = [HI, uncited(response.message), *(results or [Message.user("more")])]
     assert next_body(case, incoming.request.messages) == next_body(case, direct)
 
 
