@@ -1,5 +1,6 @@
 """The model list and the token count, as the vendors' SDKs ask for them."""
 
+import base64
 import json
 from contextlib import contextmanager
 
@@ -79,6 +80,15 @@ def test_a_count_is_passed_on_within_a_dialect():
     with sdk("openai_responses", upstream) as client:
         assert client.responses.input_tokens.count(model="m", input="hi").input_tokens == 12
     assert upstream.requests[0].path == "/responses/input_tokens"
+
+
+def test_a_claude_clients_count_goes_to_bedrock_in_its_envelope():
+    upstream = replying("bedrock_anthropic", {"inputTokens": 12})
+    with sdk("anthropic", upstream, model="us.anthropic.claude-haiku-4-5") as client:
+        assert client.messages.count_tokens(model="m", messages=MESSAGES).input_tokens == 12
+    assert upstream.requests[0].path == "/model/anthropic.claude-haiku-4-5/count-tokens"
+    inner = json.loads(base64.b64decode(upstream.body["input"]["invokeModel"]["body"]))
+    assert (inner["messages"], inner["max_tokens"]) == (MESSAGES, 1)
 
 
 def test_a_count_is_refused_across_dialects():

@@ -343,7 +343,7 @@ def test_a_result_may_come_alone_only_if_the_server_holds_its_call():
         sent(alone)
 
 
-def test_a_result_that_comes_alone_needs_a_name_unless_there_is_one_function():
+def test_a_result_that_comes_alone_gets_a_name_only_if_there_is_one_function():
     held = Config(extensions={"previous_interaction_id": "v1"})
 
     def written(*tools):
@@ -351,8 +351,7 @@ def test_a_result_that_comes_alone_needs_a_name_unless_there_is_one_function():
 
     assert json.loads(written(TIDE).body)["input"][0]["name"] == "tide"
     for tools in ([], [TIDE, WIND]):
-        with pytest.raises(UnsupportedFeatureError, match=r"name=call\.name"):
-            written(*tools)
+        assert "name" not in json.loads(written(*tools).body)["input"][0]
 
 
 def test_media_go_by_their_kind():

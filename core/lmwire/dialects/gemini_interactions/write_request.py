@@ -201,21 +201,21 @@ def _sign_calls(draft: kit.Draft, steps: list[Json]) -> None:
 
 
 def _result(draft: kit.Draft, result: kit.Result) -> Json:
-    name = result.name or _only_function(draft)
-    step: Json = {"type": "function_result", "call_id": result.id, "name": name}
+    step: Json = {"type": "function_result", "call_id": result.id}
+    if name := result.name or _only_function(draft):
+        step["name"] = name
     step["result"] = list(map(_content, result.content)) if result.media() else result.text()
     if result.is_error:
         step["is_error"] = True
     return step
 
 
-def _only_function(draft: kit.Draft) -> str:
-    """Google answers a result with no name with a bare "Invalid input received"."""
+def _only_function(draft: kit.Draft) -> str | None:
+    """A result's name is optional in Google's types, but a 400 has been reported without it."""
     names = [tool.name for tool in draft.request.tools if isinstance(tool, FunctionTool)]
     field = "messages[*].parts[tool_result].name"
     if len(names) != 1:
-        advice = "send ToolResultPart(call.id, content, name=call.name)"
-        draft.refuse(field, f"a result that comes without its call needs the call's name: {advice}")
+        return None
     draft.adapt(field, "defaulted", "the request has only one function", None, names[0])
     return names[0]
 

@@ -1,5 +1,6 @@
 """What clients ask besides answers: the list of models, a count of tokens, and a compaction."""
 
+import re
 from collections.abc import Iterable
 from functools import partial
 from typing import Any, TypeVar, cast
@@ -45,6 +46,7 @@ class _Compacted(Struct):
 
 class _Count(Struct):
     input_tokens: int | None = None
+    inputTokens: int | None = None  # Bedrock
     totalTokens: int | None = None  # Gemini
 
 
@@ -87,6 +89,8 @@ def models_reply(dialect: str, names: Iterable[str], wanted: str = "") -> WholeR
 
 def count_request(client: ClientRequest, provider: Provider, model: str) -> PreparedRequest:
     """The client's request for a count. Only a provider of its own dialect can answer it."""
+    if provider.dialect == "bedrock_anthropic" and client.dialect == "anthropic":
+        return _count_on_bedrock(_mended(client, provider, model))
     on_vertex = provider.dialect == "anthropic" and provider.quirks.publisher
     if on_vertex or provider.dialect != client.dialect:
         message = f"{provider.name} cannot count tokens for this client, and lmwire does not guess"
@@ -117,11 +121,25 @@ def count_reply(dialect: str, body: bytes) -> WholeReply:
     count = _decode(body, _Count, "a count of tokens")
     name = "totalTokens" if dialect == "gemini" else "input_tokens"
     fields = {name: getattr(count, name)}
+    if count.inputTokens is not None:
+        fields[name] = count.inputTokens
     if fields[name] is None:
         raise ProviderError("the upstream's reply is not a count of tokens")
     if dialect == "openai_responses":
         fields["object"] = "response.input_tokens"
     return json_reply(msgspec.json.encode(fields))
+
+
+def _count_on_bedrock(invoke: PreparedRequest) -> PreparedRequest:
+    """CountTokens takes a whole request, with its `max_tokens`, and no inference profile."""
+    body = msgspec.json.decode(invoke.body)
+    thinking = body.get("thinking")
+    budget = thinking.get("budget_tokens") if isinstance(thinking, dict) else None
+    body.setdefault("max_tokens", budget + 1 if isinstance(budget, int) else 1)
+    wrapped = {"input": {"invokeModel": {"body": msgspec.json.encode(body)}}}  # bytes go as base64
+    path = re.sub(r"^/model/[a-z-]+\.(?=anthropic\.)", "/model/", invoke.path)
+    path = path.removesuffix("/invoke") + "/count-tokens"
+    return replace(invoke, path=path, body=msgspec.json.encode(wrapped))
 
 
 def _mended(client: ClientRequest, provider: Provider, model: str) -> PreparedRequest:
