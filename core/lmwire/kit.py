@@ -37,6 +37,8 @@ from lmwire.vocabulary.lazy import lazy_names
 
 # Only a server needs these, and a dialect that is only read should not load the server role.
 _LAZY = {
+    "lmwire.server.edit_request.body": ("Body",),
+    "lmwire.server.edit_request.editor": ("RequestEditor",),
     "lmwire.server.read_request.browser": ("BrowserRequestReader",),
     "lmwire.server.read_request.problems": ("Losses", "invalid", "refusal"),
     "lmwire.server.read_request.reader": ("RequestReader",),
@@ -48,6 +50,8 @@ _LAZY = {
 }
 
 if TYPE_CHECKING:
+    from lmwire.server.edit_request.body import Body
+    from lmwire.server.edit_request.editor import RequestEditor
     from lmwire.server.read_request.browser import BrowserRequestReader
     from lmwire.server.read_request.problems import Losses, invalid, refusal
     from lmwire.server.read_request.reader import RequestReader
@@ -63,6 +67,7 @@ __all__ = [
     "PLACEHOLDER",
     "Accepts",
     "Block",
+    "Body",
     "BrowserFormat",
     "BrowserRequestReader",
     "ChoiceLevel",
@@ -79,6 +84,7 @@ __all__ = [
     "NdjsonFramer",
     "Offer",
     "Reader",
+    "RequestEditor",
     "RequestReader",
     "Result",
     "Shape",
