@@ -25,6 +25,8 @@ base. This page is generated: change the docstrings, then run
 # The public modules. A name that several of them export is described under the first.
 MODULES = {
     "lmwire": "The core, which does no IO.",
+    "lmwire.detectors": "Ready-made detectors of private values.",
+    "lmwire.statechart": "The tables that `StreamMachine` runs on.",
     "lmwire_adapters.httpx": "What works through httpx.",
     "lmwire_adapters.aiohttp": "What works through aiohttp.",
     "lmwire_adapters.urllib3": "What works through urllib3.",
@@ -337,6 +339,8 @@ def entry(name, found):
         outline = signature(name, found)
     elif isinstance(found.node, ast.AnnAssign):
         outline = declaration(found.module, name, found.node.annotation)
+    elif name.isupper():  # a constant, whose value is too long to show
+        outline = f"{name}: {type(getattr(import_module(found.module), name)).__name__}"
     else:
         value = ast.unparse(readable(found.module, found.node.value))
         outline = textwrap.fill(f"{name} = {value}", WIDTH, subsequent_indent="    ")

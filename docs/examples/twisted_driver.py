@@ -108,7 +108,7 @@ class Stream:
         self._base_urls, self._on_output = base_urls, on_output
         self._source: Source | None = None
         self._timers: dict[TimerName, Any] = {}
-        self._locks: dict[str, DeferredLock] = defaultdict(DeferredLock)  # by requirement
+        self._locks: dict[str, DeferredLock] = defaultdict(DeferredLock)  # by guard
         self._outputs: deque[Output] = deque()
         self._interruption: Failure | None = None
         self.obey(supervisor.start())

@@ -202,7 +202,7 @@ class AsyncBackend:
 
 async def _on_a_thread(function: Callable[[], object]) -> object:
     """A thread cannot be interrupted, so after a cancellation it is left to finish alone."""
-    # The requirement's concurrency is the bound. anyio's shared one would stall other streams.
+    # The guard's concurrency is the bound. anyio's shared one would stall other streams.
     limiter = anyio.CapacityLimiter(1)
     # In a list, since trio refuses a coroutine from a thread, and a lambda can return one.
     [outcome] = await anyio.to_thread.run_sync(

@@ -22,7 +22,7 @@ class Checks:
     def take_startable(self) -> RunCheck | None:
         """The first check that need not wait for one that is running.
 
-        A requirement may be asked about text, thinking and a call together. It may keep state, so
+        A guard may be asked about text, thinking and a call together. It may keep state, so
         its plain code is on one thread at a time unless it was given a concurrency.
         """
         busy = {check.requirement for check, _ in self.running if check.may_block}

@@ -27,7 +27,7 @@ class Route:
     def under(self, model: str | None, options: dict[str, Any]) -> "Route":
         """This route, with its server's model and options as defaults.
 
-        Requirements and hooks add up, so that no route can switch off the server's guards.
+        Guards and hooks add up, so that no route can switch off the server's guards.
         """
         merged = {**options, **self.options}
         for name in ("requirements", "hooks"):

@@ -1,6 +1,6 @@
 """What a driver must do (docs/writing-a-driver.md), and the replies that its checks share.
 
-No check needs anything to happen quickly. The server and the requirements wait for what they
+No check needs anything to happen quickly. The server and the guards wait for what they
 depend on, so a slow machine can at worst let a fault slip, and never fails a sound driver.
 """
 
@@ -46,7 +46,7 @@ RULES = {
     "CHECKS": Rule(
         "Each check gets its own verdict",
         "Call run_check, await the result if it is awaitable, and give the result or the exception "
-        "to verdict. Run one plain check of a requirement at a time, unless it is `threaded`.",
+        "to verdict. Run one plain check of a guard at a time, unless it is `threaded`.",
     ),
     "GUARD": Rule(
         "The request is checked before it is sent",

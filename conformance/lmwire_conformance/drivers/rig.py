@@ -142,7 +142,7 @@ class Rig:
             except Exception as error:
                 self.findings.append(Finding(f"trial.cancel() raised {error!r}"))
 
-    # For the server's scripts and the requirements' functions, which run on other threads
+    # For the server's scripts and the guards' functions, which run on other threads
 
     @property
     def is_over(self) -> bool:

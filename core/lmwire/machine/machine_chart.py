@@ -57,7 +57,9 @@ PHASES = {
     State.DONE: (Phase.DONE,),
     State.FAILED: (Phase.FAILED,),
 }
+"""The phases inside each state."""
 STATE_OF = {phase: state for state, phases in PHASES.items() for phase in phases}
+"""The state that each phase is in."""
 FINAL = (State.DONE, State.FAILED)
 
 _IDLE = PHASES[State.IDLE]
@@ -109,9 +111,8 @@ TABLE = (
     _failure("error", _STARTED + _STREAMING, Phase.FAILED, _STOP_READING + _FAIL),
     _failure("error", _VALIDATING, Phase.FAILED, _FAIL),
 )
+"""The arrows between phases, each with its trigger, its condition and its actions."""
 
-# What each input does in each phase. A row with no action ignores the input, and an input that has
-# no row is the caller's mistake. `abort(error)` is `transport_error` here, and `abort()` `give_up`.
 INPUTS = (
     Transition("receive_head", (Phase.AWAITING_HEAD,), None, ("read_head",)),
     Transition("receive", (Phase.AWAITING_HEAD,), None, ("skip_head", "read_bytes")),
@@ -139,5 +140,10 @@ INPUTS = (
     Transition("give_up", _IDLE + _STARTED + _STREAMING + _VALIDATING, None, ("fail",)),
     Transition("give_up", _OVER, None),
 )
+"""What each input does in each phase.
+
+A row with no action ignores the input, and an input that has no row is the caller's mistake.
+`abort(error)` is `transport_error` here, and `abort()` is `give_up`.
+"""
 
 CHART = Table(Phase, TABLE + INPUTS)

@@ -19,7 +19,7 @@ from lmwire.vocabulary.errors import Failure
 from lmwire.vocabulary.events import StreamEvent
 
 Outcome = Literal["done", "failed", "rejected", "cancelled"]
-"""How a stream ended. "rejected" is a requirement's doing, and "cancelled" the caller's."""
+"""How a stream ended. "rejected" is a guard's doing, and "cancelled" the caller's."""
 
 RetryKind = Literal["retry", "refit", "repair", "fallback"]
 """Why another attempt follows. A refit is the same request with one setting adapted."""

@@ -121,7 +121,7 @@ class StreamSupervisor(BaseStream):
         require_amount("repair", repair)
         require_amount("first_token_timeout", first_token_timeout or 0)
         require_amount("deadline", deadline or 0)
-        # Every attempt needs the requirements, and an iterator would leave the second unguarded.
+        # Every attempt needs the guards, and an iterator would leave the second unguarded.
         requirements = options["requirements"] = tuple(options.get("requirements") or ())
         self._guard: RequestGuard | None = None
         if requirements and guards_request(requirements):

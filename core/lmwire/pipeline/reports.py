@@ -15,7 +15,7 @@ Action = Literal["rejected", "redacted", "masked", "seen"]
 
 
 class Validation(Struct, frozen=True, gc=False):
-    """One requirement's verdict. `passed` is None for unknown."""
+    """One guard's verdict. `passed` is None for unknown."""
 
     requirement: str
     passed: bool | None
@@ -83,7 +83,7 @@ class RunCheck(Struct, frozen=True):
     requirement: str
     chunk: str | None = None
     response: Response | None = None
-    threaded: bool = False  # it may block, and is meant to run beside others of its requirement
+    threaded: bool = False  # it may block, and is meant to run beside others of its guard
     call: ToolCallPart | None = None
     may_block: bool = False  # it is a plain function of the caller's, so keep it off an event loop
     request: Request | None = None

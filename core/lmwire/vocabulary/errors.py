@@ -28,7 +28,7 @@ class Failure(Struct, frozen=True):
     part_index: int | None = None
     feature: str | None = None
     partial: Response | None = None
-    requirement: str | None = None  # the name of the one that ended the stream
+    requirement: str | None = None  # the name of the guard that ended the stream
     reported: bool = False
     """Whether the provider said that it failed, rather than lmwire finding a fault."""
     body: FrameDelta | None = None
@@ -189,11 +189,11 @@ class NotConfiguredError(LMWireError, code="not_configured"):
 
 
 class Rejected(LMWireError, code="rejected"):
-    """The answer failed a requirement."""
+    """A guard rejected the request or the answer."""
 
 
 class CheckError(LMWireError, code="check_error"):
-    """A requirement or a chunking strategy broke, so the answer went unchecked."""
+    """A guard or a chunking strategy broke, so the request or the answer went unchecked."""
 
 
 class Aborted(LMWireError, code="aborted"):
