@@ -152,6 +152,9 @@ _SSN_FORMS = (
 )
 
 US_SSN = Detector(
-    "US_SSN", rf"(?=\d\d\d){START}(?:{'|'.join(_SSN_FORMS)}){END}", sieve=around_numbers
+    "US_SSN",
+    rf"(?=\d\d\d){START}(?:{'|'.join(_SSN_FORMS)}){END}",
+    sieve=around_numbers,
+    reads_keys=True,
 )
 """A US social security number in its three groups, or as nine digits after a word such as SSN."""

@@ -67,6 +67,8 @@ _PHONE_FORMS = (
     rf"(?=\d{_DIGIT}{{4}}){_PHONE_CUE}\d{_DIGIT}{{4,13}}",
     # In groups, with no other number on either side.
     rf"(?<!\d )(?=\d{{1,5}}{_GAP})\d{_DIGIT}{{6,11}}(?!{_GAP}?\d)",
+    # Six digits, as in Greenland and New Caledonia, unless they may be a date or round numbers.
+    rf"(?<!\d )(?!\d[05] \d[05] )[1-9]\d(?: \d\d \d\d| (?!1[5-9]|20)\d{{4}})(?!{_GAP}?\d)",
     # Bare, as in North America and India, or a Chinese mobile. A Unix time is neither.
     r"[2-9]\d{9}|1[3-9]\d{9}",
 )
@@ -103,5 +105,6 @@ PHONE = Detector(
     rf"(?:{'|'.join(_PHONE_FORMS)}){_EXTENSION}{END}(?![-.:]\d|-X)",
     _phone,
     around_numbers,
+    reads_keys=True,
 )
 """A telephone number of any country, in its national or international form, with any extension."""

@@ -19,8 +19,8 @@ _PREFIXES = {
     "GitHub": "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_",
     "GitLab": "glptt- gldt- glrt- glcbt- glft- glffct- glimt- glagent- gloas- glsoat- GR1348941",
     "packages": "npm_ pypi-AgE rubygems_ CLOJARS_ dckr_pat_ AKCp",
-    "payments": "sq0atp- sq0csp- shpat_ shpca_ shppa_ shpss_ FLWSECK- FLWSECK_TEST-",
-    "operations": "hvs. hvb. dp.pt. dp.st. pul- pnu_ pscale_ tskey-",
+    "payments": "sq0atp- sq0csp- shpat_ shpca_ shppa_ shpss_ FLWSECK-",
+    "operations": "hvs. hvb. dp.pt. dp.st. pul- pnu_ tskey-",
     "monitoring": "glsa_ eyJrIjoi sntrys_ sntryu_ NRAK-",
     "shipping and travel": "EZAK EZTK shippo_live_ shippo_test_ duffel_live_ duffel_test_",
     "offices": "lin_api_ ntn_ figd_ PMAK- xkeysib- ATATT3 p8e- fio-u- rdme_ tk-us-",
@@ -28,18 +28,24 @@ _PREFIXES = {
 }
 _ANY_PREFIX = "|".join(" ".join(_PREFIXES.values()).replace(".", r"\.").split())
 _TOKENS = {
-    "by prefix": rf"(?:{_ANY_PREFIX}){_URL_SAFE}{{20,}}=*",
+    "PlanetScale": r"pscale_(?=[A-Za-z0-9_=-]{8})[A-Za-z0-9_=.-]{30,}[A-Za-z0-9_=-]",
+    "by prefix": rf"(?:{_ANY_PREFIX})[A-Za-z0-9_=-]{{20,}}",
+    "Flutterwave": rf"FLW(?:SEC|PUB)K_TEST-{_URL_SAFE}{{12,}}",
+    "Terraform Cloud": rf"{_ALNUM}{{14}}\.atlasv1\.[A-Za-z0-9_=-]{{60,}}",
+    "Authress": rf"(?:sc|ext|scauth|authress)_{_ALNUM}{{5,30}}\.{_ALNUM}{{4,6}}\.acc[_-]"
+    r"[a-z0-9-]{10,32}\.[A-Za-z0-9+/_=-]{30,}",
     "AWS": r"A(?:KIA|SIA|BIA|CCA|3T[A-Z0-9])[A-Z0-9]{16,}",
     "Bedrock, Grafana": rf"(?:ABSK|bedrock-api-key-|glc_){_BASE64}{{32,}}",
     "Dynatrace": rf"dt0c01\.{_ALNUM}{{24}}\.{_ALNUM}{{64}}",
     "Stripe": rf"[sr]k_(?:live|test|prod)_{_ALNUM}{{10,}}|(?:whsec|sk)_{_BASE64}{{24,}}",
     "GitLab": rf"glpat-{_URL_SAFE}{{20,}}(?:\.[0-9a-z]{{2}}\.?[0-9a-z]{{7,}})?",
     "Slack": rf"(?:xoxe\.)?(?:xox[abeoprs]|xapp)-{_URL_SAFE}{{10,}}",
-    "SendGrid": rf"SG\.{_URL_SAFE}{{16,}}\.{_URL_SAFE}{{16,}}",
-    "Twilio, Databricks, Mailgun": r"(?:SK|dapi|key-)[0-9a-fA-F]{32,}(?:-[0-9])?",
-    "Mailchimp": r"[0-9a-f]{32}-us[0-9]{1,2}",
-    "Telegram": rf"[0-9]{{8,16}}:{_URL_SAFE}{{35}}(?!{_URL_SAFE})",
+    "SendGrid": r"SG\.(?=[A-Za-z0-9_=-]{15})[A-Za-z0-9_=.-]{32,}[A-Za-z0-9_=-]",
+    "Twilio, Databricks, Mailgun": r"(?:SK|dapi|key-)[0-9a-hA-F]{32,}(?:-[0-9])?",
+    "Mailchimp": r"[0-9a-z]{32}-us[0-9]{1,2}",
+    "Telegram": rf"[0-9]{{5,16}}:{_URL_SAFE}{{35}}(?!{_URL_SAFE})",
     "Discord": rf"[MNO]{_URL_SAFE}{{23,27}}\.{_URL_SAFE}{{6}}\.{_URL_SAFE}{{27,}}",
+    "a JSON Web Token in base64": rf"ZXlK{_BASE64}{{60,}}",
     "JSON Web Token": rf"eyJ{_URL_SAFE}{{12,}}=*(?:\.\.?{_URL_SAFE}+=*){{1,4}}",
 }
 _TOKEN = "|".join(_TOKENS.values())
@@ -172,5 +178,6 @@ SECRET = Detector(
     f"{_LONG_WORD}{START}(?:{_TOKEN})|{_POINTER_OPENING}(?:{_OTHERS})",
     _secrets,
     _around_secrets,
+    reads_keys=True,
 )
 """An API key, a token, a private key, or a password in a URL or a setting."""

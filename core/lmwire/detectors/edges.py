@@ -14,8 +14,11 @@ HYPHENS = r"\-\u2010-\u2013\uff0d"
 
 
 def after_cue(words: str) -> str:
-    """A lookbehind for one of these words, a short way back with no other number between."""
-    return rf"(?<=(?i:{words})[^\d]{{0,24}})"
+    """A lookbehind for one of these words, a short way back with no other number between.
+
+    A comma before a quote or a line break shows that the word is in another member of some JSON.
+    """
+    return rf'(?<=(?i:{words})(?:(?!,\n|, ?")[^\d]){{0,24}})'
 
 
 def digits_of(text: str) -> str:

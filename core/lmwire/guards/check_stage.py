@@ -14,7 +14,7 @@ from lmwire.guards.chunk_checks import Chunk, ChunkQueue
 from lmwire.guards.chunking import AlteredText, ChunkingStrategy, resolve
 from lmwire.guards.patterns.json_search import LONGEST_OPENING, opens_as_json
 from lmwire.guards.patterns.rewritten import RewrittenSearch
-from lmwire.guards.patterns.rules import PatternError, Rules
+from lmwire.guards.patterns.rules import PatternError
 from lmwire.guards.patterns.stage import PatternStage
 from lmwire.guards.releaser import Channel, Releaser, is_plain
 from lmwire.guards.requirements import Content, MaxLength, Requirement, Verdict, read_on
@@ -67,12 +67,12 @@ class CheckStage(Stage):
             channels = {"text": releaser.text, "thinking": releaser.thinking}
             for content, rules in patterns.rules.items():
                 if (channel := channels.get(content)) and channel.guards:
-                    uncounted = Rules(rules.requirements)  # it finds the patterns' own work again
+                    uncounted = rules.only(rules.requirements)  # it finds their own work again
                     self._searches[content] = RewrittenSearch(uncounted, channel, content, setting)
         self._calls: CallChecks | None = None
         if questions := questions_about_calls(requirements):
             self._calls = CallChecks(questions, releaser, log, setting.limits)
-        self._looks = SecondLooks(log)
+        self._looks = SecondLooks(log, checks)
         self._opening = ""  # of the text, as far as it can tell whether that is JSON
         self._only_announces = not (self._text or self._thinking)
 
@@ -106,7 +106,7 @@ class CheckStage(Stage):
                     eventful = True
         if only_asks and self._text and self.ending is None:
             self._ask()
-            return self._log.take_outputs(), None
+            return self._take_outputs(), None
         return self._step() if eventful else ([], None)
 
     def finish(self, end: StreamEndEvent) -> Step:
@@ -307,7 +307,7 @@ class CheckStage(Stage):
         released = self._release()
         self._log.outputs += released
         self._ask()
-        outputs = self._log.take_outputs()
+        outputs = self._take_outputs()
         if self.ending is None or self._must_wait():
             return outputs, None
         if isinstance(self.ending, Fault):
@@ -316,6 +316,14 @@ class CheckStage(Stage):
         if self.releaser.rewritten_slots:  # the provider's last frame may repeat the original
             return outputs, replace(self.ending, provider_data=None)
         return outputs, self.ending
+
+    def _take_outputs(self) -> list[Flow]:
+        outputs = self._log.take_outputs()
+        if self._looks.needs_copies:
+            for output in outputs:
+                if type(output) is RunCheck and self._is_raw_json(output):
+                    self._looks.before(output)
+        return outputs
 
     def _release(self) -> list[Flow]:
         releaser = self.releaser

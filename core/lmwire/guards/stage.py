@@ -19,11 +19,12 @@ from lmwire.guards.check_stage import CheckStage
 from lmwire.guards.chunking import Chunking, resolve
 from lmwire.guards.final_stage import FinalStage
 from lmwire.guards.patterns.fields import clean_end
-from lmwire.guards.patterns.requirements import STATELESS, PatternRequirement, Redact
-from lmwire.guards.patterns.rules import Rules
+from lmwire.guards.patterns.requirements import STATELESS, PatternRequirement, Redact, Shield
+from lmwire.guards.patterns.rules import Redactions, Rules
 from lmwire.guards.patterns.stage import PatternStage
 from lmwire.guards.patterns.strings import mask
 from lmwire.guards.patterns.watch import WatchStage
+from lmwire.guards.request.placeholders import shape_of
 from lmwire.guards.request.restore import Restore, RestoreStage
 from lmwire.guards.requirements import (
     DecodesAs,
@@ -81,6 +82,7 @@ class GuardStage(Gate):
         self._checks: dict[CheckStage, Sequence[Requirement]] = {}  # those that may be asked
         self._written: dict[int, Accumulator] = {}  # see FinalStage
         self._first_restore: RestoreStage | None = None
+        self._redactions: list[Redactions] = []  # of each round of patterns but the last
         self._first_open = 0  # the stages before this one have returned their ending
         others = [each for each in own if type(each) not in STATELESS]
         self.has_checks = not all(isinstance(each, Restore) for each in others)
@@ -199,7 +201,7 @@ class GuardStage(Gate):
             self._stages.append(WatchStage(self._watched, self._log, self._setting.limits))
         has_checks = any(each.has("check") or each.has("check_call") for each in requirements)
         needs_checks = has_checks or (is_last and self._chunking is not None)
-        patterns = self._pattern_stages(announce=is_last and not needs_checks)
+        patterns = self._pattern_stages(is_last, announce=is_last and not needs_checks)
         for stage in patterns:
             self._add(stage)
         if is_last and not (needs_checks or patterns):  # some stage must announce the chunks
@@ -220,18 +222,37 @@ class GuardStage(Gate):
         self._stages.append(stage)
         self._holders.append(stage)
 
-    def _pattern_stages(self, announce: bool) -> list[PatternStage]:
+    def _pattern_stages(self, is_last: bool, announce: bool) -> list[PatternStage]:
         if self._rules is None:
             return []
-        rules = Rules(self._rules.requirements) if self._holders else self._rules
+        rules = self._rules_for_round(self._rules, is_last)
         if not rules.is_mixed:
             return [PatternStage(rules, self._setting, self._log, announce)]
         # A redaction can make a forbidden match, as when it removes what was splitting one.
-        forbids = [each for each in rules.requirements if not isinstance(each, Redact)]
+        forbids = [
+            each
+            for each in rules.requirements
+            if isinstance(each, Shield) or not isinstance(each, Redact)
+        ]
         return [
             PatternStage(rules, self._setting, self._log, announce=False),
             PatternStage(Rules(forbids), self._setting, self._log, announce),
         ]
+
+    def _rules_for_round(self, rules: Rules, is_last: bool) -> Rules:
+        """Before a mask, patterns spare its placeholders. After it, they spare their own work."""
+        if self._placeholders is None or (is_last and not self._redactions):
+            return rules
+        hidden = self._placeholders.hidden
+        shields = []
+        if not is_last:
+            shields.append(Shield(shape_of({each.label for each in hidden.values()}), hidden))
+        rules = Rules([*shields, *rules.requirements])
+        rules.earlier = tuple(self._redactions)
+        if not is_last:
+            rules.later = Redactions(each.value for each in hidden.values())
+            self._redactions.append(rules.later)
+        return rules
 
     # Running it
 

@@ -30,6 +30,7 @@ class VerdictLog:
     def __init__(self, requirements: Sequence[Requirement], clean: Callable[[str], str]) -> None:
         self.outputs: list[Flow] = []  # checks to run, and news of verdicts
         self.outstanding: dict[int, tuple[RunCheck, Requirement]] = {}
+        self.stand_ins: dict[int, Requirement] = {}  # copies that answer for a guard, by check
         self.streaming_failures: list[Validation] = []
         self.matches: dict[MatchEvent, int] = {}  # how often each was reported
         self._requirements = requirements
@@ -92,7 +93,7 @@ class VerdictLog:
 
     def run(self, check: RunCheck) -> Result:
         """Call the check's function. It changes nothing here, so any thread may do it."""
-        requirement = self.outstanding[check.id][1]
+        requirement = self.stand_ins.get(check.id, self.outstanding[check.id][1])
         if check.response is not None:
             return requirement.check_final(check.response)
         if check.call is not None:
@@ -102,6 +103,7 @@ class VerdictLog:
     def answer(self, check: RunCheck, result: object) -> Verdict | Fault:
         """What a driver sent, as a verdict; or the fault of a check that gave none."""
         _, requirement = self.outstanding.pop(check.id)
+        self.stand_ins.pop(check.id, None)
         if result is None or type(result) is bool:
             return _BARE[result]
         # An exception's text may quote the chunk, so only its type is named.

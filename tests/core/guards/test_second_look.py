@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from lmwire import ChunkCheck, MaxLength, TextDelta, ToolCallDelta, Verdict
+from lmwire import ChunkCheck, MaxLength, Requirement, TextDelta, ToolCallDelta, Verdict
 from tests.core.guards.helpers import through
 
 DATA = {"note": "Call\n555-0100,\t555-0101 or 555-0102 in C:\\new"}
@@ -57,3 +57,23 @@ def test_prose_is_shown_once():
     seen = []
     through(TextDelta(r"Write a\nb."), requirements=[seen.append])
     assert seen == [r"Write a\nb."]
+
+
+def test_a_subclass_finds_the_value_and_counts_each_chunk_once():
+    seen = []
+
+    class Budget(Requirement):
+        on = "tool_calls"
+
+        def __init__(self):
+            self.chunks = []
+
+        def check(self, chunk):
+            self.chunks.append(chunk)
+            seen.append(len(self.chunks))
+            return hide(chunk)
+
+    calls = [ToolCallDelta(json.dumps(DATA), slot, f"c{slot}", "f") for slot in range(2)]
+    machine, _ = through(*calls, requirements=[Budget()])
+    assert [call.input for call in machine.response.tool_calls] == [HIDDEN, HIDDEN]
+    assert seen == [1, 1, 2, 2]

@@ -23,12 +23,16 @@ class Detector(Struct, frozen=True):
 
     `sieve` makes the search of a request quicker. Only the stretches that it gives are searched,
     each as if the text ended with it. They may overlap, and need be in no order.
+
+    `reads_keys` says that a word before a value can give it away. A value in JSON is then also
+    searched after its key, as in `"password": "..."`.
     """
 
     label: str
     pattern: str
     values: FindValues | None = None
     sieve: Sieve | None = None
+    reads_keys: bool = False
 
     def __post_init__(self) -> None:
         if not _LABEL.fullmatch(self.label):

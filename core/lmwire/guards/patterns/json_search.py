@@ -202,7 +202,7 @@ class JsonSearch:
 
 def _crosses(requirement: PatternRequirement) -> bool:
     """Whether its matches count across values. One like `\\S{20,}` crosses them by accident."""
-    return not isinstance(requirement, Redact) or requirement.compiled.has_quote
+    return not isinstance(requirement, Redact) or requirement.compiled.reads_keys
 
 
 def _has_string(token: Token) -> bool:

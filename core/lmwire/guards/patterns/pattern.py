@@ -13,7 +13,7 @@ from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 from lmwire.guards.patterns import syntax
-from lmwire.guards.patterns.detector import Detector, FindValues, Sieve
+from lmwire.guards.patterns.detector import Detector
 
 if TYPE_CHECKING:
     import regex
@@ -46,12 +46,11 @@ def compile_regex(source: str, flags: int = 0) -> regex.Pattern[str]:
 class Pattern:
     """It holds no stream's state, so all streams share it."""
 
-    def __init__(
-        self, source: str, flags: int, values: FindValues | None = None, sieve: Sieve | None = None
-    ) -> None:
+    def __init__(self, source: str, flags: int, detector: Detector | None = None) -> None:
         import regex
 
-        self.values, self.sieve = values, sieve  # a detector's
+        self.values = detector.values if detector else None
+        self.sieve = detector.sieve if detector else None
         try:
             self.whole = regex.compile(_once_a_run(source), flags)
         except regex.error as error:
@@ -78,6 +77,9 @@ class Pattern:
         self.looks_around = not {*syntax.ASSERTIONS, *syntax.LOOKAROUNDS}.isdisjoint(tokens)
         # Whether it was written with JSON's quotes in mind.
         self.has_quote = '"' in source
+        # Whether a value in JSON must also be searched after its key.
+        self.reads_keys = detector.reads_keys if detector else self.has_quote
+        self.is_detector = detector is not None
 
     def values_in(self, found: regex.Match[str]) -> list[regex.Match[str]]:
         """The true values in one of its matches, each as a match in the same text."""
@@ -130,7 +132,7 @@ def compile_pattern(pattern: object, flags: int) -> Pattern:
     import regex
 
     if isinstance(pattern, Detector):
-        return _shared(pattern.pattern, flags, pattern.values, pattern.sieve)
+        return _shared(pattern.pattern, flags, pattern)
     if isinstance(pattern, re.Pattern):  # the two modules number their flags differently
         flags |= sum(getattr(regex, flag.name or "") for flag in re.RegexFlag(pattern.flags))
         pattern = pattern.pattern

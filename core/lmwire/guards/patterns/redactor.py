@@ -6,7 +6,7 @@ from itertools import count
 from math import inf
 
 from lmwire.guards.edits import Edit, apply_edits, to_json
-from lmwire.guards.patterns.requirements import Redact
+from lmwire.guards.patterns.requirements import Redact, Shield
 from lmwire.guards.patterns.rules import ReplacementFailed, Rules
 from lmwire.guards.patterns.scanner import Match, Scanner
 
@@ -33,6 +33,7 @@ class Redactor:
         self._applied = applied  # the rules that wrote the text, if it is itself a replacement
         self._arrivals = count()
         self._removed_to = -1
+        self._shielded_to = -1
         self._last_rule = -1
 
     def add(self, matches: Iterable[Match]) -> None:
@@ -49,7 +50,7 @@ class Redactor:
         edits = []
         while self.waiting and self.waiting[0][0] < before:
             match = heappop(self.waiting)[-1]
-            if match.end <= self._removed_to:
+            if match.end <= self._removed_to or self._is_shielded(match):
                 continue
             text = self._stand_in(match)
             start = max(match.start, self._removed_to, released)
@@ -61,6 +62,13 @@ class Redactor:
             edits.append(Edit(start, match.end, text))
             self._removed_to = match.end
         return edits
+
+    def _is_shielded(self, match: Match) -> bool:
+        """Whether it begins in a placeholder. The value is searched when it has come back."""
+        requirement = self._rules.requirements[match.rule]
+        if isinstance(requirement, Shield) and match.found[0] in requirement.placeholders:
+            self._shielded_to = match.end
+        return match.start < self._shielded_to
 
     def _note(self, match: Match) -> None:
         """Count a redaction of the answer, but not another reading of the last one."""
@@ -76,11 +84,15 @@ class Redactor:
             if self._mask is None:
                 self._forbid(match)
             return self._mask
+        if any(redactions.has(match.found[0]) for redactions in self._rules.earlier):
+            return None
         text = _ask(requirement, match)
         if text == match.found[0]:
             return None
         if not requirement.is_constant and len(self._rules.requirements) > 1:
             text = self._without_kept_matches(text, match)
+        if self._rules.later is not None:
+            self._rules.later.note(text)
         return _escaped(text, match)
 
     def _without_kept_matches(self, text: str, match: Match) -> str:

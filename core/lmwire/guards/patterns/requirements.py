@@ -1,6 +1,7 @@
 """`Forbid` and `Redact`. They need no code of the caller's, so the machine applies them itself."""
 
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Container, Iterable
 from typing import Any
 
 from lmwire.guards.patterns.pattern import compile_pattern
@@ -102,6 +103,14 @@ class Redact(PatternRequirement):
         if self.is_constant:
             return self.replacement
         return str(match.expand(self.replacement))
+
+
+class Shield(Redact):
+    """Keeps other patterns out of a mask's placeholders, which the caller will never see."""
+
+    def __init__(self, shape: re.Pattern[str], placeholders: Container[str]) -> None:
+        super().__init__(shape, lambda match: str(match[0]))
+        self.placeholders = placeholders
 
 
 # These keep a stream's state elsewhere, and check nothing else. A subclass may do both.

@@ -8,7 +8,7 @@ core, that is nothing, and on a slow computer it is less.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -57,6 +57,24 @@ class DetectorFailed(PatternError):
     """The same for a detector's function."""
 
 
+class Redactions:
+    """What the patterns wrote before a mask's values came back.
+
+    They run again for what the values bring, and must not redact a redaction then.
+    """
+
+    def __init__(self, values: Iterable[str]) -> None:
+        self._values = "\0".join(values)
+        self._written: set[str] = set()
+
+    def note(self, replacement: str) -> None:
+        self._written.add(replacement)
+
+    def has(self, text: str) -> bool:
+        """Whether a match is a piece of one of them, and of no masked value."""
+        return text not in self._values and any(text in each for each in self._written)
+
+
 class Rules:
     """A rule is the index of one of `requirements`."""
 
@@ -64,12 +82,22 @@ class Rules:
         self.requirements = requirements
         self.patterns = tuple([each.compiled for each in requirements])
         self.automaton = automaton_for(self.patterns)
+        self.reads_keys = any(pattern.reads_keys for pattern in self.patterns)
         redacts = [isinstance(each, Redact) for each in requirements]
         self.is_mixed = any(redacts) and not all(redacts)
         # How many rules come before the first `Redact`. No redaction excuses their matches.
         self.leading_forbids = [*redacts, True].index(True)
         self.on_redaction: Callable[[Requirement], None] | None = None  # told of each that is made
+        # Where the patterns run on both sides of a mask: those that follow, and those before.
+        self.later: Redactions | None = None
+        self.earlier: Sequence[Redactions] = ()
         self._reserve: float = _RESERVE
+
+    def only(self, requirements: Sequence[PatternRequirement]) -> Rules:
+        """Some of these rules, at the same place among the stages."""
+        rules = Rules(requirements)
+        rules.later, rules.earlier = self.later, self.earlier
+        return rules
 
     def note_redaction(self, rule: int) -> None:
         if self.on_redaction is not None:

@@ -310,7 +310,7 @@ def _by_content(rules: Rules) -> dict[Content, Rules]:
     if {each.searches for each in requirements} == {EVERYTHING}:
         return dict.fromkeys(EVERYTHING, rules)
     found = {kind: [each for each in requirements if kind in each.searches] for kind in EVERYTHING}
-    return {kind: Rules(some) for kind, some in found.items() if some}
+    return {kind: rules.only(some) for kind, some in found.items() if some}
 
 
 def _is_named(delta: Delta, id: str | None, name: str | None) -> bool:

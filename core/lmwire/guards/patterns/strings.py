@@ -12,11 +12,12 @@ from urllib.parse import quote, unquote
 
 from lmwire.guards.edits import Edit, apply_edits, to_json
 from lmwire.guards.json_answer import NewKeys, decode_whole
+from lmwire.guards.patterns.members import find_after_key
 from lmwire.guards.patterns.readings import find_all
 from lmwire.guards.patterns.redactor import Redactor, is_declined, replacement
 from lmwire.guards.patterns.requirements import Redact
 from lmwire.guards.patterns.rules import Forbidden, PatternError, Rules
-from lmwire.guards.patterns.scanner import Scanner
+from lmwire.guards.patterns.scanner import Match, Scanner
 from lmwire.guards.state import is_opaque
 
 WITHHELD = "[withheld]"
@@ -29,9 +30,9 @@ _OWN_KEYS = frozenset(
 )
 
 
-def rewrite(rules: Rules, text: str) -> str:
-    """A string of the answer, redacted. Raises a PatternError."""
-    matches = find_all(rules, text)
+def rewrite(rules: Rules, text: str, key: str = "") -> str:
+    """A string of the answer, redacted. In JSON it may have a `key`. Raises a PatternError."""
+    matches = _matches(rules, text, key, is_json=False)
     if not matches:
         return text
     redactor = Redactor(rules)
@@ -40,6 +41,13 @@ def rewrite(rules: Rules, text: str) -> str:
     if redactor.forbidden is not None:
         raise Forbidden(rules.requirements[redactor.forbidden.rule])
     return apply_edits(text, 0, edits)
+
+
+def _matches(rules: Rules, text: str, key: str, is_json: bool) -> list[Match]:
+    matches = find_all(rules, text, is_json)
+    if key and rules.reads_keys:
+        matches += find_after_key(rules, key, text)
+    return matches
 
 
 def rewrite_url(rules: Rules, url: str) -> str:
@@ -56,25 +64,29 @@ def rewrite_arguments(rules: Rules, text: str) -> str:
 
     The text is edited rather than parsed, as a key that comes twice would hide its first value.
     """
-    if rules.automaton.rules_out(text):
+    if not rules.reads_keys and rules.automaton.rules_out(text):
         return text
     edits = []
     new_keys = NewKeys()
+    key = ""
     for token in _JSON_TOKEN.finditer(text):
         value = decode_whole(token[0])
-        rewritten = rewrite(rules, value)
+        is_key = bool(token[2])  # a colon follows
+        rewritten = rewrite(rules, value, "" if is_key else key)
+        if is_key:
+            key = value
         if rewritten == value:
             continue
-        if token[2]:  # a colon follows
+        if is_key:
             rewritten = new_keys.rename(value, rewritten)
         edits.append(Edit(token.start(), token.end(), to_json(rewritten)))
     return _rewrite_across_strings(rules, apply_edits(text, 0, edits))
 
 
-def mask(rules: Rules, text: str, stand_in: str = WITHHELD) -> str:
+def mask(rules: Rules, text: str, stand_in: str = WITHHELD, key: str = "") -> str:
     """A string that is no part of the answer, such as an error's message, with no match in it."""
     try:
-        matches = find_all(rules, text, is_json="\\" in text)
+        matches = _matches(rules, text, key, is_json="\\" in text)
         if not matches:
             return text
         redactor = Redactor(rules, mask=stand_in)
@@ -84,10 +96,10 @@ def mask(rules: Rules, text: str, stand_in: str = WITHHELD) -> str:
         return stand_in
 
 
-def is_clean(rules: Rules, text: str) -> bool:
+def is_clean(rules: Rules, text: str, key: str = "") -> bool:
     """Whether a string that is no part of the answer may leave as it is."""
     try:
-        matches = find_all(rules, text, is_json="\\" in text)
+        matches = _matches(rules, text, key, is_json="\\" in text)
         return all(is_declined(rules, match) for match in matches)
     except PatternError:
         return False
@@ -99,6 +111,7 @@ def is_clean_data(rules: Rules, data: dict[str, Any]) -> bool:
         return True
     keys: set[str] = set()
     texts: set[str] = set()
+    members: set[tuple[str, str]] = set()
     values: list[Any] = [data]
     for value in values:  # the list grows as it is read
         if isinstance(value, dict):
@@ -106,11 +119,14 @@ def is_clean_data(rules: Rules, data: dict[str, Any]) -> bool:
             for key, item in value.items():
                 if not (isinstance(item, str) and is_opaque("server_block", value, key, item)):
                     values.append(item)
+                    if rules.reads_keys and type(item) in (str, int):
+                        members.add((str(item), key))
         elif isinstance(value, list | tuple):
             values += value
         elif isinstance(value, str) or type(value) in (int, float):
             texts.add(str(value))
-    return all(is_clean(rules, text) for text in texts | (keys - _OWN_KEYS))
+    members |= {(text, "") for text in texts | (keys - _OWN_KEYS)}
+    return all(is_clean(rules, text, key) for text, key in members)
 
 
 def mask_data(rules: Rules, value: Any, kind: str) -> Any:
@@ -133,11 +149,13 @@ def _mask_field(rules: Rules, holder: dict[str, Any], key: str, kind: str) -> An
     value = holder[key]
     if type(value) is int and key in ("before", "index"):
         return value
+    if type(value) is int and not is_clean(rules, str(value), key):
+        return WITHHELD
     if not isinstance(value, str):
         return mask_data(rules, value, kind)
     if is_opaque(kind, holder, key, value):
         return value
-    masked = mask(rules, value)
+    masked = mask(rules, value, key=key)
     # An id must keep to the characters that its provider allows.
     if masked != value and key.endswith("id"):
         return re.sub(r"[^\w-]", "_", masked)

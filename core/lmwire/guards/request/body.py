@@ -61,6 +61,12 @@ _SEALED = ("redacted_thinking", "reasoning.encrypted", "summary_encrypted_text")
 _THINKING = ("thinking", "reasoning", "reasoning.text", "summary_text")
 
 
+class Member(str):
+    """A string of a tool's JSON, with the key that it stands under."""
+
+    key: str
+
+
 def rewrite_body(text: bytes, rewrite: Rewrite) -> bytes:
     """The body with `rewrite` applied to each piece of text. The same bytes if none changes."""
     walk = Walk(rewrite)
@@ -165,17 +171,20 @@ class Walk:
             self.has_changed = True
         return rewritten
 
-    def data(self, value: Any) -> Any:
+    def data(self, value: Any, key: object = None) -> Any:
         """A tool's own JSON, in which no key is the wire's. Keys and integers count as text."""
-        if type(value) is str:
-            return self._string(value)
         if type(value) is list or type(value) is tuple:
-            return [self.data(each) for each in value]
+            return [self.data(each, key) for each in value]
         if type(value) is dict:
-            return {self.data(key): self.data(each) for key, each in value.items()}
-        if type(value) is int and (rewritten := self.text(str(value))) != str(value):
-            return rewritten
-        return value
+            return {self.data(inner): self.data(each, inner) for inner, each in value.items()}
+        if type(value) is not str and type(value) is not int:
+            return value
+        text = str(value)
+        if type(key) is str:
+            text = Member(text)
+            text.key = key
+        rewritten = self._string(text)
+        return value if rewritten == text else rewritten
 
     def _arguments(self, text: str) -> str:
         """JSON text, which is decoded so that an escape cannot hide a value or be cut in two."""

@@ -7,7 +7,7 @@ asked for with `RunCheck`, as checks of an answer are, so any driver can run the
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from copy import copy
 from math import inf
@@ -21,7 +21,7 @@ from lmwire.guards.patterns.requirements import PatternRequirement, Redact
 from lmwire.guards.patterns.rules import Forbidden, PatternError, Rules
 from lmwire.guards.patterns.scanner import Match
 from lmwire.guards.patterns.stage import pattern_fault
-from lmwire.guards.request.body import Rewrite
+from lmwire.guards.request.body import Member, Rewrite
 from lmwire.guards.request.mask import Mask, as_label
 from lmwire.guards.request.masking import Found, Masking
 from lmwire.guards.request.placeholders import Placeholders
@@ -60,6 +60,7 @@ class RequestGuard:
         self._masks = [each for each in own if isinstance(each, Mask)]
         self._checks = deque(each for each in own if isinstance(each, RequestCheck))
         self._texts: dict[str, str] = {}  # each text of the request, and what is left of it
+        self._keys: dict[str, dict[str, None]] = {}  # those that a text stands under in JSON
         self._corpus = Corpus(())  # of what is left
         self._noted: dict[str, list[Requirement]] = {}  # for each match in a text of the request
         # What the masks' functions are to be asked, what they are being asked, and their answers.
@@ -136,8 +137,8 @@ class RequestGuard:
 
     def _search(self) -> None:
         if any(each.guards_request and not isinstance(each, RequestCheck) for each in self._all):
-            self._rewrite(lambda text: self._texts.setdefault(text, text))
-        self._corpus = Corpus(self._texts)
+            self._rewrite(self._collect)
+        self._corpus = self._corpus_of(self._texts)
         patterns = [each for each in self._all if isinstance(each, PatternRequirement)]
         patterns = [each for each in patterns if each.guards_request]
         for pattern in patterns:
@@ -152,6 +153,19 @@ class RequestGuard:
                 ]
         if not self._unasked:
             self._finish()
+
+    def _collect(self, text: str) -> str:
+        if type(text) is Member:
+            key, text = text.key, str(text)
+            self._keys.setdefault(text, {})[key] = None
+        self._texts[text] = text
+        return text
+
+    def _corpus_of(self, texts: Collection[str]) -> Corpus:
+        """What is left of these texts."""
+        left = self._texts
+        members = [(key, left[text]) for text in texts for key in self._keys.get(text, ())]
+        return Corpus([left[text] for text in texts], members)
 
     def _watch(self, pattern: PatternRequirement) -> None:
         rules = Rules([pattern])
@@ -172,7 +186,7 @@ class RequestGuard:
         changed = [left for text, left in self._texts.items() if left != text]
         if not changed:
             return
-        self._corpus = Corpus(self._texts.values())
+        self._corpus = self._corpus_of(self._texts)
         if rules.is_mixed:  # a redaction can make a forbidden match
             forbids = Rules([each for each in rules.requirements if not isinstance(each, Redact)])
             for text, found in _matches(forbids, Corpus(changed)).items():
@@ -182,7 +196,7 @@ class RequestGuard:
     def _not_excused(self, rules: Rules, text: str, found: list[Match]) -> list[Match]:
         """A `Forbid` overlooks a match that the pattern of a mask listed before it covers."""
         covered: dict[int, int] = {}  # for each offset in a value, the first such mask's place
-        corpus = Corpus([text])
+        corpus = Corpus([text], [(key, text) for key in self._keys.get(text, ())])
         for rule, mask in reversed([*enumerate(self._masks)]):
             if mask.enforce and mask.compiled is not None:
                 for value in self._values(rule, corpus).get(text, ()):
@@ -222,7 +236,7 @@ class RequestGuard:
         label = mask.label or "VALUE"
         found = corpus.by_text(corpus.search(mask, mask.compiled, rule))
         return {
-            text: [Value(each.start, each.end, rule, label, each.found[0]) for each in matches]
+            text: [Value(each.start, each.end, rule, label, _value(text, each)) for each in matches]
             for text, matches in found.items()
         }
 
@@ -264,6 +278,11 @@ def _matches(rules: Rules, corpus: Corpus) -> dict[str, list[Match]]:
         for text, found in corpus.by_text(corpus.search(guard, guard.compiled, rule)).items():
             matches.setdefault(text, []).extend(found)
     return matches
+
+
+def _value(text: str, match: Match) -> str:
+    """The match with its escapes decoded, and without any key that it took in."""
+    return min(match.found[0], text[match.start : match.end], key=len)
 
 
 def _as_values(result: object, text: str, rule: int, mask: Mask) -> list[Value]:

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from lmwire.guards.json_answer import decode, split_at_escapes
 from lmwire.guards.patterns.detector import Sieve
+from lmwire.guards.patterns.members import in_value, spellings
 from lmwire.guards.patterns.pattern import Pattern
 from lmwire.guards.patterns.rules import find_in_whole
 from lmwire.guards.patterns.scanner import Match
@@ -119,13 +120,18 @@ def _splits_escape(offset: int, inner: Sequence[Reading]) -> bool:
 
 
 class Corpus:
-    """Distinct texts, with their readings. Those are also joined, so that one search covers all."""
+    """Distinct texts, with their readings. Those are also joined, so that one search covers all.
 
-    def __init__(self, texts: Iterable[str]) -> None:
+    `members` has the key and the text of those that are values in JSON.
+    """
+
+    def __init__(self, texts: Iterable[str], members: Iterable[tuple[str, str]] = ()) -> None:
         self.texts = {text: _readings_of(text) for text in texts}
         self.readings = [reading for some in self.texts.values() for reading in some]
         self.joined = "\n".join([reading.text for reading in self.readings])
         self._starts = [0, *accumulate(len(reading.text) + 1 for reading in self.readings)]
+        self._members = [(key, text) for key, text in members if text in self.texts]
+        self._spelled: dict[bool, tuple[Corpus, dict[str, str]]] = {}  # for detectors, and others
         self._sieved: dict[Sieve, list[tuple[Reading, int, int]]] = {}
 
     def search(self, guard: Requirement, pattern: Pattern, rule: int) -> dict[Reading, list[Match]]:
@@ -135,7 +141,29 @@ class Corpus:
             for each in find_in_whole(guard, pattern, reading.text, start, end):
                 match = Match(*each.span(), rule, each, in_json=reading.outer is not None)
                 found.setdefault(reading, []).append(match)
+        if pattern.reads_keys and self._members:
+            for text, match in self._after_keys(guard, pattern, rule):
+                known = found.setdefault(self.texts[text][0], [])
+                if not any(each.start <= match.start and match.end <= each.end for each in known):
+                    known.append(match)
         return found
+
+    def _after_keys(
+        self, guard: Requirement, pattern: Pattern, rule: int
+    ) -> Iterator[tuple[str, Match]]:
+        """The matches in each text when its key comes before it."""
+        if pattern.is_detector not in self._spelled:
+            texts = {
+                member: text
+                for key, text in self._members
+                for member in spellings(pattern, key, text)
+            }
+            self._spelled[pattern.is_detector] = Corpus(texts), texts
+        corpus, texts = self._spelled[pattern.is_detector]
+        for member, matches in corpus.by_text(corpus.search(guard, pattern, rule)).items():
+            for match in matches:
+                if inside := in_value(match, member, texts[member]):
+                    yield texts[member], inside
 
     def by_text(self, found: Mapping[Reading, Sequence[Span]]) -> dict[str, list[Span]]:
         """One rule's spans in any readings, in the offsets of the texts as they stand."""
