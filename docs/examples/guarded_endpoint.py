@@ -23,7 +23,7 @@ async def judge(response: Response) -> Verdict:
     return Verdict(True)
 
 
-REQUIREMENTS = [Forbid(r"sk-\w{20,}"), FinalCheck(judge)]
+GUARDS = [Forbid(r"sk-\w{20,}"), FinalCheck(judge)]
 
 
 def event(name: str, value: str) -> str:
@@ -37,7 +37,7 @@ def make_app(source: AsyncSource | None = None, tracer: Tracer | None = None) ->
         request = Request("smol", [Message.user(prompt)])
         # When the client disconnects, leaving this block closes the upstream and ends the spans.
         async with stream(
-            request, upstream, chunking="sentence", requirements=REQUIREMENTS, tracer=tracer
+            request, upstream, chunking="sentence", requirements=GUARDS, tracer=tracer
         ) as sentences:
             try:
                 async for sentence in sentences:
