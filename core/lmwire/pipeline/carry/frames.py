@@ -49,6 +49,7 @@ class FrameStage(Stage):
         self._opening: list[FrameDelta] = []  # up to the first that gave a delta
         self._ending: list[FrameDelta] = []  # from the first with a finish reason
         self._ending_has_content = False
+        self._latest_silent: list[FrameDelta] = []  # has the usage, if no finish reason comes
         self._has_failed = False  # a frame could not be read to its end
 
     def take(self, name: bytes, payload: bytes, first_event: int) -> None:
@@ -97,6 +98,8 @@ class FrameStage(Stage):
             self._opening.append(frame)
         else:
             ready.append(frame)
+            if is_silent:
+                self._latest_silent = [frame]
         # Until then an error can still have its own HTTP status.
         if not (self._has_begun or is_silent):
             self._has_begun = True
@@ -158,7 +161,10 @@ class FrameStage(Stage):
         if not self._ending:  # a stop sequence ended the answer before the provider did
             return None
         fields: Json = {}
-        for frame in self._opening + self._ending:
+        frames = self._opening + self._ending
+        if self._ending[0].data == DONE:  # as on Snowflake
+            frames += self._latest_silent
+        for frame in frames:
             if frame.data != DONE:
                 _merge(fields, self._reader.extras(parse_frame(frame.data)))
         return Extras(self._dialect, fields)

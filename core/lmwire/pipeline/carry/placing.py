@@ -134,6 +134,9 @@ class Placing:
         text = as_text(leaf)
         if text is None:
             return
+        if (fragment := self._new_end_of(leaf, text)) is not None:
+            leaf.holder[leaf.key] = text = fragment
+            self._frame.is_edited = True
         if content := self._fragment_of(leaf, text):
             said = self._frame.said[content]
             if text == said and streams(leaf):
@@ -156,6 +159,16 @@ class Placing:
                 self._frame.withheld.append(leaf.path[-1])  # guards make an object of "null"
             is_object = content.kind == "tool_call" and type(leaf.value) is not str
             self._set(leaf.holder, leaf.key, _one_line(new) if is_object else new)
+
+    def _new_end_of(self, leaf: Leaf, text: str) -> str | None:
+        """Some servers send all the arguments so far, which would undo a rewrite of them."""
+        for call, said in self._frame.said.items():
+            is_rewritten = call.kind == "tool_call" and call.has_diverged
+            if not (is_rewritten and said and text != said and may_hold(leaf, call.kind)):
+                continue
+            if streams(leaf) and text == call.original[: self._frame.read_to[call]]:
+                return said
+        return None
 
     def _fragment_of(self, leaf: Leaf, text: str) -> Content | None:
         """Equal values go to the contents in their order. Some servers give one value twice."""

@@ -8,13 +8,17 @@ closing    message_delta, with the stop reason and the usage, and message_stop
 failure    error
 """
 
+from collections import defaultdict
 from typing import Any, ClassVar
 
-from lmwire.server.write_answer.blocks import Block
+from msgspec.structs import replace
+
+from lmwire.pipeline.carry.frames import parse_frame
+from lmwire.server.write_answer.blocks import Block, ControlEscaper
 from lmwire.server.write_answer.errors import error_message, name_for_status
-from lmwire.server.write_answer.format import FinishWords, PartState, StreamFormat
+from lmwire.server.write_answer.format import MENDED, FinishWords, PartState, StreamFormat
 from lmwire.server.write_answer.frames import PLACEHOLDER, encode, named_event, present, template
-from lmwire.vocabulary.events import ContinuationDelta, ErrorDetail
+from lmwire.vocabulary.events import ContinuationDelta, ErrorDetail, FrameDelta
 
 _DELTAS = {
     "text": {"type": "text_delta", "text": PLACEHOLDER},
@@ -50,6 +54,10 @@ class AnthropicFormat(StreamFormat):
     }
     refusal_word = "refusal"
     missing_counters = ("input_audio_tokens", "output_audio_tokens")
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._escapers: defaultdict[str, ControlEscaper] = defaultdict(ControlEscaper)  # by index
 
     def opening(self) -> bytes:
         return named_event("message_start", message=self.whole())
@@ -92,6 +100,23 @@ class AnthropicFormat(StreamFormat):
 
     def failure(self, error: ErrorDetail) -> bytes:
         return named_event(**self.error_body(error))
+
+    def carried(self, frame: FrameDelta) -> bytes:
+        if '"partial_json"' in frame.data:
+            frame = self._with_strict_arguments(frame)
+        return StreamFormat.carried(self, frame)
+
+    def _with_strict_arguments(self, frame: FrameDelta) -> FrameDelta:
+        """With fine-grained streaming a string may have a raw line break, which the SDKs refuse."""
+        fields = parse_frame(frame.data)
+        delta = fields.get("delta")
+        if not isinstance(delta, dict) or type(sent := delta.get("partial_json")) is not str:
+            return frame
+        delta["partial_json"] = self._escapers[str(fields.get("index"))].escape(sent)
+        if delta["partial_json"] == sent:
+            return frame
+        self.lose("a call's arguments", MENDED)
+        return replace(frame, data=encode(fields).decode())
 
     def whole(self) -> dict[str, Any]:
         return {

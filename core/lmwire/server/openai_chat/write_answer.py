@@ -7,13 +7,16 @@ closing    a chunk with any annotations and state, one with the finish reason, a
 failure    {"error": {...}}, and no [DONE]
 """
 
+import re
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
+from lmwire.dialects.read_answer.endings import NULL_WORDS
+from lmwire.server.openai_chat.write_mended import ChatMender
 from lmwire.server.packed_state import pack_call_id
 from lmwire.server.write_answer.blocks import Block
 from lmwire.server.write_answer.errors import openai_error
-from lmwire.server.write_answer.format import FinishWords, PartState, StreamFormat
+from lmwire.server.write_answer.format import MENDED, FinishWords, PartState, StreamFormat
 from lmwire.server.write_answer.frames import (
     PLACEHOLDER,
     data_event,
@@ -22,11 +25,12 @@ from lmwire.server.write_answer.frames import (
     present,
     template,
 )
-from lmwire.vocabulary.events import ContinuationDelta, ErrorDetail
+from lmwire.vocabulary.events import DONE, ContinuationDelta, ErrorDetail, FrameDelta
 from lmwire.vocabulary.response import TokenLogprob
 
 _OVERFLOW = "This model's maximum context length is exceeded"
 _FIELDS = {"text": "content", "refusal": "refusal", "thinking": "reasoning_content"}
+_ODD_CONTENT = re.compile(r'"content": ?[-\d{tf]')  # a number, an object, true or false
 
 
 class ChatFormat(StreamFormat):
@@ -47,6 +51,7 @@ class ChatFormat(StreamFormat):
         "content_filter": "content_filter",
     }
     _calls = 0  # that have begun
+    _mender: ChatMender | None = None  # most answers need none
 
     def opening(self) -> bytes:
         return self._chunk({"role": "assistant"})
@@ -95,7 +100,37 @@ class ChatFormat(StreamFormat):
         return b"".join(frames)
 
     def failure(self, error: ErrorDetail) -> bytes:
-        return data_event(self.error_body(error))
+        waiting = self._mender.flush() if self._mender else []
+        return b"".join(map(super().carried, waiting)) + data_event(self.error_body(error))
+
+    def carried(self, frame: FrameDelta) -> bytes:
+        if self._mender is None:
+            if not _may_need_mending(frame.data):
+                return StreamFormat.carried(self, frame)
+            self._mender = ChatMender(self)
+        return b"".join(map(super().carried, self._mender.frames(frame)))
+
+    def carried_last(self, frame: FrameDelta) -> bytes:
+        last = self.carried(frame)
+        if not (word := self._mended_finish()):
+            return last
+        self.lose("the finish reason", MENDED)
+        self.created = self.extras.get("created", self.created)
+        choice = {"index": 0, "delta": {}, "finish_reason": word}
+        ending = data_event(self._envelope("chat.completion.chunk", choice))
+        if frame.data != DONE:
+            return last + ending
+        done = super().carried(frame)
+        return last.removesuffix(done) + ending + done
+
+    def carried_body(self, frame: FrameDelta) -> bytes:
+        word = self._mended_finish()
+        if word or _may_need_mending(frame.data):
+            frame = ChatMender(self).body(frame, word)
+        return super().carried_body(frame)
+
+    def form(self, frame: FrameDelta) -> list[bytes]:
+        return template(super().carried(frame))  # it is not JSON, so the mender cannot read it
 
     def whole(self) -> dict[str, Any]:
         message: dict[str, Any] = {"role": "assistant", "content": None, "refusal": None}
@@ -119,6 +154,19 @@ class ChatFormat(StreamFormat):
     def error_body(self, error: ErrorDetail) -> dict[str, Any]:
         return {"error": openai_error(error, _OVERFLOW, self.is_own_source)}
 
+    def _mended_finish(self) -> str | None:
+        """The finish reason, if the upstream's frames have none, or call a cut answer whole."""
+        if not self.extras:
+            return None
+        said = self._own_choice().get("finish_reason")
+        if not said or str(said).lower() in NULL_WORDS:  # as on Snowflake
+            return self.finish_word
+        is_cut = self.finish_word in ("length", "content_filter")
+        return self.finish_word if is_cut and said in ("stop", "tool_calls") else None
+
+    def _own_choice(self) -> dict[str, Any]:
+        return next(iter(self.extras.get("choices") or ()), {})
+
     def _envelope(self, kind: str, choice: dict[str, Any]) -> dict[str, Any]:
         head = {"id": self.id, "object": kind, "created": self.created, "model": self.model}
         return {**head, "choices": [choice]}
@@ -128,8 +176,9 @@ class ChatFormat(StreamFormat):
         word = self.finish_word
         if word == "tool_calls" and self._wants_function_call():
             word = "function_call"
-        own_choice: dict[str, Any] = next(iter(self.extras.get("choices") or ()), {})
-        choice = choice | {"finish_reason": word} | present(**own_choice)
+        choice = choice | {"finish_reason": word} | present(**self._own_choice())
+        if self._mended_finish():
+            choice["finish_reason"] = word
         counts = present(usage=self._counts())
         return self._envelope(kind, choice) | counts | self.extras_except("id", "model", "choices")
 
@@ -179,6 +228,12 @@ class ChatFormat(StreamFormat):
         if counts:
             self.lose_unknown_counts()
         return counts
+
+
+def _may_need_mending(data: str) -> bool:
+    if '"function"' in data:
+        return True
+    return '"content":"' not in data and _ODD_CONTENT.search(data) is not None
 
 
 def _call(block: Block, arguments: str) -> dict[str, Any]:

@@ -13,12 +13,13 @@ That is for text. `_FRAGMENTS` has the names for the other kinds. Every event ha
 import re
 from typing import Any, ClassVar
 
+import msgspec
 from msgspec.structs import replace
 
 from lmwire.server.openai_responses.write_echo import echoed_settings
 from lmwire.server.write_answer.blocks import Block
 from lmwire.server.write_answer.errors import names_of, openai_error
-from lmwire.server.write_answer.format import FinishWords, PartState, StreamFormat
+from lmwire.server.write_answer.format import MENDED, FinishWords, PartState, StreamFormat
 from lmwire.server.write_answer.frames import (
     PLACEHOLDER,
     encode,
@@ -47,8 +48,21 @@ _FRAGMENTS = {
     "call": ("response.function_call_arguments", "arguments", None),
 }
 _SEQUENCE_NUMBER = re.compile(r'"sequence_number": ?(\d{1,18})')
+_OF_A_PART = re.compile(r"_(part|text)\.|\.refusal\.")  # in the type of an event
+_GAPS = {0: "0", 1: "0"}
 _OVERFLOW = "Your input exceeds the context window of this model"
 _PREFIXES = {"thinking": "rs", "call": "fc", "image": "ig"}
+
+
+class _Item(msgspec.Struct):
+    id: str | None = None
+    call_id: str | None = None
+
+
+class _AboutItem(msgspec.Struct):
+    type: str
+    item_id: str | None = None
+    item: _Item | None = None
 
 
 class ResponsesFormat(StreamFormat):
@@ -80,6 +94,8 @@ class ResponsesFormat(StreamFormat):
         self._sequence = -1
         self._item_id = ""  # of the open block
         self._done: list[Json] = []  # the closed items, which the last event repeats
+        self._indices: dict[str | None, int] = {}  # of carried items that came with none, by id
+        self._unplaced_items = 0
 
     def opening(self) -> bytes:
         response = self._response("in_progress")
@@ -95,6 +111,8 @@ class ResponsesFormat(StreamFormat):
 
     def carried(self, frame: FrameDelta) -> bytes:
         """Frames are numbered anew once a keep-alive or a guard has changed how many there are."""
+        if '"output_index"' not in frame.data and '"item' in frame.data:
+            frame = self._with_place(frame)
         number = _SEQUENCE_NUMBER.search(frame.data)
         if number is None:
             return super().carried(frame)
@@ -105,6 +123,27 @@ class ResponsesFormat(StreamFormat):
             start, end = number.span(1)
             frame = replace(frame, data=f"{frame.data[:start]}{self._sequence}{frame.data[end:]}")
         return super().carried(frame)
+
+    def _with_place(self, frame: FrameDelta) -> FrameDelta:
+        """llama.cpp names an item only by its id, and OpenAI's SDKs look it up by its index."""
+        try:  # a form has gaps, which are no JSON
+            event = msgspec.json.decode(frame.data.translate(_GAPS), type=_AboutItem)
+        except msgspec.DecodeError:
+            return frame
+        id = (event.item.id or event.item.call_id) if event.item else event.item_id
+        if id is None:
+            return frame
+        if event.type == "response.output_item.added":
+            self._indices[id] = self._indices[None] = self._unplaced_items
+            self._unplaced_items += 1
+        if (index := self._indices.get(id, self._indices.get(None))) is None:
+            return frame
+        place = f'"output_index":{index},'
+        part = "summary_index" if "summary" in event.type else "content_index"
+        if _OF_A_PART.search(event.type) and f'"{part}"' not in frame.data:
+            place += f'"{part}":0,'
+        self.lose("an event with no output_index", MENDED)
+        return replace(frame, data=frame.data.replace("{", "{" + place, 1))
 
     def form(self, frame: FrameDelta) -> list[bytes]:
         data = _SEQUENCE_NUMBER.sub('"sequence_number":\1', frame.data)  # no JSON has that byte

@@ -16,6 +16,7 @@ from lmwire.vocabulary.events import (
     ImageDelta,
 )
 from lmwire.vocabulary.jsontext.text import Json
+from lmwire.vocabulary.limits import DEFAULT_LIMITS
 from lmwire.vocabulary.response import FinishReason, TokenLogprob, Usage
 
 PartState = dict[str, tuple[Kind, ...]]  # the blocks that can carry each kind of state
@@ -23,6 +24,8 @@ FinishWords = dict[FinishReason, str]
 # Where a wire's clients send an opaque string back: with thinking, with a call, in a call's id,
 # or with a part of any kind.
 StateCarrier = Literal["thinking", "call", "call_id", "part"]
+
+MENDED = "clients would misread it, so it was mended"  # why a carried frame was changed
 
 
 class StreamFormat:
@@ -52,6 +55,7 @@ class StreamFormat:
     def __init__(self) -> None:
         self.id = self.model = self.nonce = ""
         self.created = 0
+        self.limits = DEFAULT_LIMITS
         self.config = Config()  # of the request
         self.request_body: Mapping[str, Any] = {}  # as the client sent it
         self.call_items: Mapping[str, dict[str, Any]] = {}  # the client's special tools, by name
@@ -123,6 +127,14 @@ class StreamFormat:
         if name:
             return f"event: {name}\ndata: {data}\n\n".encode()
         return f"data: {data}\n\n".encode()
+
+    def carried_last(self, frame: FrameDelta) -> bytes:
+        """The frame that ends a stream. By now `finish_word` and `extras` are known."""
+        return self.carried(frame)
+
+    def carried_body(self, frame: FrameDelta) -> bytes:
+        """A whole body that an upstream of this dialect sent."""
+        return frame.data.encode()
 
     def form(self, frame: FrameDelta) -> list[bytes]:
         """What `fill` needs, for a carried frame that stands for a run of them."""

@@ -71,6 +71,7 @@ class StreamWriter:
         """
         format.id, format.model = id or "", model or ""
         format.created, format.nonce = created, nonce
+        format.limits = limits
         format.call_items = call_items or {}
         format.config = config or format.config
         format.request_body = request_body or {}
@@ -92,9 +93,12 @@ class StreamWriter:
         # The frames that it would pass on. None of them has the caller's own id or model.
         self._usable_frames = None if id or model or one_call else Frames(dialect, stream)
         self._replays = False
+        self._is_streamed = stream
         self._form: list[bytes] = []  # of the frames for a run of deltas, if the events gave one
+        self._call_form: FrameDelta | None = None  # the same, for a call's arguments
         self._form_for = "", 0
-        self._last_frame: FrameDelta | None = None  # once the upstream's own ending is written
+        self._last_frame: FrameDelta | None = None  # it waits for the end event
+        self._carried_body = b""
         self._extra_calls: set[int | None] = set()  # the slots of the calls that are left out
         self._sequencer = BlockSequencer(format, packer)
         self._tracker = ToolCallTracker(limits)
@@ -156,8 +160,10 @@ class StreamWriter:
             delta = event.delta
             if type(delta) is FrameDelta:
                 return self._replay(delta)
+            if type(delta) is ToolCallDelta:
+                return self._fill_call(delta)
             if self._form and (delta.type, delta.part_index) == self._form_for:
-                text = delta.input if type(delta) is ToolCallDelta else getattr(delta, "text", "")
+                text = getattr(delta, "text", "")
                 return self.format.fill(self._form, text) if text else b""
             return b""
         if not isinstance(event, _EVENTS):
@@ -193,30 +199,54 @@ class StreamWriter:
             return encode(self.format.error_body(self.error))
         if not self._replays:
             return encode(self.format.whole())
-        if self._last_frame is None or self._usable_frames == Frames(self._dialect, True):
+        if self._is_streamed:
             raise MisuseError("body() of a verbatim stream needs the option stream=False")
-        return self._last_frame.data.encode()
+        return self._carried_body
 
     def _replay(self, frame: FrameDelta) -> bytes:
+        self._form, self._call_form = [], None
         if frame.form_for:
-            self._form, self._form_for = self.format.form(frame), frame.form_for
+            self._form_for = frame.form_for
+            if frame.form_for[0] == "tool_call":
+                self._call_form = frame
+            else:
+                self._form = self.format.form(frame)
             return b""
-        if self._form:
-            self._form = []
-        if frame.is_last:
-            self._last_frame = frame
         for field in frame.withheld:
             self.format.lose(field, "it had text that must not leave, or that has changed")
+        if frame.is_last:
+            self._last_frame = frame
+            return b""
         return self.format.carried(frame)
+
+    def _fill_call(self, delta: ToolCallDelta) -> bytes:
+        """A call's fragments leave as carried frames, since a format may have to mend them."""
+        form = self._call_form
+        if form is None or not delta.input or delta.part_index != self._form_for[1]:
+            return b""
+        data = form.data.replace("\0", encode(delta.input).decode())
+        return self.format.carried(replace(form, data=data, form_for=None))
 
     def _end_replay(self, event: object) -> None:
         """The last frame has said how the answer ends, even if a token limit cut a call."""
         if self._last_frame is not None:
-            self.finished = True
+            self._write_last(self._last_frame, event)
         elif isinstance(event, StreamErrorEvent):
             self._fail(event.error)
         elif isinstance(event, StreamEndEvent):
             self._fail(_UNFINISHED)
+
+    def _write_last(self, frame: FrameDelta, event: object) -> None:
+        format, words = self.format, self.format.finish_words
+        format.finish_word = words["length"]  # which is the only failure that has a last frame
+        if isinstance(event, StreamEndEvent):
+            format.finish_word = words.get(event.finish_reason or "stop", words["length"])
+            format.extras = event.extras.fields if event.extras else {}
+        self.finished = True
+        if self._is_streamed:
+            self._sequencer.output.append(format.carried_last(frame))
+        else:
+            self._carried_body = format.carried_body(frame)
 
     def _take(self, event: StreamStartEvent | StreamDeltaEvent | StreamEndEvent) -> None:
         if not self.format.started:
