@@ -116,6 +116,10 @@ def test_a_value_is_found_behind_the_escapes_of_a_call(kind, value):
     [
         ("EMAIL", "_{}_", "ann@example.com"),
         ("EMAIL", "\\u003c{}\\u003e", "ann@example.com"),
+        ("EMAIL", "https://x.io/?to={}&a=1", "ann%2Btag%40example.com"),
+        ("PHONE", "It is {}.", "32 12 34"),
+        ("SECRET", "{}.", "pscale" + "_pw_" + noise(20) + "." + noise(22)),
+        ("SECRET", "{}.", noise(14) + ".atlasv1." + noise(67)),
         ("PHONE", "{} 24 hours a day", "202-555-0143"),
         ("PHONE", "2024-01-15 {}", "020 7946 0958"),
         ("PHONE", "Her phone is {}.", "71234567"),
@@ -280,6 +284,8 @@ FRAGMENTS = st.sampled_from(
         "de89",
         "3704 ",
         "x.org",
+        "%40",
+        "hooks.slack.com/services/T0/B0/" + noise(24),
     ]
     + [
         "key",

@@ -18,6 +18,7 @@ from lmwire.guards.patterns.detector import Detector
 _LETTERS = r"a-zA-Z\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u052f\u1e00-\u1eff"
 _ALNUM = rf"{_LETTERS}0-9"
 _MAILBOX = rf"[{_ALNUM}][{_ALNUM}._%+'-]{{0,127}}+"
+_MAILBOX_IN_URL = r"[a-zA-Z0-9](?:[a-zA-Z0-9._-]|%2B){0,63}+"
 _DOMAIN = rf"(?:[{_ALNUM}][{_ALNUM}-]*+\.)+(?:xn--[a-z0-9-]+|[{_LETTERS}]{{2,}})"
 # What the pattern takes in before an address: an escape's letters, words up to an ellipsis, or
 # code up to a quote. The apostrophes of O'Brien and D'Angelo stay.
@@ -35,7 +36,8 @@ def _address(text: str) -> Iterator[tuple[int, int]]:
 
 EMAIL = Detector(
     "EMAIL",
-    rf"(?:(?<![{_ALNUM}])|{AFTER_ESCAPE})(?!(?<=\\)(?:[nrt]|u[0-9a-fA-F]{{4}})){_MAILBOX}@{_DOMAIN}",
+    rf"(?:(?<![{_ALNUM}])|{AFTER_ESCAPE})(?!(?<=\\)(?:[nrt]|u[0-9a-fA-F]{{4}}))"
+    rf"(?:{_MAILBOX}@|{_MAILBOX_IN_URL}%40){_DOMAIN}",
     _address,
     around_at_signs,
 )

@@ -48,8 +48,9 @@ _TOKENS = {
     "a JSON Web Token in base64": rf"ZXlK{_BASE64}{{60,}}",
     "JSON Web Token": rf"eyJ{_URL_SAFE}{{12,}}=*(?:\.\.?{_URL_SAFE}+=*){{1,4}}",
 }
+_LONG_WORD = r"(?=[+-z]{15})"  # it turns most places away before dozens of alternatives are tried
 _TOKEN = "|".join(_TOKENS.values())
-_ANY_TOKEN = re.compile(f"(?<!{_ALNUM})(?:{_TOKEN})")
+_ANY_TOKEN = re.compile(f"(?<!{_ALNUM}){_LONG_WORD}(?:{_TOKEN})")
 
 # Between the lines of a key there may be headers, escapes, quotes or line numbers.
 _KEY_LABEL = r"[A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
@@ -61,7 +62,7 @@ _PRIVATE_KEY = rf"-----BEGIN {_KEY_LABEL}(?:{_KEY_LINE}++(?:{_KEY_END})?|{_KEY_E
 # In each of these, the last group that matches is the value. What comes before only shows where.
 _IS = r"""\\?["'`*\]]{0,2} ?(?:[:=]>?|:=|：)\*{0,2} {0,4}"""
 _QUOTE = r"""\\?["'`]"""
-_RANDOM = r"((?:[0-9]+:)?[A-Za-z0-9_+/~-][A-Za-z0-9_+/~.-]{14,}[A-Za-z0-9_+/~-]=*)"
+_RANDOM = r"((?:[0-9]+:)?[A-Za-z0-9_+/~-][A-Za-z0-9_+/~.=-]{14,}[A-Za-z0-9_+/~-]=*)"
 _URL_PASSWORD = r"""://[^\s:/@"]{0,128}:([^\s/"]{1,256})@"""
 _WEBHOOK = r"hook(?:s\.slack\.com/[a-z]{8,9}|\.office\.com/webhookb2)/([A-Za-z0-9/@-]{24,})"
 _HEADER = rf"(?:Bearer|bearer|Basic) {_RANDOM}"
@@ -120,18 +121,17 @@ def _secrets(text: str) -> list[tuple[int, int]]:
     return [token.span() for token in tokens if not _PLAIN_WORDS.fullmatch(token[0])]
 
 
-# For the sieve. Each token has 15 characters in a row that are of the kind `w`.
-_WORD_KINDS = kinds(w=string.ascii_letters + string.digits + "_+/=-", p=".:")
-_LONG_WORDS = re.compile(b"w" * 15 + b"[wp]*")
+# For the sieve. Each token and each webhook has 15 characters in a row that are of the kind `w`.
+_WORD_KINDS = kinds(w=string.ascii_letters + string.digits + "_+/=-@", p=".:")
+_LONG_RUN = b"w" * 15
 _LONGEST_TRIED = 200  # a longer word is left to the detector, whose search has a limit
 _WHOLE_KEY = re.compile(r"-----BEGIN .*?(?:-----END |\Z)", re.DOTALL)
 # A word that each pointer has, in small ASCII letters, and roughly what follows it.
 _ROUGH_IS = rb"""[\\"'`*\] ]{0,4}[:=?]"""
-_ROUGH_VALUE = rb".{0,10}?[\w+/~.:-]{16}"
+_ROUGH_VALUE = rb".{0,10}?[\w+/~.:=-]{16}"
 _CLUES = {
     **dict.fromkeys([b"key", b"token", b"secret"], _ROUGH_IS + _ROUGH_VALUE),
     **dict.fromkeys([b"bearer ", b"basic "], _ROUGH_VALUE),
-    **dict.fromkeys([b"hooks.slack.com/", b".office.com/"], b""),
     b"pass": rb"(?:word|wd|phrase)?" + _ROUGH_IS,
     b"pwd": _ROUGH_IS,
     b"://": rb"[^\s/:]{0,128}:",
@@ -141,13 +141,14 @@ _CLUES = {
 def _possible_tokens(text: str, word_kinds: bytes) -> Iterator[int]:
     """Where each long word that may have a token begins. Code repeats its long words."""
     places: dict[str, list[int]] = {}
-    for found in _LONG_WORDS.finditer(word_kinds):
-        start = word_kinds.rfind(b" ", 0, found.start()) + 1
+    end = 0
+    while (at := word_kinds.find(_LONG_RUN, end)) >= 0:
+        start, end = word_kinds.rfind(b" ", 0, at) + 1, word_kinds.find(b" ", at)
         if text[start - 1 : start] in ("\\", "%"):  # a token may follow the escape's letters
             yield start
-        places.setdefault(text[start : found.end()], []).append(start)
+        places.setdefault(text[start:end], []).append(start)
     for word, starts in places.items():
-        if len(word) > _LONGEST_TRIED or _ANY_TOKEN.search(word):
+        if len(word) > _LONGEST_TRIED or ".com/" in word or _ANY_TOKEN.search(word):
             yield from starts
 
 
@@ -158,7 +159,7 @@ def _around_secrets(text: str) -> Stretches:
     clues = [found.start() for found in re.finditer("密码", text)]
     for word, following in _CLUES.items():
         clues += [found.start() for found in re.finditer(re.escape(word) + following, small)]
-    clues += _possible_tokens(text, data.translate(_WORD_KINDS))
+    clues += _possible_tokens(text, data.translate(_WORD_KINDS) + b" ")
     searched_to = -1
     for at in sorted(clues):
         if at > searched_to:
@@ -168,9 +169,7 @@ def _around_secrets(text: str) -> Stretches:
         yield line_around(text, *key.span())
 
 
-# Each lookahead turns most places away in one step, before dozens of alternatives are tried there.
-_LONG_WORD = r"(?=[+-z]{15})"
-_POINTER_OPENING = r"(?=[-:BKPSTbhkpst密])"
+_POINTER_OPENING = r"(?=[-:BKPSTbhkpst密])"  # for speed, as `_LONG_WORD` is
 _OTHERS = "|".join([_PRIVATE_KEY, *_POINTERS])
 
 SECRET = Detector(

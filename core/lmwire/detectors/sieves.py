@@ -33,14 +33,16 @@ def line_around(text: str, start: int, end: int) -> tuple[int, int]:
     return text.rfind("\n", 0, start) + 1, len(text) if line_end < 0 else line_end
 
 
-_AFTER_MAILBOX = re.compile(r"@(?<=\S@)\S+")
-_LONGEST_MAILBOX = 128
+_AFTER_MAILBOX = {sign: re.compile(rf"{sign}(?<=\S{sign})\S+") for sign in ("@", "%40")}
+_LONGEST_MAILBOX = 192
 
 
 def around_at_signs(text: str) -> Stretches:
-    for found in _AFTER_MAILBOX.finditer(text, max(text.find("@"), 0)):
-        earliest = max(found.start() - _LONGEST_MAILBOX, 0)
-        yield max(text.rfind(" ", earliest, found.start()), earliest), found.end()
+    for sign, after_mailbox in _AFTER_MAILBOX.items():
+        first = text.find(sign[0])  # which is quicker than a pattern's search
+        for found in after_mailbox.finditer(text, first) if first >= 0 else ():
+            earliest = max(found.start() - _LONGEST_MAILBOX, 0)
+            yield max(text.rfind(" ", earliest, found.start()), earliest), found.end()
 
 
 _KINDS = kinds(d=string.digits, a=string.ascii_letters, n="\n")

@@ -1,4 +1,4 @@
-"""One requirement's way through the chunks of one channel."""
+"""One check's way through the chunks of one channel."""
 
 from collections import deque
 from collections.abc import Callable

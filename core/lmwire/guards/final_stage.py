@@ -40,7 +40,7 @@ class FinalStage(Stage):
         self._log = log
         self._written = written
         self._hold = hold
-        self._reports = reports  # whether there are requirements to report on
+        self._reports = reports  # whether there are guards to report on
         self._answer = Accumulator(model, limits)
         self._call_slots: set[int] = set()
         self._results: dict[int, Validation | None] = {}

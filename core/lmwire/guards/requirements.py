@@ -1,4 +1,7 @@
-"""Requirements: what an answer must pass. The core asks for checks; drivers run them."""
+"""The base class of every guard, and the checks: guards that call a function for a verdict.
+
+A guard is anything given in `requirements=`. The core asks for verdicts, and drivers get them.
+"""
 
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
@@ -46,9 +49,9 @@ Result = Verdict | bool | None | Awaitable[Verdict | bool | None]
 
 
 class Requirement:
-    """Subclass it and write any of `check`, `check_call` and `check_final`, plain or async.
+    """The base class of guards. A subclass writes any of `check`, `check_call` and `check_final`.
 
-    Each stream checks with its own `fresh()` copy, so attributes can hold a stream's state.
+    They may be async. Each stream has its own `fresh()` copy, so attributes can hold its state.
     """
 
     chunking: Chunking | None = None  # by default the stream's, and failing that each delta
@@ -95,7 +98,7 @@ class Requirement:
         return getattr(type(self), method) is not getattr(Requirement, method)
 
     def checks_anything(self) -> bool:
-        """A requirement that does not is a mistake, and is refused."""
+        """A guard that does not is a mistake, and is refused."""
         return self.has("check") or self.has("check_call") or self.has("check_final")
 
     def may_block(self, method: Method) -> bool:
@@ -106,7 +109,7 @@ class Requirement:
 
 
 RequirementLike = Requirement | Callable[[str], Result]
-"""An item of `requirements=`. A bare function is a check of each chunk."""
+"""A guard, as `requirements=` takes it. A bare function is a check of each chunk."""
 
 
 def read_on(on: Content | Iterable[Content]) -> frozenset[Content]:
@@ -288,14 +291,14 @@ class DecodesAs(Requirement):
 
 
 def as_requirement(given: RequirementLike) -> Requirement:
-    """One stream's own copy of a requirement or a function."""
+    """One stream's own copy of a guard, which may be given as a bare function."""
     if isinstance(given, Requirement):
         if not given.checks_anything():
             raise TypeError(f"{given.name} has no check(), check_call() or check_final()")
         _check_concurrency(given)
         return given.fresh()
     if not callable(given) or hasattr(given, "check_final"):
-        raise TypeError(f"a requirement is a Requirement instance or a function, not {given!r}")
+        raise TypeError(f"a guard is a Requirement instance or a function, not {given!r}")
     return ChunkCheck(given).fresh()
 
 

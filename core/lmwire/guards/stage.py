@@ -2,7 +2,7 @@
 
     the limit on arguments → patterns → checks of chunks and calls → final checks
 
-Each of these is a stage in its own right, and is left out when no requirement needs it. Patterns
+Each of these is a stage in its own right, and is left out when no guard needs it. Patterns
 come before checks, so that no check is shown text that is forbidden or should have been redacted.
 
 A mask gives its values back at its place in the list. So where checks are listed before one, the
@@ -154,11 +154,20 @@ class GuardStage(Gate):
         self._take_stock()
         return events, None
 
-    def clean(self, text: str) -> str:
+    def restored(self, text: str, in_call: bool) -> str:
+        restored = text
+        for stage in self._holders:
+            if isinstance(stage, RestoreStage):
+                restored = stage.restored(restored, in_call)
+        if restored == text or self._rules is None:
+            return restored
+        return mask(self._rules, restored)
+
+    def clean(self, text: str, key: str = "") -> str:
         """A message, with no masked value and no match of any pattern in it."""
         if self._placeholders is not None:
             text = self._placeholders.hide(text)
-        return text if self._rules is None else mask(self._rules, text)
+        return text if self._rules is None else mask(self._rules, text, key=key)
 
     def is_opaque(self, holder: Json, key: str) -> bool:
         return is_opaque("server_block", holder, key, holder[key])

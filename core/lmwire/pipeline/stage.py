@@ -109,8 +109,12 @@ class Gate(Stage):
         """Stop waiting for verdicts, and end now."""
         raise NotImplementedError
 
-    def clean(self, text: str) -> str:
-        """A message, without any text that must not leave."""
+    def restored(self, text: str, in_call: bool) -> str:
+        """A whole string, with a mask's values for its placeholders, and no match in those."""
+        raise NotImplementedError
+
+    def clean(self, text: str, key: str = "") -> str:
+        """A message, without any text that must not leave. In JSON it may have a `key`."""
         raise NotImplementedError
 
     def is_opaque(self, holder: Json, key: str) -> bool:

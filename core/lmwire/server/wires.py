@@ -146,6 +146,7 @@ class WriterOptions(TypedDict, total=False):
     config: Config | None
     request_body: Mapping[str, Any] | None
     one_call: bool
+    guarded: bool
     stream: bool
     limits: Limits
 
@@ -163,7 +164,8 @@ def stream_writer(
     It is on by default only for a chat page.
     `call_items` and `config` are those of the request that was read, and `request_body` is its
     JSON. `one_call` leaves out every tool call but the first, for an upstream that cannot be told
-    to make only one. Give `stream=False` if only `body()` will be sent.
+    to make only one. Give `stream=False` if only `body()` will be sent. `guarded` says that
+    the events have passed guards, which may release the last words of thinking after the text.
     """
     dialect = dialect_of(target)
     if dialect.writer is None:

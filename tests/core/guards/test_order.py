@@ -148,3 +148,18 @@ def test_an_empty_delta_holds_nothing_up():
 def test_space_after_a_whole_call_holds_nothing_up():
     given = [ToolCallDelta("{}", 0, "c", "f"), ToolCallDelta("\n"), TextDelta("a", 1)]
     assert text_of(steps(*given, requirements=[KEY])[1][2]) == "a"
+
+
+@given(
+    st.lists(DELTAS | st.just(TextDelta("This text is long enough to go ahead. ")), min_size=1),
+    st.sampled_from([[KEY], [Redact("sk-1"), bool]]),
+    st.sampled_from([None, "word"]),
+)
+def test_text_that_goes_ahead_of_thinking_changes_the_order_of_neither(
+    given, requirements, chunking
+):
+    given = [delta for delta in given if delta.type != "tool_call"] or [TextDelta("a")]
+    machine, outputs = through(*given, requirements=requirements, chunking=chunking)
+    assert machine.response == through(*given)[0].response
+    for kind in ("text", "thinking"):
+        assert spelled(deltas(outputs, kind)) == spelled(d for d in given if d.type == kind)

@@ -41,7 +41,7 @@ class PatternRequirement(Requirement):
         return bool(self.searches) or super().checks_anything()
 
     def checks_anything(self) -> bool:
-        """The pattern is a check, whatever methods a subclass writes."""
+        """The pattern is enough, whatever methods a subclass writes."""
         return True
 
 

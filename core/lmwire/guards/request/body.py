@@ -80,9 +80,10 @@ def rewrite_body(text: bytes, rewrite: Rewrite) -> bytes:
 
 def _may_repeat_a_key(text: bytes, encoded: bytes) -> bool:
     """The first value of a repeated key was never visited. Losing it loses a colon."""
-    return text.count(b":") + text.count(b"\\u003") != encoded.count(b":") + encoded.count(
-        b"\\u003"
-    )
+    lost = text.count(b":") - encoded.count(b":")
+    if escaped := text.count(b"\\u003"):  # some of these may be colons
+        lost += escaped - encoded.count(b"\\u003")
+    return lost != 0
 
 
 class Walk:
@@ -107,8 +108,11 @@ class Walk:
         if type(value) is list or type(value) is tuple:
             return [self.value(each, key) for each in value]
         if type(value) is dict and not _is_signed_thinking(value):
-            for inner in value:
-                value[inner] = self._member(value, inner, key)
+            for inner, each in value.items():
+                if type(each) is not str:
+                    value[inner] = self._member(each, inner)
+                elif inner not in _WORDS or inner == "encrypted_content":
+                    value[inner] = self._string_member(value, inner, key)
         return value
 
     def descriptions(self, value: object) -> None:
@@ -120,13 +124,10 @@ class Walk:
             for key, each in value.items():
                 if key in _PROSE and _is_strings(each):
                     value[key] = self.data(each)
-                else:
+                elif type(each) is not str:
                     self.descriptions(each)
 
-    def _member(self, holder: Json, key: str, outer: str) -> Any:
-        value = holder[key]
-        if type(value) is str:
-            return self._string_member(holder, key, outer)
+    def _member(self, value: Any, key: str) -> Any:
         if key in _DATA:
             return self.data(value)
         if key == "tools":  # those that are added in mid-conversation
@@ -173,6 +174,8 @@ class Walk:
 
     def data(self, value: Any, key: object = None) -> Any:
         """A tool's own JSON, in which no key is the wire's. Keys and integers count as text."""
+        if type(value) is str and key is None:
+            return self._string(value)
         if type(value) is list or type(value) is tuple:
             return [self.data(each, key) for each in value]
         if type(value) is dict:

@@ -110,7 +110,7 @@ class RequestGuard:
             self.log.outputs.append(evaluation(Validation(check.requirement, True, verdict.reason)))
 
     def for_the_answer(self) -> list[Requirement]:
-        """The requirements for each attempt's machine, under the names that they have here."""
+        """The guards for each attempt's machine, under the names that they have here."""
         found: list[Requirement] = []
         for each in self._all:
             if isinstance(each, Mask):
@@ -119,7 +119,7 @@ class RequestGuard:
                 twin = copy(each)
                 twin.name, twin.guards_request = self.log.name(each), False
                 found.append(twin)
-        # Whoever gives requirements reads ChunkEvents, which a machine with none does not emit.
+        # Whoever gives guards reads ChunkEvents, which a machine with none does not emit.
         return found or [Restore(self._placeholders, None)]
 
     def hide(self, response: Response) -> Response:
@@ -259,6 +259,8 @@ class RequestGuard:
 
         def rewritten(text: str) -> str:
             left = self._texts[text]
+            if not (left in masked or left in seen or text in self._noted):
+                return left
             new, rules = masked.get(left, (left, ()))
             for each in (*self._noted.get(text, ()), *seen.get(left, ())):
                 self.log.matched(each, "request", "redacted" if each.enforce else "seen")

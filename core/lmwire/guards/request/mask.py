@@ -53,7 +53,7 @@ class Mask(Requirement):
         self.name = name or (f"Mask({self.label})" if self.label else "Mask")
 
     def checks_anything(self) -> bool:
-        """The search for values is its check."""
+        """A mask needs no method that checks."""
         return True
 
     def may_block(self, method: Method) -> bool:

@@ -8,6 +8,7 @@ from lmwire.guards.json_answer import encode
 from lmwire.guards.patterns.readings import JsonLexer
 from lmwire.guards.request.mask import RESTORABLE, Mask
 from lmwire.guards.request.placeholders import (
+    DIGEST,
     Hidden,
     Placeholders,
     placeholder,
@@ -59,8 +60,7 @@ class Masking:
     def _add_look_alikes(self, values: dict[str, Value]) -> None:
         """Text that is one of this request's placeholders is masked too, to come back as it is."""
         labels = {value.label for value in values.values()}
-        labels = {label for label in labels if f"{label}_" in self._corpus.joined}
-        if not labels:
+        if not (labels and DIGEST.search(self._corpus.joined)):
             return
         texts = [text for text in self._corpus.texts if text not in self._models_own]
         present = set(shape_of(labels).findall("\0".join(texts)))

@@ -13,6 +13,7 @@ from lmwire.guards.requirements import Content
 
 DIGEST_LENGTH = 10
 DIGEST_CHARACTER = "[0-9a-f]"
+DIGEST = re.compile(f"_{DIGEST_CHARACTER * DIGEST_LENGTH}")  # quicker to find than a label
 
 
 def placeholder(key: bytes, label: str, value: str, variant: int = 0) -> str:

@@ -11,6 +11,7 @@ from lmwire.guards.json_answer import decode, encode
 from lmwire.guards.patterns.readings import JsonLexer
 from lmwire.guards.releaser import Releaser
 from lmwire.guards.request.placeholders import (
+    DIGEST,
     DIGEST_CHARACTER,
     DIGEST_LENGTH,
     Hidden,
@@ -164,7 +165,7 @@ class RestoreStage(Stage):
             self.as_written.conclude(end)
         outputs = [*self._flush(), *map(StreamDeltaEvent, self._releaser.late_logprobs())]
         if end.stop_sequence:  # which was sent masked
-            end = replace(end, stop_sequence=self._whole(end.stop_sequence))
+            end = replace(end, stop_sequence=self.restored(end.stop_sequence))
         return outputs, end
 
     def interrupt(self, fault: Fault) -> Step:
@@ -194,12 +195,16 @@ class RestoreStage(Stage):
             event = StreamDeltaEvent(replace(delta, input=arguments))
         elif type(delta) is CitationDelta and self._in_text:
             quoted = {name: getattr(delta, name) for name in ("text", "url", "title")}
-            restored = {name: self._whole(text) for name, text in quoted.items() if text}
+            restored = {name: self.restored(text) for name, text in quoted.items() if text}
             event = StreamDeltaEvent(replace(delta, **restored))
         self._releaser.add(event)
 
-    def _whole(self, text: str) -> str:
-        restorer = Restorer(self._in_text, is_json=False)
+    def restored(self, text: str, in_call: bool = False) -> str:
+        """A whole string, such as a citation's title."""
+        hidden = self._in_calls if in_call else self._in_text
+        if not DIGEST.search(text):
+            return text
+        restorer = Restorer(hidden, is_json=False)
         return restorer.restored(text) + restorer.flush()
 
     def _flush(self) -> list[Flow]:

@@ -93,7 +93,10 @@ class RefillStage(FrameStage):
         self._run = None
         if len(events) == first_event + 1 and frame.said and not frame.is_ending:
             self._begin_run(events[first_event].delta, payload)
-        events += self._keep(frame)
+        if self._reader.started or events:
+            events += self._keep(frame)
+        else:  # Azure's first frame has no id, and a mark would start the answer without one
+            self._waiting.append(frame)
 
     def close(self, first_event: int) -> None:
         self.take(b"", b"", first_event)
@@ -305,7 +308,9 @@ class RefillStage(FrameStage):
             self._answer.last_call = calls[0]
         out = self._send_earlier_text(group[0])  # no frame is dropped after a silent one
         leaves = [self._fill(frame) for frame in group]
-        for frame, withheld in zip(group, self._scrubber.scrub(leaves), strict=True):
+        scrubbed = self._scrubber.scrub(leaves)
+        for frame, values, withheld in zip(group, leaves, scrubbed, strict=True):
+            frame.is_edited |= self._scrubber.restore(values)
             withheld = [*frame.withheld, *withheld]
             if frame.is_edited or withheld:
                 frame.data = json_text(frame.fields)

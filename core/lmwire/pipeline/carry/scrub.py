@@ -34,6 +34,9 @@ _COUNTER = re.compile(
     r"(?i).*(index|indices|tokens|count|_at|time|_ms|cost|logprobs?|probability|scores?|ticks)"
     r"|created|sequence_number|bytes|token_?ids?"
 )
+_ESCAPED_KEYS = ("partial_json", "arguments", "delta")  # a value might break the JSON in these
+_CALL_COPIES = ("diff", "command")  # Responses repeats these parts of a call in frames of their own
+_TOOL_KEYS = frozenset({"input", "args", "arguments"})  # of JSON whose keys a tool has chosen
 _NAME_KEY = re.compile(r"(.*_)?id|.*Id|model(Version)?|name|obfuscation|p")
 
 
@@ -45,6 +48,7 @@ class Scrubber:
         self._signatures = signatures
         self._guards = guards if guards is not None and guards.has_patterns else None
         self._placeholders = () if guards is None else guards.placeholders
+        self._masks = guards if self._placeholders else None
         self._passed: set[str] = set()
         self._trails: dict[tuple[str, ...], tuple[str, str]] = {}  # the end so far, and last piece
         self._changed: dict[Content, set[str]] = {}  # with the words around its edits
@@ -66,6 +70,22 @@ class Scrubber:
         if self._guards is not None:
             self._search_joined(frames, edits)
         return [self._scrub_frame(leaves, edits, changed) for leaves in frames]
+
+    def restore(self, leaves: list[Leaf]) -> bool:
+        """Give a mask's values back in citations, copies and the like. True if there were any."""
+        if self._masks is None:
+            return False
+        has_changed = False
+        for leaf in leaves:
+            if leaf.scores or (type(leaf.holder) is dict and leaf.key not in leaf.holder):
+                continue  # it may have been scrubbed away
+            text, key = leaf.value, leaf.path[-1]
+            if type(text) is not str or "_" not in text or key in _ESCAPED_KEYS:
+                continue
+            if not (leaf.is_content or leaf.in_thinking or _is_name(leaf)):
+                leaf.holder[leaf.key] = self._masks.restored(text, in_call=key in _CALL_COPIES)
+                has_changed |= leaf.value != text
+        return has_changed
 
     def mask_values(self, leaves: list[Leaf]) -> None:
         """Only apply the patterns, to each value by itself."""
@@ -120,6 +140,10 @@ class Scrubber:
 
     def _searched(self, leaf: Leaf, value: Any) -> Any:
         """The value itself if no pattern matches it."""
+        if self._guards and type(value) in (str, int) and _TOOL_KEYS.intersection(leaf.path[:-1]):
+            masked = self._guards.clean(str(value), key=leaf.path[-1])
+            if masked != str(value) and not self._is_blob(leaf):
+                return masked
         if type(value) in (int, float):
             text = str(value)
             if _COUNTER.fullmatch(leaf.path[-1]) or "usage" in leaf.path:

@@ -233,6 +233,7 @@ class Relay:
             config=self.request.config,
             request_body=self._body_to_echo(),
             one_call=bool(self._translation and self._translation.one_call),
+            guarded=self._is_guarded,
             stream=self.client.stream,
             limits=self._limits,
         )

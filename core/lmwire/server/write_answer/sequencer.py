@@ -20,6 +20,8 @@ from lmwire.vocabulary.events import (
     ThinkingDelta,
 )
 
+_LONGEST_LATE = 500  # characters: more than the word or the sentence that a guard holds back
+
 
 class BlockSequencer:
     """Writes blocks in a format, and collects the frames in `output`.
@@ -28,7 +30,7 @@ class BlockSequencer:
     such as a signature arrives after the content that it belongs to.
     """
 
-    def __init__(self, format: StreamFormat, packer: StatePacker | None) -> None:
+    def __init__(self, format: StreamFormat, packer: StatePacker | None, guarded: bool) -> None:
         self.queue = CallQueue()
         self.output: list[bytes] = []
         self.streaming: Block | None = None  # the open block, if its fragments can go straight out
@@ -39,6 +41,8 @@ class BlockSequencer:
         self._slots: set[int] = set()  # that have had a block
         self._call_ids: set[str] = set()
         self._ended = False
+        self._must_end_on_text = guarded and format.state_carrier == "thinking"
+        self._late: list[ThinkingDelta] = []  # it is written only if more content follows
 
     def add(self, delta: Delta) -> None:
         """Take a delta, and write what is ready. A call must be in `queue` already."""
@@ -74,6 +78,11 @@ class BlockSequencer:
 
     def finish(self, *, will_continue: bool) -> None:
         """Close the last block. `will_continue` says that the model's turn is not over."""
+        if will_continue:
+            self._write_late()
+        elif self._late:  # Claude Code takes an answer's last block for its text
+            why = "the turn is over, and it would have to follow the text"
+            self._format.lose("the end of the thinking", why, slot=self._late[0].part_index)
         self._close_block()
         if self._packer is None:
             return
@@ -89,6 +98,7 @@ class BlockSequencer:
     def fail(self) -> None:
         """Write what was whole and only being held back, and leave the rest open."""
         self.flush()
+        self._write_late()
         block, self.streaming = self._open, None
         if block and (block.kind == "call" or block.index is None):
             self._close_block()
@@ -101,6 +111,8 @@ class BlockSequencer:
         # With nothing else to tell this response from the last, a call's id needs the final usage.
         can_make_ids = bool(format.id) or self._ended or not format.needs_call_ids
         for item in self.queue.release(can_make_ids=can_make_ids):
+            if self._must_end_on_text and self._is_put_off(item):
+                continue
             if isinstance(item, Block):
                 self._write_call(item)
             elif item.type == "text" or item.type == "thinking":
@@ -114,6 +126,23 @@ class BlockSequencer:
         # The writer's fast path must not overtake anything that is waiting.
         if self.queue.waiting and self.queue.waiting[0] is not self.streaming:
             self.streaming = None
+
+    def _is_put_off(self, item: Block | Delta) -> bool:
+        """Keep back a short end of thinking that comes after text, until other content follows."""
+        follows_text = self._open is not None and self._open.kind == "text"
+        if isinstance(item, ThinkingDelta) and follows_text and item.part_index in self._slots:
+            if sum(len(each.text) for each in (*self._late, item)) <= _LONGEST_LATE:
+                self._late.append(item)
+                return True
+        elif isinstance(item, ContinuationDelta) and not self._has_field_for(item):
+            return False
+        self._write_late()
+        return False
+
+    def _write_late(self) -> None:
+        late, self._late = self._late, []
+        for delta in late:
+            self._write_text(delta)
 
     # Opening and closing blocks
 

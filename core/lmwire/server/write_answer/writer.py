@@ -63,6 +63,7 @@ class StreamWriter:
         config: Config | None = None,
         request_body: Mapping[str, Any] | None = None,
         one_call: bool = False,
+        guarded: bool = False,
         stream: bool = True,
         limits: Limits = DEFAULT_LIMITS,
     ) -> None:
@@ -100,7 +101,7 @@ class StreamWriter:
         self._last_frame: FrameDelta | None = None  # it waits for the end event
         self._carried_body = b""
         self._extra_calls: set[int | None] = set()  # the slots of the calls that are left out
-        self._sequencer = BlockSequencer(format, packer)
+        self._sequencer = BlockSequencer(format, packer, guarded)
         self._tracker = ToolCallTracker(limits)
 
     @property
