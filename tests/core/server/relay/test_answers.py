@@ -271,7 +271,7 @@ def test_a_mask_gives_back_its_values_in_the_frames(wire):
     frames = text_stream(wire, "At ", name[:3], name[3:9], name[9:], " now.", asked=f"on {name}")
     relay, reply = hop(wire, frames, requirements=guards)
     assert run(wire, reply)[0].response.text == "At low tide now."
-    assert reply.count(name.encode()) == 1 and not relay.losses
+    assert name.encode() not in reply and not relay.losses
     call = json.loads(json.dumps(calling(wire)[1]).replace("Brest", name))
     _, reply = hop(wire, [call], False, requirements=guards)
     assert run(wire, reply)[0].response.tool_calls[0].input == {"port": "low tide"}
