@@ -67,18 +67,7 @@ class Member(str):
     key: str
 
 
-def rewrite_body(text: bytes, rewrite: Rewrite) -> bytes:
-    """The body with `rewrite` applied to each piece of text. The same bytes if none changes."""
-    walk = Walk(rewrite)
-    body: Json = msgspec.json.decode(text)
-    walk.body(body)
-    encoded = msgspec.json.encode(body)
-    if walk.has_changed or _may_repeat_a_key(text, encoded):
-        return encoded
-    return text
-
-
-def _may_repeat_a_key(text: bytes, encoded: bytes) -> bool:
+def may_repeat_a_key(text: bytes, encoded: bytes) -> bool:
     """The first value of a repeated key was never visited. Losing it loses a colon."""
     lost = text.count(b":") - encoded.count(b":")
     if escaped := text.count(b"\\u003"):  # some of these may be colons
@@ -197,7 +186,7 @@ class Walk:
             return self.text(text)
         rewritten = self.data(given)
         encoded = json_text(rewritten)
-        if rewritten == given and not _may_repeat_a_key(text.encode(), encoded.encode()):
+        if rewritten == given and not may_repeat_a_key(text.encode(), encoded.encode()):
             return text
         self.has_changed = True
         return encoded

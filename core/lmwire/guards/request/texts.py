@@ -49,8 +49,11 @@ def models_own_texts(messages: Sequence[Message]) -> set[str]:
     """The texts that only the assistant's turns have."""
     own: set[str] = set()
     others: set[str] = set()
+    of_model, of_others = Walk(collector(own)), Walk(collector(others))
     for message in messages:
-        rewrite_message(message, collector(own if message.role == "assistant" else others))
+        walk = of_model if message.role == "assistant" else of_others
+        _state(walk, message.continuation)
+        _parts(walk, message.parts)
     return own - others
 
 

@@ -4,6 +4,7 @@ import re
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from copy import copy
 
 import msgspec
 from msgspec.structs import replace
@@ -12,7 +13,7 @@ from lmwire.dialects.prepare import PreparedRequest, prepare
 from lmwire.dialects.provider import Provider
 from lmwire.dialects.providers import dialect_of
 from lmwire.dialects.write_request.draft import ONE_ANSWER
-from lmwire.guards.request.body import Rewrite, rewrite_body
+from lmwire.guards.request.body import Rewrite, Walk, may_repeat_a_key
 from lmwire.server.edit_request.body import Body
 from lmwire.server.edit_request.settings import NO_NAME, STAND_IN
 from lmwire.server.packed_state import has_packed_state
@@ -105,15 +106,9 @@ class ClientRequest:
         signatures, most settings, tools' names and media stay. The body need not be translatable.
         If nothing changes, the result is this very request.
         """
-        try:
-            body = rewrite_body(self.body, function)
-        except RecursionError:
-            raise invalid("body", "it is nested too deeply") from None
-        if body is self.body:
-            return self
-        return ClientRequest(
-            self.dialect, body, path=self.path, headers=self.headers, trust=self._trust
-        )
+        rewriting = Rewriting(self)
+        rewriting.apply(function)
+        return rewriting.result()
 
     def goes_unchanged_to(self, provider: str | Provider) -> bool:
         """Whether that provider takes the body itself, changed only where it must be."""
@@ -177,6 +172,40 @@ class ClientRequest:
             raise refusal(request_reader(self.dialect).answers_field, ONE_ANSWER)
         for field in self._unanswerable:
             raise refusal(field, _UNANSWERABLE[field])
+
+
+class Rewriting:
+    """A request whose texts are being changed. Guards look first, and one decoding serves both."""
+
+    def __init__(self, original: ClientRequest) -> None:
+        self._original = self._result = original
+        self._unchanged: Json | None = None  # the body, while no function has changed it
+
+    def apply(self, function: Rewrite) -> bool:
+        """Apply it to each text of the original. True if there is a new result."""
+        fields, self._unchanged = self._unchanged or decode_body(self._original.body), None
+        walk = Walk(function)
+        try:
+            walk.body(fields)
+        except RecursionError:
+            raise invalid("body", "it is nested too deeply") from None
+        if walk.has_changed:
+            self._take(fields)
+        else:
+            self._unchanged = fields
+        return walk.has_changed
+
+    def result(self) -> ClientRequest:
+        """The original itself, if nothing had to change."""
+        fields, self._unchanged = self._unchanged, None
+        if fields and may_repeat_a_key(self._original.body, msgspec.json.encode(fields)):
+            self._take(fields)
+        return self._result
+
+    def _take(self, fields: Json) -> None:
+        result = self._result = copy(self._original)
+        result.body, result._decoded, result._read = msgspec.json.encode(fields), fields, None
+        result._outline = request_reader(result.dialect).outline(fields, result.path)
 
 
 def _whole_character(escape: re.Match[bytes]) -> bytes:

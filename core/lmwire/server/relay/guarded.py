@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from lmwire.guards.request.body import Rewrite
 from lmwire.guards.requirements import RequestCheck, RequirementLike
-from lmwire.server.relay.client import ClientRequest
+from lmwire.server.relay.client import ClientRequest, Rewriting
 from lmwire.vocabulary.request import Request
 
 
@@ -20,15 +20,18 @@ class GuardedBody:
         read: Callable[[ClientRequest], Request],
         requirements: Iterable[RequirementLike],
     ) -> None:
-        self.client = self._original = client
+        self._rewriting = Rewriting(client)
         self.request = read(client)
         self._read = read
         if any(isinstance(each, RequestCheck) for each in requirements):
             client.read()  # raises if `request` only stands in for the body, and cannot be judged
 
+    @property
+    def client(self) -> ClientRequest:
+        return self._rewriting.result()
+
     def rewrite(self, function: Rewrite) -> Request:
         """Apply a function to each text of the original, and go on with the result."""
-        client = self._original.rewritten(function)
-        if client is not self.client:
-            self.client, self.request = client, self._read(client)
+        if self._rewriting.apply(function):
+            self.request = self._read(self.client)
         return self.request
