@@ -1,4 +1,4 @@
-"""`lmwire gateway` as it runs by default, from an Anthropic upstream to Chat clients.
+"""`lmwire gateway` as it runs by default, for Chat clients of an Anthropic or a Chat upstream.
 
 Each gateway is a process of its own, whose CPU time is read from /proc. The peer is llm-rosetta's
 gateway, if LMWIRE_TEST_ROSETTA names the virtual environment where it is installed.
@@ -25,18 +25,23 @@ from tests.benchmarks.server import chunked, read_request, send_at_pace, serving
 
 STREAMS, FRAMES, GAP = 50, 200, 0.02
 MESSAGES = [{"role": "user", "content": "hi"}]
+UPSTREAMS = {"anthropic": "Anthropic to Chat", "openai_chat": "Chat to Chat"}
+GUARDS = {"": [], ", with `--forbid`": ["--forbid", r"sk-[\w-]{20,}"]}
 
 
 @cache
-def reply(count):
-    return chunked(inputs.anthropic(inputs.tokens(count)))
+def reply(dialect, count):
+    return chunked(getattr(inputs, dialect)(inputs.tokens(count)))
 
 
 async def answer_at_pace(reader, writer):
     """A request gets as many frames as its `max_tokens`, one every GAP."""
     while True:
-        count = json.loads((await read_request(reader))[1])["max_tokens"]
-        await send_at_pace(writer, reply(count), GAP)
+        path, body = await read_request(reader)
+        dialect = "anthropic" if path.endswith("/messages") else "openai_chat"
+        fields = json.loads(body)
+        count = fields.get("max_tokens") or fields["max_completion_tokens"]
+        await send_at_pace(writer, reply(dialect, count), GAP)
 
 
 @contextmanager
@@ -63,17 +68,17 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def lmwire_command(upstream):
-    return [sys.executable, "-m", "lmwire_adapters", "gateway", "anthropic", "--base-url", upstream]
+def lmwire_command(dialect, upstream):
+    return [sys.executable, "-m", "lmwire_adapters", "gateway", dialect, "--base-url", upstream]
 
 
-def rosetta_command(upstream, folder):
+def rosetta_command(dialect, upstream, folder):
     config = {
-        "providers": {"anthropic": {"api_key": "unused", "base_url": upstream}},
-        "models": {"m": "anthropic"},
+        "providers": {"up": {"type": dialect, "api_key": "unused", "base_url": upstream}},
+        "models": {"m": "up"},
         "server": {"host": "127.0.0.1", "open_on_no_keys": True},
     }
-    (path := Path(folder, "config.json")).write_text(json.dumps(config))
+    (path := Path(folder, f"{dialect}.json")).write_text(json.dumps(config))
     return [Path(os.environ["LMWIRE_TEST_ROSETTA"], "bin", "llm-rosetta-gateway"), "-c", path]
 
 
@@ -109,19 +114,20 @@ def through_gateways(streams=STREAMS, frames=FRAMES):
             processes.append(stack.enter_context(running(command, port)))
             return lambda: asyncio.run(ask_together(port, streams, frames))
 
-        peers = {}
-        if "LMWIRE_TEST_ROSETTA" in os.environ:
-            peers["llm-rosetta"] = job(rosetta_command(upstream, folder))
-        for name, options in [("No guard", []), ("`--forbid`", ["--forbid", r"sk-[\w-]{20,}"])]:
-            yield Row(
-                name,
-                units=streams * (len(reply(frames)) - 1),
-                ours=job(lmwire_command(upstream) + options),
-                peers=peers,
-                clock=lambda: sum(map(cpu_seconds, processes)),  # the others are idle
-                most_rounds=3,
-                pick=median,
-            )
+        for dialect, hop in UPSTREAMS.items():
+            peers = {}
+            if "LMWIRE_TEST_ROSETTA" in os.environ:
+                peers["llm-rosetta"] = job(rosetta_command(dialect, upstream, folder))
+            for guard, options in GUARDS.items():
+                yield Row(
+                    hop + guard,
+                    units=streams * (len(reply(dialect, frames)) - 1),
+                    ours=job(lmwire_command(dialect, upstream) + options),
+                    peers=peers,
+                    clock=lambda: sum(map(cpu_seconds, processes)),  # the others are idle
+                    most_rounds=3,
+                    pick=median,
+                )
 
 
 TABLES = {
