@@ -84,4 +84,4 @@ class Relayed:
         relay, outbox = self.relay, self.driver.outbox
         if not outbox.queue:
             return relay.write(event)
-        return b"".join(map(relay.write, [event, *iter(outbox.take, None)]))
+        return relay.write_all([event, *iter(outbox.take, None)])

@@ -76,7 +76,7 @@ class ReplySender:
             driver.received(read)
             if not _ONLY_CONTENT.issuperset(map(type, queue)):
                 return
-            data = b"".join(map(relay.write, queue))
+            data = relay.write_all(queue)
             queue.clear()
             if data and self._filler_sent is not None:
                 await self._send(data)

@@ -29,6 +29,7 @@ _ALTERNATIVES = ("choices", "candidates")  # Chat's and Gemini's lists, whose fi
 _ENDING_KEYS = ("finish_reason", "native_finish_reason", "finishReason", "finishMessage", "error")
 _PLAIN_NAME = re.compile(rb"[\w.:/-]{1,200}")
 _SHORTEST_KEY = 16  # a stand-in such as "none" would be found where it is no key
+_decode_object = msgspec.json.Decoder(Json).decode
 
 
 class FrameStage(Stage):
@@ -190,7 +191,7 @@ def parse_frame(data: str) -> Json:
     """A frame that the decoder has read. It may hold a NaN, which msgspec refuses."""
     frame: Json
     try:
-        frame = msgspec.json.decode(data, type=Json)
+        frame = _decode_object(data)
     except msgspec.DecodeError:
         frame = json.loads(data, parse_constant=lambda _: None)
     return frame

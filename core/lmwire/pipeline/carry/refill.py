@@ -156,7 +156,7 @@ class RefillStage(FrameStage):
 
     def lets_pass(self, events: list[Flow]) -> bool:
         if self._formed is None or self._waiting:
-            return False
+            return not (events or self._unsent)  # as while a guard holds a call
         self._unnoted += events
         if len(self._unnoted) > _BATCH:
             self._note_passed()

@@ -108,6 +108,8 @@ class ChatFormat(StreamFormat):
             if not _may_need_mending(frame.data):
                 return StreamFormat.carried(self, frame)
             self._mender = ChatMender(self)
+        elif self._mender.passes(frame):
+            return StreamFormat.carried(self, frame)
         return b"".join(map(super().carried, self._mender.frames(frame)))
 
     def carried_last(self, frame: FrameDelta) -> bytes:

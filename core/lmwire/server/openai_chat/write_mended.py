@@ -9,6 +9,7 @@ import json
 from contextlib import suppress
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from lmwire.dialects.openai_chat import wire
@@ -22,6 +23,22 @@ from lmwire.vocabulary.events import DONE, FrameDelta, StreamDeltaEvent, ToolCal
 from lmwire.vocabulary.jsontext.text import Json, json_text
 
 
+class _Delta(msgspec.Struct, gc=False):
+    tool_calls: list[wire.ToolCall]
+
+
+class _Choice(msgspec.Struct, gc=False):
+    delta: _Delta
+    index: int = 0
+
+
+class _CallChunk(msgspec.Struct, gc=False):
+    choices: tuple[_Choice]
+
+
+_decode_call_chunk = msgspec.json.Decoder(_CallChunk).decode
+
+
 class _Call:
     """What the client has been told of one call."""
 
@@ -30,15 +47,20 @@ class _Call:
         self.id = self.name = ""
         self.has_arguments = False
         self.placeholder: Json | None = None  # the `function` that had "{}", and may be taken back
-        self._escaper = ControlEscaper()
+        self.escaper = ControlEscaper()
         self._quoted: list[str] = []  # of arguments that are encoded twice
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether its arguments have begun, and go on as they come."""
+        return self.has_arguments and not self._quoted
 
     def strict(self, fragment: str) -> str:
         """The next fragment as plain JSON. Arguments that are encoded twice wait for their end."""
         if not self.has_arguments and fragment.lstrip().startswith('"'):
             self._quoted.append("")
         self.has_arguments |= bool(fragment.strip())
-        fragment = self._escaper.escape(fragment)
+        fragment = self.escaper.escape(fragment)
         if not (self._quoted and fragment.strip()):
             return fragment
         self._quoted.append(fragment)
@@ -58,10 +80,30 @@ class ChatMender:
         self._tracker = CallTracker(self._reader)
         self._calls: dict[int, _Call] = {}  # by slot
         self._ids: set[str] = set()
+        self._streaming: _Call | None = None  # to which the last entry added, under its own index
         self._changes = 0
         self._has_placeholder = False  # of the frame in hand
         self._taken_back = False  # a placeholder, by the frame in hand
         self.waiting: tuple[FrameDelta, Json] | None = None
+
+    def passes(self, frame: FrameDelta) -> bool:
+        """The fast path. True if the frame only adds to the latest call, and has been noted."""
+        call = self._streaming
+        if call is None or self.waiting:
+            return False
+        try:
+            [choice] = _decode_call_chunk(frame.data).choices
+        except msgspec.DecodeError:
+            return False
+        entries = choice.delta.tool_calls
+        if choice.index or not entries or entries[0].index != call.index:
+            return False
+        text = entries[0].function and entries[0].function.arguments
+        if type(text) is not str or not text.isprintable() or not self._tracker.extend(entries):
+            return False
+        self._reader.events.clear()
+        call.escaper.escape(text)
+        return True
 
     def frames(self, frame: FrameDelta) -> list[FrameDelta]:
         """The frames that can leave. One with "{}" waits, since the real arguments may follow."""
@@ -115,6 +157,7 @@ class ChatMender:
     def _mend_entry(self, entry: Json) -> None:
         function = entry["function"] if isinstance(entry.get("function"), dict) else {}
         arguments = _as_text(function.get("arguments"))
+        self._streaming = None
         slot, said = self._read(entry, function.get("name"), arguments)
         if slot is None:  # a blank entry
             return
@@ -137,8 +180,11 @@ class ChatMender:
             self._take_back(call.placeholder)
             call.placeholder = None
         self._put(function, "arguments", fresh, "a call's arguments")
-        if is_new and self._changes > changes_before:
+        is_mended = self._changes > changes_before
+        if is_new and is_mended:
             entry.setdefault("type", "function")
+        if call.is_plain and not is_mended:
+            self._streaming = call
 
     def _read(
         self, entry: Json, name: object, arguments: str

@@ -174,6 +174,14 @@ class Relay:
             return b""
         return self._take_unsent()
 
+    def write_all(self, outputs: Iterable[object]) -> bytes:
+        """What `write` returns for each of these, joined. It costs less than a call for each."""
+        writer = self._writer
+        if writer is None or not self._is_plain_stream or self.reply_ended:
+            return b"".join(map(self.write, outputs))
+        data = writer.write_all(outputs)
+        return data + self._end_reply(writer) if writer.finished else data
+
     def keep_alive(self) -> bytes:
         """Filler for a quiet stream. If the reply has not begun, this begins it, as a 200."""
         if not self.client.stream or self.reply_ended:

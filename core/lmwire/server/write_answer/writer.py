@@ -7,7 +7,7 @@ that every wire can carry. The dialect's `StreamFormat` gives the bytes for each
 If the events have the target's own frames among them (`verbatim`), those are written instead.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from msgspec.structs import replace
@@ -97,7 +97,7 @@ class StreamWriter:
         self._is_streamed = stream
         self._form: list[bytes] = []  # of the frames for a run of deltas, if the events gave one
         self._call_form: FrameDelta | None = None  # the same, for a call's arguments
-        self._form_for = "", 0
+        self._form_for: tuple[str, int] | None = None
         self._last_frame: FrameDelta | None = None  # it waits for the end event
         self._carried_body = b""
         self._extra_calls: set[int | None] = set()  # the slots of the calls that are left out
@@ -161,12 +161,12 @@ class StreamWriter:
             delta = event.delta
             if type(delta) is FrameDelta:
                 return self._replay(delta)
+            if (delta.type, delta.part_index) != self._form_for:
+                return b""
             if type(delta) is ToolCallDelta:
                 return self._fill_call(delta)
-            if self._form and (delta.type, delta.part_index) == self._form_for:
-                text = getattr(delta, "text", "")
-                return self.format.fill(self._form, text) if text else b""
-            return b""
+            text = getattr(delta, "text", "")
+            return self.format.fill(self._form, text) if text else b""
         if not isinstance(event, _EVENTS):
             return b""
         if self.finished:
@@ -183,6 +183,23 @@ class StreamWriter:
         data = b"".join(output)
         output.clear()
         return data
+
+    def write_all(self, events: Iterable[object]) -> bytes:
+        """What `write` returns for each of these, joined."""
+        if not self._replays or self.finished:
+            return b"".join(map(self.write, events))
+        # Fast path: a frame goes on as it is, and the deltas that were read from it add nothing.
+        pieces = []
+        for event in events:
+            if type(event) is not StreamDeltaEvent or self._form_for or self.finished:
+                pieces.append(self.write(event))
+            elif type(frame := event.delta) is not FrameDelta:
+                continue
+            elif frame.withheld or frame.is_last or frame.form_for:
+                pieces.append(self._replay(frame))
+            else:
+                pieces.append(self.format.carried(frame))
+        return b"".join(pieces)
 
     def keep_alive(self) -> bytes:
         """Bytes to send while there is nothing to write, so that nobody on the way times out."""
@@ -205,9 +222,8 @@ class StreamWriter:
         return self._carried_body
 
     def _replay(self, frame: FrameDelta) -> bytes:
-        self._form, self._call_form = [], None
+        self._form_for = frame.form_for
         if frame.form_for:
-            self._form_for = frame.form_for
             if frame.form_for[0] == "tool_call":
                 self._call_form = frame
             else:
@@ -223,7 +239,7 @@ class StreamWriter:
     def _fill_call(self, delta: ToolCallDelta) -> bytes:
         """A call's fragments leave as carried frames, since a format may have to mend them."""
         form = self._call_form
-        if form is None or not delta.input or delta.part_index != self._form_for[1]:
+        if form is None or not delta.input:
             return b""
         data = form.data.replace("\0", encode(delta.input).decode())
         return self.format.carried(replace(form, data=data, form_for=None))
