@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import msgspec
@@ -147,12 +147,17 @@ class FrameStage(Stage):
     def _last_frames(self) -> list[Flow]:
         if not self._ending:
             return []
-        *others, last = self._ending if self._has_begun else self._opening + self._ending
+        ending = _without_copies(self._ending) if self._ending_has_content else self._ending
+        *others, last = ending if self._has_begun else self._opening + ending
         return self._events([*others, replace(last, is_last=True)])
 
+    @cached_property
+    def _keys(self) -> list[str]:
+        """By the first frame, a source has fetched any key that it uses."""
+        return [key for key in self._secrets if key and len(key) >= _SHORTEST_KEY]
+
     def _without_keys(self, frame: FrameDelta) -> FrameDelta:
-        keys = [key for key in self._secrets if key and len(key) >= _SHORTEST_KEY]
-        data = mask_secrets(frame.data, keys)
+        data = mask_secrets(frame.data, self._keys)
         if data == frame.data:
             return frame
         return replace(frame, data=data, withheld=(*frame.withheld, "a key"))
@@ -225,6 +230,15 @@ def _merge(into: Json, later: Json) -> None:
             _merge(known[0], value[0])
         elif value not in (None, "", []) or key not in into:
             into[key] = value
+
+
+def _without_copies(ending: list[FrameDelta]) -> list[FrameDelta]:
+    """Some servers send their final frame again. The reader took its content only once."""
+    first, *others = ending
+    kept = [frame for frame in others if frame.data != first.data]
+    if len(kept) < len(others):
+        first = replace(first, withheld=(*first.withheld, "a copy of the final frame"))
+    return [first, *kept]
 
 
 def _unfinished(frame: FrameDelta) -> FrameDelta | None:

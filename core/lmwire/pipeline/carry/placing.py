@@ -37,6 +37,7 @@ class WaitingFrame:
         self.released_to: dict[Content, int] = {}  # how far each was as the marks came out
         self.marks = 0  # that are still on their way through the stages
         self.is_silent = False  # it gave no delta
+        self.is_open = False  # an unknown field of it may go on in the next frame
         self.has_content = False
         self.is_ending = False
         self.tokens = 0  # how many log probabilities had been read by its end
@@ -49,6 +50,11 @@ class WaitingFrame:
         if self._fields is None:
             self._fields = {} if self.data in ("", DONE) else parse_frame(self.data)
         return self._fields
+
+    @property
+    def ends_a_group(self) -> bool:
+        """If not, it may hold a piece of a match, or of a call that no check has seen yet."""
+        return not (self.is_silent or self.is_open)
 
     def hide_alternatives(self) -> None:
         """Guards judge only the first choice or candidate, so no other may leave."""

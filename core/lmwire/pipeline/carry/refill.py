@@ -63,7 +63,7 @@ class RefillStage(FrameStage):
         self._contents = self._answer.contents
         self._unsent: dict[Content, None] = {}  # those with released text that has yet to leave
         self._waiting: deque[WaitingFrame] = deque()
-        self._eventful = 0  # how many of those gave a delta
+        self._eventful = 0  # how many of those end a group
         self._marked: dict[int, WaitingFrame] = {}  # by the number in its marks
         self._kept = 0
         self._run: Content | None = None  # to which the last frame added a fragment, and no more
@@ -91,7 +91,10 @@ class RefillStage(FrameStage):
         frame = self._read(event_name(name), payload.decode(errors="replace"), events[first_event:])
         frame.is_ending = self.is_over() or frame.data == DONE
         self._run = None
-        if len(events) == first_event + 1 and frame.said and not frame.is_ending:
+        if not frame.is_ending and any(content.kind != "tool_call" for content in frame.said):
+            frame.is_open = self._scrubber.may_go_on(frame.fields)
+        goes_on = frame.said and not (frame.is_ending or frame.is_open)
+        if goes_on and len(events) == first_event + 1:
             self._begin_run(events[first_event].delta, payload)
         if self._reader.started or events:
             events += self._keep(frame)
@@ -106,7 +109,7 @@ class RefillStage(FrameStage):
         self._kept += 1
         self._marked[self._kept] = frame
         self._waiting.append(frame)
-        self._eventful += not frame.is_silent
+        self._eventful += frame.ends_a_group
         # A call is held until it is whole, and a mark waits with it if it has the call's slot.
         slots = [content.slot for content in frame.read_to if content.kind == "tool_call"]
         frame.marks = len(slots) + 1
@@ -277,25 +280,27 @@ class RefillStage(FrameStage):
         return out, None
 
     def _next_group(self, is_last: bool) -> list[WaitingFrame]:
-        """The frames that can leave next.
-
-        One that gave no event may hold a piece of a match, or of a call that no check has seen
-        yet. So it leaves only with the next one that did give an event.
-        """
+        """The frames that can leave next. They are searched together."""
         waiting = self._waiting
-        if not (self._eventful or is_last):
+        has_text_behind = bool(waiting) and waiting[-1].is_open and not waiting[0].is_open
+        if not (self._eventful or is_last or has_text_behind):
             return []
-        count = 0
-        for frame in waiting:
-            if frame.marks and not (count and self._has_begun_to_stream(frame)):
-                return []
+        has_open = False
+        for count, frame in enumerate(waiting):
+            # Text does not wait for its frame, so neither can the silent ones that open its block.
+            must_wait = frame.marks or frame.is_open
+            if must_wait and count and not has_open and self._has_begun_to_stream(frame):
+                return self._pop(count)
             if frame.marks:
-                break
-            count += 1
-            if not frame.is_silent:
+                return []
+            if frame.ends_a_group:
                 self._eventful -= 1
-                break
-        return [waiting.popleft() for _ in range(count)]
+                return self._pop(count + 1)
+            has_open |= frame.is_open
+        return self._pop(len(waiting)) if is_last else []
+
+    def _pop(self, count: int) -> list[WaitingFrame]:
+        return [self._waiting.popleft() for _ in range(count)]
 
     def _has_begun_to_stream(self, frame: WaitingFrame) -> bool:
         return any(
@@ -358,7 +363,8 @@ class RefillStage(FrameStage):
             if head is not None:
                 if content not in head.read_to:
                     continue
-                end = head.released_to.get(content, end)
+                if not head.is_open:
+                    end = head.released_to.get(content, end)
                 if content.model is None or head.said.get(content):
                     if not (places := head.fragment_places(content)):
                         continue

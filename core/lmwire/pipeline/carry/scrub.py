@@ -5,16 +5,18 @@ of the answer: a quotation, a copy in a field that lmwire does not know, or its 
 """
 
 import re
+from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
 
-from lmwire.pipeline.carry.content import Content, Leaf
+from lmwire.pipeline.carry.content import Content, Leaf, is_place, leaves_of, streams
 from lmwire.pipeline.stage import Gate
-from lmwire.vocabulary.jsontext.text import json_text
+from lmwire.vocabulary.jsontext.text import Json, json_text
 
 WITHHELD = "[withheld]"
 _WORD = re.compile(r"\w[\w@+-]*(?:\.[\w@+-]+)*")
 _REACH = 256  # characters of earlier frames, or of the text around an edit, that are looked at
+_LONGEST_LABEL = 100
 # A client cannot read a frame without its keys and labels, so the wires' own are never searched.
 _LABEL_KEY = re.compile(r"type|role|object|status|phase|format|modality|\w*[rR]eason")
 _LABEL_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^._-]")
@@ -37,7 +39,7 @@ _COUNTER = re.compile(
 _ESCAPED_KEYS = ("partial_json", "arguments", "delta")  # a value might break the JSON in these
 _CALL_COPIES = ("diff", "command")  # Responses repeats these parts of a call in frames of their own
 _TOOL_KEYS = frozenset({"input", "args", "arguments"})  # of JSON whose keys a tool has chosen
-_NAME_KEY = re.compile(r"(.*_)?id|.*Id|model(Version)?|name|obfuscation|p")
+_NAME_KEY = re.compile(r"(.*_)?id|.*Id|model(Version)?|name|obfuscation|padding|p")
 
 
 class Scrubber:
@@ -51,6 +53,7 @@ class Scrubber:
         self._masks = guards if self._placeholders else None
         self._passed: set[str] = set()
         self._trails: dict[tuple[str, ...], tuple[str, str]] = {}  # the end so far, and last piece
+        self._latest: dict[tuple[str, ...], str] = {}  # by path, of the frames that were read
         self._changed: dict[Content, set[str]] = {}  # with the words around its edits
 
     def note_edit(self, content: Content, start: int, end: int) -> None:
@@ -58,6 +61,24 @@ class Scrubber:
         around = content.original[max(start - _REACH, 0) : end + _REACH]
         words = self._changed.setdefault(content, set())
         words.update(word for word in _WORD.findall(around) if len(word) > 2)
+
+    def may_go_on(self, frame: Json) -> bool:
+        """Whether a frame that streams text also has what may be a fragment of something else.
+
+        That is a string beside the text, or one that changes from frame to frame.
+        """
+        if self._guards is None:
+            return False
+        leaves = [leaf for leaf in leaves_of(frame) if type(leaf.value) is str and leaf.value]
+        beside = [leaf.path[:-1] for leaf in leaves if is_place(leaf) and streams(leaf)]
+        strings = {leaf.path: leaf.value for leaf in leaves if self._is_loose(leaf)}
+        is_open = any(
+            path in self._latest or any(path[: len(outer)] == outer for outer in beside)
+            for path, text in strings.items()
+            if self._latest.get(path) != text
+        )
+        self._latest |= strings
+        return is_open and bool(beside)
 
     def scrub(self, frames: list[list[Leaf]]) -> list[list[str]]:
         """Scrub frames that leave together. Returns, for each, the paths of what was changed."""
@@ -194,6 +215,12 @@ class Scrubber:
                 edits.update(dict.fromkeys(map(id, run), ""))
                 edits[id(run[0])] = masked[len(head) :] if masked.startswith(head) else WITHHELD
 
+    def _is_loose(self, leaf: Leaf) -> bool:
+        """Whether a string is neither content nor anything else that lmwire can tell."""
+        if is_place(leaf) or leaf.scores or _is_name(leaf) or _COUNTER.fullmatch(leaf.path[-1]):
+            return False
+        return not self._is_blob(leaf)
+
     def _is_blob(self, leaf: Leaf) -> bool:
         if leaf.value in self._signatures:
             return True
@@ -202,7 +229,7 @@ class Scrubber:
         return self._guards.is_opaque(leaf.holder, leaf.key)
 
     def _is_clean_key(self, key: str) -> bool:
-        return key in self._passed or self.masked(key) == key or _is_wire_word(key)
+        return _is_wire_word(key) or self.masked(key) == key
 
     def _path_of(self, leaf: Leaf) -> str:
         path = leaf.path
@@ -212,6 +239,11 @@ class Scrubber:
 
 
 def _is_wire_word(text: str) -> bool:
+    return len(text) <= _LONGEST_LABEL and _has_only_wire_words(text)
+
+
+@lru_cache(maxsize=1024)  # each answer has the same few keys and labels
+def _has_only_wire_words(text: str) -> bool:
     return all(word.lower() in _WIRE_WORDS for word in _LABEL_WORDS.findall(text))
 
 

@@ -41,6 +41,7 @@ class ChatFormat(StreamFormat):
     state_carrier = "call_id"  # most clients keep nothing else that is opaque
     has_refusals = True
     takes_done = True
+    time_field = "created"
     part_state: ClassVar[PartState] = {"extra_content": ("call",), "call_item": ("call",)}
     message_state = frozenset({"extra_content", "reasoning_details"})
     packed_kinds = frozenset({"thinking_signature", "redacted_thinking"})  # from Databricks
@@ -158,7 +159,7 @@ class ChatFormat(StreamFormat):
 
     def _mended_finish(self) -> str | None:
         """The finish reason, if the upstream's frames have none, or call a cut answer whole."""
-        if not self.extras:
+        if "choices" not in self.extras:
             return None
         said = self._own_choice().get("finish_reason")
         if not said or str(said).lower() in NULL_WORDS:  # as on Snowflake

@@ -74,6 +74,7 @@ class ResponsesFormat(StreamFormat):
     has_refusals = True
     names_events = True
     takes_done = True
+    time_field = "created_at"
     message_state = frozenset({"server_block"})
     part_state: ClassVar[PartState] = {
         "reasoning_item": ("thinking",),

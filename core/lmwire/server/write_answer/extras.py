@@ -18,6 +18,18 @@ _BEARS_ON_THE_CLIENT = (
     "stop_details", "prompt_filter_results", "promptFeedback", "tool_usage", "trace",
 )  # fmt: skip
 _USUAL = ("default", "standard", "auto", "on_demand", "not_available", "global")
+_OPENAI_TIERS = ("default", "flex", "scale", "priority")
+
+
+def openai_extras(fields: Json, time_field: str) -> Json:
+    """What Chat and Responses both say: the tier, and the time if `time_field` names its place."""
+    shared: Json = {}
+    if fields.get("service_tier") in _OPENAI_TIERS:
+        shared["service_tier"] = fields["service_tier"]
+    created = fields.get("created") or fields.get("created_at")
+    if time_field and type(created) is int:
+        shared[time_field] = created
+    return shared
 
 
 def unwritten_fields(fields: Json | None) -> Iterator[str]:

@@ -49,6 +49,7 @@ class StreamFormat:
     finish_words: ClassVar[FinishWords]
     refusal_word: ClassVar[str] = ""  # the finish word, where only that can show a refusal
     missing_counters: ClassVar[tuple[str, ...]] = ()
+    time_field: ClassVar[str] = ""  # on the OpenAI wires, which also have a `service_tier`
     names_events: ClassVar[bool] = False  # whether each event is named after its `type`
     takes_done: ClassVar[bool] = False  # whether its clients accept `data: [DONE]`
 

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from lmwire.server.loss import Loss
 from lmwire.server.write_answer.blocks import Block
 from lmwire.server.write_answer.errors import names_of
-from lmwire.server.write_answer.extras import unwritten_fields
+from lmwire.server.write_answer.extras import openai_extras, unwritten_fields
 from lmwire.server.write_answer.format import StreamFormat
 from lmwire.server.write_answer.frames import encode
 from lmwire.server.write_answer.packer import StatePacker
@@ -230,7 +230,7 @@ class StreamWriter:
                 self._form = self.format.form(frame)
             return b""
         for field in frame.withheld:
-            self.format.lose(field, "it had text that must not leave, or that has changed")
+            self.format.lose(field, "it had text that must not leave, has changed or came twice")
         if frame.is_last:
             self._last_frame = frame
             return b""
@@ -356,8 +356,13 @@ class StreamWriter:
             format.extras = extras.fields
             format.lose("unknown fields of the content", "its frames had to be written anew")
             return
-        for field in unwritten_fields(extras.fields if extras else end.provider_data):
-            format.lose(field, "only the upstream's own frames have it")
+        fields = extras.fields if extras else end.provider_data
+        if format.time_field and isinstance(fields, dict):
+            # A stream's first frames have had another time by now.
+            format.extras = openai_extras(fields, "" if self._is_streamed else format.time_field)
+        for field in unwritten_fields(fields):
+            if field not in format.extras:
+                format.lose(field, "only the upstream's own frames have it")
 
     def _check_calls(self) -> ErrorDetail | None:
         """The failure, if a call is not whole or is not the call that was announced."""

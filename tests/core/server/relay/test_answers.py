@@ -6,7 +6,7 @@ import re
 import pytest
 
 import lmwire as lw
-from lmwire import Forbid, Redact, Requirement, Upstream, Verdict
+from lmwire import Forbid, Redact, Relay, Requirement, Upstream, Verdict
 from tests.core.server.relay.answers import ask, events, frames_in, hop, text_stream, writes
 from tests.core.server.relay.hops import WIRES, calling, objects
 from tests.core.server.write_answer.sdks import read_with_sdk
@@ -453,3 +453,62 @@ def test_the_next_turn_has_the_citations_whose_sources_it_has(has_document):
     messages = [asked, lw.from_dict(lw.to_dict(answer)), *REQUEST.messages]
     sent = json.loads(lw.prepare("anthropic", lw.Request("claude-sonnet-4-5", messages)).body)
     assert sent["messages"][1]["content"][0]["citations"] == [WEB, PAGE][: 1 + has_document]
+
+
+def beside_the_text(wire, pieces):
+    """A stream in which each frame of text has the next piece in an unknown field."""
+    frames = text_stream(wire, *(f"<{at}>" for at in range(len(pieces))))
+    text = json.dumps(frames)
+    for at, piece in enumerate(pieces):
+        text = text.replace(f': "<{at}>"', f': "<{at}>", "novel": "{piece}"', 1)
+    return json.loads(text)
+
+
+@pytest.mark.parametrize("wire", WIRES)
+@pytest.mark.parametrize("guard", [Forbid, Redact])
+def test_a_match_that_is_split_beside_the_text_leaves_in_no_part(wire, guard):
+    frames = beside_the_text(wire, ["key sk-QZ", "QZQZ", "QZQZ ok", " fine"])
+    reads = events(wire, frames)
+    relay, written = writes(ask(wire, True), wire, reads, requirements=[guard(r"sk-[A-Z]{10,}")])
+    reply = b"".join(written)
+    assert b"QZ" not in reply and b"fine" in reply and relay.losses
+    assert run(wire, reply)[0].response.text == "<0><1><2><3>"
+    last_text = next(at for at, data in enumerate(reads) if b"<3>" in data)
+    assert b"<3>" in written[last_text]  # the text does not wait
+
+
+@pytest.mark.parametrize("wire", WIRES)
+def test_fragments_beside_the_text_all_arrive_in_order(wire):
+    frames = beside_the_text(wire, ["n1", "n2", "n2", "n3"])
+    relay, reply = hop(wire, frames, requirements=[Forbid("never")])
+    assert re.findall(rb'"(n\d)"', reply) == [b"n1", b"n2", b"n2", b"n3"] and not relay.losses
+
+
+@pytest.mark.parametrize(
+    ("wire", "upstream", "time"),
+    [
+        ("openai_responses", "openai_chat", "created_at"),
+        ("openai_chat", "openai_responses", "created"),
+    ],
+)
+def test_the_tier_and_the_time_cross_between_the_openai_wires(wire, upstream, time):
+    frames = text_stream(upstream, "Hi")
+    last = frames[-1].get("response", frames[-1])
+    last |= {"service_tier": "flex", "created" if time == "created_at" else "created_at": 1700}
+    relay, written = writes(ask(wire, False), upstream, events(upstream, frames), created=5)
+    body = json.loads(b"".join(written))
+    assert (body["service_tier"], body[time]) == ("flex", 1700)
+    assert "service_tier" not in [loss.what for loss in relay.losses]
+
+
+@pytest.mark.parametrize("wire", WIRES)
+@pytest.mark.parametrize("guards", [[], [Redact("b")]])
+@pytest.mark.parametrize("kept", [None, -2])
+def test_write_all_gives_what_write_gives(wire, guards, kept):
+    reads = events(wire, text_stream(wire, *"aabaacaa"))[:kept]
+    _, expected = writes(ask(wire, True), wire, reads, requirements=guards)
+    relay = Relay(ask(wire, True), Upstream(wire), retries=0, seed="s", requirements=guards)
+    relay.write_all(relay.start() + relay.receive_head(200, {}))
+    written = [relay.write_all(relay.receive(data)) for data in reads]
+    assert [*written, relay.write_all(relay.receive_eof())] == expected
+    assert relay.reply_ended

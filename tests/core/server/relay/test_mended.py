@@ -168,3 +168,14 @@ def test_events_with_no_index_get_theirs(guards):
     relay, reply = hop("openai_responses", frames, requirements=guards)
     assert read_with_sdk("openai_responses", reply) == ("abcd", [])
     assert len(relay.losses) == 1
+
+
+@pytest.mark.parametrize("guards", [[], [Forbid("never")]])
+def test_a_final_frame_that_comes_again_leaves_once(guards):
+    part = {"functionCall": {"name": "tide", "args": {"port": "Brest"}}}
+    last = {"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}
+    relay, reply = hop("gemini", [last, last], requirements=guards)
+    assert read_with_sdk("gemini", reply) == ("", ONE) and relay.losses
+    frames = [chunk(content="a"), *[chunk("stop", content="b")] * 2]
+    relay, reply = hop("openai_chat", frames, requirements=guards)
+    assert read_with_sdk("openai_chat", reply) == ("ab", []) and relay.losses
