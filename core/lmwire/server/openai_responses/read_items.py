@@ -88,6 +88,9 @@ class Items:
         self._reader.losses.add(field, why)
 
     def _read_output(self, item: wire.Output, field: str) -> None:
+        if item.call_id and type(item.output) is str:  # as most are
+            self._add_result(item.call_id, [TextPart(item.output)])
+            return
         content = read_content(item.output, f"{field}.output", _agent_part)
         if item.call_id:
             self._add_result(item.call_id, content)
