@@ -11,7 +11,7 @@ from typing import ClassVar
 from lmwire.dialects.provider import Provider
 from lmwire.machine import spans
 from lmwire.machine.outputs import CleanupWarningEvent, CompletedEvent, ErrorEvent, Output
-from lmwire.machine.table import Table
+from lmwire.machine.table import Step, Triggers
 from lmwire.pipeline.reports import MatchEvent
 from lmwire.vocabulary.errors import Failure, MisuseError
 from lmwire.vocabulary.events import StreamEndEvent, StreamErrorEvent
@@ -20,7 +20,7 @@ from lmwire.vocabulary.response import Response
 
 
 class BaseStream:
-    _chart: ClassVar[Table]
+    _triggers: ClassVar[Triggers]
 
     def __init__(
         self, provider: Provider, request: Request, traced: bool, record_content: bool
@@ -31,7 +31,7 @@ class BaseStream:
         self.error: Failure | None = None
         self.cause: BaseException | None = None  # the exception behind `error`, if there is one
         self.warning: str | None = None  # what went wrong after the answer's end
-        self.path: list[tuple[StrEnum, str]] = []  # each transition taken: its source and trigger
+        self.path: list[Step] = []  # each transition taken: its source and trigger
         self.phase: StrEnum
         self._provider = provider
         self._traced = traced
@@ -52,25 +52,19 @@ class BaseStream:
 
     def _take(self, name: str, *args: object) -> list[Output]:
         """Look an input up in the table, and return the outputs that it caused."""
-        if not self._chart.triggers[name](self, *args):
+        if not self._triggers[name](self, *args):
             raise self._out_of_order(name)
-        return self._outputs()
+        outputs, self._out = self._out, []
+        return outputs
 
     def _move(self, trigger: str) -> None:
         """Take the row for something that has happened, which leaves no choice."""
-        self.path.append((self.phase, trigger))
-        if not self._chart.triggers[trigger](self):
+        if not self._triggers[trigger](self):
             raise self._out_of_order(trigger)
 
     def _report(self, fact: str) -> None:
         """Let the table choose: take the first row for `fact` whose condition holds, if any."""
-        chart, phase = self._chart, self.phase
-        for trigger in chart.choices.get((fact, phase), ()):
-            # Noted first, because the row's actions may take further rows.
-            self.path.append((phase, trigger))
-            if chart.triggers[trigger](self):
-                return
-            self.path.pop()
+        self._triggers[fact](self)
 
     def _outputs(self) -> list[Output]:
         outputs, self._out = self._out, []

@@ -25,8 +25,9 @@ from lmwire.guards.chunking import Chunking
 from lmwire.guards.requirements import RequirementLike
 from lmwire.machine import spans
 from lmwire.machine.base_stream import BaseStream
-from lmwire.machine.machine_chart import CHART, FINAL, STATE_OF, WANTS_DATA, Phase, State
+from lmwire.machine.machine_chart import FINAL, INPUTS, STATE_OF, TABLE, WANTS_DATA, Phase, State
 from lmwire.machine.outputs import CloseSource, Output, StreamingDoneEvent
+from lmwire.machine.table import load_table
 from lmwire.pipeline.pipeline import Pipeline, Progress
 from lmwire.pipeline.reports import MatchEvent, RunCheck, Validation
 from lmwire.pipeline.secrets import shows_secrets
@@ -62,8 +63,6 @@ class StreamMachine(BaseStream):
     starts and ends. `verbatim` adds the provider's own frames to the events, and gives the
     Response its `extras`.
     """
-
-    _chart = CHART
 
     def __init__(
         self,
@@ -321,7 +320,8 @@ class StreamMachine(BaseStream):
         start = spans.generation_start(
             self._provider, self.request, self._stream, self._record_content, self._adaptations
         )
-        start.attributes.update(spans.server(self._address))
+        if self._address:
+            start.attributes.update(spans.server(self._address))
         self._out.append(start)
 
     def _close_source(self) -> None:
@@ -343,18 +343,19 @@ class StreamMachine(BaseStream):
 
     def _follow(self, progress: Progress) -> None:
         """Pass the pipeline's outputs on, and tell the table of each milestone in its place."""
-        outputs, _ = progress
+        outputs, eventful = progress
         for output in outputs:
             if type(output) is Milestone:
                 self._move(output._value_)  # `value` is a property, and slow
             elif type(output) is Fault:
                 self._fail(output)
-            elif isinstance(output, StreamEndEvent):
+            elif type(output) is StreamEndEvent:
                 self.response, self.end = self._pipeline.response, output
                 self._move("all_passed")
             else:
                 self._out.append(output)
-        self._report("step")
+        if eventful:
+            self._report("step")
 
     def _require(self, check: RunCheck) -> None:
         if not self._pipeline.awaits(check):
@@ -370,6 +371,9 @@ class StreamMachine(BaseStream):
             provider_code=failure.provider_code and clean(failure.provider_code),
             request_id=failure.request_id and clean(failure.request_id),
         )
+
+
+StreamMachine._triggers = load_table(StreamMachine, Phase, TABLE + INPUTS)
 
 
 def _row_and_dialect(provider: str | Provider | Dialect) -> tuple[Provider, Dialect]:

@@ -18,7 +18,7 @@ spans end exactly once.
 from enum import StrEnum
 from functools import partial
 
-from lmwire.machine.table import Table, Transition
+from lmwire.machine.table import Transition
 
 
 class State(StrEnum):
@@ -145,5 +145,3 @@ INPUTS = (
 A row with no action ignores the input, and an input that has no row is the caller's mistake.
 `abort(error)` is `transport_error` here, and `abort()` is `give_up`.
 """
-
-CHART = Table(Phase, TABLE + INPUTS)

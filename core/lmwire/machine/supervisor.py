@@ -50,7 +50,8 @@ from lmwire.machine.repair import with_feedback
 from lmwire.machine.supervisor_chart import (
     ATTEMPTING,
     BACKING_OFF,
-    CHART,
+    INPUTS,
+    TABLE,
     CHECKING,
     COMMITTED,
     DONE,
@@ -58,6 +59,7 @@ from lmwire.machine.supervisor_chart import (
     IDLE,
     SupervisorPhase,
 )
+from lmwire.machine.table import load_table
 from lmwire.pipeline.reports import FIRST_CHUNK, MatchEvent, RunCheck, Validation
 from lmwire.vocabulary.errors import Failure, LMWireError, MisuseError
 from lmwire.vocabulary.events import (
@@ -98,8 +100,6 @@ class StreamSupervisor(BaseStream):
     `rewrite` is for a caller whose upstreams send something other than `request`, as a relay's do:
     guards call it to have a function applied to each text of that, and get the new request back.
     """
-
-    _chart = CHART
 
     def __init__(
         self,
@@ -524,6 +524,9 @@ class StreamSupervisor(BaseStream):
         if name in self._timers:
             self._timers.remove(name)
             self._out.append(CancelTimer(name))
+
+
+StreamSupervisor._triggers = load_table(StreamSupervisor, SupervisorPhase, TABLE + INPUTS)
 
 
 def _is_stream_span(output: Output) -> bool:

@@ -11,7 +11,7 @@ after each step of the guards on the request.
 from enum import StrEnum
 from functools import partial
 
-from lmwire.machine.table import Table, Transition
+from lmwire.machine.table import Transition
 
 
 class SupervisorPhase(StrEnum):
@@ -84,5 +84,3 @@ INPUTS = (
     Transition("cancel", (IDLE, CHECKING, BACKING_OFF), None, ("stop_unsent",)),
     Transition("cancel", _OVER, None),
 )
-
-CHART = Table(SupervisorPhase, TABLE + INPUTS)

@@ -11,12 +11,16 @@ from typing import Any, NamedTuple
 
 import transitions
 
+Step = tuple[StrEnum, str]
+"""A transition that was taken: its source and its trigger."""
+
 
 class Transition(NamedTuple):
     """One row: in any of the `sources`, `trigger` leads to `dest` and then runs the `actions`.
 
     With no `dest` the phase stays as it is. Of several rows for one phase and trigger, the first
     whose `condition` holds is taken. Actions and conditions name the stream's private methods.
+    A row that has a `dest` is noted in the stream's `path`.
 
     No code fires a row that has a `fact`. The code only reports the fact, and the rows that
     answer to it are tried in the table's order. So the table, and not the code, makes the choice.
@@ -30,19 +34,37 @@ class Transition(NamedTuple):
     fact: str | None = None
 
 
-class _Row(NamedTuple):
-    """What `_FastEvent` needs of a `transitions.Transition`."""
+_Method = Callable[..., object]
 
-    condition: str | None
-    dest: StrEnum | None
-    actions: list[str]
+
+class _Call(NamedTuple):
+    """A condition or an action, in the form that the library calls."""
+
+    method: _Method
+
+    def __call__(self, event: transitions.EventData) -> object:
+        return self.method(event.model, *event.args)
+
+
+class _Note(NamedTuple):
+    """Notes a row in the stream's `path`. It comes first, since actions may take further rows."""
+
+    step: Step
+
+    def __call__(self, event: Any) -> None:
+        event.model.path.append(self.step)
+
+
+# What `_FastEvent` needs of a `transitions.Transition`: its condition, its step, its destination
+# and its actions. Only a plain tuple is unpacked quickly.
+_Row = tuple[_Method | None, Step, StrEnum | None, list[_Method]]
 
 
 class _FastEvent(transitions.Event):
     """Skips the logging, and the search for kinds of callback that no row has.
 
     On a short stream those cost more than reading it. A test holds this class equal to the stock
-    one, and `Table` is the only way to add a transition, so no other kind of callback can come in.
+    one, and only `load_table` adds transitions, so no other kind of callback can come in.
     """
 
     def __init__(self, name: str, machine: transitions.Machine) -> None:
@@ -52,25 +74,29 @@ class _FastEvent(transitions.Event):
     def add_transition(self, transition: Any) -> None:
         super().add_transition(transition)
         states: Any = self.machine.states  # the library's stubs know nothing of enum states
-        condition = dest = None
+        source = states[transition.source].value
+        condition, step, dest = None, (source, self.name), None
         if transition.conditions:
-            condition = transition.conditions[0].func
+            condition = transition.conditions[0].func.method
         if transition.dest is not None:
-            dest = states[transition.dest].value
-        rows = self._rows_by_source.setdefault(states[transition.source].value, [])
-        rows.append(_Row(condition, dest, transition.after))
+            step, dest = transition.before[0].step, states[transition.dest].value
+        actions = [call.method for call in transition.after]
+        self._rows_by_source.setdefault(source, []).append((condition, step, dest, actions))
 
     def trigger(self, model: Any, *args: object) -> bool:
-        for condition, dest, actions in self._rows_by_source.get(model.phase, ()):
-            if condition is not None and not getattr(model, condition)(*args):
+        # Most rows take no arguments, and a call without `*` costs half as much.
+        for condition, step, dest, actions in self._rows_by_source.get(model.phase, ()):
+            if condition and not (condition(model, *args) if args else condition(model)):
                 continue
-            if dest is not None:
+            if dest:
+                model.path.append(step)
                 model.phase = dest
-            for action in actions:
-                if args:
-                    getattr(model, action)(*args)
-                else:  # most have none, and a plain call costs half as much
-                    getattr(model, action)()
+            if args:
+                for action in actions:
+                    action(model, *args)
+            else:
+                for action in actions:
+                    action(model)
             return True
         return False
 
@@ -79,38 +105,35 @@ class _FastMachine(transitions.Machine):
     event_cls = _FastEvent
 
 
-class Table:
-    """`triggers[name](stream, *args)` takes the row for a trigger, and says if there was one.
+Triggers = dict[str, Callable[..., bool]]
+"""`triggers[name](stream, *args)` takes a row for an input, trigger or fact, if there is one."""
 
-    `choices[fact, phase]` lists the triggers that answer to a fact, in the order to try them.
-    """
 
-    def __init__(
-        self,
-        phases: type[StrEnum],
-        rows: Iterable[Transition],
-        machine_class: type[transitions.Machine] = _FastMachine,
-    ) -> None:
-        machine = machine_class(
-            model=None,
-            states=phases,
-            initial=next(iter(phases)),
-            auto_transitions=False,
-            ignore_invalid_triggers=True,
-            model_attribute="phase",
-        )
-        self.choices: dict[tuple[str, StrEnum], list[str]] = {}
-        for row in rows:
-            if row.fact is not None:
-                for source in row.sources:
-                    self.choices.setdefault((row.fact, source), []).append(row.trigger)
-            machine.add_transition(
-                row.trigger,
-                list(row.sources),
-                row.dest,
-                conditions=[f"_{row.condition}"] if row.condition else None,
-                after=[f"_{action}" for action in row.actions],
-            )
-        self.triggers: dict[str, Callable[..., bool]] = {
-            name: event.trigger for name, event in machine.events.items()
-        }
+def load_table(
+    stream_class: type,
+    phases: type[StrEnum],
+    rows: Iterable[Transition],
+    machine_class: type[transitions.Machine] = _FastMachine,
+) -> Triggers:
+    """Give the rows to the library. To it, all the rows that answer to one fact are one event."""
+
+    def call(name: str) -> Any:
+        return _Call(getattr(stream_class, f"_{name}"))
+
+    machine = machine_class(
+        model=None,
+        states=phases,
+        initial=next(iter(phases)),
+        auto_transitions=False,
+        ignore_invalid_triggers=True,
+        model_attribute="phase",
+        send_event=True,
+    )
+    for row in rows:
+        conditions = [call(row.condition)] if row.condition else []
+        actions = [call(action) for action in row.actions]
+        for source in row.sources:
+            notes: Any = [_Note((source, row.trigger))] if row.dest else []
+            event = row.fact or row.trigger
+            machine.add_transition(event, source, row.dest, conditions, before=notes, after=actions)
+    return {name: event.trigger for name, event in machine.events.items()}

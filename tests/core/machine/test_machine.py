@@ -26,7 +26,7 @@ from lmwire import (
 from lmwire.dialects.openai_chat import wire
 from lmwire.kit import Reader
 from lmwire.machine import machine_chart as statechart
-from lmwire.machine.table import Table, Transition
+from lmwire.machine.table import Transition, load_table
 from tests.support import REQUEST, chat_reads, chunk, of_type, run, sse, text_of
 
 TEXT, ENDING = chat_reads("Hi. ")
@@ -96,8 +96,8 @@ def machine_in(phase):
 @pytest.fixture(params=["fast classes", "stock classes"])
 def either_classes(request, monkeypatch):
     if request.param == "stock classes":
-        table = Table(Phase, statechart.TABLE + statechart.INPUTS, transitions.Machine)
-        monkeypatch.setattr(StreamMachine, "_chart", table)
+        table = load_table(StreamMachine, Phase, statechart.TABLE + statechart.INPUTS, transitions.Machine)
+        monkeypatch.setattr(StreamMachine, "_triggers", table)
 
 
 @pytest.mark.parametrize("phase", Phase)
@@ -120,13 +120,19 @@ def test_a_row_whose_condition_is_false_does_not_fire(classes):
         Transition("go", (Phase.IDLE,), Phase.FAILED),
         Transition("go", (Phase.FAILED,), Phase.DONE, condition="is_ready"),
     ]
-    table, stream = Table(Phase, rows, *classes), SimpleNamespace(phase=Phase.IDLE, _is_ready=bool)
-    go = table.triggers["go"]
+
+    class Stream(SimpleNamespace):
+        def _is_ready(self, ready):
+            return ready
+
+    stream = Stream(phase=Phase.IDLE, path=[])
+    go = load_table(Stream, Phase, rows, *classes)["go"]
     assert go(stream, False)
     assert not go(stream, False)
     assert stream.phase is Phase.FAILED
     assert go(stream, True)
     assert stream.phase is Phase.DONE
+    assert stream.path == [(Phase.IDLE, "go"), (Phase.FAILED, "go")]
 
 
 def test_every_action_in_the_tables_is_a_method():

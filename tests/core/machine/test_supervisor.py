@@ -31,7 +31,7 @@ from lmwire import (
     Verdict,
 )
 from lmwire.machine import supervisor_chart as chart
-from lmwire.machine.table import Table
+from lmwire.machine.table import load_table
 from tests.support import REQUEST, chat_reads, chunk, of_type, sse, text_of
 
 GOOD = (200, b"".join(chat_reads("Good.")))
@@ -123,8 +123,8 @@ def test_the_table_runs_the_same_on_the_stock_classes(monkeypatch):
     assert [trigger for _, trigger in supervisor.path] == [
         *("start", "retry", "backoff_over", "fall_back", "repair", "release", "succeed")
     ]
-    table = Table(chart.SupervisorPhase, chart.TABLE + chart.INPUTS, transitions.Machine)
-    monkeypatch.setattr(StreamSupervisor, "_chart", table)
+    table = load_table(StreamSupervisor, chart.SupervisorPhase, chart.TABLE + chart.INPUTS, transitions.Machine)
+    monkeypatch.setattr(StreamSupervisor, "_triggers", table)
     assert play(*replies, **options)[1] == outputs
 
 
