@@ -93,7 +93,7 @@ class StreamMachine(BaseStream):
             from lmwire.guards.stage import GuardStage
 
             guards = GuardStage(request, chunking, requirements, hold, limits, stream)
-        self._matches = {} if guards is None else guards.matches
+        self._guards = guards
         if isinstance(secrets, str):
             secrets = [secrets]
         self._pipeline = Pipeline(
@@ -138,17 +138,17 @@ class StreamMachine(BaseStream):
     @property
     def streaming_failures(self) -> list[Validation]:
         """The verdicts that rejected a chunk or a tool call."""
-        return self._pipeline.streaming_failures
+        return list(self._guards.streaming_failures) if self._guards else []
 
     @property
     def final_validations(self) -> list[Validation]:
         """The verdicts of the final checks."""
-        return self._pipeline.final_validations
+        return list(self._guards.final_validations) if self._guards else []
 
     @property
     def matches(self) -> Mapping[MatchEvent, int]:
         """How often each `MatchEvent` has come."""
-        return self._matches
+        return {} if self._guards is None else self._guards.matches
 
     def snapshot(self) -> Response:
         """What has been released so far, with the usage seen so far. Works in any state."""
@@ -295,16 +295,16 @@ class StreamMachine(BaseStream):
         return 200 <= self._status < 300
 
     def _fault_is_waiting(self) -> bool:
-        return self._pipeline.pending_failure is not None
+        return self._guards is not None and self._guards.pending is not None
 
     def _checks_are_behind(self) -> bool:
-        return not self._pipeline.wants_data
+        return self._guards is not None and not self._guards.wants_data
 
     def _checks_caught_up(self) -> bool:
-        return self._pipeline.wants_data
+        return self._guards is None or self._guards.wants_data
 
     def _only_eof_is_left(self) -> bool:
-        return self._pipeline.is_terminated and self._pipeline.wants_data
+        return self._pipeline.is_terminated and self._checks_caught_up()
 
     def _was_rejected(self) -> bool:
         return self.error is not None and self.error.code == "rejected"
@@ -321,7 +321,7 @@ class StreamMachine(BaseStream):
             self._provider, self.request, self._stream, self._record_content, self._adaptations
         )
         if self._address:
-            start.attributes.update(spans.server(self._address))
+            start.attributes.update(spans.server(*self._address))
         self._out.append(start)
 
     def _close_source(self) -> None:
@@ -332,8 +332,8 @@ class StreamMachine(BaseStream):
             return
         failure = self.error
         if failure is None and self.phase is _SETTLING:  # the stream has yet to fail with it
-            assert self._pipeline.pending_failure is not None
-            failure = self._cleaned(self._pipeline.pending_failure)
+            assert self._guards is not None and self._guards.pending is not None
+            failure = self._cleaned(self._guards.pending.failure)
         self._out.append(spans.generation_end(self._pipeline.generation(), failure))
 
     def _emit_text_done(self) -> None:
@@ -343,7 +343,7 @@ class StreamMachine(BaseStream):
 
     def _follow(self, progress: Progress) -> None:
         """Pass the pipeline's outputs on, and tell the table of each milestone in its place."""
-        outputs, eventful = progress
+        outputs, _ = progress
         for output in outputs:
             if type(output) is Milestone:
                 self._move(output._value_)  # `value` is a property, and slow
@@ -354,8 +354,7 @@ class StreamMachine(BaseStream):
                 self._move("all_passed")
             else:
                 self._out.append(output)
-        if eventful:
-            self._report("step")
+        self._report("step")
 
     def _require(self, check: RunCheck) -> None:
         if not self._pipeline.awaits(check):

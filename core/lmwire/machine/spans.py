@@ -42,6 +42,7 @@ _SETTINGS = {
     "presence_penalty": "gen_ai.request.presence_penalty",
     "stop": "gen_ai.request.stop_sequences",
 }
+_NO_SETTINGS = Config()
 
 Attributes = dict[str, Any]  # as in SpanStart and SpanEnd
 _Adapted = Mapping[str, Adaptation]  # by field
@@ -65,7 +66,7 @@ def generation_start(
     request: Request,
     stream: bool,
     content: bool,
-    adaptations: Iterable[Adaptation],
+    adaptations: Sequence[Adaptation],
 ) -> SpanStart:
     """One attempt's span. It tells what the provider was sent, which may not be what was asked."""
     operation = "generate_content" if provider.dialect == "gemini" else "chat"
@@ -73,8 +74,9 @@ def generation_start(
     attributes["gen_ai.operation.name"] = operation
     if stream:
         attributes["gen_ai.request.stream"] = True
-    adapted = {adaptation.field: adaptation for adaptation in adaptations}
-    _add_settings(attributes, request.config, adapted)
+    adapted = {each.field: each for each in adaptations} if adaptations else {}
+    if adapted or request.config != _NO_SETTINGS:
+        _add_settings(attributes, request.config, adapted)
     if content:
         attributes["gen_ai.input.messages"] = json_text([_message(m) for m in request.messages])
         if request.system:
@@ -84,8 +86,8 @@ def generation_start(
     return SpanStart("generation", f"{operation} {request.model}", attributes, "stream")
 
 
-def server(address: tuple[str, int] | None) -> Attributes:
-    return {"server.address": address[0], "server.port": address[1]} if address else {}
+def server(host: str, port: int) -> Attributes:
+    return {"server.address": host, "server.port": port}
 
 
 def generation_end(seen: Response | None, failure: Failure | None) -> SpanEnd:
@@ -106,10 +108,10 @@ def stream_end(
 ) -> SpanEnd:
     """Output goes on this span, and only if `released` is given: by now it has been checked."""
     attributes: Attributes = {}
-    for event, count in matches.items():
-        total = f"{MATCHES}.{event.action}"
-        attributes[total] = attributes.get(total, 0) + count
     if matches:
+        for event, count in matches.items():
+            total = f"{MATCHES}.{event.action}"
+            attributes[total] = attributes.get(total, 0) + count
         attributes[MATCHES] = match_counts(matches)
     if released is not None:
         attributes["gen_ai.output.messages"] = json_text([_message(released.message)])
@@ -133,9 +135,8 @@ def _subject(provider: Provider, request: Request) -> Attributes:
 
 def _end(span: SpanName, attributes: Attributes, failure: Failure | None) -> SpanEnd:
     outcome = attributes[OUTCOME] = outcome_of(failure)
-    if (
-        failure is None or outcome == "cancelled"
-    ):  # as in the HTTP conventions, giving up is no error
+    # As in the HTTP conventions, giving up is no error.
+    if failure is None or outcome == "cancelled":
         return SpanEnd(span, outcome, attributes)
     description = failure.message
     if failure.rule == "LW-3":

@@ -50,13 +50,13 @@ from lmwire.machine.repair import with_feedback
 from lmwire.machine.supervisor_chart import (
     ATTEMPTING,
     BACKING_OFF,
-    INPUTS,
-    TABLE,
     CHECKING,
     COMMITTED,
     DONE,
     FAILED,
     IDLE,
+    INPUTS,
+    TABLE,
     SupervisorPhase,
 )
 from lmwire.machine.table import load_table

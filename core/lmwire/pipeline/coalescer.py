@@ -31,8 +31,15 @@ class Coalescer:
 
     def _start(self, event: StreamStartEvent) -> StreamStartEvent:
         self.started = True
-        adaptations = event.adaptations or self._adaptations
-        return StreamStartEvent(event.id, event.model or self._model, adaptations, event.usage)
+        return filled_in(event, self._model, self._adaptations)
+
+
+def filled_in(
+    start: StreamStartEvent, model: str | None, adaptations: tuple[Adaptation, ...]
+) -> StreamStartEvent:
+    """A start event, with what the request says wherever the provider has said nothing."""
+    adaptations = start.adaptations or adaptations
+    return StreamStartEvent(start.id, start.model or model, adaptations, start.usage)
 
 
 def merge_ends(old: StreamEndEvent, new: StreamEndEvent) -> StreamEndEvent:

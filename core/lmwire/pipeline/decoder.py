@@ -1,4 +1,4 @@
-"""Bytes to canonical events: the framer, the decoder, the dialect's reader and the coalescer.
+"""Bytes to canonical events: the framer, the JSON decoder and the dialect's reader.
 
 A frame takes the first of three paths that fits it. Each gives the same events as the next would.
 
@@ -24,7 +24,7 @@ from lmwire.dialects.read_answer.failures import is_error, preview
 from lmwire.dialects.read_answer.lenient import LenientJson, convert_loosely
 from lmwire.dialects.write_request.models import guest_family
 from lmwire.pipeline.carry.frames import FrameStage
-from lmwire.pipeline.coalescer import Coalescer
+from lmwire.pipeline.coalescer import filled_in
 from lmwire.pipeline.stage import Fault, Flow, Step
 from lmwire.vocabulary.errors import (
     ContradictionError,
@@ -33,7 +33,7 @@ from lmwire.vocabulary.errors import (
     ProviderError,
     StreamAssemblyError,
 )
-from lmwire.vocabulary.events import StreamDeltaEvent, StreamEndEvent
+from lmwire.vocabulary.events import StreamDeltaEvent, StreamEndEvent, StreamEvent, StreamStartEvent
 from lmwire.vocabulary.limits import Limits
 from lmwire.vocabulary.response import Adaptation, Usage
 
@@ -72,7 +72,7 @@ class Decoder:
         self._name, self._model = dialect.name, model
         self._decode = _decoder(self.reader.frame_type)
         self._framer: Framer = SniffingFramer(dialect.framer, limits)
-        self._coalescer = Coalescer(model, tuple(adaptations))
+        self._adaptations = tuple(adaptations)
         self._limits = limits
         self._room = limits.response_bytes  # how many more may come
         self._lenient = LenientJson()
@@ -115,7 +115,8 @@ class Decoder:
                             raise
                         self.carrier.take(self._framer.sole_name(), payload, 0)
                         return events, None
-            self._read_frames(self._frames(data))
+            if frames := self._frames(data):
+                self._read_frames(frames)
             if self._framer.fault is not None:
                 reader.frames += 1
                 raise self._framer.fault
@@ -145,20 +146,21 @@ class Decoder:
         events: list[Flow] = []
         reader.events = events  # type: ignore[assignment]  # it adds only starts and deltas
         try:
-            self._read_frames(self._framer.flush(), last=True)
+            if frames := self._framer.flush():
+                self._read_frames(frames, last=True)
             if not reader.started:
                 raise self._no_answer()
             if not reader.terminated and reader.finish_reason is None:
                 raise stream_cut("the stream ended early, with no finish reason and no terminator")
             self._close_reader()
-            return events, self._end_event(self._usage(), self._provider_data())
+            return events, self._end_event(reader.usage_so_far(), self._provider_data())
         except Exception as error:
             return events, self._blame(error)
 
     def end_so_far(self) -> StreamEndEvent:
         """What the frames so far say of the ending, for a snapshot."""
         try:
-            usage = self._usage()
+            usage = self.reader.usage_so_far()
         except Exception:  # a bug in the dialect, which `finish` reports
             usage = None
         return self._end_event(usage, None)
@@ -174,20 +176,16 @@ class Decoder:
         reader = self.reader
         first_event = len(reader.events)
         reader.close()
-        self._note_origin()
+        if reader.kept_state:
+            self._note_origin()
         if self.carrier is not None:
             self.carrier.close(first_event)
 
     def _note_origin(self) -> None:
         """A wire may serve another vendor's model, whose state is good for that family alone."""
         reader = self.reader
-        if not reader.kept_state:
-            return
         if family := guest_family(reader.label, self._model):
             reader.keep("origin", {"family": family})
-
-    def _usage(self) -> Usage | None:
-        return None if self.reader.counts is None else self.reader.usage()
 
     def _provider_data(self) -> Any:
         if self._body is not None or not self.reader.final_payload:
@@ -215,7 +213,7 @@ class Decoder:
             self._opening += data[: _OPENING_BYTES - len(self._opening)]
         framer = self._framer
         frames = framer.feed(data)
-        if isinstance(framer, SniffingFramer) and framer.chosen:  # later reads go straight to it
+        if type(framer) is SniffingFramer and framer.chosen:  # later reads go straight to it
             framer = self._framer = framer.chosen
         if self._room < 0 and framer.fault is None:
             framer.fault = self._limits.exceeded("response_bytes", "the response")
@@ -339,11 +337,18 @@ class Decoder:
                 dropped = events[before:]
                 del events[before:]
             elif events and not reader.started:
-                events[:1] = self._coalescer.push(events[0])
-                reader.started, self._opening = True, b""
+                self._start(events)
         if late and any(isinstance(event, StreamDeltaEvent) for event in dropped):
             raise StreamAssemblyError("content arrived after the stream's end", rule="MAP-3")
         self._steady = reader.started and not self._lenient.high_surrogates
+
+    def _start(self, events: list[StreamEvent]) -> None:
+        """MAP-4: the first event is a start event, even if the wire has none."""
+        if type(events[0]) is StreamStartEvent:
+            events[0] = filled_in(events[0], self._model, self._adaptations)
+        else:
+            events.insert(0, filled_in(StreamStartEvent(), self._model, self._adaptations))
+        self.reader.started, self._opening = True, b""
 
     def _no_answer(self) -> LMWireError:
         opening = self._opening.strip()

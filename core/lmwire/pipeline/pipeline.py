@@ -8,8 +8,8 @@ accumulator makes sure that the answer can be assembled as it was read, so that 
 the provider's failure whatever the checks go on to say.
 
 Every method returns outputs in order. Among them may be `Milestone`s, and last of all the ending:
-an end event or a `Fault`. The pipeline never chooses a phase. It reports those, and the facts
-`wants_data`, `is_terminated` and `pending_failure`, and the machine's table goes by them.
+an end event or a `Fault`. The pipeline never chooses a phase. The machine's table goes by those, by
+`is_terminated`, and by what the guards say of themselves.
 """
 
 from collections.abc import Iterable, Sequence
@@ -21,7 +21,7 @@ from lmwire.dialects.dialect import Dialect
 from lmwire.pipeline.accumulator import Accumulator
 from lmwire.pipeline.carry.frames import FrameStage, is_cut_by_limit
 from lmwire.pipeline.decoder import Decoder
-from lmwire.pipeline.reports import FIRST_CHUNK, RunCheck, Validation
+from lmwire.pipeline.reports import FIRST_CHUNK, RunCheck
 from lmwire.pipeline.secrets import mask_secrets
 from lmwire.pipeline.stage import (
     CHUNKS_PASSED,
@@ -99,6 +99,7 @@ class Pipeline:
             self._frames = decoder.carrier = self._frame_stage(dialect.speaks, replays)
         self._has_frame = False
         self._has_content = False
+        self._is_straight = False  # it is plain and has content, so events need only be noted
         self._input_ending: Ending | None = None  # as the stages before the guards gave it
 
     def _frame_stage(self, dialect: str, replays: bool) -> FrameStage:
@@ -113,7 +114,7 @@ class Pipeline:
     def receive(self, data: bytes) -> Progress:
         events, ending = self._decoder.feed(data)
         # The fast path: in the middle of a plain stream, `_advance` would come to just this.
-        if self._is_plain and self._has_content and ending is None and not self._reader.terminated:
+        if self._is_straight and ending is None and not self._reader.terminated:
             self._released.add(events)
             return events, False
         return self._advance(events, ending)
@@ -149,29 +150,9 @@ class Pipeline:
         return self._released.response
 
     @property
-    def wants_data(self) -> bool:
-        """False while the checks need to catch up."""
-        return self._guards is None or self._guards.wants_data
-
-    @property
     def is_terminated(self) -> bool:
         """Whether the wire has said that nothing follows."""
         return self._reader.terminated
-
-    @property
-    def pending_failure(self) -> Failure | None:
-        """A failure that is waiting for the verdicts on the text before it."""
-        if self._guards is None or self._guards.pending is None:
-            return None
-        return self._guards.pending.failure
-
-    @property
-    def streaming_failures(self) -> list[Validation]:
-        return list(self._guards.streaming_failures) if self._guards else []
-
-    @property
-    def final_validations(self) -> list[Validation]:
-        return list(self._guards.final_validations) if self._guards else []
 
     def awaits(self, check: RunCheck) -> bool:
         return self._guards is not None and self._guards.awaits(check)
@@ -230,7 +211,7 @@ class Pipeline:
     def _advance(self, events: list[Flow], ending: Ending | None) -> Progress:
         """Take a step of the decoder's through all the other stages."""
         if not self._has_content:
-            return self._await_content(events, ending), True
+            return self._await_content(events, ending)
         if ending is not None or self._reader.terminated:
             return self._pass_on(events, ending), True
         if self._text_stages:
@@ -251,32 +232,44 @@ class Pipeline:
         return events, False
 
     def _has_news(self, outputs: list[Flow | Ending]) -> bool:
-        """Whether a step in mid-stream has ended the input or the answer, or must pause it."""
+        """Whether a step has ended the input or the answer, or must pause it."""
         if self._input_ending is not None or (outputs and type(outputs[-1]) is Fault):
             return True
         guards = self._guards
         return guards is not None and (guards.pending is not None or not guards.wants_data)
 
-    def _await_content(self, events: list[Flow], ending: Ending | None) -> list[Flow | Ending]:
-        """Mark the first frame and the first content, each in its place among the outputs."""
+    def _await_content(self, events: list[Flow], ending: Ending | None) -> Progress:
+        """The steps up to the first content. The first frame is marked ahead of its events."""
+        has_news = ending is not None or self._reader.terminated
         outputs: list[Flow | Ending] = []
-        if not self._has_frame and (events or self._reader.frames):
-            self._has_frame = True
-            outputs.append(FIRST_FRAME)
-        at = _first_content(events)
-        if at is None:
-            return outputs + self._pass_on(events, ending)
+        if not self._has_frame:
+            if not (events or self._reader.frames or has_news):  # as while a whole body arrives
+                return outputs, False
+            if events or self._reader.frames:
+                self._has_frame = has_news = True
+                outputs.append(FIRST_FRAME)
+        for at, event in enumerate(events):
+            if is_content(event):
+                outputs += self._mark_content(at, events, ending)
+                break
+        else:
+            outputs += self._pass_on(events, ending)
+        return outputs, has_news or self._has_news(outputs)
+
+    def _mark_content(
+        self, at: int, events: list[Flow], ending: Ending | None
+    ) -> list[Flow | Ending]:
+        """Pass on a step, with a mark ahead of the first content, which is `events[at]`."""
         self._has_content = True
         if self._is_plain:  # nothing is held back, so the mark can travel with the events
+            self._is_straight = True
             events.insert(at, FIRST_CHUNK)
-            return outputs + self._pass_on(events, ending)
+            return self._pass_on(events, ending)
         # The mark is for the time at which content arrived, so it must not wait in a stage.
-        if at:
-            outputs += self._pass_on(events[:at], None)
-            if outputs and type(outputs[-1]) is Fault:
-                return outputs
-        outputs.append(FIRST_CHUNK)
-        return outputs + self._pass_on(events[at:], ending)
+        outputs = self._pass_on(events[:at], None) if at else []
+        if outputs and type(outputs[-1]) is Fault:
+            return outputs
+        return [*outputs, FIRST_CHUNK, *self._pass_on(events[at:], ending)]
 
     def _pass_on(self, events: list[Flow], ending: Ending | None) -> list[Flow | Ending]:
         """The general path, which any step can take."""
@@ -285,18 +278,20 @@ class Pipeline:
         self._as_read.add(events)
         if ending is not None:
             return self._end_input(events, ending)
-        if self._guards is None:
+        if self._guards is not None:
+            return self._release(*self._guards.feed(events))
+        if self._frames is not None:
             return self._with_frames(events, None)
-        return self._release(*self._guards.feed(events))
+        return [*events]
 
     def _end_input(self, events: list[Flow], ending: Ending) -> list[Flow | Ending]:
         """The body has ended, or a stage before the guards has ended the answer."""
-        if not isinstance(ending, Fault):
+        if type(ending) is StreamEndEvent:
             ending = self._as_read.conclude(ending)  # a fault, if a call is cut, for one
         guards = self._guards
         if guards is None:
             self._input_ending = ending
-            if isinstance(ending, Fault):
+            if type(ending) is Fault:
                 return self._with_frames(events, ending)
             return self._with_frames([*events, END_OF_INPUT, CHUNKS_PASSED], ending)
         # A refusal of these last events comes first, as it would had they come in an earlier read.
@@ -325,13 +320,6 @@ class Pipeline:
         if ending is None:
             return [*outputs]
         return [*outputs, ending]
-
-
-def _first_content(events: list[Flow]) -> int | None:
-    for at, event in enumerate(events):
-        if is_content(event):
-            return at
-    return None
 
 
 def _stops_on_client(adaptations: Sequence[Adaptation]) -> bool:

@@ -96,7 +96,9 @@ def machine_in(phase):
 @pytest.fixture(params=["fast classes", "stock classes"])
 def either_classes(request, monkeypatch):
     if request.param == "stock classes":
-        table = load_table(StreamMachine, Phase, statechart.TABLE + statechart.INPUTS, transitions.Machine)
+        table = load_table(
+            StreamMachine, Phase, statechart.TABLE + statechart.INPUTS, transitions.Machine
+        )
         monkeypatch.setattr(StreamMachine, "_triggers", table)
 
 

@@ -123,7 +123,9 @@ def test_the_table_runs_the_same_on_the_stock_classes(monkeypatch):
     assert [trigger for _, trigger in supervisor.path] == [
         *("start", "retry", "backoff_over", "fall_back", "repair", "release", "succeed")
     ]
-    table = load_table(StreamSupervisor, chart.SupervisorPhase, chart.TABLE + chart.INPUTS, transitions.Machine)
+    table = load_table(
+        StreamSupervisor, chart.SupervisorPhase, chart.TABLE + chart.INPUTS, transitions.Machine
+    )
     monkeypatch.setattr(StreamSupervisor, "_triggers", table)
     assert play(*replies, **options)[1] == outputs
 

@@ -127,8 +127,8 @@ class AnthropicReader(BlockReader[wire.Event]):
     def close(self) -> None:
         super().close()
         # Code execution ran in this container, and the next turn must name it to go on there.
-        container = self._container or {}
-        if container.get("id"):
+        container = self._container
+        if container and container.get("id"):
             keys = [key for key in ("id", "expires_at") if container.get(key)]
             self.keep("container", {key: str(container[key]) for key in keys})
 
@@ -255,9 +255,11 @@ class AnthropicReader(BlockReader[wire.Event]):
         """A provider-run block streams `input_json_delta` too, and it is no call (MAP-1)."""
         if delta.partial_json:
             self.read_input(block, delta.partial_json)
-        for key in ("content", "encrypted_content"):  # a compaction's, sent whole
-            if getattr(delta, key) is not None:
-                raw[key] = getattr(delta, key)
+        # A compaction's, sent whole.
+        if delta.content is not None:
+            raw["content"] = delta.content
+        if delta.encrypted_content is not None:
+            raw["encrypted_content"] = delta.encrypted_content
 
     def _cite(self, block: BlockState, raw: dict[str, Any]) -> None:
         """A web result has `url` and `title`, and a document or a search result has the others."""

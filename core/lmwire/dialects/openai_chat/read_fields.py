@@ -95,7 +95,7 @@ class Reasoning:
         """Keep the signatures, now that they are whole."""
         self.keep_signature()
         # Unsigned details only repeat the thinking, so the next turn does not need them (LW-19).
-        if not any(_is_signed(fields) for fields, _ in self._details):
+        if not self._details or not any(_is_signed(fields) for fields, _ in self._details):
             return
         for fields, fragments in self._details:
             if fragments:
@@ -127,8 +127,8 @@ def read_usage(counts: wire.Counts) -> Usage:
     """The counts in canonical terms (MAP-19)."""
     of_input = counts.prompt_tokens_details or counts.prompt_token_details or NO_DETAILS
     of_output = counts.completion_tokens_details or NO_DETAILS
-    input = _reported(counts.prompt_tokens, counts.input_tokens)
-    output = _reported(counts.completion_tokens, counts.output_tokens)
+    input = counts.prompt_tokens or _reported(counts.prompt_tokens, counts.input_tokens)
+    output = counts.completion_tokens or _reported(counts.completion_tokens, counts.output_tokens)
     reasoning = _reported(of_output.reasoning_tokens, counts.reasoning_tokens)
     cache_read = _reported(
         of_input.cached_tokens,
@@ -166,7 +166,6 @@ def read_usage(counts: wire.Counts) -> Usage:
 
 def _reported(*counters: int | None) -> int | None:
     """One counter that has several names. Servers leave a zero under the names they do not use."""
-    for counter in counters:
-        if counter:
-            return counter
+    if any(counters):
+        return next(filter(None, counters))
     return 0 if 0 in counters else None

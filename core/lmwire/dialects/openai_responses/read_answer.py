@@ -23,7 +23,7 @@ from lmwire.dialects.read_answer.logprobs import read_logprobs
 from lmwire.dialects.read_answer.reader import Reader, without
 from lmwire.dialects.read_answer.usage import NO_DETAILS, checked_usage
 from lmwire.vocabulary.errors import ProviderError
-from lmwire.vocabulary.events import AudioDelta
+from lmwire.vocabulary.events import AudioDelta, StreamDeltaEvent, TextDelta
 from lmwire.vocabulary.jsontext.text import json_text
 from lmwire.vocabulary.limits import Limits
 from lmwire.vocabulary.response import Usage
@@ -61,7 +61,10 @@ class ResponsesReader(Reader[wire.Event]):
                 item = self._item(event)
             item.text.append(text)
             self._last_text_item = item
-            self.text(item.slot, text, read_logprobs(event.logprobs) if event.logprobs else ())
+            if item.slot == self._slot and not event.logprobs:  # more of the same, and no more
+                self.events.append(StreamDeltaEvent(TextDelta(text, item.slot)))
+            else:
+                self.text(item.slot, text, read_logprobs(event.logprobs))
         elif handler := _HANDLERS.get(event.type):
             handler(self, event)
         elif event.error:

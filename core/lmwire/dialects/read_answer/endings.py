@@ -23,7 +23,7 @@ _WORDS: dict[FinishReason, str] = {
     "blocklist language prohibited_content guardrail_intervened model_armor image_safety "
     "image_prohibited_content image_recitation escalation pup_limited_disabled",
 }
-_REASONS = {word: reason for reason, words in _WORDS.items() for word in words.split()}
+REASONS = {word: reason for reason, words in _WORDS.items() for word in words.split()}
 
 # What some servers write for null, on every frame before the last.
 NULL_WORDS = frozenset({"null", "none", "unspecified", "finish_reason_unspecified"})
@@ -47,7 +47,7 @@ _FAILURE = re.compile(
 def finish_reason(word: str, detail: str | None = None) -> FinishReason:
     """The canonical reason for a wire's word. Raises if the word means failure."""
     lowered = word.lower()
-    if reason := _REASONS.get(lowered):
+    if reason := REASONS.get(lowered):
         return reason
     # Servers coin words of their own, so any other is judged by what it contains.
     if _SERVER_FAULT.search(lowered):  # asking again may help

@@ -8,7 +8,13 @@ to `events`. What holds on every wire is here, so that no dialect can forget it:
 
 from typing import Any, ClassVar, Generic, TypeVar
 
-from lmwire.dialects.read_answer.endings import NULL_WORDS, UNFINISHED, finish_reason, stream_cut
+from lmwire.dialects.read_answer.endings import (
+    NULL_WORDS,
+    REASONS,
+    UNFINISHED,
+    finish_reason,
+    stream_cut,
+)
 from lmwire.dialects.read_answer.failures import is_error, provider_failure
 from lmwire.vocabulary.errors import LMWireError, StreamAssemblyError
 from lmwire.vocabulary.events import (
@@ -48,6 +54,7 @@ class Reader(Generic[F]):
         "_quoted",
         "_slot",
         "_unfinished_word",
+        "_usage",
         "counts",
         "events",
         "final_model",
@@ -77,6 +84,7 @@ class Reader(Generic[F]):
         self.started = False  # the start event has been given, or content has implied it
         self.terminated = False  # the wire has said that nothing follows
         self.counts: Any = None  # the wire's usage, as last given to `count`
+        self._usage: Usage | None = None  # of those counts, if the start event needed it
         self.unmapped: dict[Unmapped, None] = {}  # an ordered set
         self.slots: set[int] = set()  # that have had content or state
         self._slot: int | None = None  # the latest, so that a run of deltas is counted once
@@ -130,11 +138,19 @@ class Reader(Generic[F]):
 
     def input_so_far(self) -> Usage | None:
         """The input's counts, if they have come. Agents size their context by the first ones."""
-        usage = None if self.counts is None else self.usage()
+        if self.counts is None:
+            return None
+        usage = self._usage = self.usage()
         if usage is None or not usage.input_tokens:
             return None
         read, written = usage.cache_read_tokens, usage.cache_write_tokens
         return Usage(usage.input_tokens, cache_read_tokens=read, cache_write_tokens=written)
+
+    def usage_so_far(self) -> Usage | None:
+        """The usage, if counts have come. Those of a whole body were converted at its start."""
+        if self.counts is None:
+            return None
+        return self._usage or self.usage()
 
     def text(self, slot: int, text: str, logprobs: tuple[TokenLogprob, ...] = ()) -> None:
         """The next fragment of visible text."""
@@ -214,23 +230,15 @@ class Reader(Generic[F]):
 
     def count(self, counts: Any) -> None:
         """The wire's usage so far. `usage` converts it when someone asks."""
-        self.counts = counts
+        self.counts, self._usage = counts, None
         self.final_payload = self.payload
 
     def finish(self, word: str, detail: str | None = None) -> None:
         """The wire's finish reason. Raises if it means that the generation failed."""
-        lowered = word.lower()
-        if lowered in NULL_WORDS:
-            self.tolerate("odd-value", "a word stands for a finish reason of null")
+        reason = REASONS.get(word.lower()) or self._odd_finish(word, detail)
+        if reason is None:
             return
-        if UNFINISHED.fullmatch(lowered):
-            self.tolerate("odd-value", "a finish reason says that the answer is not finished")
-            self._unfinished_word = word
-            return
-        reason = finish_reason(word, detail)
-        if reason == "unknown":
-            self.skip("finish_reason", word)
-        if _replaces(reason, self.finish_reason):
+        if self.finish_reason is None or _replaces(reason, self.finish_reason):
             self.finish_reason = reason
         elif reason != self.finish_reason and self.finish_reason in CUT_SHORT:
             self.tolerate("hidden-cut", "a later finish reason takes back that the answer was cut")
@@ -262,6 +270,21 @@ class Reader(Generic[F]):
         if count + len(self.slots) + self._extras > self.limits.parts:
             raise self.limits.exceeded("parts", "the number of parts")
 
+    def _odd_finish(self, word: str, detail: str | None) -> FinishReason | None:
+        """The reason for a word that is not in the table. None if it ends nothing."""
+        lowered = word.lower()
+        if lowered in NULL_WORDS:
+            self.tolerate("odd-value", "a word stands for a finish reason of null")
+            return None
+        if UNFINISHED.fullmatch(lowered):
+            self.tolerate("odd-value", "a finish reason says that the answer is not finished")
+            self._unfinished_word = word
+            return None
+        reason = finish_reason(word, detail)
+        if reason == "unknown":
+            self.skip("finish_reason", word)
+        return reason
+
     def _enter(self, slot: int) -> None:
         if slot not in self.slots:
             self.reserve(1)
@@ -286,10 +309,10 @@ def about_first(frame: dict[str, Any], key: str, *content: str) -> dict[str, Any
     return frame | {key: [each for each in listed if not each.get("index")][:1]}
 
 
-def _replaces(new: FinishReason, old: FinishReason | None) -> bool:
+def _replaces(new: FinishReason, old: FinishReason) -> bool:
     """LW-18: a later finish reason must not make a cut answer look whole."""
     if old in CUT_SHORT:
         return new in CUT_SHORT
     if new == "stop":  # it says less than any other reason, but does end a pause
-        return old in (None, "pause")
+        return old == "pause"
     return True
