@@ -12,7 +12,8 @@ from lmwire.dialects.write_request.draft import Refit
 from lmwire.dialects.write_request.fallback import fallback_request
 from lmwire.dialects.write_request.refit import find_refit, refitted
 from lmwire.dialects.write_request.wordings import WITHOUT_SEALED
-from lmwire.machine.options import Upstream
+from lmwire.machine.machine import StreamMachine
+from lmwire.machine.options import MachineOptions, Upstream
 from lmwire.vocabulary.errors import Failure, LMWireError, NotConfiguredError
 from lmwire.vocabulary.request import Request
 from lmwire.vocabulary.response import Usage
@@ -58,6 +59,22 @@ class NextAttempt:
     @property
     def has_fallback(self) -> bool:
         return self.index + 1 < len(self._upstreams)
+
+    def new_machine(self, options: MachineOptions, traced: bool) -> StreamMachine:
+        """An ordinary machine, to read the answer to this attempt."""
+        upstream, prepared = self.upstream, self.prepared
+        if upstream.verbatim:
+            options = {**options, "verbatim": True}
+        return StreamMachine(
+            upstream.provider,
+            self.request,
+            adaptations=() if isinstance(prepared, LMWireError) else prepared.adaptations,
+            stream=self._stream,
+            secrets=upstream.secrets,
+            address=upstream.address,
+            traced=traced,
+            **options,
+        )
 
     def fall_back(self) -> None:
         """Ask the next upstream, for the original request and not for a repair of it."""

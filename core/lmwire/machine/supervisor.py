@@ -5,6 +5,9 @@ to the current one. The supervisor watches what comes out. It holds the start ev
 there is content, and it leaves out the events that end a stream, since this one may go on. When an
 attempt is over, the table in `supervisor_chart.py` says whether another follows.
 
+It holds a piece for each of its other jobs: `NextAttempt` for what to send, `Recovery` for what can
+be tried after a failure, `Timers`, and `RequestGuard`.
+
 A driver only has to obey the actions among the outputs.
 """
 
@@ -13,7 +16,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Unpack
-from zlib import crc32
 
 from msgspec.structs import replace
 
@@ -24,15 +26,8 @@ from lmwire.machine.attempt import Attempt, NextAttempt
 from lmwire.machine.base_stream import BaseStream
 from lmwire.machine.machine import ABORTED, Headers, StreamMachine
 from lmwire.machine.machine_chart import Phase, State
-from lmwire.machine.options import (
-    MachineOptions,
-    Retry,
-    Upstream,
-    refuse_unknown_options,
-    require_amount,
-)
+from lmwire.machine.options import MachineOptions, Retry, Upstream, refuse_unknown_options
 from lmwire.machine.outputs import (
-    CancelTimer,
     CleanupWarningEvent,
     CloseSource,
     CompletedEvent,
@@ -41,12 +36,11 @@ from lmwire.machine.outputs import (
     RetryEvent,
     RetryKind,
     SendRequest,
-    SetTimer,
     SpanEnd,
     SpanStart,
     TimerName,
 )
-from lmwire.machine.repair import with_feedback
+from lmwire.machine.recovery import Recovery
 from lmwire.machine.supervisor_chart import (
     ATTEMPTING,
     BACKING_OFF,
@@ -60,6 +54,7 @@ from lmwire.machine.supervisor_chart import (
     SupervisorPhase,
 )
 from lmwire.machine.table import load_table
+from lmwire.machine.timers import DRAIN_SECONDS, Timers
 from lmwire.pipeline.reports import FIRST_CHUNK, MatchEvent, RunCheck, Validation
 from lmwire.vocabulary.errors import Failure, LMWireError, MisuseError
 from lmwire.vocabulary.events import (
@@ -75,13 +70,6 @@ from lmwire.vocabulary.response import Response, Usage
 if TYPE_CHECKING:
     from lmwire.guards.request.guard import RequestGuard
 
-# In these phases the outcome is known, and only the body's end is awaited, for so many seconds.
-# After a terminator, that lets the connection be reused. An error's body says what went wrong.
-_DRAIN_SECONDS = {Phase.DRAINING: 0.25, Phase.READING_ERROR_BODY: 5.0}
-_CHECKSUM_SECONDS = 5.0  # a compressed body's end has the checksum, so it is worth a longer wait
-_GRACE_SECONDS = 0.05
-_NEVER_SENT = ("unsupported_feature", "not_configured")
-_CALLERS_OWN = ("rejected", "check_error", "aborted")  # another provider would not mend these
 # With these a machine ends its stream. The supervisor makes its own, after the last attempt.
 _ENDINGS = frozenset(
     {StreamEndEvent, StreamErrorEvent, ErrorEvent, CleanupWarningEvent, CompletedEvent}
@@ -118,9 +106,7 @@ class StreamSupervisor(BaseStream):
         **options: Unpack[MachineOptions],
     ) -> None:
         refuse_unknown_options("StreamSupervisor", options, MachineOptions)
-        require_amount("repair", repair)
-        require_amount("first_token_timeout", first_token_timeout or 0)
-        require_amount("deadline", deadline or 0)
+        self._timers = Timers(first_token_timeout, deadline)
         # Every attempt needs the guards, and an iterator would leave the second unguarded.
         requirements = options["requirements"] = tuple(options.get("requirements") or ())
         self._guard: RequestGuard | None = None
@@ -137,16 +123,10 @@ class StreamSupervisor(BaseStream):
         if repair:  # an answer can be asked for again only if none of it has left
             options["hold"] = True
         self._options = options
-        self._stream, self._seed = stream, seed
-        self._retry = retries if isinstance(retries, Retry) else Retry(retries)
-        self._repairs_left = repair
-        self._first_token_timeout, self._deadline = first_token_timeout, deadline
-        self._timers: list[TimerName] = []  # those that are set
-        self._waited = 0.0  # the least time that can have passed, going by the timers
         self._held: list[Output] = []  # this attempt's events from before its first content
-        self._is_overdue = False
         self.machines: list[StreamMachine] = []  # one for each attempt so far
-        self.machine = self._new_machine()  # the latest attempt's
+        self._recovery = Recovery(self._next, self.machines, retries, repair, seed)
+        self.machine = self._next.new_machine(options, traced)  # the latest attempt's
 
     @property
     def state(self) -> State:
@@ -268,9 +248,9 @@ class StreamSupervisor(BaseStream):
 
     def timer_fired(self, name: TimerName) -> list[Output]:
         """A timer has run out. The source that is open, if any, is then always closed."""
-        if name not in self._timers:  # it was cancelled while the driver was about to fire it
+        if name not in self._timers.running:  # it was cancelled just before the driver fired it
             return []
-        self._timers.remove(name)
+        self._timers.running.remove(name)
         return self._take(f"{name}_timer")
 
     # From an attempt's outputs to the facts that the table goes by
@@ -278,9 +258,11 @@ class StreamSupervisor(BaseStream):
     def _follow(self, outputs: list[Output]) -> None:
         if self.phase is not ATTEMPTING and self.phase is not COMMITTED:
             return  # a late input, which the finished attempt has ignored
-        self._pass_on(outputs)
+        if outputs:
+            self._pass_on(outputs)
         machine = self.machine
-        self._time_the_drain(machine.phase)
+        if self._timers.running or machine.phase in DRAIN_SECONDS:
+            self._out += self._timers.follow_drain(machine)
         if machine.phase is _ATTEMPT_DONE:
             self.response, self.end, self.warning = machine.response, machine.end, machine.warning
             self._move("succeed")
@@ -297,19 +279,8 @@ class StreamSupervisor(BaseStream):
                     self._move("release")
             elif kind not in _ENDINGS and not (self._traced and _is_stream_span(output)):
                 self._out.append(output)
-                if self._timers and (output is FIRST_CHUNK or kind is CloseSource):
-                    self._cancel("first_token")
-
-    def _time_the_drain(self, phase: Phase) -> None:
-        """Keep the drain timer set for just as long as the attempt is draining."""
-        if phase not in _DRAIN_SECONDS:
-            self._cancel("drain")
-        elif "drain" not in self._timers:
-            seconds = _DRAIN_SECONDS[phase]
-            encoding = self.machine.headers.get("content-encoding", "").lower()
-            if "gzip" in encoding or "deflate" in encoding:
-                seconds = _CHECKSUM_SECONDS
-            self._set(SetTimer("drain", seconds, _GRACE_SECONDS))
+                if self._timers.running and (output is FIRST_CHUNK or kind is CloseSource):
+                    self._out += self._timers.cancel("first_token")
 
     def _fail(self, failure: Failure, cause: BaseException | None = None) -> None:
         """The stream ends with this, unless a row finds another way: see `_announce`."""
@@ -319,7 +290,7 @@ class StreamSupervisor(BaseStream):
     # The actions of `INPUTS`, and its one condition
 
     def _is_draining(self) -> bool:
-        return self.machine.phase in _DRAIN_SECONDS
+        return self.machine.phase in DRAIN_SECONDS
 
     def _end_body(self) -> None:
         self._follow(self.machine.receive_eof())
@@ -328,30 +299,28 @@ class StreamSupervisor(BaseStream):
         self._move("backoff_over")
 
     def _count_wait(self) -> None:
-        self._waited += self._first_token_timeout or 0.0
+        self._timers.count_first_token_wait()
 
     def _miss_first_token(self) -> None:
-        message = f"no content arrived within {self._first_token_timeout:g} s"
+        message = f"no content arrived within {self._timers.first_token_timeout:g} s"
         self._follow(self.machine.time_out(message))
 
     def _note_deadline(self) -> None:
-        self._is_overdue = True
+        self._timers.is_overdue = True
 
     def _miss_deadline(self) -> None:
         # After its terminator the answer is whole, and only the body's end was being waited for.
         if self.machine.phase is Phase.DRAINING:
             self._pass_on(self.machine.receive_eof())
-        self._follow(self.machine.time_out(f"the deadline of {self._deadline:g} s has passed"))
+        self._follow(self.machine.time_out(self._timers.deadline_message))
 
     def _miss_retry(self) -> None:
-        message = (
-            f"the deadline of {self._deadline:g} s has passed, "
-            f"while waiting to retry after: {self._failure().message}"
-        )
+        why = self._recovery.failure.message
+        message = f"{self._timers.deadline_message}, while waiting to retry after: {why}"
         self._fail(Failure.of("timeout", message, partial=self.snapshot()))
 
     def _miss_checks(self) -> None:
-        message = f"the deadline of {self._deadline:g} s has passed, while checking the request"
+        message = f"{self._timers.deadline_message}, while checking the request"
         self._fail(Failure.of("timeout", message))
 
     def _abort_attempt(self, error: BaseException | None = None) -> None:
@@ -376,33 +345,28 @@ class StreamSupervisor(BaseStream):
         return self.error is not None and self.error.code == "aborted"
 
     def _time_is_up(self) -> bool:
-        return self._is_overdue
+        return self._timers.is_overdue
 
     def _may_retry(self) -> bool:
-        was_refused = isinstance(self._next.prepared, LMWireError)
-        if was_refused or not self._next.upstream.retryable:
-            return False
-        delay = self._delay()
+        delay = self._recovery.retry_delay()
         if delay is None:
             return False
         # A fallback can start at once, so it is better than a wait that outlasts the deadline.
-        too_late = self._deadline is not None and self._waited + delay >= self._deadline
-        return not (too_late and self._may_fall_back())
+        return not (self._timers.outlasts_deadline(delay) and self._may_fall_back())
 
     def _may_refit(self) -> bool:
-        return self._next.refit_for(self._failure()) is not None
+        return self._recovery.may_refit()
 
     def _may_repair(self) -> bool:
-        return self._repairs_left > 0 and self._failure().code == "rejected"
+        return self._recovery.may_repair()
 
     def _may_fall_back(self) -> bool:
-        return self._next.has_fallback and self._failure().code not in _CALLERS_OWN
+        return self._recovery.may_fall_back()
 
     # The actions of `TABLE`. Those that begin and end the stream are BaseStream's.
 
     def _set_deadline(self) -> None:
-        if self._deadline is not None:
-            self._set(SetTimer("deadline", self._deadline))
+        self._out += self._timers.start_deadline()
 
     def _check_request(self) -> None:
         assert self._guard is not None
@@ -419,32 +383,24 @@ class StreamSupervisor(BaseStream):
         self.error, self.cause = self._guard.fault.failure, self._guard.fault.cause
 
     def _back_off(self) -> None:
-        delay = self._delay() or 0.0
-        self._waited += delay
+        delay = self._recovery.retry_delay() or 0.0
         self._announce("retry", delay)
-        self._set(SetTimer("backoff", delay))
+        self._out += self._timers.start_backoff(delay)
 
     def _adapt_setting(self) -> None:
-        refit = self._next.refit_for(self._failure())
-        assert refit is not None
         self._announce("refit")
-        self._next.refit(refit)
+        self._recovery.refit()
 
     def _remember_refits(self) -> None:
         self._next.remember_refits()
 
     def _choose_error(self) -> None:
-        """A fallback that could not be asked must not hide why the one before it failed."""
-        for machine in reversed(self.machines):
-            if machine.error is not None and machine.error.code not in _NEVER_SENT:
-                self.error, self.cause = machine.error, machine.cause
-                return
+        if machine := self._recovery.last_asked():
+            self.error, self.cause = machine.error, machine.cause
 
     def _add_feedback(self) -> None:
         self._announce("repair")
-        self._repairs_left -= 1
-        verdicts = self.streaming_failures + self.final_validations
-        self._next.ask(with_feedback(self._next.request, self.machine.draft, verdicts))
+        self._recovery.repair()
 
     def _next_upstream(self) -> None:
         self._announce("fallback")
@@ -453,7 +409,7 @@ class StreamSupervisor(BaseStream):
     def _send_request(self) -> None:
         # The first was made with the supervisor, so that bad options raise there.
         if self.machines or self._guard is not None:
-            self.machine = self._new_machine()
+            self.machine = self._next.new_machine(self._options, self._traced)
         self.machines.append(self.machine)
         prepared = self._next.prepared
         if isinstance(prepared, LMWireError):
@@ -462,8 +418,7 @@ class StreamSupervisor(BaseStream):
             return
         self._next.sends += 1
         self._pass_on(self.machine.start())
-        if self._first_token_timeout is not None:
-            self._set(SetTimer("first_token", self._first_token_timeout, _GRACE_SECONDS))
+        self._out += self._timers.start_first_token()
         self._out.append(SendRequest(self._next.index, prepared))
 
     def _emit_held(self) -> None:
@@ -471,8 +426,7 @@ class StreamSupervisor(BaseStream):
         self._held.clear()
 
     def _cancel_timers(self) -> None:
-        self._out += map(CancelTimer, self._timers)
-        self._timers.clear()
+        self._out += self._timers.cancel_all()
 
     # Helpers
 
@@ -485,45 +439,11 @@ class StreamSupervisor(BaseStream):
     def _recordable(self) -> Response:
         return self._guard.hide(self.snapshot()) if self._guard else self.snapshot()
 
-    def _failure(self) -> Failure:
-        assert self.machine.error is not None
-        return self.machine.error
-
-    def _delay(self) -> float | None:
-        # The core has no randomness, so a hash of the seed stands in for it.
-        jitter = crc32(f"{len(self.machines)} {self._seed}".encode()) / 2**32
-        return self._retry.delay(self._next.sends, self._failure(), jitter)
-
     def _announce(self, kind: RetryKind, delay: float = 0.0) -> None:
         """Another attempt follows, so only hooks learn of the one that failed."""
         self._held.clear()
         self.error = self.cause = None
-        self._out.append(RetryEvent(len(self.machines), delay, self._failure(), kind))
-
-    def _new_machine(self) -> StreamMachine:
-        upstream, prepared = self._next.upstream, self._next.prepared
-        options = self._options.copy()
-        if upstream.verbatim:
-            options["verbatim"] = True
-        return StreamMachine(
-            upstream.provider,
-            self._next.request,
-            adaptations=() if isinstance(prepared, LMWireError) else prepared.adaptations,
-            stream=self._stream,
-            secrets=upstream.secrets,
-            address=upstream.address,
-            traced=self._traced,
-            **options,
-        )
-
-    def _set(self, timer: SetTimer) -> None:
-        self._timers.append(timer.name)
-        self._out.append(timer)
-
-    def _cancel(self, name: TimerName) -> None:
-        if name in self._timers:
-            self._timers.remove(name)
-            self._out.append(CancelTimer(name))
+        self._out.append(RetryEvent(len(self.machines), delay, self._recovery.failure, kind))
 
 
 StreamSupervisor._triggers = load_table(StreamSupervisor, SupervisorPhase, TABLE + INPUTS)
@@ -531,4 +451,4 @@ StreamSupervisor._triggers = load_table(StreamSupervisor, SupervisorPhase, TABLE
 
 def _is_stream_span(output: Output) -> bool:
     """Whether it starts or ends the span of a whole stream, which is the supervisor's to do."""
-    return isinstance(output, SpanStart | SpanEnd) and output.span == "stream"
+    return (type(output) is SpanStart or type(output) is SpanEnd) and output.span == "stream"
