@@ -1,11 +1,11 @@
 """The driver's backend for asyncio and trio."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from contextlib import AbstractContextManager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from contextvars import copy_context
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import anyio
 import anyio.to_thread
@@ -14,12 +14,14 @@ from lmwire import PreparedRequest
 from lmwire_adapters.driver.backend import (
     Job,
     Overdue,
+    Source,
     TimedOut,
     awaited_outcome_of,
     discard,
     outcome_of,
 )
 from lmwire_adapters.sources.event_loop import Watchdog
+from lmwire_adapters.sources.protocol import AsyncSource, Head
 
 T = TypeVar("T")
 _CLEANUP_SECONDS = 10.0  # that cleanup may take in a cancelled scope
@@ -69,14 +71,16 @@ class _Task:
 class _TimedReads:
     """A source's reads until the moment `due`, on any event loop."""
 
-    reads: Any
+    reads: AsyncIterator[bytes]
     due: float
+
+    def __aiter__(self) -> Self:
+        return self
 
     async def __anext__(self) -> bytes:
         if (timeout := self.due - monotonic()) <= 0:
             raise Overdue
-        data: bytes = await _within(timeout, self.reads.__anext__())
-        return data
+        return await _within(timeout, self.reads.__anext__())
 
     def stop(self) -> None:
         """Leave no timer behind."""
@@ -98,7 +102,7 @@ class _AsyncioTimedReads(_TimedReads):
         cancellations, self._interrupted = task.cancelling(), False
         self._watchdog.start(timeout)
         try:
-            data: bytes = await self.reads.__anext__()
+            data = await self.reads.__anext__()
         except BaseException as error:
             # If someone else has cancelled the task as well, that must not be swallowed.
             is_ours = self._interrupted and task.uncancel() <= cancellations
@@ -119,24 +123,27 @@ class _AsyncioTimedReads(_TimedReads):
 
 
 class AsyncBackend:
+    """A `Backend` on anyio. A stream with no check running has no task but its consumer's."""
+
     open_method = "aopen"
     shares_thread = True
 
     def __init__(self) -> None:
-        self.reads: Any = None
+        self.reads: AsyncIterator[bytes] | None = None
         self.read_job: Job | None = None
-        self._opened: Any = None
+        self._opened: AbstractAsyncContextManager[object] | None = None
         self._tasks: set[_Task] = set()
         self._wake: anyio.Event | None = None
         self._timed_reads: _TimedReads | None = None
 
-    async def open(self, source: Any, prepared: PreparedRequest, timeout: float | None) -> Any:
-        opening = source.aopen(prepared)
+    async def open(self, source: Source, prepared: PreparedRequest, timeout: float | None) -> Head:
+        opening = cast("AsyncSource", source).aopen(prepared)
         head, reads = await _within(timeout, opening.__aenter__())
         self._opened, self.reads = opening, aiter(reads)
         return head
 
-    def reads_within(self, timeout: float) -> _TimedReads:
+    def reads_within(self, timeout: float) -> AsyncIterator[bytes]:
+        assert self.reads is not None
         if self._timed_reads is None:
             self._timed_reads = _AsyncioTimedReads() if _is_asyncio() else _TimedReads()
         self._timed_reads.reads, self._timed_reads.due = self.reads, monotonic() + timeout
@@ -145,6 +152,7 @@ class AsyncBackend:
     async def close(self) -> None:
         opened, reads, read_job = self._opened, self.reads, self.read_job
         self._opened = self.reads = self.read_job = None
+        assert opened is not None and reads is not None
         if self._timed_reads is not None:
             self._timed_reads.stop()
         with self.shield():
@@ -159,9 +167,10 @@ class AsyncBackend:
                 await opened.__aexit__(None, None, None)
 
     def start_read(self) -> None:
-        async def read(reads: Any) -> object:
+        async def read(reads: AsyncIterator[bytes]) -> object:
             return await anext(reads, None)
 
+        assert self.reads is not None
         self.read_job = self.start_await(read(self.reads))
 
     def start_call(self, function: Callable[[], object]) -> Job:

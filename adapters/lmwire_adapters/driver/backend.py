@@ -6,11 +6,22 @@ nothing in them ever suspends, so `run_now` can take one to its end with no even
 
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AbstractContextManager
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from lmwire import PreparedRequest
+from lmwire_adapters.sources.protocol import AsyncSource, Head, SyncSource
 
 T = TypeVar("T")
+Source = SyncSource | AsyncSource
+
+# An open source's iterator of bytes, which is plain or async as its backend is. Code that serves
+# both kinds leaves it out, and a default for that needs Python 3.13 at run time.
+if TYPE_CHECKING:
+    import typing_extensions
+
+    Reads = typing_extensions.TypeVar("Reads", default=Any)
+else:
+    Reads = TypeVar("Reads")
 
 
 class TimedOut(Exception):
@@ -25,22 +36,22 @@ class Job(Protocol):
     """Work in the background. Its result is what it returned, or the exception that it raised."""
 
     def done(self) -> bool: ...
-    def result(self) -> Any: ...
+    def result(self) -> object: ...
     def cancel(self) -> object: ...
 
 
-class Backend(Protocol):
+class Backend(Protocol[Reads]):
     """Timeouts are in seconds, and None is for ever. A wait that runs out raises TimedOut."""
 
     open_method: str  # that a source needs
     shares_thread: bool  # whether a call that blocks would stop other streams too
-    reads: Any  # the open source's iterator, or None
+    reads: Reads | None  # None while no source is open
     read_job: Job | None  # a read that is under way in the background
 
-    async def open(self, source: Any, prepared: PreparedRequest, timeout: float | None) -> Any:
+    async def open(self, source: Source, prepared: PreparedRequest, timeout: float | None) -> Head:
         """Send the request, and return the head."""
 
-    def reads_within(self, timeout: float) -> Any:
+    def reads_within(self, timeout: float) -> Reads:
         """`reads`, for so long. Then one raises Overdue, or TimedOut if it was under way.
 
         After TimedOut the source can only be closed.
@@ -55,7 +66,8 @@ class Backend(Protocol):
     def start_call(self, function: Callable[[], object]) -> Job:
         """Call a function that may block, on a thread."""
 
-    def start_await(self, awaitable: Awaitable[object]) -> Job: ...
+    def start_await(self, awaitable: Awaitable[object]) -> Job:
+        """Await it in the background."""
 
     async def wait(self, timeout: float | None) -> None:
         """Until some job may have finished."""
@@ -71,6 +83,7 @@ class Backend(Protocol):
 
 
 def run_now(coroutine: Coroutine[Any, Any, T]) -> T:
+    """The result of one of the driver's coroutines, under the sync backend."""
     try:
         coroutine.send(None)
     except StopIteration as finished:
@@ -88,6 +101,7 @@ def outcome_of(function: Callable[[], object]) -> object:
 
 
 async def awaited_outcome_of(awaitable: Awaitable[object]) -> object:
+    """The same for an awaitable."""
     try:
         return await awaitable
     except Exception as error:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, Literal, NamedTuple, Unpack
 
 from lmwire import Config, Request, Response, Retry, StreamSupervisor, Upstream
 from lmwire.guards.requirements import guards_request
 from lmwire.machine.options import MachineOptions, refuse_unknown_options
-from lmwire_adapters.driver.backend import Backend
+from lmwire_adapters.driver.backend import Backend, Reads, Source
 from lmwire_adapters.driver.driver import Driver
 from lmwire_adapters.driver.handles import AsyncStream, SyncStream
 from lmwire_adapters.driver.outbox import Hook, Outbox
@@ -75,7 +75,7 @@ def complete_sync(
         return handle.finish()
 
 
-def async_backend() -> Backend:
+def async_backend() -> Backend[AsyncIterator[bytes]]:
     """A backend for the running event loop."""
     # Imported here so that sync programs never pay for asyncio and anyio.
     from lmwire_adapters.driver.async_backend import AsyncBackend
@@ -86,13 +86,13 @@ def async_backend() -> Backend:
 def _set_up(
     function: str,
     request: Request,
-    source: Any,
-    backend: Backend,
+    source: Source,
+    backend: Backend[Reads],
     options: Any,
     streamed: bool = True,
-) -> tuple[Driver, str, bool]:
-    options["requirements"] = tuple(options.get("requirements") or ())
-    if guards_request(options["requirements"]):  # which could not search a file by its path
+) -> tuple[Driver[Reads], str, bool]:
+    guards = options["requirements"] = tuple(options.get("requirements") or ())
+    if guards and guards_request(guards):  # which could not search a file by its path
         request = with_files(request)
     new_supervisor = partial(StreamSupervisor, request=request, stream=streamed)
     return set_up(function, new_supervisor, Fallback(source), backend, options)
@@ -102,24 +102,27 @@ def set_up(
     function: str,
     new_supervisor: Callable[..., StreamSupervisor],
     first_choice: Fallback,
-    backend: Backend,
+    backend: Backend[Reads],
     options: Any,
-) -> tuple[Driver, str, bool]:
-    """A handle's arguments: its driver, its id, and whether a rejection raises."""
+) -> tuple[Driver[Reads], str, bool]:
+    """A handle's arguments: its driver, its id, and whether a rejection raises.
+
+    The options that are the driver's are taken out of `options`, and the supervisor gets the rest.
+    """
     refuse_unknown_options(function, options, StreamOptions)
     on_reject = options.pop("on_reject", "raise")
     if on_reject not in ("raise", "stop"):
         raise ValueError(f"on_reject is 'raise' or 'stop', not {on_reject!r}")
-    seed = os.urandom(8).hex()
+    seed = os.urandom(8).hex()  # the core has no randomness of its own for the waits to retry
     id = options.pop("stream_id", None) or seed
     tracer, meter = options.pop("tracer", None), options.pop("meter", None)
     tracing = None if tracer is None and meter is None else Tracing(tracer, meter, id)
     options["requirements"] = tuple(options.get("requirements") or ())
-    guarded = any(options.get(name) for name in ("chunking", "requirements", "hold", "repair"))
+    guarded = any(map(options.get, ("chunking", "requirements", "hold", "repair")))
     outbox = Outbox(id, options.pop("hooks", ()), guarded, backend)
 
     choices = [first_choice, *map(as_fallback, options.pop("fallbacks", ()))]
-    first, *others = (_upstream(function, choice, backend) for choice in choices)
+    first, *others = [_upstream(function, choice, backend) for choice in choices]
     supervisor = new_supervisor(
         first, fallbacks=others, seed=seed, traced=tracing is not None, **options
     )
@@ -127,7 +130,7 @@ def set_up(
     return Driver(supervisor, sources, backend, outbox, tracing), id, on_reject == "raise"
 
 
-def as_fallback(given: Any) -> Fallback:
+def as_fallback(given: Fallback | Source) -> Fallback:
     """An item of `fallbacks`, which may be a bare source."""
     return given if isinstance(given, Fallback) else Fallback(given)
 

@@ -1,4 +1,13 @@
-"""Obeys a supervisor's actions, for sync and async alike. It has no policy of its own."""
+"""Obeys a supervisor's actions, for sync and async alike. It has no policy of its own.
+
+The consumer's own task or thread runs it, between one item and the next:
+
+    handle → `step`, or a read → the supervisor → `obey` → the outbox → handle
+
+`obey` never waits. It only notes what an action asks for: a request to send, a check to start, a
+timer. A later `step` does the waiting, through the backend. So the supervisor is never entered
+twice at once, and a cancellation can only land between two of its inputs.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +15,7 @@ import time
 import warnings
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Generic, cast
 
 from lmwire import (
     CancelTimer,
@@ -23,8 +32,8 @@ from lmwire import (
     StreamSupervisor,
 )
 from lmwire.machine.outputs import TimerName
-from lmwire.machine.supervisor_chart import SupervisorPhase
-from lmwire_adapters.driver.backend import Backend, Overdue, TimedOut
+from lmwire.machine.supervisor_chart import ATTEMPTING, CHECKING
+from lmwire_adapters.driver.backend import Backend, Overdue, Reads, Source, TimedOut
 from lmwire_adapters.driver.checks import Checks
 from lmwire_adapters.driver.outbox import Outbox
 from lmwire_adapters.sources.protocol import explained
@@ -38,7 +47,7 @@ _ACTIONS = frozenset(
 )
 
 
-class Driver:
+class Driver(Generic[Reads]):
     """A handle takes from the outbox. When that gives nothing, it uses `reads`, or steps.
 
     So nothing is read and no check starts until the consumer has taken all that was released: a
@@ -48,8 +57,8 @@ class Driver:
     def __init__(
         self,
         supervisor: StreamSupervisor,
-        sources: Sequence[Any],
-        backend: Backend,
+        sources: Sequence[Source],
+        backend: Backend[Reads],
         outbox: Outbox,
         tracing: Tracing | None,
     ) -> None:
@@ -57,7 +66,7 @@ class Driver:
         self.source = sources[0]  # of the latest attempt
         # The source's reads, while all that there is to do is to read. The handle then does it,
         # which saves each frame a trip through `step`.
-        self.reads: Any = None
+        self.reads: Reads | None = None
         # Runs each input that may have another attempt prepared, if that would stall a loop.
         self.aside: Callable[[Callable[[], None]], Awaitable[None]] | None = None
         self._sources, self._tracing = sources, tracing
@@ -69,7 +78,7 @@ class Driver:
     def received(self, data: bytes | None) -> None:
         """The result of a read: None at the end of the body."""
         supervisor = self.supervisor
-        self._obey(supervisor.receive_eof() if data is None else supervisor.receive(data))
+        self.obey(supervisor.receive_eof() if data is None else supervisor.receive(data))
 
     def failed(self, error: Exception) -> None:
         """Opening or reading raised."""
@@ -77,13 +86,13 @@ class Driver:
         if isinstance(error, TimedOut):
             self._fire_timer()
         elif not isinstance(error, Overdue):  # which the next step sees to
-            self._obey(self.supervisor.abort(explained(self.source, error)))
+            self.obey(self.supervisor.abort(explained(self.source, error)))
 
     async def begin(self) -> None:
         """Start the stream, and send the first request if its guards pass it."""
         try:
-            self._obey(self.supervisor.start())
-            while self.supervisor.phase is SupervisorPhase.CHECKING:
+            self.obey(self.supervisor.start())
+            while self.supervisor.phase is CHECKING:
                 await self.step()
             await self.step()
         except BaseException:
@@ -113,14 +122,17 @@ class Driver:
         self._closed = True
         interruption: BaseException | None = None
         try:
-            self._obey(self.supervisor.abort())
+            self.obey(self.supervisor.abort())
         except BaseException as error:
             interruption = error
         # Ctrl-C, now or earlier, may have lost the actions that would have done these two.
         if self._tracing is not None:
             self._tracing.close()
-        self.outbox.jobs.appendleft(self._close_source)
-        self._checks.cancel_needless()
+        if self.backend.reads is not None:
+            self.outbox.jobs.appendleft(self._close_source)
+        if self._checks.running:
+            self._checks.cancel_needless()
+        # A job may be interrupted too, and the others must still have their turn.
         while self.outbox.jobs or self.outbox.queue:
             try:
                 if self.outbox.jobs:
@@ -134,34 +146,33 @@ class Driver:
         if interruption is not None:
             raise interruption
 
-    def _obey(self, outputs: list[Output]) -> None:
+    def obey(self, outputs: list[Output]) -> None:
         """Actions take effect at once, or at the next step. Events wait for the consumer."""
         for output in outputs:
             if type(output) in _ACTIONS:
-                self.reads = None
+                self.reads = None  # there may now be more to do than to read
                 self._act(output)
             else:
                 self.outbox.put(output)
 
     def _act(self, action: Output) -> None:
-        if isinstance(action, _SPAN_ACTIONS):
-            if self._tracing is not None:
-                self._tracing.apply(action)
-        elif isinstance(action, RunCheck):
-            self._checks.asked.append(action)
-        elif isinstance(action, SendRequest):
+        if type(action) is SendRequest:
             self._unsent = action
-        elif isinstance(action, CloseSource):
+        elif type(action) is CloseSource:
             self._unsent = None
-            if self.backend.reads is not None:
+            if self.backend.reads is not None:  # ahead of the hooks, which may be slow
                 self.outbox.jobs.appendleft(self._close_source)
-        elif isinstance(action, SetTimer):
+        elif type(action) is SetTimer:
             self._timers.set(action)
-        elif isinstance(action, CancelTimer):
+        elif type(action) is CancelTimer:
             self._timers.cancel(action.name)
-        elif isinstance(action, CleanupWarningEvent):
+        elif type(action) is RunCheck:
+            self._checks.asked.append(action)
+        elif type(action) is CleanupWarningEvent:
             self.outbox.put(action)
             self._warn(action.message)
+        elif self._tracing is not None and isinstance(action, _SPAN_ACTIONS):
+            self._tracing.apply(action)
 
     async def _work(self, timeout: float | None) -> None:
         """Take in what has finished, start what is due, or else wait. Raises TimedOut."""
@@ -171,18 +182,19 @@ class Driver:
         if self._unsent is not None:
             await self._send(self._unsent, timeout)
         elif checks.asked and (check := checks.take_startable()):
-            self._obey(await checks.start(check, timed=timeout is not None))
+            self.obey(await checks.start(check, timed=timeout is not None))
         elif checks.running and (outputs := checks.take_finished()) is not None:
-            self._obey(outputs)
+            self.obey(outputs)
         elif backend.read_job is not None and backend.read_job.done():
             outcome, backend.read_job = backend.read_job.result(), None
             if isinstance(outcome, Exception):
                 await self._give(partial(self.failed, outcome))
             else:
-                await self._give(partial(self.received, outcome))
+                await self._give(partial(self.received, cast("bytes | None", outcome)))
         elif backend.read_job is not None or not self.supervisor.wants_data:
             await backend.wait(timeout)
         elif checks.running or (self.aside and self._may_ask_again()):
+            # A verdict must not wait for the next frame, and a handle's read could not go aside.
             backend.start_read()
         elif timeout is None:
             self.reads = backend.reads
@@ -193,14 +205,15 @@ class Driver:
         self._unsent, self.source = None, self._sources[request.upstream]
         try:
             head = await self.backend.open(self.source, request.prepared, timeout)
-            self._obey(self.supervisor.receive_head(*head))
+            self.obey(self.supervisor.receive_head(*head))
         except Exception as error:
             await self._give(partial(self.failed, error))
 
     def _may_ask_again(self) -> bool:
-        return self.supervisor.phase is SupervisorPhase.ATTEMPTING
+        return self.supervisor.phase is ATTEMPTING
 
     async def _give(self, input: Callable[[], None]) -> None:
+        """Give the supervisor an input that may end an attempt, and so prepare another."""
         if self.aside and self._may_ask_again():
             await self.aside(input)
         else:
@@ -208,7 +221,7 @@ class Driver:
 
     def _fire_timer(self) -> None:
         if self._timers.due:  # or else another task has closed the stream meanwhile
-            self._obey(self.supervisor.timer_fired(self._timers.pop()))
+            self.obey(self.supervisor.timer_fired(self._timers.pop()))
 
     async def _close_source(self) -> None:
         if self.backend.reads is None:
@@ -216,10 +229,12 @@ class Driver:
         try:
             await self.backend.close()
         except Exception as error:
-            if self.supervisor.response is not None:
+            if self.supervisor.response is not None:  # or the stream's own failure says more
                 self._warn(f"closing the source raised {type(error).__name__}")
 
     def _warn(self, message: str) -> None:
+        """It goes through the jobs, since a filter can turn a warning into an exception."""
+
         async def warn() -> None:
             warnings.warn(f"after the answer's end: {message}", StreamCleanupWarning, stacklevel=1)
 

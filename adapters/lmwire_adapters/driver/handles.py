@@ -1,7 +1,12 @@
-"""The handles that `stream` and `stream_sync` return."""
+"""The handles that `stream` and `stream_sync` return.
+
+Both iterate in the same way: give the consumer what the outbox has, and when it has nothing, read
+from the source if that is all there is to do, or else let the driver take a step. That loop is
+written twice, so that a frame in mid-stream pays for no coroutine of the driver's.
+"""
 
 from collections.abc import AsyncIterator, Iterator
-from typing import Any, Self
+from typing import Any, Generic, Self
 
 from lmwire import (
     Aborted,
@@ -14,12 +19,12 @@ from lmwire import (
     Usage,
     Validation,
 )
-from lmwire_adapters.driver.backend import run_now
+from lmwire_adapters.driver.backend import Reads, run_now
 from lmwire_adapters.driver.driver import Driver
 
 
-class _Handle:
-    def __init__(self, driver: Driver, id: str, rejection_raises: bool) -> None:
+class _Handle(Generic[Reads]):
+    def __init__(self, driver: Driver[Reads], id: str, rejection_raises: bool) -> None:
         self.id = id  # what hooks and spans know this stream by
         self.supervisor = driver.supervisor  # to look at: its inputs are the driver's to give
         self._driver = driver
@@ -113,7 +118,7 @@ class _Handle:
             raise Aborted("the stream was closed before all of its text was read")
 
 
-class AsyncStream(_Handle):
+class AsyncStream(_Handle[AsyncIterator[bytes]]):
     """What `stream` returns. Enter it with `async with`, then iterate it for text."""
 
     async def __aenter__(self) -> Self:
@@ -167,7 +172,7 @@ class _AsyncItems:
                     except Exception as error:
                         driver.failed(error)
                     else:
-                        driver.received(data)
+                        driver.obey(driver.supervisor.receive(data))
                 elif not await driver.step():
                     break
             else:
@@ -181,7 +186,7 @@ class _AsyncItems:
         raise StopAsyncIteration
 
 
-class SyncStream(_Handle):
+class SyncStream(_Handle[Iterator[bytes]]):
     """What `stream_sync` returns. Enter it with `with`, then iterate it for text."""
 
     def __enter__(self) -> Self:

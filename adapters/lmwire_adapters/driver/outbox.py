@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from lmwire import ChunkEvent, CompletedEvent, LifecycleEvent, StreamDeltaEvent, TextDelta
+from lmwire import ChunkEvent, CompletedEvent, LifecycleEvent, Output, StreamDeltaEvent, TextDelta
 from lmwire.vocabulary.jsontext.text import joined
 from lmwire_adapters.driver.backend import Backend
 
@@ -22,11 +22,11 @@ class Outbox:
     """`guarded` says that the outputs have ChunkEvents, which are then the consumer's text."""
 
     def __init__(self, id: str, hooks: Sequence[Hook], guarded: bool, backend: Backend) -> None:
-        self.queue: deque[Any] = deque()  # outputs, and text that hooks have heard of
+        self.queue: deque[Output | str] = deque()  # outputs, and text that hooks have heard of
         self.jobs: deque[Callable[[], Awaitable[object]]] = deque()  # before the consumer's turn
         self.wants_events = False  # rather than text
         self.dropped_text = False  # some was released after the consumer had left
-        self.put: Callable[[object], None] = self.queue.append
+        self.put: Callable[[Output], None] = self.queue.append
         self._id, self._hooks, self._backend = id, tuple(hooks), backend
         self._chunked = guarded or bool(self._hooks)
         self._given: list[str] = []
@@ -53,7 +53,7 @@ class Outbox:
                 if not self._chunked and type(delta) is TextDelta and delta.text:
                     self._given.append(delta.text)
                     return delta.text
-            elif type(item) is ChunkEvent and not self._hooks:
+            elif type(item) is ChunkEvent and not self._hooks:  # nobody to tell, so no job
                 if not self.wants_events:
                     self._given.append(item.text)
                     return item.text
@@ -81,7 +81,7 @@ class Outbox:
             elif isinstance(item, LifecycleEvent):
                 self._announce(item)
 
-    def _put_as_chunk(self, output: object) -> None:
+    def _put_as_chunk(self, output: Output) -> None:
         """With no guards there are no chunks, so hooks hear of each delta as one."""
         self.queue.append(output)
         if text := _delta_text(output):
@@ -94,7 +94,7 @@ class Outbox:
 
     async def _call(self, hook: Hook, event: LifecycleEvent) -> None:
         try:
-            result: Any = hook(self._id, event)
+            result = hook(self._id, event)
             if hasattr(result, "__await__"):
                 await self._backend.run(result)
         except Exception:

@@ -14,23 +14,25 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from threading import TIMEOUT_MAX, Thread
 from time import monotonic
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from lmwire import PreparedRequest
 from lmwire_adapters.driver.backend import (
     Job,
     Overdue,
+    Source,
     TimedOut,
     awaited_outcome_of,
     discard,
     outcome_of,
 )
-from lmwire_adapters.sources.protocol import open_within
+from lmwire_adapters.sources.protocol import Head, Opening, SyncSource, open_within
 
 if TYPE_CHECKING:
     import asyncio
 
 T = TypeVar("T")
+_Entered = tuple[Opening, tuple[Head, Iterator[bytes]]]
 _HANG_UP_DELAY = 0.25
 _JOIN_SECONDS = 0.05
 _TIMER_SLACK = 0.02  # seconds; a socket's timer may be coarser than the clock
@@ -38,23 +40,25 @@ _LONGEST_LIMIT = 1e6  # seconds; a socket takes no timeout that is much longer
 
 
 class SyncBackend:
+    """A `Backend` whose coroutines block where the other's would suspend."""
+
     open_method = "open"
     shares_thread = False
 
     def __init__(self) -> None:
-        self.reads: Any = None
+        self.reads: Iterator[bytes] | None = None
         self.read_job: Job | None = None
-        self._opened: Any = None
+        self._opened: Opening | None = None
         self._blocking = True  # whether the open source ever waits
         self._workers: Workers | None = None
         self._wakes: SimpleQueue[None] = SimpleQueue()  # one for each job that has finished
         self._loop: _PrivateLoop | None = None
 
-    async def open(self, source: Any, prepared: PreparedRequest, timeout: float | None) -> Any:
-        def enter() -> Any:
+    async def open(self, source: Source, prepared: PreparedRequest, timeout: float | None) -> Head:
+        def enter() -> _Entered:
             # The source hangs up just after the driver stops waiting, which frees the worker.
             limit = None if timeout is None else min(timeout + _HANG_UP_DELAY, _LONGEST_LIMIT)
-            opening = open_within(source, prepared, limit)
+            opening = open_within(cast("SyncSource", source), prepared, limit)
             return opening, opening.__enter__()
 
         self._blocking = getattr(source, "blocking", True)
@@ -73,29 +77,46 @@ class SyncBackend:
         return head
 
     def reads_within(self, timeout: float) -> Iterator[bytes]:
+        reads = self.reads
+        assert reads is not None
+        # A thread costs more than the read does, so a source that can keep the time is left to.
+        next_within = getattr(reads, "next_within", None)
         due = monotonic() + timeout
         while (left := due - monotonic()) > 0:
-            if (data := self._read(left)) is None:
+            if not self._blocking:
+                data = next(reads, None)
+            elif next_within is None:
+                data = self._read_on_a_thread(left)
+            else:
+                try:
+                    data = next_within(min(left + _TIMER_SLACK, _LONGEST_LIMIT))
+                except Exception:
+                    if monotonic() >= due:
+                        raise TimedOut from None
+                    raise
+            if data is None:
                 return
             yield data
         raise Overdue
 
-    def _read(self, timeout: float) -> bytes | None:
-        if not self._blocking:
-            return next(self.reads, None)
-        if next_within := getattr(self.reads, "next_within", None):
-            return _timed_by_source(timeout, next_within)
-        future = self.read_job = self._submit(partial(next, self.reads, None))
+    def _read(self) -> Callable[[], bytes | None]:
+        """One read, for a worker to make. It is bound now, since `close` forgets the source."""
+        assert self.reads is not None
+        return partial(next, self.reads, None)
+
+    def _read_on_a_thread(self, timeout: float) -> bytes | None:
+        future = self.read_job = self._submit(self._read())
         try:
             data: bytes | None = _result_within(timeout, future)
         finally:
-            if future.done():
+            if future.done():  # or it is still blocked, and `close` must know
                 self.read_job = None
         return data
 
     async def close(self) -> None:
         opened, reads, read_job = self._opened, self.reads, self.read_job
         self._opened = self.reads = self.read_job = None
+        assert opened is not None
         close_reads = getattr(reads, "close", lambda: None)
         try:
             if isinstance(read_job, Future) and not read_job.cancel():
@@ -107,7 +128,7 @@ class SyncBackend:
             opened.__exit__(None, None, None)
 
     def start_read(self) -> None:
-        self.read_job = self.start_call(partial(next, self.reads, None))
+        self.read_job = self.start_call(self._read())
 
     def start_call(self, function: Callable[[], object]) -> Job:
         future = self._submit(partial(outcome_of, function))
@@ -209,17 +230,6 @@ class _PrivateLoop:
         self._runner.close()  # which cancels the tasks that are left, and waits for them
 
 
-def _timed_by_source(timeout: float, next_within: Callable[[float], bytes | None]) -> bytes | None:
-    """A thread costs more than the read does, so a source that can keep the time is left to."""
-    due = monotonic() + timeout
-    try:
-        return next_within(min(timeout + _TIMER_SLACK, _LONGEST_LIMIT))
-    except Exception:
-        if monotonic() >= due:
-            raise TimedOut from None
-        raise
-
-
 def _result_within(timeout: float, future: Future[T]) -> T:
     try:
         future.exception(min(timeout, TIMEOUT_MAX))  # waits, and does not raise the call's own
@@ -228,7 +238,7 @@ def _result_within(timeout: float, future: Future[T]) -> T:
     return future.result()
 
 
-def _exit_late(future: Future[Any]) -> None:
+def _exit_late(future: Future[_Entered]) -> None:
     """The request went through after the driver had stopped waiting for it."""
     if future.exception() is None:
         opened, _ = future.result()
