@@ -83,9 +83,11 @@ class RunCheck(Struct, frozen=True):
     requirement: str
     chunk: str | None = None
     response: Response | None = None
-    threaded: bool = False  # it may block, and is meant to run beside others of its guard
+    threaded: bool = False
+    """It may block, and is meant to run beside others of its guard."""
     call: ToolCallPart | None = None
-    may_block: bool = False  # it is a plain function of the caller's, so keep it off an event loop
+    may_block: bool = False
+    """It is a plain function of the caller's, so keep it off an event loop."""
     request: Request | None = None
 
 

@@ -32,6 +32,7 @@ from lmwire import (
     ToolCheck,
     UnsupportedFeatureError,
     Verdict,
+    detectors,
 )
 from lmwire.detectors import CARD, EMAIL
 from lmwire.guards.request.search import Literals
@@ -343,3 +344,9 @@ def test_the_order_of_reads_and_verdicts_changes_no_outcome(before, after, words
         return supervisor.response.text if supervisor.response else supervisor.error.code
 
     assert outcome(shuffled=True) == outcome(shuffled=False)
+
+
+@pytest.mark.parametrize("name", [name for name in detectors.__all__ if name.isupper()])
+def test_a_detectors_name_is_not_taken_for_a_pattern(name):
+    with pytest.raises(ValueError, match=f"lmwire.detectors.{name}"):
+        Mask(name, key="k")

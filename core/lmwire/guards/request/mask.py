@@ -13,6 +13,8 @@ from lmwire.guards.requirements import Content, Method, Requirement, Where, is_a
 Spans = Iterable[tuple[int, int, str] | tuple[int, int]]
 FindSpans = Callable[[str], Spans | Awaitable[Spans]]
 RESTORABLE: frozenset[Content] = frozenset({"text", "tool_calls"})
+# The gateway's options name detectors by these words, so they are easily given here by mistake.
+_DETECTOR_NAMES = ("CARD", "EMAIL", "IBAN", "PHONE", "SECRET", "US_SSN")
 
 
 class Mask(Requirement):
@@ -68,6 +70,11 @@ def as_label(given: str) -> str:
 
 
 def _compiled(pattern: object, flags: int) -> Pattern:
+    if pattern in _DETECTOR_NAMES:
+        raise ValueError(
+            f"Mask would hide only the word {pattern!r}: give it lmwire.detectors.{pattern}, "
+            f"or write '(?:{pattern})' for the word"
+        )
     try:
         compiled = compile_pattern(pattern, flags)
     except ValueError as error:
