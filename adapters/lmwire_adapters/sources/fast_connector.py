@@ -27,11 +27,20 @@ class FastConnector(aiohttp.TCPConnector):
         client_error: type[Exception] = aiohttp.ClientConnectorError,
         **options: Any,
     ) -> Any:
+        loop = asyncio.get_running_loop()
+        if not options.get("ssl") and type(loop).__module__ == "uvloop":  # its own are cheaper
+            return await super()._wrap_create_connection(
+                *args,
+                addr_infos=addr_infos,
+                req=req,
+                timeout=timeout,
+                client_error=client_error,
+                **options,
+            )
         try:
             sock = await aiohappyeyeballs.start_connection(
                 addr_infos, happy_eyeballs_delay=_HAPPY_EYEBALLS_DELAY
             )
-            loop = asyncio.get_running_loop()
             return await aiofastnet.create_connection(loop, *args, **options, sock=sock)
         except ssl.CertificateError as error:
             raise aiohttp.ClientConnectorCertificateError(req.connection_key, error) from error
