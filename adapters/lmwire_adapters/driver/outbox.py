@@ -57,6 +57,8 @@ class Outbox:
                 if not self.wants_events:
                     self._given.append(item.text)
                     return item.text
+            elif not (self._hooks or self.wants_events):  # it is no text, and nobody wants more
+                continue
             elif isinstance(item, LifecycleEvent):
                 self._announce(item)
                 if type(item) is ChunkEvent and not self.wants_events:

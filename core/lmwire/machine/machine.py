@@ -385,6 +385,8 @@ def _row_and_dialect(provider: str | Provider | Dialect) -> tuple[Provider, Dial
 
 def _text(value: str | bytes) -> str:
     """A header's name or value. h11 and ASGI give them as bytes."""
-    if isinstance(value, bytes | bytearray):
+    if type(value) is str:
+        return value
+    if isinstance(value, (bytes, bytearray)):
         return value.decode("latin-1")
     return str(value)

@@ -13,6 +13,7 @@ from lmwire.vocabulary.events import (
     FRAME_MARK,
     WITHDRAWN,
     AudioDelta,
+    ContinuationDelta,
     Delta,
     ImageDelta,
     StreamDeltaEvent,
@@ -264,7 +265,7 @@ class Accumulator(Stage):
                 self._end = event if self._end is _NO_END else merge_ends(self._end, event)
 
     def _add_delta(self, delta: Delta) -> None:
-        if delta.type == "continuation" and delta.kind == FRAME_MARK:
+        if type(delta) is ContinuationDelta and delta.kind == FRAME_MARK:
             return
         index = delta.part_index
         if index is None:  # state that belongs to the whole message
@@ -276,7 +277,7 @@ class Accumulator(Stage):
                 self._slots[index] = Slot()
             self._index, self._slot = index, self._slots[index]
         self._slot.add(delta)
-        if delta.type == "text":
+        if type(delta) is TextDelta:
             self._logprobs += delta.logprobs
             self._logprobs_complete &= delta.logprobs_complete
 

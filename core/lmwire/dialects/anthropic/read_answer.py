@@ -69,6 +69,8 @@ class AnthropicReader(BlockReader[wire.Event]):
                 and block.server_block is None
             ):
                 self.events.append(StreamDeltaEvent(TextDelta(delta.text, block.slot)))
+            elif block.server_block is not None:
+                self._read_server_delta(block, block.server_block, delta)
             else:
                 self._read_delta(block, delta)
         elif kind == "content_block_start":
@@ -235,9 +237,6 @@ class AnthropicReader(BlockReader[wire.Event]):
 
     def _read_delta(self, block: BlockState, delta: wire.Delta) -> None:
         """Every field is read, whatever the delta's type, so that nothing which came is lost."""
-        if block.server_block is not None:
-            self._read_server_delta(block, block.server_block, delta)
-            return
         if delta.thinking:
             self.thinking(block.slot, delta.thinking)
         if delta.text and delta.type in _DELTAS:
