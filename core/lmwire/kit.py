@@ -31,7 +31,7 @@ from lmwire.dialects.write_request.tools import (
     declare,
     offer_tools,
 )
-from lmwire.dialects.write_request.turns import Accepts, Content, Result, Turn
+from lmwire.dialects.write_request.turns import UNSIGNED, Accepts, Content, Result, Turn
 from lmwire.vocabulary.jsontext.text import json_text
 from lmwire.vocabulary.lazy import lazy_names
 
@@ -65,6 +65,7 @@ else:  # a type checker that saw `__getattr__` would accept any name
 
 __all__ = [
     "PLACEHOLDER",
+    "UNSIGNED",
     "Accepts",
     "Block",
     "Body",

@@ -36,6 +36,7 @@ from lmwire_adapters.sources.endpoint import (
 )
 from lmwire_adapters.sources.protocol import Head
 
+_LONGEST_WAIT = 1e6  # seconds; a socket takes no timeout that is much longer
 _PIECE_SIZE = 64 << 10  # of a read or a write
 _KEPT_CONNECTIONS = 256
 _KEPT_SECONDS = 15.0  # as in aiohttp
@@ -251,6 +252,8 @@ class _Body(BlockingBody):
         super().__init__(getattr(own, "socket", own))  # the outer one, of TLS inside a proxy's TLS
         self._chunked = getattr(self._inner, "chunked", False)
         self._ended = False
+        self._due = inf  # for the read that is under way
+        self._read_into: Callable[[memoryview], object] | None = None  # once reads are timed
         self._read: Callable[[int], bytes] = self._inner.read1
         if self._own_socket is not None and self._own_socket.gettimeout() != idle_timeout:
             self._own_socket.settimeout(idle_timeout)  # the head had a shorter limit
@@ -285,25 +288,33 @@ class _Body(BlockingBody):
         return StopIteration()
 
     def _next_within(self, seconds: float) -> bytes | None:
-        """One read may wait for the socket many times, so each wait gets the time that is left."""
-        raw, own = self._raw, self._own_socket
-        assert own is not None
-        read_into, due = raw.readinto, monotonic() + seconds
-
-        def read_in_time(buffer: memoryview) -> object:
-            if (left := due - monotonic()) <= 0:
-                raise TimeoutError
-            own.settimeout(at_most(self._idle_timeout, left))
-            try:
-                return read_into(buffer)
-            finally:
-                own.settimeout(self._idle_timeout)
-
-        raw.readinto = read_in_time
+        if self._read_into is None:
+            self._read_into, self._raw.readinto = self._raw.readinto, self._read_in_time
+        self._due = monotonic() + seconds
         try:
             return next(self, None)
         finally:
-            raw.readinto = read_into
+            self._due = inf
+
+    def _read_in_time(self, buffer: memoryview) -> object:
+        """One read may wait for the socket many times, so each wait gets the time that is left.
+
+        Setting a socket's timeout is a system call that lets go of the GIL. So it is set to half of
+        that time, which serves many reads, and a wait that ends early is made again.
+        """
+        own, read_into = self._own_socket, self._read_into
+        assert own is not None and read_into is not None
+        due = min(self._due, monotonic() + (self._idle_timeout or _LONGEST_WAIT))
+        while (left := due - monotonic()) > 0:
+            if not left / 4 <= (own.gettimeout() or inf) <= left:
+                own.settimeout(left / 2)
+            try:
+                return read_into(buffer)
+            except TimeoutError as error:
+                if error.errno is not None:  # the connection's own, and not the socket's timer
+                    raise
+                self._raw._timeout_occurred = False  # or `SocketIO` would refuse to read again
+        raise TimeoutError("timed out")
 
     def release(self) -> None:
         """Return the connection to its pool if the body has been read, and close it if not."""

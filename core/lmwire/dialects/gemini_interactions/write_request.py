@@ -15,7 +15,6 @@ from lmwire import (
     kit,
 )
 from lmwire.dialects.gemini_interactions.wire import LABEL, Json
-from lmwire.dialects.write_request.turns import UNSIGNED
 
 _SOURCES = ("data", "url", "file_id")
 _MEDIA = dict.fromkeys(("image", "audio", "video", "document", "binary"), _SOURCES)
@@ -194,9 +193,9 @@ def _sign_calls(draft: kit.Draft, steps: list[Json]) -> None:
         if step.get("signature") and step.get("type") in ("thought", "function_call"):
             return
         if step.get("type") == "function_call":
-            steps.insert(0, {"type": "thought", "signature": UNSIGNED})
+            steps.insert(0, {"type": "thought", "signature": kit.UNSIGNED})
             field, reason = "messages[*].parts[tool_call]", "the model needs calls signed"
-            draft.adapt(field, "defaulted", reason, None, UNSIGNED)
+            draft.adapt(field, "defaulted", reason, None, kit.UNSIGNED)
             return
 
 
