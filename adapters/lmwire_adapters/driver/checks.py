@@ -3,7 +3,7 @@
 from collections import deque
 from functools import partial
 
-from lmwire import Output, RunCheck, StreamSupervisor
+from lmwire import Output, RunCheck, StreamSupervisor, Verdict
 from lmwire_adapters.driver.backend import Backend, Job, awaited_outcome_of, outcome_of
 
 
@@ -17,6 +17,7 @@ class Checks:
     def __init__(self, supervisor: StreamSupervisor, backend: Backend) -> None:
         self.asked: deque[RunCheck] = deque()
         self.running: list[tuple[RunCheck, Job]] = []
+        self.rewriters: set[str] = set()  # the guards whose checks have changed a chunk
         self._supervisor, self._backend = supervisor, backend
 
     def take_startable(self) -> RunCheck | None:
@@ -58,6 +59,8 @@ class Checks:
         if hasattr(outcome, "__await__"):
             self.running.append((check, self._backend.start_await(outcome)))
             return []
+        if isinstance(outcome, Verdict) and outcome.replacement not in (None, check.chunk):
+            self.rewriters.add(check.requirement)
         return self._supervisor.verdict(check, outcome)
 
     def cancel_needless(self) -> None:

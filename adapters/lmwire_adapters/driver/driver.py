@@ -71,6 +71,7 @@ class Driver(Generic[Reads]):
         self.aside: Callable[[Callable[[], None]], Awaitable[None]] | None = None
         self._sources, self._tracing = sources, tracing
         self._checks = Checks(supervisor, backend)
+        self.rewriters = self._checks.rewriters  # for a gateway's log
         self._timers = Timers()
         self._unsent: SendRequest | None = None
         self._closed = False

@@ -178,7 +178,7 @@ class Gateway:
         if len(client.body) > _QUICK_BODY and client.body.count(b"{") > _QUICK_OBJECTS:
             relayed.driver.aside = partial(_work_on, client.body)
         line.relay = relayed.relay
-        line.rewrites.watch_checks(relayed.relay.supervisor)
+        line.rewriters = relayed.driver.rewriters
         sender = ReplySender(relayed, call)
         timers = [
             partial(sender.keep_alive, self._keep_alive),

@@ -6,7 +6,7 @@ import re
 import time
 from collections.abc import Mapping
 
-from lmwire import Failure, MatchEvent, Output, Relay, RunCheck, StreamSupervisor, Verdict
+from lmwire import Failure, MatchEvent, Relay
 from lmwire.machine.spans import match_counts
 
 log = logging.getLogger("lmwire.gateway")
@@ -16,27 +16,6 @@ _BARE = re.compile(r"[\w./:@,()-]+", re.ASCII)
 _OPERATORS_OWN = ("not_configured", "transport")
 
 
-class Rewrites:
-    """The names of the checks that have rewritten some of one answer.
-
-    No event reports that, so it is noted where a check hands over its replacement.
-    """
-
-    def __init__(self) -> None:
-        self.names: set[str] = set()
-
-    def watch_checks(self, supervisor: StreamSupervisor) -> None:
-        """Look at each verdict on its way to the supervisor."""
-        give_verdict = supervisor.verdict
-
-        def verdict(check: RunCheck, result: object) -> list[Output]:
-            if isinstance(result, Verdict) and result.replacement not in (None, check.chunk):
-                self.names.add(check.requirement)
-            return give_verdict(check, result)
-
-        vars(supervisor)["verdict"] = verdict
-
-
 class RequestLog:
     """Gathers what is known of one request, and writes it as `name=value` pairs."""
 
@@ -44,7 +23,7 @@ class RequestLog:
         self.relay: Relay | None = None
         self.failure: Failure | None = None
         self.interruption: Failure | None = None  # the failure, if the gateway cut the request
-        self.rewrites = Rewrites()
+        self.rewriters: set[str] = set()  # checks that changed a chunk, which no event reports
         self.matches: Mapping[MatchEvent, int] = {}  # of a request that has no relay
         self._request = method, path.partition("?")[0]  # a query may hold a key
         self._began = time.monotonic()
@@ -65,7 +44,7 @@ class RequestLog:
                 fields["reason"] = failure.message
         matches = self.matches if relay is None else relay.matches
         redacted = {event.requirement for event in matches if event.action == "redacted"}
-        fields["rewritten"] = ",".join(sorted(self.rewrites.names | redacted))
+        fields["rewritten"] = ",".join(sorted(self.rewriters | redacted))
         fields["matches"] = ",".join(match_counts(matches))
         fields["seconds"] = f"{time.monotonic() - self._began:.3f}"
         if relay is not None:

@@ -65,19 +65,22 @@ class ReplySender:
         """Fast path for mid-stream, which skips the handle for as long as only content comes."""
         driver, relay, send = self._relayed.driver, self._relay, self._call.send
         queue, jobs = driver.outbox.queue, driver.outbox.jobs
+        receive = relay.receive
         while driver.reads is not None and not (queue or jobs or relay.reply_ended):
             try:
                 read = await driver.reads.__anext__()
             except StopAsyncIteration:
-                read = None
+                driver.received(None)
+                return
             except Exception as error:
                 driver.failed(error)
                 return
-            driver.received(read)
-            if not _ONLY_CONTENT.issuperset(map(type, queue)):
-                return
-            data = relay.write_all(queue)
-            queue.clear()
+            outputs = receive(read)
+            for output in outputs:
+                if type(output) not in _ONLY_CONTENT:
+                    driver.obey(outputs)
+                    return
+            data = relay.write_all(outputs)
             if data and self._filler_sent is not None:
                 await self._send(data)
             elif data:

@@ -26,7 +26,8 @@ Content = TextPart | Media
 """What a prompt or a result holds."""
 States = tuple[ContinuationState, ...]
 
-UNSIGNED = "skip_thought_signature_validator"  # Google's stand-in, for calls made elsewhere
+UNSIGNED = "skip_thought_signature_validator"
+"""Google's stand-in for the signature of a call that another model made."""
 ANY_SOURCE = ("data", "url", "file_id")
 EMPTY = "(empty)"  # stands in for blank text where a wire rejects that
 _ERROR_MARK = "[error] "  # for wires whose results have no error flag

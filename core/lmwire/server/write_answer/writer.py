@@ -187,6 +187,8 @@ class StreamWriter:
     def write_all(self, events: Iterable[object]) -> bytes:
         """What `write` returns for each of these, joined."""
         if not self._replays or self.finished:
+            if type(events) is list and len(events) == 1:  # as nearly every read gives
+                return self.write(events[0])
             return b"".join(map(self.write, events))
         # Fast path: a frame goes on as it is, and the deltas that were read from it add nothing.
         pieces = []
