@@ -1,5 +1,7 @@
+import asyncio
 import gc
 import os
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -24,6 +26,16 @@ def short_collections():
     """
     gc.collect()
     gc.freeze()
+    yield
+    gc.collect()  # now, or a socket left open here would warn in a module that forbids warnings
+
+
+@pytest.fixture(autouse=True)
+def default_event_loop():
+    """Older releases of uvicorn make uvloop the loop of the whole process."""
+    yield
+    if "uvloop" in sys.modules and sys.version_info < (3, 14):
+        asyncio.set_event_loop_policy(None)
 
 
 def pytest_collection_modifyitems(items):
