@@ -179,13 +179,21 @@ class GuardStage(Gate):
     # Making the chain
 
     def _add_stages(self, others: Sequence[Requirement]) -> None:
-        """Checks and masks in turn, as they are listed."""
-        # lmwire's own checks tell nobody, and are about what the caller gets.
+        """Checks and masks in turn, as they are listed.
+
+        A *round* is the patterns and then some checks. There is one round, unless a check is
+        listed before a mask, and so must see placeholders. `[judge, mask, other]` gives:
+
+            patterns → judge → the mask's values come back → patterns → other
+        """
+        if self._placeholders is None or not self._placeholders.hidden:  # nothing can come back
+            checks = [each for each in others if not isinstance(each, Restore)]
+            self._add_round(checks, is_last=True)
+            return
+        # lmwire's own checks tell nobody, and are about what the caller gets, so they go last.
         own_checks = [each for each in others if type(each) in (MaxLength, DecodesAs)]
         listed = [each for each in others if type(each) not in (MaxLength, DecodesAs)]
-        if self._placeholders is None or not self._placeholders.hidden:
-            listed, own_checks = [], [each for each in others if not isinstance(each, Restore)]
-        checks: list[Requirement] = []
+        checks = []  # those since the last mask
         for are_restores, run in groupby(listed, key=lambda each: isinstance(each, Restore)):
             if not are_restores:
                 checks = list(run)
@@ -194,6 +202,7 @@ class GuardStage(Gate):
                 self._add_round(checks, is_last=False)
             self._add_restore([each for each in run if isinstance(each, Restore)], checks)
             checks = []
+        # Picked out of `others` to keep their listed order, and by identity since two may be equal.
         last = {id(each) for each in checks + own_checks}
         self._add_round([each for each in others if id(each) in last], is_last=True)
 

@@ -182,6 +182,7 @@ def test_bodies_agree_with_lm15_unless_a_change_is_on_record(lm15, provider, dat
 
 @pytest.fixture(scope="module")
 def converse():
+    pytest.importorskip("botocore", minversion="1.42")  # an older one lacks parts of Converse
     session = pytest.importorskip("botocore.session").get_session()
     from botocore.validate import validate_parameters
 
