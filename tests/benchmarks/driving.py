@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager, contextmanager
 from functools import partial
 from importlib.util import find_spec
 
+import aiohttp
 import lm15
 import openai
 from opentelemetry.sdk.trace import TracerProvider
@@ -17,6 +18,7 @@ from lmwire_adapters.urllib3 import Urllib3Source
 from tests import inputs
 from tests.benchmarks import peers
 from tests.benchmarks.measure import Row, repeat
+from tests.benchmarks.pace_clients import bare_urllib3
 from tests.benchmarks.server import answer_frames, answer_whole, serving
 from tests.support import REQUEST
 
@@ -106,6 +108,7 @@ def with_options():
         "`Forbid` alone": {"requirements": [Forbid(KEY)]},
         "sentences and a function": {"chunking": "sentence", "requirements": [bool]},
         "words": {"chunking": "word"},
+        "`verbatim=True`": {"verbatim": True},
         "a hook": {"hooks": [lambda stream_id, event: None]},
         "a tracer": {"tracer": TracerProvider().get_tracer("benchmark")},
     }
@@ -158,15 +161,26 @@ def whole_bodies(times=50):
     def text_now(call, *args):
         return call(*args).text
 
+    async def bare_aiohttp(session):
+        async with session.post(url, data=b"{}") as response:
+            await response.read()
+
+    async def new_session():  # it has to be made on the loop
+        return aiohttp.ClientSession()
+
     with serving(answer_whole) as url, asyncio.Runner() as loop:
+        session = loop.run(new_session())
         keyed = {"api_key": "unused", "base_url": url}
         peer = lm15.AsyncOpenAIChatLM(**keyed).complete
         theirs = {"lm15": on(loop, text_of, peer, peers.LM15_REQUEST, times=times)}
+        theirs["bare aiohttp"] = on(loop, bare_aiohttp, session, times=times)
         for client, make in (("aiohttp", AiohttpSource), ("httpx", HttpxSource)):
             ours = on(loop, text_of, complete, REQUEST, make("openai_chat", **keyed), times=times)
             yield Row(client, times, ours, theirs)
+        loop.run(session.close())
         peer = lm15.OpenAIChatLM(**keyed).complete
         theirs = {"lm15": repeat(times, partial(text_now, peer, peers.LM15_REQUEST))}
+        theirs["bare urllib3"] = repeat(times, bare_urllib3(url))
         for client, make in (("urllib3", Urllib3Source), ("httpx", HttpxSource)):
             ours = partial(text_now, complete_sync, REQUEST, make("openai_chat", **keyed))
             yield Row(f"{client}, sync", times, repeat(times, ours), theirs)

@@ -1,12 +1,17 @@
 """python -m tests.benchmarks.growth: cost is linear below the limits, and ends quickly at them."""
 
+import asyncio
 import json
 import resource
 import time
+from functools import partial
 from itertools import count, repeat
 
-from lmwire import Forbid, StreamMachine
+from lmwire import Forbid, Redact, StreamMachine
 from tests import inputs
+from tests.benchmarks.driving import Listed, read_async
+from tests.benchmarks.guards import EMAIL
+from tests.benchmarks.others import rewrite
 from tests.support import REQUEST, answer_checks, chunk, sliced, sse
 
 
@@ -38,15 +43,66 @@ def one_delta(n):
     return inputs.openai_chat(["".join(inputs.tokens(n))])
 
 
-GUARDED = {"chunking": "sentence", "requirements": [Forbid(r"sk-\w{20,}"), bool]}
+def in_fragments(value):
+    text = json.dumps(value)
+    return inputs.openai_chat([text[at : at + 4] for at in range(0, len(text), 4)])
+
+
+def records(n):
+    notes = ["".join(inputs.tokens(8, seed)) for seed in range(n // 20)]
+    return in_fragments([{"n": 1, "to": "ann@example.com", "note": note} for note in notes])
+
+
+def one_string(n):
+    return in_fragments({"text": "".join(inputs.tokens(n))})
+
+
+def claude_prose(n):
+    return inputs.anthropic(inputs.tokens(n))
+
+
+def reader(dialect, **options):
+    def read(reads):
+        _, error = cpu(dialect, reads, **options)
+        assert error is None, error
+
+    return read
+
+
+def checked_in_stream(reads):
+    asyncio.run(read_async(Listed(reads), chunking="sentence", requirements=[bool]))
+
+
+def seconds_of(job, reads):
+    began = time.process_time()
+    job(reads)
+    return time.process_time() - began
+
+
+PLAIN = reader("openai_chat")
+GUARDED = reader("openai_chat", chunking="sentence", requirements=[Forbid(r"sk-\w{20,}"), bool])
+REDACTED = reader("openai_chat", requirements=[Redact(EMAIL)])
+VERBATIM = reader("openai_chat", verbatim=True)
 GROWING = {
-    "text": ("openai_chat", prose, {}),
-    "arguments in 8-byte fragments": ("openai_chat", inputs.chat_tool_call, {}),
-    **{f"one 20 MB line, {d}": (d, one_line(d), {}) for d in ("anthropic", "bedrock", "ollama")},
-    "guarded text": ("openai_chat", prose, GUARDED),
-    "guarded text with no boundary": ("openai_chat", unbroken, GUARDED),
-    "guarded text in one delta": ("openai_chat", one_delta, GUARDED),
-    "guarded arguments": ("openai_chat", inputs.chat_tool_call, GUARDED),
+    "text": (prose, PLAIN),
+    "arguments in 8-byte fragments": (inputs.chat_tool_call, PLAIN),
+    **{
+        f"one 20 MB line, {d}": (one_line(d), reader(d)) for d in ("anthropic", "bedrock", "ollama")
+    },
+    "guarded text": (prose, GUARDED),
+    "guarded text with no boundary": (unbroken, GUARDED),
+    "guarded text in one delta": (one_delta, GUARDED),
+    "guarded arguments": (inputs.chat_tool_call, GUARDED),
+    "text, `verbatim=True`": (prose, VERBATIM),
+    "arguments, `verbatim=True`": (inputs.chat_tool_call, VERBATIM),
+    "JSON records under a `Redact`": (records, REDACTED),
+    "one JSON string under a `Redact`": (one_string, REDACTED),
+    "sentences and a function, in `stream`": (prose, checked_in_stream),
+    **{
+        f"{kind}, written as `{target}`": (make, partial(rewrite, target=target))
+        for target in ("vercel_ui", "ag_ui")
+        for kind, make in (("text", claude_prose), ("arguments", inputs.anthropic_tool_call))
+    },
 }
 
 
@@ -76,11 +132,10 @@ def endless():
 
 def main():
     print("| Input | Seconds | Over a tenth as much |\n|---|--:|--:|")
-    for name, (dialect, make, options) in GROWING.items():
+    for name, (make, job) in GROWING.items():
         sizes = [make(20_000), make(200_000)]
-        small, large = (min(cpu(dialect, reads, **options) for _ in range(3)) for reads in sizes)
-        assert large[1] is None, large[1]
-        print(f"| {name} | {large[0]:.3f} | {large[0] / small[0]:.1f}x |", flush=True)
+        small, large = (min(seconds_of(job, reads) for _ in range(3)) for reads in sizes)
+        print(f"| {name} | {large:.3f} | {large / small:.1f}x |", flush=True)
     del sizes
     resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
     print("\n| Input, under a 2 GB cap | Seconds | Failure |\n|---|--:|---|")

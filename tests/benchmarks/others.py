@@ -90,7 +90,7 @@ def rewrite(reads, target):
 
 def writers():
     reads = inputs.anthropic(inputs.tokens(1000, seed=7))
-    for target in peers.LM15_DIALECTS:
+    for target in (*peers.LM15_DIALECTS, "vercel_ui", "ag_ui"):
         theirs = {"lm15, only reading": partial(peers.lm15_read, "anthropic", reads)}
         if target == "openai_chat" and find_spec("litellm"):
             from tests.benchmarks.frameworks import litellm_rewrite

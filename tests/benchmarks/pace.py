@@ -9,40 +9,45 @@ import json
 import os
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from importlib.util import find_spec
 from statistics import median
 
 from tests import inputs
 from tests.benchmarks.measure import Row
-from tests.benchmarks.server import chunked, read_request, send_at_pace, serving_tls
+from tests.benchmarks.server import chunked, read_request, send_at_pace, serving, serving_tls
 from tests.support import ROOT
 
 STREAMS, FRAMES, GAP = 100, 120, 0.02
+BURST = 5000
 # glibc stops mapping fresh pages for a buffer once the process has freed a larger one, as any
 # program that has run for a while has. These settings put every contender in that state.
 WARM_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(1 << 20), "MALLOC_TRIM_THRESHOLD_": str(2 << 20)}
 
 
 @cache
-def reply(count):
-    return chunked(inputs.openai_chat(inputs.tokens(count)))
+def reply(count, dialect="openai_chat"):
+    return chunked(inputs.STREAMS[dialect](inputs.tokens(count)))
 
 
 async def answer_at_pace(reader, writer):
-    """/<frames>/<"together" or "apart">/... gets that many Chat frames."""
+    """/<frames>/<"together", "apart" or "burst">/... gets that many frames."""
     while True:
-        count, timing = (await read_request(reader))[0].split("/")[1:3]
-        await send_at_pace(writer, reply(int(count)), GAP, together=timing == "together")
+        path, _ = await read_request(reader)
+        count, timing = path.split("/")[1:3]
+        pieces = reply(int(count), "anthropic" if path.endswith("/messages") else "openai_chat")
+        if timing == "burst":
+            pieces = [b"".join(pieces)]
+        await send_at_pace(writer, pieces, GAP, together=timing == "together")
 
 
 class Clients:
     """The contenders, each in a process of its own, so that none changes the state of another."""
 
-    def __init__(self, stack, streams, certificate):
+    def __init__(self, stack, streams, environment):
         self._stack, self._streams = stack, streams
-        self._environment = {**os.environ, **WARM_ALLOCATOR, "SSL_CERT_FILE": certificate}
+        self._environment = {**os.environ, **WARM_ALLOCATOR, **environment}
         self._processes, self._cpu = {}, {}
 
     def read(self, name, url):
@@ -70,8 +75,11 @@ class Clients:
         return process
 
 
-def at_pace(streams=STREAMS, frames=FRAMES):
-    def row(title, ours, *peers, timing="apart"):
+@contextmanager
+def row_maker(root, streams, frames, **environment):
+    """Yields a function that makes a row from the names of its clients."""
+
+    def row(title, ours, *peers, timing="apart", dialect="openai_chat"):
         url = f"{root}/{frames}/{timing}"
 
         def job(name):
@@ -79,7 +87,7 @@ def at_pace(streams=STREAMS, frames=FRAMES):
 
         return Row(
             title,
-            units=streams * (len(reply(frames)) - 1),
+            units=streams * (len(reply(frames, dialect)) - 1),
             ours=job(ours),
             peers={name.partition(",")[0]: job(name) for name in peers},
             clock=clients.cpu_seconds,
@@ -88,8 +96,16 @@ def at_pace(streams=STREAMS, frames=FRAMES):
             pick=median,
         )
 
-    with serving_tls(answer_at_pace) as (root, certificate), ExitStack() as stack:
-        clients = Clients(stack, streams, certificate)
+    with ExitStack() as stack:
+        clients = Clients(stack, streams, environment)
+        yield row
+
+
+def at_pace(streams=STREAMS, frames=FRAMES):
+    with (
+        serving_tls(answer_at_pace) as (root, certificate),
+        row_maker(root, streams, frames, SSL_CERT_FILE=certificate) as row,
+    ):
         yield row("`AiohttpSource`", "aiohttp", "lm15", "bare aiohttp")
         if find_spec("uvloop"):
             yield row("`AiohttpSource`, both on uvloop", "aiohttp, uvloop", "lm15, uvloop")
@@ -106,9 +122,25 @@ def at_pace(streams=STREAMS, frames=FRAMES):
         yield row("`HttpxSource`, on threads", "httpx, sync", "lm15, sync", "bare httpx, sync")
 
 
+def beside_rust(streams=STREAMS, frames=FRAMES):
+    """Each row appears only where its peer is installed.
+
+    There is no TLS, since aimux trusts only the authorities that are built into it.
+    """
+    loads = {"apart": ("at a model's pace", streams, frames), "burst": ("in one burst", 1, BURST)}
+    for timing, (how, *sizes) in loads.items():
+        with serving(answer_at_pace) as root, row_maker(root, *sizes) as row:
+            if find_spec("aimux"):
+                yield row(f"`Urllib3Source`, {how}", "urllib3, sync", "aimux, sync", timing=timing)
+            if find_spec("litellm"):
+                clients = "aiohttp, anthropic", "litellm"
+                yield row(f"`AiohttpSource`, {how}", *clients, timing=timing, dialect="anthropic")
+
+
 TABLES = {
     "pace": (
         "100 streams over TLS, each at 50 frames a second: the client's CPU (µs a frame)",
         at_pace,
     ),
+    "rust": ("Beside readers in Rust, on plain HTTP: the client's CPU (µs a frame)", beside_rust),
 }

@@ -14,7 +14,7 @@ from functools import cache, partial
 from importlib import import_module
 
 
-def lmwire_client(url, library, is_async=True, **options):
+def lmwire_client(url, library, is_async=True, dialect="openai_chat", **options):
     from lmwire import Message, Request
     from lmwire_adapters import stream, stream_sync
 
@@ -31,7 +31,7 @@ def lmwire_client(url, library, is_async=True, **options):
         from httpx_aiohttp import HttpxAiohttpClient
 
         keyed["client"] = HttpxAiohttpClient()
-    source = Source("openai_chat", **keyed)
+    source = Source(dialect, **keyed)
 
     async def read():
         async with stream(request, source, **options) as handle:
@@ -59,6 +59,35 @@ def lm15_client(url, is_async=True):
         return "".join(lm15.ResponseStream(adapter.stream(request), request))
 
     return read if is_async else read_sync
+
+
+def aimux_client(url):
+    import aimux
+
+    model = aimux.openai("unused", "m", url)
+
+    def read():
+        parts = aimux.stream_text(model, "hi")
+        return "".join(part["TextDelta"]["delta"] for part in parts if "TextDelta" in part)
+
+    return read
+
+
+def litellm_client(url):
+    """Only its Anthropic Messages route streams through Rust. It yields bytes, left unread here."""
+    import_module("tests.benchmarks.frameworks")  # keeps litellm off the internet
+    import litellm
+
+    asked = {"model": "anthropic/claude-sonnet-4-5", "max_tokens": 9, "stream": True}
+    messages = [{"role": "user", "content": "hi"}]
+
+    async def read():
+        answer = await litellm.anthropic_messages(
+            messages=messages, api_key="unused", api_base=url, **asked
+        )
+        assert b"message_stop" in b"".join([data async for data in answer])
+
+    return read
 
 
 def bare_aiohttp(url):
@@ -109,6 +138,7 @@ def bare_httpx(url, is_async=True):
 CLIENTS = {
     "aiohttp": partial(lmwire_client, library="aiohttp"),
     "aiohttp, deadline": partial(lmwire_client, library="aiohttp", deadline=60),
+    "aiohttp, anthropic": partial(lmwire_client, library="aiohttp", dialect="anthropic"),
     "aiohttp, plain": partial(lmwire_client, library="aiohttp, plain"),
     "aiohttp, uvloop": partial(lmwire_client, library="aiohttp"),
     "httpx-aiohttp": partial(lmwire_client, library="httpx-aiohttp"),
@@ -121,6 +151,8 @@ CLIENTS = {
     "lm15": lm15_client,
     "lm15, uvloop": lm15_client,
     "lm15, sync": partial(lm15_client, is_async=False),
+    "aimux, sync": aimux_client,
+    "litellm": litellm_client,
     "bare aiohttp": bare_aiohttp,
     "bare urllib3, sync": bare_urllib3,
     "bare httpx": bare_httpx,

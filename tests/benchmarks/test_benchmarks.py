@@ -29,7 +29,7 @@ def test_every_table(monkeypatch):
         monkeypatch.setattr(module, "repeat", lambda times, job: job, raising=False)
 
     for key, (_, rows) in TABLES.items():
-        for row in rows(streams=3, frames=2) if key in ("pace", "gateway") else rows():
+        for row in rows(streams=3, frames=2) if key in ("pace", "rust", "gateway") else rows():
             assert len(measure(row, rounds=0)) > 1 or key == "gateway"  # whose peer is optional
 
 
