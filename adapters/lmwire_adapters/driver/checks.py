@@ -4,6 +4,7 @@ from collections import deque
 from functools import partial
 
 from lmwire import Output, RunCheck, StreamSupervisor, Verdict
+from lmwire.guards.verdicts import changes_chunk
 from lmwire_adapters.driver.backend import Backend, Job, awaited_outcome_of, outcome_of
 
 
@@ -59,7 +60,7 @@ class Checks:
         if hasattr(outcome, "__await__"):
             self.running.append((check, self._backend.start_await(outcome)))
             return []
-        if isinstance(outcome, Verdict) and outcome.replacement not in (None, check.chunk):
+        if isinstance(outcome, Verdict) and changes_chunk(outcome, check):
             self.rewriters.add(check.requirement)
         return self._supervisor.verdict(check, outcome)
 

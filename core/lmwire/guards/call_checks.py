@@ -9,7 +9,7 @@ from lmwire.guards.calls import CallBuffer, HeldCall
 from lmwire.guards.edits import to_json
 from lmwire.guards.releaser import Releaser
 from lmwire.guards.requirements import MaxLength, Method, Requirement, Verdict, read_on
-from lmwire.guards.verdicts import VerdictLog
+from lmwire.guards.verdicts import VerdictLog, changes_chunk
 from lmwire.pipeline.reports import RunCheck
 from lmwire.pipeline.stage import Fault, Flow, Stage, Step
 from lmwire.vocabulary.events import StreamDeltaEvent, ToolCallDelta
@@ -70,7 +70,7 @@ class CallChecks:
         name, offset = check.requirement, self._releaser.text.length
         if verdict.passed is False or (verdict.passed is None and check.call is not None):
             return self._log.reject(name, verdict, offset)
-        if verdict.replacement not in (None, check.chunk):
+        if changes_chunk(verdict, check):
             call = self.buffer.first(answer_is_whole=True)
             assert call is not None and verdict.replacement is not None
             self._releaser.rewritten_slots.add(call.slot)

@@ -113,7 +113,7 @@ class VerdictLog:
             return self.broken(check.requirement, f"it returned a {type(result).__name__}")
         if result.replacement is not None and check.chunk is None:
             return self.broken(check.requirement, "only a check of a chunk can give a replacement")
-        if result.passed is not False and not requirement.rewrites and _changes(result, check):
+        if result.passed is not False and not requirement.rewrites and changes_chunk(result, check):
             # Later checks have been shown the original, so neither text is fit to release.
             return self.broken(check.requirement, "it has rewrites=False, but gave a replacement")
         if result.reason:
@@ -143,7 +143,8 @@ class VerdictLog:
         return Fault(Failure("check_error", message, requirement=name), cause)
 
 
-def _changes(verdict: Verdict, check: RunCheck) -> bool:
+def changes_chunk(verdict: Verdict, check: RunCheck) -> bool:
+    """A replacement that equals the chunk is no change."""
     return verdict.replacement not in (None, check.chunk)
 
 
