@@ -176,7 +176,7 @@ def test_a_minimal_source(lmwire_check):
 def test_a_broken_source_is_caught(source, id, monkeypatch):
     # These wait for something that never comes, so any patience gives the same verdict.
     monkeypatch.setattr(sources, "PATIENCE", 0.3)
-    monkeypatch.setattr(harness._Handler, "timeout", 0.3)
+    monkeypatch.setattr(harness, "PATIENCE", 0.3)
     with pytest.raises(AssertionError, match="expected"):
         sources.source_checks(source)[f"SOURCE/{id}"]()
 
