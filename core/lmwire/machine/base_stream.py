@@ -50,9 +50,9 @@ class BaseStream:
         """What has been released, as a span may have it."""
         return self.snapshot()
 
-    def _take(self, name: str, *args: object) -> list[Output]:
+    def _take(self, name: str, given: object = None) -> list[Output]:
         """Look an input up in the table, and return the outputs that it caused."""
-        if not self._triggers[name](self, *args):
+        if not self._triggers[name](self, given):
             raise self._out_of_order(name)
         outputs, self._out = self._out, []
         return outputs

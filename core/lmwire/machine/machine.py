@@ -175,7 +175,7 @@ class StreamMachine(BaseStream):
 
     def receive_head(self, status: int, headers: Headers = ()) -> list[Output]:
         """Optional, and before any bytes. After a status other than 2xx, they are the error."""
-        return self._take("receive_head", status, headers)
+        return self._take("receive_head", (status, headers))
 
     def receive(self, data: bytes) -> list[Output]:
         """The body's next bytes, sliced anyhow."""
@@ -209,7 +209,7 @@ class StreamMachine(BaseStream):
 
     def verdict(self, check: RunCheck, result: object) -> list[Output]:
         """Answer a check: with True, False, None, a Verdict, or the exception that it raised."""
-        return self._take("verdict", check, result)
+        return self._take("verdict", (check, result))
 
     def abort(self, error: BaseException | None = None) -> list[Output]:
         """The transport failed with `error`; or, with none, the caller gave up."""
@@ -225,8 +225,8 @@ class StreamMachine(BaseStream):
 
     # The actions of `INPUTS`, and its one condition
 
-    def _read_head(self, status: int, headers: Headers) -> None:
-        self._status = status
+    def _read_head(self, head: tuple[int, Headers]) -> None:
+        self._status, headers = head
         # Not `Mapping`: the headers of http.client have `items`, and are none.
         self._headers = list(headers.items() if hasattr(headers, "items") else headers)
         self._report("head")
@@ -242,7 +242,7 @@ class StreamMachine(BaseStream):
     def _read_frame(self, frame: object) -> None:
         self._follow(self._pipeline.receive_frame(frame))
 
-    def _end_body(self, *_: Fault) -> None:
+    def _end_body(self, _: Fault | None = None) -> None:
         if self.phase is _AWAITING_HEAD:  # neither a head nor a byte came
             self._report("head")
         self._follow(self._pipeline.finish())
@@ -252,13 +252,14 @@ class StreamMachine(BaseStream):
         if len(self._error_body) == _ERROR_BODY_BYTES:
             self._report_status()
 
-    def _report_status(self, *_: Fault) -> None:
+    def _report_status(self, _: Fault | None = None) -> None:
         body = self._error_body.decode(errors="replace")
         failure = http_failure(self._status, self.headers, body, self._pipeline.clean)
         failure = replace(failure, body=self._pipeline.error_body(body))
         self._fail(Fault(failure, keeps_partial=False))
 
-    def _take_verdict(self, check: RunCheck, result: object) -> None:
+    def _take_verdict(self, answer: tuple[RunCheck, object]) -> None:
+        check, result = answer
         self._require(check)
         self._follow(self._pipeline.verdict(check, result))
 
@@ -343,18 +344,19 @@ class StreamMachine(BaseStream):
 
     def _follow(self, progress: Progress) -> None:
         """Pass the pipeline's outputs on, and tell the table of each milestone in its place."""
-        outputs, _ = progress
+        outputs, eventful = progress
         for output in outputs:
             if type(output) is Milestone:
                 self._move(output._value_)  # `value` is a property, and slow
-            elif type(output) is Fault:
-                self._fail(output)
             elif type(output) is StreamEndEvent:
                 self.response, self.end = self._pipeline.response, output
-                self._move("all_passed")
+                return self._move("all_passed")
+            elif type(output) is Fault:
+                return self._fail(output)
             else:
                 self._out.append(output)
-        self._report("step")
+        if eventful:
+            self._report("step")
 
     def _require(self, check: RunCheck) -> None:
         if not self._pipeline.awaits(check):

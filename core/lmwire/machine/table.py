@@ -43,7 +43,8 @@ class _Call(NamedTuple):
     method: _Method
 
     def __call__(self, event: transitions.EventData) -> object:
-        return self.method(event.model, *event.args)
+        given = [value for value in event.args if value is not None]
+        return self.method(event.model, *given)
 
 
 class _Note(NamedTuple):
@@ -83,20 +84,19 @@ class _FastEvent(transitions.Event):
         actions = [call.method for call in transition.after]
         self._rows_by_source.setdefault(source, []).append((condition, step, dest, actions))
 
-    def trigger(self, model: Any, *args: object) -> bool:
-        # Most rows take no arguments, and a call without `*` costs half as much.
+    def trigger(self, model: Any, given: object = None) -> bool:  # type: ignore[override]
+        """An input brings one value at most, since a call with `*` costs twice as much."""
         for condition, step, dest, actions in self._rows_by_source.get(model.phase, ()):
-            if condition and not (condition(model, *args) if args else condition(model)):
+            if condition and not (condition(model) if given is None else condition(model, given)):
                 continue
-            if dest:
+            if dest is not None:
                 model.path.append(step)
                 model.phase = dest
-            if args:
-                for action in actions:
-                    action(model, *args)
-            else:
-                for action in actions:
+            for action in actions:
+                if given is None:
                     action(model)
+                else:
+                    action(model, given)
             return True
         return False
 
@@ -106,7 +106,10 @@ class _FastMachine(transitions.Machine):
 
 
 Triggers = dict[str, Callable[..., bool]]
-"""`triggers[name](stream, *args)` takes a row for an input, trigger or fact, if there is one."""
+"""`triggers[name](stream, given)` takes a row for an input, trigger or fact, if there is one.
+
+`given` goes to the row's condition and actions, unless it is None or left out.
+"""
 
 
 def load_table(

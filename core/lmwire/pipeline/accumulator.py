@@ -4,6 +4,7 @@ import base64
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from lmwire.pipeline.coalescer import merge_ends
@@ -46,20 +47,19 @@ _NO_USAGE = Usage()
 _BATCH = 64  # events are folded this many at a time, which costs less than one by one
 
 
-class Slot:
+class Slot(Struct):
     """What one `part_index` has gathered, and the parts that it makes (MAP-9)."""
 
-    def __init__(self) -> None:
-        self.thinking: list[str] = []
-        self.text: list[str] = []
-        self.arguments: ArgumentBuffer | None = None  # if the slot has a tool call
-        self.call_id: str | None = None
-        self.call_name: str | None = None
-        self.state: tuple[ContinuationState, ...] = ()
-        self._refusal: list[str] = []
-        self._image: ImageDelta | None = None
-        self._audio: list[AudioDelta] = []
-        self._citations: list[tuple[str | None, str | None, str | None]] = []
+    thinking: list[str] = []
+    text: list[str] = []
+    arguments: ArgumentBuffer | None = None  # if the slot has a tool call
+    call_id: str | None = None
+    call_name: str | None = None
+    state: tuple[ContinuationState, ...] = ()
+    _refusal: list[str] = []
+    _image: ImageDelta | None = None
+    _audio: list[AudioDelta] = []
+    _citations: list[tuple[str | None, str | None, str | None]] = []
 
     def add(self, delta: Delta) -> None:
         if delta.type == "text":

@@ -9,7 +9,7 @@ A frame takes the first of three paths that fits it. Each gives the same events 
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any
 
@@ -25,6 +25,7 @@ from lmwire.dialects.read_answer.lenient import LenientJson, convert_loosely
 from lmwire.dialects.write_request.models import guest_family
 from lmwire.pipeline.carry.frames import FrameStage
 from lmwire.pipeline.coalescer import filled_in
+from lmwire.pipeline.secrets import mask_secrets
 from lmwire.pipeline.stage import Fault, Flow, Step
 from lmwire.vocabulary.errors import (
     ContradictionError,
@@ -57,7 +58,7 @@ class Decoder:
     """The first stage. Its input is bytes, where the other stages take events.
 
     It never raises for a provider's fault: it returns the events before the fault, and the fault.
-    `quote` masks raw bytes for an error message. With none, they are not shown.
+    An error message shows raw bytes only if it `may_quote`, and then without the `secrets`.
     """
 
     def __init__(
@@ -66,7 +67,8 @@ class Decoder:
         model: str,
         adaptations: Sequence[Adaptation],
         limits: Limits,
-        quote: Callable[[str], str] | None,
+        secrets: Iterable[str],
+        may_quote: bool,
     ) -> None:
         self.reader = dialect.reader(limits)
         self._name, self._model = dialect.name, model
@@ -76,7 +78,7 @@ class Decoder:
         self._limits = limits
         self._room = limits.response_bytes  # how many more may come
         self._lenient = LenientJson()
-        self._quote = quote
+        self._secrets, self._may_quote = secrets, may_quote
         self._opening = b""  # the body's first bytes, to show if no answer comes
         self._whole_body = False
         self._carried = b""  # the frame being read, as a carrier is to have it; empty if not at all
@@ -356,9 +358,10 @@ class Decoder:
             return StreamAssemblyError("the body is empty", rule="LW-3", retryable=True)
         what = "an HTML page" if opening[:1] == b"<" else "other data"
         message = f"no {self._name} answer arrived, but {what}"
-        if self._quote is not None:
+        if self._may_quote:
             # Masked before it is cut, or a key that the cut runs through would not be found.
-            message += f": {preview(self._quote(opening.decode(errors='replace')))}"
+            masked = mask_secrets(opening.decode(errors="replace"), self._secrets)
+            message += f": {preview(masked)}"
         # A stream that had sent only pings or empty frames was cut. Anything else is no stream.
         was_cut = opening.startswith(_STREAM_OPENINGS)
         return ProviderError(message, rule="LW-3", retryable=was_cut)
@@ -367,7 +370,7 @@ class Decoder:
         """Tell the provider's faults from bugs in the dialect's own code."""
         cause: BaseException | None = None
         why = type(error).__name__
-        if self._quote is not None:
+        if self._may_quote:
             why += f": {error}"
         if isinstance(error, RecursionError):
             error = self._limits.exceeded("nesting", "a frame's nesting")

@@ -13,7 +13,6 @@ an end event or a `Fault`. The pipeline never chooses a phase. The machine's tab
 """
 
 from collections.abc import Iterable, Sequence
-from functools import partial
 
 from msgspec.structs import replace
 
@@ -67,10 +66,9 @@ class Pipeline:
         self._guards = guards
         self._secrets = secrets
         # Bytes that are no answer never reach the guards, so under guards they are not quoted.
-        quote = None
-        if guards is None or not guards.can_refuse:
-            quote = partial(mask_secrets, secrets=secrets)
-        decoder = self._decoder = Decoder(dialect, request.model, adaptations, limits, quote)
+        may_quote = guards is None or not guards.can_refuse
+        decoder = Decoder(dialect, request.model, adaptations, limits, secrets, may_quote)
+        self._decoder = decoder
         self._reader = decoder.reader
         self._reader.keeps_item_ids = verbatim
 

@@ -22,9 +22,9 @@ from lmwire.vocabulary.response import MAYBE_CUT
 class CallState(Fragments):
     """What has arrived of one call."""
 
-    def __init__(self, slot: int, id: str | None, name: str | None) -> None:
-        super().__init__()
-        self.slot, self.id, self.name = slot, id, name
+    slot: int
+    id: str | None
+    name: str | None
 
 
 class CallTracker:

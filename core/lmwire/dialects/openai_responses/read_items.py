@@ -69,27 +69,26 @@ def _blank(arguments: object) -> bool:
     return not arguments or "".join(str(arguments).split()) in ("", "{}", "null")
 
 
-class ItemState:
+class ItemState(msgspec.Struct, eq=False):
     """What has been delivered of one output item."""
 
-    def __init__(self, reader: Reader[wire.Event], slot: int, previous: "ItemState | None") -> None:
-        self.slot = slot
-        self.opening: dict[str, Any] = {}
-        self.closed = False
-        self.final_types: set[str | None] = set()  # of its copies, which gateways mix up
-        self.text: list[str] = []
-        self.arguments: list[str] = []
-        self.reasoning: list[str] = []
-        self.summary: list[str] = []
-        self.summary_index = 0
-        self.done_copy: str | None = None  # by the fragments' own closing event
-        self._annotations = 0  # how many have been streamed
-        self._spans: Spans | None = None
-        self._waiting: list[tuple[wire.Annotation, object]] = []  # each with its content's index
-        self._follows_reasoning = previous is not None and "reasoning" in previous.kinds()
-        self._is_identified = False
-        self._call_fields: set[str] = set()  # those that have been kept
-        self._reader = reader
+    _reader: Reader[wire.Event]
+    slot: int
+    _follows_reasoning: bool
+    opening: dict[str, Any] = {}
+    closed: bool = False
+    final_types: set[str | None] = set()  # of its copies, which gateways mix up
+    text: list[str] = []
+    arguments: list[str] = []
+    reasoning: list[str] = []
+    summary: list[str] = []
+    summary_index: int = 0
+    done_copy: str | None = None  # by the fragments' own closing event
+    _annotations: int = 0  # how many have been streamed
+    _spans: Spans | None = None
+    _waiting: list[tuple[wire.Annotation, object]] = []  # each with its content's index
+    _is_identified: bool = False
+    _call_fields: set[str] = set()  # those that have been kept
 
     def annotate(self, note: wire.Annotation, content_index: object) -> None:
         """A streamed annotation. It waits for the final copy unless its passage is at hand."""
@@ -153,6 +152,11 @@ class ItemState:
         }
         named = {self.opening.get("type"), *self.final_types} - {None}
         return named | {kind for kind, fragments in streamed.items() if fragments}
+
+    def is_reasoning(self) -> bool:
+        """Whether "reasoning" is among its `kinds`."""
+        is_named = self.opening.get("type") == "reasoning" or "reasoning" in self.final_types
+        return is_named or bool(self.reasoning or self.summary)
 
     def awaits(self, raw: dict[str, Any]) -> bool:
         """Whether `raw` is a message that restates text which has had no final copy."""

@@ -23,21 +23,20 @@ from lmwire.vocabulary.response import CUT_SHORT, MAYBE_CUT
 F = TypeVar("F")
 
 
-class BlockState:
+class BlockState(msgspec.Struct, eq=False):
     """What has arrived of one block."""
 
-    def __init__(self, slot: int) -> None:
-        self.slot = slot
-        self.server_block: dict[str, Any] | None = None  # provider-run, so no part
-        self.server_input: list[str] = []
-        self.call_id: str | None = None
-        self.arguments: Fragments | None = None  # of a call
-        self.opening_input: object = None  # the call's input, unless fragments follow
-        self.signature: list[str] = []
-        self.opening_signature: str | None = None  # likewise
-        self.redacted: str | None = None
-        self.citations: list[dict[str, Any]] = []  # that go back on the next turn
-        self.image_format = "png"
+    slot: int
+    server_block: dict[str, Any] | None = None  # provider-run, so no part
+    server_input: list[str] = []
+    call_id: str | None = None
+    arguments: Fragments | None = None  # of a call
+    opening_input: object = None  # the call's input, unless fragments follow
+    signature: list[str] = []
+    opening_signature: str | None = None  # likewise
+    redacted: str | None = None
+    citations: list[dict[str, Any]] = []  # that go back on the next turn
+    image_format: str = "png"
 
     def is_call_without_input(self) -> bool:
         if self.arguments is None:

@@ -7,6 +7,8 @@ import re
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
+from msgspec import Struct
+
 from lmwire.vocabulary.errors import Failure, LMWireError, StreamAssemblyError
 from lmwire.vocabulary.events import ErrorCode
 from lmwire.vocabulary.response import FinishReason
@@ -79,17 +81,16 @@ def call_cut(slot: int, *, retryable: bool) -> StreamAssemblyError:
     return StreamAssemblyError(message, rule="LW-1", part_index=slot, retryable=retryable)
 
 
-class RepeatFilter(Generic[T]):
+class RepeatFilter(Struct, Generic[T]):
     """Drops the copies of a final frame: one that has both content and a finish reason.
 
     Some servers put a finish reason on every frame, and there two equal frames are just a token
     that came twice. So copies are counted, and given back if the answer goes on after them.
     """
 
-    def __init__(self) -> None:
-        self._last: T | None = None
-        self._copies = 0
-        self.finish_on_every_frame = False
+    finish_on_every_frame: bool = False
+    _last: T | None = None
+    _copies: int = 0
 
     def admit(self, frame: T, has_call: bool, tolerate: Callable[[str, str], None]) -> list[T]:
         """The frames to read, now that `frame` has come."""

@@ -14,14 +14,12 @@ from lmwire.vocabulary.jsontext.arguments import ArgumentBuffer
 from lmwire.vocabulary.jsontext.text import same_json
 
 
-class Fragments(ArgumentBuffer):
+class Fragments(ArgumentBuffer, kw_only=True):
     """The arguments so far, with no piece of them twice."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        # Some servers open with "{}" and then send the real arguments, so that one waits.
-        self.placeholder = False
-        self._cumulative = False  # each fragment has all the arguments so far
+    # Some servers open with "{}" and then send the real arguments, so that one waits.
+    placeholder: bool = False
+    _cumulative: bool = False  # each fragment has all the arguments so far
 
     def add(self, text: str, tolerate: Callable[[str, str], None]) -> str:
         """Take a fragment that is not empty. Returns what is new in it."""

@@ -113,12 +113,11 @@ def _holds_text(value: object) -> bool:
     return isinstance(value, str) and value != ""
 
 
-class LenientJson:
+class LenientJson(msgspec.Struct):
     """Takes NaN, infinities, raw control characters, and surrogate pairs split between frames."""
 
-    def __init__(self) -> None:
-        # The first half of each pair that ended a fragment, by where in the frame it stood.
-        self.high_surrogates: dict[tuple[str, ...], str] = {}
+    # The first half of each pair that ended a fragment, by where in the frame it stood.
+    high_surrogates: dict[tuple[str, ...], str] = {}
 
     def loads(self, payload: bytes, *, streamed: bool) -> Any:
         """Raises ValueError. Half a pair that finds no partner becomes U+FFFD."""

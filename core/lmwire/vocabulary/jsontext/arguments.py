@@ -12,21 +12,20 @@ from lmwire.vocabulary.limits import Limits
 _SPACE = " \t\r\n"
 
 
-class ArgumentBuffer:
+class ArgumentBuffer(msgspec.Struct, eq=False, kw_only=True):
     """The fragments of one call's arguments. Add to them with `pieces.append`.
 
     Nothing is scanned or parsed until someone asks, and then each fragment only once.
     """
 
-    def __init__(self) -> None:
-        self.pieces: list[str] = []
-        self.scanned_chars = 0
-        self._scanned = 0  # how many of the pieces
-        self._scanner: BraceScanner | None = None  # made if the text opens with a brace
-        self._opening = ""  # the first character that is not white space
-        self._closed = False
-        self._overrun = False  # more than white space came after the closing brace
-        self._parsed: tuple[int, dict[str, Any]] | None = None  # from that many pieces
+    pieces: list[str] = []
+    scanned_chars: int = 0
+    _scanned: int = 0  # how many of the pieces
+    _scanner: "BraceScanner | None" = None  # made if the text opens with a brace
+    _opening: str = ""  # the first character that is not white space
+    _closed: bool = False
+    _overrun: bool = False  # more than white space came after the closing brace
+    _parsed: tuple[int, dict[str, Any]] | None = None  # from that many pieces
 
     def is_object(self) -> bool | None:
         """Whether the text opens with a brace. None while it is blank."""
