@@ -350,9 +350,11 @@ class StreamMachine(BaseStream):
                 self._move(output._value_)  # `value` is a property, and slow
             elif type(output) is StreamEndEvent:
                 self.response, self.end = self._pipeline.response, output
-                return self._move("all_passed")
+                self._move("all_passed")
+                return
             elif type(output) is Fault:
-                return self._fail(output)
+                self._fail(output)
+                return
             else:
                 self._out.append(output)
         if eventful:

@@ -84,7 +84,7 @@ class _FastEvent(transitions.Event):
         actions = [call.method for call in transition.after]
         self._rows_by_source.setdefault(source, []).append((condition, step, dest, actions))
 
-    def trigger(self, model: Any, given: object = None) -> bool:  # type: ignore[override]
+    def trigger(self, model: Any, given: object = None) -> bool:
         """An input brings one value at most, since a call with `*` costs twice as much."""
         for condition, step, dest, actions in self._rows_by_source.get(model.phase, ()):
             if condition and not (condition(model) if given is None else condition(model, given)):

@@ -44,7 +44,7 @@ from lmwire.vocabulary.response import MAYBE_CUT, FinishReason, Response, TokenL
 _NO_START = StreamStartEvent()
 _NO_END = StreamEndEvent("error")
 _NO_USAGE = Usage()
-_BATCH = 64  # events are folded this many at a time, which costs less than one by one
+BATCH = 64  # events are folded this many at a time, which costs less than one by one
 
 
 class Slot(Struct):
@@ -140,10 +140,10 @@ class Accumulator(Stage):
         is_streamed: Callable[[], bool] | None = lambda: True,
     ) -> None:
         self.response: Response | None = None  # set once the answer is concluded
+        self.unfolded: list[object] = []  # events that have only been noted
         self._model = model
         self._limits = limits
         self._is_streamed = is_streamed
-        self._unfolded: list[object] = []
         self._start = _NO_START
         self._end = _NO_END
         self._slots: dict[int, Slot] = {}
@@ -166,13 +166,17 @@ class Accumulator(Stage):
         Events are only noted here, and folded into their slots a batch at a time. One loop over
         many costs far less than a call for each frame.
         """
-        unfolded = self._unfolded
+        unfolded = self.unfolded
         unfolded += events
-        if len(unfolded) > _BATCH:
-            self._fold()
-            if self._index is not None:  # one string takes a tenth of the memory of its tokens
-                joined(self._slot.text)
-                joined(self._slot.thinking)
+        if len(unfolded) > BATCH:
+            self.compact()
+
+    def compact(self) -> None:
+        """Fold a batch, and join its text: one string takes a tenth of the memory of its tokens."""
+        self._fold()
+        if self._index is not None:
+            joined(self._slot.text)
+            joined(self._slot.thinking)
 
     def conclude(self, end: StreamEndEvent) -> Ending:
         """Set `response`, and return the end event that agrees with it; or else the fault."""
@@ -235,7 +239,7 @@ class Accumulator(Stage):
         return self._build(parts, reason, end, None)
 
     def _fold(self) -> None:
-        events, self._unfolded = self._unfolded, []
+        events, self.unfolded = self.unfolded, []
         for event in events:
             if type(event) is StreamDeltaEvent:
                 delta = event.delta
@@ -277,7 +281,7 @@ class Accumulator(Stage):
                 self._slots[index] = Slot()
             self._index, self._slot = index, self._slots[index]
         self._slot.add(delta)
-        if type(delta) is TextDelta:
+        if type(delta) is TextDelta and (delta.logprobs or not delta.logprobs_complete):
             self._logprobs += delta.logprobs
             self._logprobs_complete &= delta.logprobs_complete
 

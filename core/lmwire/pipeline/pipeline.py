@@ -17,7 +17,7 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from lmwire.dialects.dialect import Dialect
-from lmwire.pipeline.accumulator import Accumulator
+from lmwire.pipeline.accumulator import BATCH, Accumulator
 from lmwire.pipeline.carry.frames import FrameStage, is_cut_by_limit
 from lmwire.pipeline.decoder import Decoder
 from lmwire.pipeline.reports import FIRST_CHUNK, RunCheck
@@ -43,8 +43,9 @@ from lmwire.vocabulary.limits import Limits
 from lmwire.vocabulary.request import Request
 from lmwire.vocabulary.response import Adaptation, Response
 
-# Outputs, and whether there may be news for the table. False promises that they have no milestone
-# and no ending, and that reading can go on, so the machine may return them without a look.
+# Outputs, and whether there may be news for the table. False promises that reading can go on, and
+# that they have no ending. After the first frame they then have no milestone either, so the machine
+# may return them without a look.
 Progress = tuple[Sequence[Flow | Ending], bool]
 
 
@@ -113,7 +114,10 @@ class Pipeline:
         events, ending = self._decoder.feed(data)
         # The fast path: in the middle of a plain stream, `_advance` would come to just this.
         if self._is_straight and ending is None and not self._reader.terminated:
-            self._released.add(events)
+            unfolded = self._released.unfolded
+            unfolded += events
+            if len(unfolded) > BATCH:
+                self._released.compact()
             return events, False
         return self._advance(events, ending)
 
@@ -208,14 +212,22 @@ class Pipeline:
 
     def _advance(self, events: list[Flow], ending: Ending | None) -> Progress:
         """Take a step of the decoder's through all the other stages."""
-        if not self._has_content:
-            return self._await_content(events, ending)
-        if ending is not None or self._reader.terminated:
-            return self._pass_on(events, ending), True
-        if self._text_stages:
-            outputs = self._pass_on(events, None)
-            return outputs, self._has_news(outputs)
-        # The middle of a stream, where there is news only if the guards have some.
+        is_last = ending is not None or self._reader.terminated
+        if not self._has_frame and (events or self._reader.frames):
+            self._has_frame = True
+            outputs = [FIRST_FRAME, *self._await_content(events, ending)]
+        elif not (events or is_last):  # half a frame, say, or one that only announces the next
+            return events, False
+        elif not self._has_content:
+            outputs = self._await_content(events, ending)
+        elif is_last or self._text_stages:
+            outputs = self._pass_on(events, ending)
+        else:
+            return self._go_on(events)
+        return outputs, is_last or self._has_news(outputs)
+
+    def _go_on(self, events: list[Flow]) -> Progress:
+        """The middle of a stream that has no text stage: only the guards can have news."""
         guards = self._guards
         if guards is not None:
             self._as_read.add(events)
@@ -236,28 +248,13 @@ class Pipeline:
         guards = self._guards
         return guards is not None and (guards.pending is not None or not guards.wants_data)
 
-    def _await_content(self, events: list[Flow], ending: Ending | None) -> Progress:
-        """The steps up to the first content. The first frame is marked ahead of its events."""
-        has_news = ending is not None or self._reader.terminated
-        outputs: list[Flow | Ending] = []
-        if not self._has_frame:
-            if not (events or self._reader.frames or has_news):  # as while a whole body arrives
-                return outputs, False
-            if events or self._reader.frames:
-                self._has_frame = has_news = True
-                outputs.append(FIRST_FRAME)
-        for at, event in enumerate(events):
+    def _await_content(self, events: list[Flow], ending: Ending | None) -> list[Flow | Ending]:
+        """Pass on a step, with a mark ahead of the first content if this step has that."""
+        for at, event in enumerate(events):  # noqa: B007
             if is_content(event):
-                outputs += self._mark_content(at, events, ending)
                 break
         else:
-            outputs += self._pass_on(events, ending)
-        return outputs, has_news or self._has_news(outputs)
-
-    def _mark_content(
-        self, at: int, events: list[Flow], ending: Ending | None
-    ) -> list[Flow | Ending]:
-        """Pass on a step, with a mark ahead of the first content, which is `events[at]`."""
+            return self._pass_on(events, ending)
         self._has_content = True
         if self._is_plain:  # nothing is held back, so the mark can travel with the events
             self._is_straight = True

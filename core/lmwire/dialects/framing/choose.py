@@ -21,7 +21,7 @@ class SniffingFramer(Framer):
     def feed(self, data: bytes) -> list[Frame]:
         if self._first is not None:
             data = self._first + data
-            if BOM.startswith(data):
+            if data == BOM[: len(data)]:
                 self._first = data
                 return []
             data, self._first = data.removeprefix(BOM), None

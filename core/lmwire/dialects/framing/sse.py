@@ -40,8 +40,9 @@ _UNNAMED, _UNNAMED_CRLF = _layout(b"", b"\n"), _layout(b"", b"\r\n")
 
 @lru_cache(maxsize=256)
 def _named_layout(event_line: bytes) -> _Layout:
-    eol = b"\r\n" if event_line.endswith(b"\r\n") else b"\n"
-    name = event_line.removeprefix(b"event: ").removesuffix(eol)
+    """The layout that opens with this line, which is without its LF."""
+    eol = b"\r\n" if event_line.endswith(b"\r") else b"\n"
+    name = event_line.removeprefix(b"event: ").removesuffix(b"\r")
     # An error must never take the shortcut, and a lone CR ends a line too.
     if name == ERROR or 13 in name:
         return _UNNAMED
@@ -50,11 +51,11 @@ def _named_layout(event_line: bytes) -> _Layout:
 
 def _layout_of(data: bytes) -> _Layout | None:
     """That of the event which opens `data`, once its first line is whole."""
-    line = data[: data.find(10) + 1]
+    line, line_end, _ = data.partition(b"\n")
+    if not line_end:
+        return None
     if line[:7] == b"event: " and len(line) <= _LONGEST_USUAL_LINE:
         return _named_layout(line)
-    if not line:
-        return None
     return _UNNAMED_CRLF if 13 in line else _UNNAMED
 
 

@@ -13,8 +13,6 @@ thinking, text and the first call share slot 0, and each later call takes the ne
 
 from typing import Any
 
-import msgspec
-
 from lmwire.dialects.openai_chat import wire
 from lmwire.dialects.openai_chat.read_calls import CallTracker
 from lmwire.dialects.openai_chat.read_citations import Citations
@@ -22,7 +20,11 @@ from lmwire.dialects.openai_chat.read_fields import (
     TEXT_PARTS,
     THINKING_PARTS,
     Reasoning,
+    audio_type,
     content_parts,
+    filled_in,
+    has_content,
+    has_whole_call,
     read_usage,
 )
 from lmwire.dialects.read_answer.endings import RepeatFilter, finish_reason
@@ -49,8 +51,6 @@ class ChatReader(Reader[wire.Chunk]):
 
     def __init__(self, limits: Limits) -> None:
         super().__init__(limits)
-        self._calls = CallTracker(self)
-        self._reasoning = Reasoning(self)
         self._repeats: RepeatFilter[wire.Delta] = RepeatFilter()
         self._id: object = object()  # equal to no id, so the first chunk is identified
         self._began_at: int | None = None  # the frame; -1 once ids have proved unstable
@@ -61,7 +61,11 @@ class ChatReader(Reader[wire.Chunk]):
         self._other_choices: dict[int, bool] = {}  # whether each has finished
         self._message: wire.Delta | None = None  # that stood in for the deltas
         self._said: list[str] = []  # the text, which an annotation points into
-        self._citations: Citations | None = None  # most answers have none
+        self._streams_thinking = False  # in a plain field, which `reasoning_details` only repeats
+        # Most answers need none of these three, so each is made when it is first wanted.
+        self._calls: CallTracker | None = None
+        self._reasoning: Reasoning | None = None
+        self._citations: Citations | None = None
 
     def read(self, chunk: wire.Chunk) -> None:
         if chunk.usage is not None or chunk.x_groq is not None:
@@ -89,10 +93,11 @@ class ChatReader(Reader[wire.Chunk]):
             # The fast paths: nearly every choice is one more fragment of text, thinking or a call.
             text, thought = delta.content, delta.reasoning_content or delta.reasoning
             if delta.tool_calls:
-                if text in _BLANK and not thought and self._calls.extend(delta.tool_calls):
+                calls = self._calls
+                if text in _BLANK and not thought and calls and calls.extend(delta.tool_calls):
                     continue
             elif thought:
-                if text in _BLANK and self._reasoning.has_plain_field:
+                if text in _BLANK and self._streams_thinking:
                     self.events.append(StreamDeltaEvent(ThinkingDelta(thought)))
                     continue
             elif text and type(text) is str and self._streams_text:
@@ -117,7 +122,7 @@ class ChatReader(Reader[wire.Chunk]):
         return about_first(fields, "choices", "delta", "message", "logprobs")
 
     def is_settled(self) -> bool:
-        return self._ended_with_usage() or self._calls.are_whole()
+        return self._ended_with_usage() or self._calls is None or self._calls.are_whole()
 
     def close(self) -> None:
         # Only now is it known whether choice 0 ever finished.
@@ -127,10 +132,9 @@ class ChatReader(Reader[wire.Chunk]):
             self.finish("stop")
         elif self.finish_reason == "stop" and self._any_frame_could_be_last():
             self.finish_reason = "unknown"  # the body may have been cut after any of them
-        self._calls.close()
-        if self._citations is not None:
-            self._citations.close()
-        self._reasoning.close()
+        for kept_back in (self._calls, self._citations, self._reasoning):
+            if kept_back is not None:
+                kept_back.close()
 
     # The frame
 
@@ -198,11 +202,18 @@ class ChatReader(Reader[wire.Chunk]):
             self.count(counts)
         elif counts.completion_tokens:  # output alone, after the input was counted
             self.tolerate("usage", "a later usage leaves out the input tokens")
-            self.count(_filled_in(counts, self.counts))
+            self.count(filled_in(counts, self.counts))
+
+    def _called(self) -> CallTracker:
+        self._calls = self._calls or CallTracker(self)
+        return self._calls
+
+    def _reasoned(self) -> Reasoning:
+        self._reasoning = self._reasoning or Reasoning(self)
+        return self._reasoning
 
     def _cited(self) -> Citations:
-        if self._citations is None:
-            self._citations = Citations(self, self._said)
+        self._citations = self._citations or Citations(self, self._said)
         return self._citations
 
     # The choice
@@ -217,9 +228,9 @@ class ChatReader(Reader[wire.Chunk]):
         delta = choice.delta
         if delta is None or self._is_whole_body:
             self._read_message(choice)
-        elif choice.finish_reason and _has_content(delta):
+        elif choice.finish_reason and has_content(delta):
             # A last frame with content may be sent twice, and its content must count once.
-            for admitted in self._repeats.admit(delta, _has_whole_call(delta), self.tolerate):
+            for admitted in self._repeats.admit(delta, has_whole_call(delta), self.tolerate):
                 self._read_delta(admitted, choice.logprobs)
         else:
             self._read_delta(delta, choice.logprobs)
@@ -234,7 +245,7 @@ class ChatReader(Reader[wire.Chunk]):
         message = choice.message
         if message is None:
             return
-        if choice.delta is not None and not _has_content(message) and _has_content(choice.delta):
+        if choice.delta is not None and not has_content(message) and has_content(choice.delta):
             message = choice.delta  # a whole body that has both, and the answer in its delta
         if self._is_whole_body or not self.slots:
             if not self._is_whole_body:
@@ -278,7 +289,7 @@ class ChatReader(Reader[wire.Chunk]):
             return
         if not self._streams_text and message.content and isinstance(message.content, str):
             self._read_text(message.content, ())
-        if self._calls.is_empty():
+        if self._called().is_empty():
             for entry in message.tool_calls or ():
                 self._read_call(entry)
 
@@ -296,10 +307,10 @@ class ChatReader(Reader[wire.Chunk]):
         # fills in several has the same text in each.
         thought = delta.reasoning_content or delta.reasoning or delta.reasoning_text
         if thought:
-            self._reasoning.has_plain_field = True
+            self._streams_thinking = True
             self.thinking(0, thought)
         if delta.reasoning_details:
-            self._reasoning.read_details(delta.reasoning_details)
+            self._reasoned().read_details(delta.reasoning_details, self._streams_thinking)
         logprobs = read_logprobs(scores.content) if scores else ()
         if delta.content is None or isinstance(delta.content, str):
             if delta.content or logprobs:
@@ -310,7 +321,7 @@ class ChatReader(Reader[wire.Chunk]):
             for entry in delta.tool_calls:
                 self._read_call(entry)
         elif delta.function_call:  # the form from before `tool_calls`: one call, with no id
-            self._calls.read(0, None, delta.function_call.name, delta.function_call.arguments)
+            self._called().read(0, None, delta.function_call.name, delta.function_call.arguments)
         if delta.refusal:
             self.refusal(0, delta.refusal)
         if delta.annotations:
@@ -337,35 +348,37 @@ class ChatReader(Reader[wire.Chunk]):
             if isinstance(part, str):
                 part = wire.ContentPart("text", part)
             if isinstance(part.image_url, wire.ImageUrl):
-                self.image(self._calls.next_slot(), part.image_url.url)
+                self.image(self._called().next_slot(), part.image_url.url)
             elif part.image_url:
-                self.image(self._calls.next_slot(), part.image_url)
+                self.image(self._called().next_slot(), part.image_url)
             elif part.type in TEXT_PARTS:
                 if part.text or logprobs:
                     self._read_text(part.text or "", logprobs)
                     logprobs = ()
             elif part.type in THINKING_PARTS:
-                self._reasoning.read_part(part)
+                self._reasoned().read_part(part)
             elif part.type == "refusal" and part.refusal:
                 self.refusal(0, part.refusal)
             else:
                 self.skip("choices[0].content", part.type)
 
     def _read_call(self, entry: wire.ToolCall) -> None:
-        self._reasoning.keep_signature()
+        if self._reasoning is not None:
+            self._reasoning.keep_signature()
+        calls = self._called()
         id = str(entry.id) if entry.id else None
         function = entry.function or _NO_FUNCTION
         custom = entry.custom
         slot: int | None
         if custom and not function.name and (custom.name or custom.input):
             if self._is_whole_body:
-                slot = self._calls.open_custom(id, custom)
+                slot = calls.open_custom(id, custom)
             else:
-                slot = self._calls.read_custom(entry.index, id, custom)
+                slot = calls.read_custom(entry.index, id, custom)
         elif self._is_whole_body:  # each entry is a call of its own, whatever its index says
-            slot = self._calls.open(None, id, function.name, function.arguments)
+            slot = calls.open(None, id, function.name, function.arguments)
         else:
-            slot = self._calls.read(entry.index, id, function.name, function.arguments)
+            slot = calls.read(entry.index, id, function.name, function.arguments)
         if entry.extra_content and slot is not None:
             self._keep_extra(entry.extra_content, slot)
 
@@ -377,30 +390,5 @@ class ChatReader(Reader[wire.Chunk]):
     def _read_audio(self, data: str) -> None:
         kind = "audio/pcm"  # OpenAI streams no other format
         if self._is_whole_body:
-            kind = _audio_type(data)
+            kind = audio_type(data)
         self.media(AudioDelta(data, media_type=kind))
-
-
-def _filled_in(counts: wire.Counts, earlier: wire.Counts) -> wire.Counts:
-    """`counts`, with the earlier value for each blank. An earlier total is out of date."""
-    names = [name for name in counts.__struct_fields__ if name != "total_tokens"]
-    blanks = {name: getattr(earlier, name) for name in names if not getattr(counts, name)}
-    return msgspec.structs.replace(counts, **blanks)
-
-
-def _has_content(delta: wire.Delta) -> bool:
-    text = delta.content or delta.refusal or delta.reasoning_content or delta.reasoning
-    return bool(text or delta.tool_calls or delta.function_call or delta.images or delta.audio)
-
-
-def _has_whole_call(delta: wire.Delta) -> bool:
-    """Whether a delta has a name and the start of the arguments, as a copy of a call would."""
-    functions = [delta.function_call, *(entry.function for entry in delta.tool_calls or ())]
-    return any(f and f.name and str(f.arguments or "{").startswith("{") for f in functions)
-
-
-def _audio_type(data: str) -> str:
-    """The wire does not say, but a file opens with its format's signature."""
-    signatures = {"UklG": "wav", "SUQz": "mpeg", "//": "mpeg", "T2dn": "ogg", "ZkxhQ": "flac"}
-    found = (kind for signature, kind in signatures.items() if data.startswith(signature))
-    return f"audio/{next(found, 'pcm')}"

@@ -41,6 +41,24 @@ def _is_lone_part(content: dict[str, Any]) -> bool:
     return content.get("type", "") in TEXT_PARTS + THINKING_PARTS and content.keys() <= _PART_FIELDS
 
 
+def has_content(delta: wire.Delta) -> bool:
+    text = delta.content or delta.refusal or delta.reasoning_content or delta.reasoning
+    return bool(text or delta.tool_calls or delta.function_call or delta.images or delta.audio)
+
+
+def has_whole_call(delta: wire.Delta) -> bool:
+    """Whether a delta has a name and the start of the arguments, as a copy of a call would."""
+    functions = [delta.function_call, *(entry.function for entry in delta.tool_calls or ())]
+    return any(f and f.name and str(f.arguments or "{").startswith("{") for f in functions)
+
+
+def audio_type(data: str) -> str:
+    """The wire does not say, but a file opens with its format's signature."""
+    signatures = {"UklG": "wav", "SUQz": "mpeg", "//": "mpeg", "T2dn": "ogg", "ZkxhQ": "flac"}
+    found = (kind for signature, kind in signatures.items() if data.startswith(signature))
+    return f"audio/{next(found, 'pcm')}"
+
+
 # Reasoning on Chat Completions, which has no standard field for it.
 
 
@@ -49,7 +67,6 @@ class Reasoning:
 
     def __init__(self, reader: Reader[wire.Chunk]) -> None:
         self._reader = reader
-        self.has_plain_field = False  # such as `reasoning`, which the details only repeat
         self._details: list[tuple[dict[str, Any], list[str]]] = []  # each entry, and its text
         self._signature: list[str] = []
 
@@ -69,7 +86,7 @@ class Reasoning:
         for inner in nested or ():
             self.read_part(inner)
 
-    def read_details(self, entries: list[dict[str, Any]]) -> None:
+    def read_details(self, entries: list[dict[str, Any]], is_repeat: bool) -> None:
         """OpenRouter repeats its reasoning here, with signatures. Snowflake has it only here."""
         for entry in entries:
             if not self._continues_last(entry):
@@ -82,7 +99,7 @@ class Reasoning:
             text = entry.get(_text_key(entry))
             if text and isinstance(text, str):
                 fragments.append(text)
-                if not self.has_plain_field:
+                if not is_repeat:
                     self._reader.thinking(0, text)
 
     def keep_signature(self) -> None:
@@ -164,8 +181,16 @@ def read_usage(counts: wire.Counts) -> Usage:
     )
 
 
+def filled_in(counts: wire.Counts, earlier: wire.Counts) -> wire.Counts:
+    """`counts`, with the earlier value for each blank. An earlier total is out of date."""
+    names = [name for name in counts.__struct_fields__ if name != "total_tokens"]
+    blanks = {name: getattr(earlier, name) for name in names if not getattr(counts, name)}
+    return msgspec.structs.replace(counts, **blanks)
+
+
 def _reported(*counters: int | None) -> int | None:
     """One counter that has several names. Servers leave a zero under the names they do not use."""
-    if any(counters):
-        return next(filter(None, counters))
+    for counter in counters:
+        if counter:
+            return counter
     return 0 if 0 in counters else None

@@ -104,6 +104,12 @@ class ResponsesReader(Reader[wire.Event]):
         return bool(self._all) and all(item.closed for item in self._all.values())
 
     def close(self) -> None:
+        self._abandon_open_items()
+        # Each item refers back to this reader, so their text would wait for the collector.
+        self._all, self._items, self._by_id = {}, {}, {}
+        self._latest = self._last_text_item = None
+
+    def _abandon_open_items(self) -> None:
         for item in self._all.values():
             if not item.closed:
                 item.abandon()
@@ -176,7 +182,7 @@ class ResponsesReader(Reader[wire.Event]):
         if body.reasoning and isinstance(body.reasoning, str):  # mistral.rs
             self.skip("reasoning", "text")
         self._read_output(body.output or [])
-        self.close()
+        self._abandon_open_items()
         self.terminate()
 
     def _read_status(self, body: wire.Body, status: str | None) -> None:
@@ -198,7 +204,8 @@ class ResponsesReader(Reader[wire.Event]):
         """The closing event's copies stand in for item events that never came."""
         for raw in output:
             _check_type(raw)
-        for index, (raw, item) in enumerate(zip(output, self._match(output), strict=True)):
+        for index, item in enumerate(self._match(output)):
+            raw = output[index]
             if item is None:  # it was never streamed, so it goes after all that was
                 item = self._open(index if index > self._last_slot else None)
             if _is_copied(raw, item):
@@ -208,9 +215,9 @@ class ResponsesReader(Reader[wire.Event]):
 
     def _match(self, output: list[dict[str, Any]]) -> list[ItemState | None]:
         """The streamed item for each copy: by id, else by its order among those of its type."""
-        named = [self._by_id.get(_id(raw)) for raw in output]
         if not self._all:  # a whole body
-            return named
+            return [None] * len(output)
+        named = [self._by_id.get(_id(raw)) for raw in output]
         if named == [*self._all.values()] and all(map(_is_copied, output, named)):
             return named  # a sound stream, where each copy names its item
         # The items that no copy has claimed, by type. They are reversed since `popitem` takes

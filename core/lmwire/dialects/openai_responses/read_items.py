@@ -61,8 +61,8 @@ def is_providers_id(id: object) -> bool:
     return bool(id) and isinstance(id, str) and not _MADE_UP_ID.fullmatch(id)
 
 
-def _texts(message: wire.Item) -> list[str]:
-    return [content.text or content.refusal or "" for content in message.content or ()]
+def _final_text(contents: list[wire.Content]) -> str:
+    return "".join([content.text or content.refusal or "" for content in contents])
 
 
 def _blank(arguments: object) -> bool:
@@ -162,7 +162,7 @@ class ItemState(msgspec.Struct, eq=False):
         """Whether `raw` is a message that restates text which has had no final copy."""
         if raw.get("type") != "message" or "message" in self.final_types or not self.text:
             return False
-        final = "".join(_texts(msgspec.convert(raw, wire.Item)))
+        final = _final_text(msgspec.convert(raw, wire.Item).content or [])
         # The first test spares the join: no fragment is empty, so their number is a least length.
         return len(final) >= len(self.text) and final.startswith("".join(self.text))
 
@@ -233,16 +233,17 @@ class ItemState(msgspec.Struct, eq=False):
             item.content = [wire.Content("output_text", self.done_copy)]
         contents = item.content or []
         if contents:
-            self._complete_text(contents, _texts(item))
+            self._complete_text(contents)
         self._cite_the_rest(contents)
         if item.phase and self.text:
             self._reader.keep("message_phase", {"phase": item.phase}, self.slot)
 
-    def _complete_text(self, contents: list[wire.Content], texts: list[str]) -> None:
+    def _complete_text(self, contents: list[wire.Content]) -> None:
         """Pass on what the copy has beyond the fragments. That may begin inside any content."""
-        self._remainder(self.text, "".join(texts))  # for its check
-        delivered = sum(map(len, self.text))
-        for content, text in zip(contents, texts, strict=True):
+        final = _final_text(contents)
+        delivered = len(final) - len(self._remainder(self.text, final))
+        for content in contents:
+            text = content.text or content.refusal or ""
             rest = text[delivered:]
             delivered = max(delivered - len(text), 0)
             if not rest:
