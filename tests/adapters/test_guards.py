@@ -9,6 +9,7 @@ import anyio
 import pytest
 
 from lmwire import (
+    Aborted,
     ChunkCheck,
     DecodesAs,
     FinalCheck,
@@ -207,3 +208,26 @@ def test_the_command_line_redacts_and_reads_think_tags(tmp_path, capsys):
     saved.write_bytes(b"".join(chat_reads("<think>Hm</think>PIN 12", "34.")))
     assert main(["replay", str(saved), "--redact", r"\d+", "--think-tags", "on"]) == 0
     assert capsys.readouterr().out == "PIN [redacted].\n"
+
+
+@pytest.mark.parametrize("backend", LOOPS)
+def test_leaving_the_stream_ends_another_tasks_wait_for_a_plain_check(backend):
+    began, go, returned = threading.Event(), threading.Event(), []
+
+    def check(_):
+        began.set()
+        returned.append(go.wait(30))
+
+    async def read(handle):
+        with pytest.raises(Aborted):
+            await handle.finish()
+
+    async def main():
+        opened = stream(REQUEST, Scripted([ALL_KINDS]), requirements=[check])
+        async with anyio.create_task_group() as readers, opened as handle:
+            readers.start_soon(read, handle)
+            await anyio.to_thread.run_sync(began.wait)
+        assert not returned
+
+    anyio.run(main, backend=backend)
+    go.set()

@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
 from contextvars import copy_context
+from math import inf
 from time import monotonic
 from typing import Any, Self, TypeVar, cast
 
@@ -135,6 +136,8 @@ class AsyncBackend:
         self._tasks: set[_Task] = set()
         self._wake: anyio.Event | None = None
         self._timed_reads: _TimedReads | None = None
+        self._limiter: anyio.CapacityLimiter | None = None
+        self._call_scope: anyio.CancelScope | None = None
 
     async def open(self, source: Source, prepared: PreparedRequest, timeout: float | None) -> Head:
         opening = cast("AsyncSource", source).aopen(prepared)
@@ -155,7 +158,8 @@ class AsyncBackend:
         assert opened is not None and reads is not None
         if self._timed_reads is not None:
             self._timed_reads.stop()
-        with self.shield():
+        needs_shield = read_job is not None or getattr(opened, "needs_shield", True)
+        with self.shield() if needs_shield else nullcontext():
             try:
                 if isinstance(read_job, _Task):
                     read_job.cancel()
@@ -174,7 +178,22 @@ class AsyncBackend:
         self.read_job = self.start_await(read(self.reads))
 
     def start_call(self, function: Callable[[], object]) -> Job:
-        return self.start_await(_on_a_thread(function))
+        return self.start_await(self._on_a_thread(function))
+
+    async def call(self, function: Callable[[], object]) -> object:
+        with anyio.CancelScope() as self._call_scope:
+            return await self._on_a_thread(function)
+        return RuntimeError("another task closed the stream")
+
+    async def _on_a_thread(self, function: Callable[[], object]) -> object:
+        """A thread cannot be interrupted, so after a cancellation it is left to finish alone."""
+        # The guard's concurrency is the bound. anyio's shared one would stall other streams.
+        self._limiter = self._limiter or anyio.CapacityLimiter(inf)
+        # In a list, since trio refuses a coroutine from a thread, and a lambda can return one.
+        [outcome] = await anyio.to_thread.run_sync(
+            lambda: [outcome_of(function)], abandon_on_cancel=True, limiter=self._limiter
+        )
+        return outcome
 
     def start_await(self, awaitable: Awaitable[object]) -> Job:
         task = _Task(awaitable, self._task_done)
@@ -193,8 +212,11 @@ class AsyncBackend:
         return anyio.move_on_after(_CLEANUP_SECONDS, shield=True)
 
     async def shut_down(self) -> None:
+        # Another task may be waiting, for a job or in a call.
         if self._wake is not None:
-            self._wake.set()  # another task may be waiting
+            self._wake.set()
+        if self._call_scope is not None:
+            self._call_scope.cancel()
         tasks = list(self._tasks)
         for task in tasks:
             task.cancel()
@@ -207,17 +229,6 @@ class AsyncBackend:
         self._tasks.discard(task)
         if self._wake is not None:
             self._wake.set()
-
-
-async def _on_a_thread(function: Callable[[], object]) -> object:
-    """A thread cannot be interrupted, so after a cancellation it is left to finish alone."""
-    # The guard's concurrency is the bound. anyio's shared one would stall other streams.
-    limiter = anyio.CapacityLimiter(1)
-    # In a list, since trio refuses a coroutine from a thread, and a lambda can return one.
-    [outcome] = await anyio.to_thread.run_sync(
-        lambda: [outcome_of(function)], abandon_on_cancel=True, limiter=limiter
-    )
-    return outcome
 
 
 def _is_asyncio() -> bool:

@@ -66,6 +66,9 @@ class Backend(Protocol[Reads]):
     def start_call(self, function: Callable[[], object]) -> Job:
         """Call a function that may block, on a thread."""
 
+    async def call(self, function: Callable[[], object]) -> object:
+        """The outcome of a function that may block, called where it stops no other stream."""
+
     def start_await(self, awaitable: Awaitable[object]) -> Job:
         """Await it in the background."""
 

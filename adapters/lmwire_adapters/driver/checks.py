@@ -38,13 +38,16 @@ class Checks:
         """Begin a check. If it is answered at once, return what its verdict caused."""
         supervisor, backend = self._supervisor, self._backend
         call = partial(supervisor.run_check, check)
-        if check.may_block and (backend.shares_thread or timed or check.threaded):
+        # With nothing to do meanwhile, a check needs no task of its own.
+        alone = not (self.asked or self.running or timed or supervisor.wants_data)
+        if not check.may_block:
+            outcome = outcome_of(call)
+        elif timed or check.threaded or (backend.shares_thread and not alone):
             self.running.append((check, backend.start_call(call)))
             return []
-        outcome = outcome_of(call)
-        alone = not (self.asked or self.running or timed or supervisor.wants_data)
+        else:
+            outcome = await backend.call(call)
         if alone and hasattr(outcome, "__await__"):
-            # There is nothing to do meanwhile, so it needs no task of its own.
             outcome = await backend.run(awaited_outcome_of(outcome))
         return self._answer(check, outcome)
 

@@ -135,6 +135,9 @@ class SyncBackend:
         future.add_done_callback(self._wake)
         return future
 
+    async def call(self, function: Callable[[], object]) -> object:
+        return outcome_of(function)
+
     def start_await(self, awaitable: Awaitable[object]) -> Job:
         task = self._private_loop().start(awaitable)
         task.add_done_callback(self._wake)

@@ -19,7 +19,7 @@ from lmwire_adapters.sources.endpoint import (
     proxy_for,
 )
 from lmwire_adapters.sources.event_loop import LoopLocal, Watchdog, shrink_reads
-from lmwire_adapters.sources.protocol import Head
+from lmwire_adapters.sources.protocol import AsyncOpening, Head, needing_no_shield
 
 try:
     import aiohttp
@@ -109,11 +109,15 @@ class AiohttpSource(HttpSource):
         self._own = LoopLocal(partial(_new_session, self._proxy), aiohttp.ClientSession.close)
         self._timeout = _timeouts(session, connect_timeout, idle_timeout)
 
+    def aopen(self, prepared: PreparedRequest) -> AsyncOpening:
+        """Send the request on entry, and let go of the connection on exit."""
+        # aiohttp releases a response before it waits for anything.
+        return needing_no_shield(self._exchange(prepared))
+
     @asynccontextmanager
-    async def aopen(
+    async def _exchange(
         self, prepared: PreparedRequest
     ) -> AsyncIterator[tuple[Head, AsyncIterator[bytes]]]:
-        """Send the request on entry, and let go of the connection on exit."""
         given = await self._awaited_credentials(prepared)
         session = self._session or await self._own.get()
         signs = (
@@ -238,8 +242,10 @@ class _Body:
         self._content, self._idle_timeout = response.content, idle_timeout
         # The connection, if it is this class that resumes it after a pause.
         self._protocol: ResponseHandler | None = None
+        if self._content.is_eof():  # the whole body came with the head, so no read will wait
+            self._idle_timeout = None
         if response.connection is None or response.connection.protocol is None:
-            return  # the whole body came with the head
+            return
         protocol = response.connection.protocol
         protocol.read_timeout = None
         shrink_reads(protocol.transport)

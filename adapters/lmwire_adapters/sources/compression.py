@@ -57,7 +57,9 @@ async def _inflate_async(
 
 def _encodings(headers: Mapping[str, str]) -> list[str]:
     """Other words, such as the "utf-8" of a confused server, mean that nothing was encoded."""
-    names = (name.strip() for name in headers.get("content-encoding", "").lower().split(","))
+    if not (header := headers.get("content-encoding")):
+        return []
+    names = (name.strip() for name in header.lower().split(","))
     return [name for name in names if name in _OFFERED or name in _NOT_OFFERED]
 
 

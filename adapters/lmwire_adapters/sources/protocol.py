@@ -35,6 +35,8 @@ class Head(NamedTuple):
 Opening = AbstractContextManager[tuple[Head, Iterator[bytes]]]
 """What a sync source's `open` returns. Entering it gives the head, and the body in pieces."""
 
+AsyncOpening = AbstractAsyncContextManager[tuple[Head, AsyncIterator[bytes]]]
+
 
 class _Source(Protocol):
     @property
@@ -95,6 +97,15 @@ def open_within(source: SyncSource, prepared: PreparedRequest, seconds: float | 
         opening: Opening = own(prepared, seconds)
         return opening
     return source.open(prepared)
+
+
+def needing_no_shield(opening: AsyncOpening) -> AsyncOpening:
+    """Marks an opening whose exit lets go of everything before it first waits.
+
+    No cancellation can break that off, so the driver spares it a cancel scope and a timer.
+    """
+    vars(opening)["needs_shield"] = False
+    return opening
 
 
 def explained(source: object, error: Exception) -> Exception:

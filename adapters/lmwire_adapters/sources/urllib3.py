@@ -40,6 +40,7 @@ _LONGEST_WAIT = 1e6  # seconds; a socket takes no timeout that is much longer
 _PIECE_SIZE = 64 << 10  # of a read or a write
 _KEPT_CONNECTIONS = 256
 _KEPT_SECONDS = 15.0  # as in aiohttp
+_NO_RETRIES = urllib3.Retry(False, redirect=False)
 
 
 class Urllib3Source(BlockingSource):
@@ -63,6 +64,7 @@ class Urllib3Source(BlockingSource):
         connect, idle = _timeouts_of(pool)
         self._connect_timeout = connect_timeout or connect
         self._idle_timeout = idle_timeout or idle
+        self._login = _basic_login(self._base, "authorization")
 
     @contextmanager
     def open_within(
@@ -73,7 +75,7 @@ class Urllib3Source(BlockingSource):
         usual = {name.lower(): value for name, value in pool.headers.items()}
         signs = self.provider.key_header in usual
         with self._attempt(prepared, self._credentials(prepared), signs) as headers:
-            headers = usual | headers | _basic_login(self._base, "authorization")
+            headers = usual | headers | self._login
             response = self._send(pool, prepared, headers, seconds)
             body = _Body(response, self._idle_timeout)
             try:
@@ -121,7 +123,7 @@ class Urllib3Source(BlockingSource):
             headers=headers,
             body=_Upload(prepared.body, idle) if prepared.body else None,
             timeout=urllib3.Timeout(connect=connect, read=idle),
-            retries=False,
+            retries=_NO_RETRIES,
             redirect=False,
             preload_content=False,
             decode_content=False,

@@ -105,7 +105,7 @@ class StreamMachine(BaseStream):
         self._stream = stream
         self._adaptations = adaptations
         self._status = 200
-        self._headers: list[tuple[str | bytes, str | bytes]] = []  # decoded only when needed
+        self._headers: Headers = ()  # decoded only when needed
         self._error_body = bytearray()
 
     @property
@@ -126,7 +126,16 @@ class StreamMachine(BaseStream):
     @property
     def headers(self) -> dict[str, str]:
         """The response's headers, with their names in lower case."""
-        return {_text(name).lower(): _text(value) for name, value in self._headers}
+        return {_text(name).lower(): _text(value) for name, value in _pairs(self._headers)}
+
+    @property
+    def is_compressed(self) -> bool:
+        """Whether the head says that the body was sent with gzip or deflate."""
+        encoding = ""
+        for name, value in _pairs(self._headers):
+            if _text(name).lower() == "content-encoding":
+                encoding = _text(value).lower()
+        return "gzip" in encoding or "deflate" in encoding
 
     @property
     def triggers(self) -> list[str]:
@@ -157,7 +166,7 @@ class StreamMachine(BaseStream):
 
     def awaits(self, check: RunCheck) -> bool:
         """Whether this machine asked for `check`, and still needs its verdict."""
-        return self.state not in FINAL and self._pipeline.awaits(check)
+        return STATE_OF[self.phase] not in FINAL and self._pipeline.awaits(check)
 
     def run_check(self, check: RunCheck) -> Any:
         """For drivers: call the check's function. What it returns may need awaiting."""
@@ -227,8 +236,10 @@ class StreamMachine(BaseStream):
 
     def _read_head(self, head: tuple[int, Headers]) -> None:
         self._status, headers = head
-        # Not `Mapping`: the headers of http.client have `items`, and are none.
-        self._headers = list(headers.items() if hasattr(headers, "items") else headers)
+        # A caller may reuse a dict or a list. An HTTP client's own object is slow to copy.
+        if isinstance(headers, dict) or not hasattr(headers, "items"):
+            headers = list(_pairs(headers))
+        self._headers = headers
         self._report("head")
 
     def _skip_head(self, content: object) -> None:
@@ -385,6 +396,11 @@ def _row_and_dialect(provider: str | Provider | Dialect) -> tuple[Provider, Dial
         return Provider(provider.name, provider.name), provider
     row = get_provider(provider)
     return row, get_dialect(row.dialect)
+
+
+def _pairs(headers: Headers) -> Iterable[tuple[str | bytes, str | bytes]]:
+    # Not `Mapping`: the headers of http.client have `items`, and are none.
+    return headers.items() if hasattr(headers, "items") else headers
 
 
 def _text(value: str | bytes) -> str:

@@ -58,8 +58,7 @@ class Timers:
             return self.cancel("drain")
         if "drain" in self.running:
             return []
-        encoding = machine.headers.get("content-encoding", "").lower()
-        if "gzip" in encoding or "deflate" in encoding:
+        if machine.is_compressed:
             seconds = _CHECKSUM_SECONDS
         return self._set(SetTimer("drain", seconds, _GRACE_SECONDS))
 

@@ -273,6 +273,17 @@ def test_secrets_that_could_match_anywhere_leave_messages_whole(secrets):
     assert run("openai_chat", sse({"error": "no"}), secrets=secrets)[0].error.message == "no"
 
 
+@pytest.mark.parametrize("kind", [list, dict])
+def test_headers_may_be_reused_by_the_caller(kind):
+    headers = kind([("Content-Encoding", "GZIP")])
+    machine = StreamMachine("openai_chat", REQUEST)
+    machine.start()
+    machine.receive_head(200, headers)
+    headers.clear()
+    assert machine.headers == {"content-encoding": "GZIP"}
+    assert machine.is_compressed
+
+
 @pytest.mark.parametrize("kind", [list, dict, iter])
 def test_headers_may_be_bytes(kind):
     headers = kind([(b"Retry-After", b"7"), (b"x-request-id", b"r1")])

@@ -190,7 +190,6 @@ def filled_in(counts: wire.Counts, earlier: wire.Counts) -> wire.Counts:
 
 def _reported(*counters: int | None) -> int | None:
     """One counter that has several names. Servers leave a zero under the names they do not use."""
-    for counter in counters:
-        if counter:
-            return counter
+    if any(counters):
+        return next(filter(None, counters))
     return 0 if 0 in counters else None
