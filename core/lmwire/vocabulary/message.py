@@ -1,9 +1,7 @@
 """One turn of a conversation."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
-from types import UnionType
-from typing import Literal, TypeVar
+from typing import Literal, TypeVar, get_args
 
 from msgspec import UNSET, Struct
 from msgspec.structs import force_setattr, replace
@@ -24,22 +22,15 @@ Role = Literal["user", "assistant", "tool", "developer"]
 Content = str | Part | Sequence[str | Part]
 P = TypeVar("P")
 
-_ALLOWED: dict[str, type | UnionType] = {
-    "user": PromptPart,
-    "developer": PromptPart,
-    "assistant": Part,
-    "tool": ToolResultPart,
+_ALLOWED: dict[str, frozenset[type]] = {
+    "user": frozenset(get_args(PromptPart)),
+    "developer": frozenset(get_args(PromptPart)),
+    "assistant": frozenset(get_args(Part)) - {ToolResultPart},
+    "tool": frozenset({ToolResultPart}),
 }
 
 
-@cache  # `isinstance` on a wide union costs more than the rest of making a message
-def _may_hold(role: str, kind: type) -> bool:
-    if issubclass(kind, ToolResultPart):  # it is a `Part`, but not one for the assistant
-        return role == "tool"
-    return issubclass(kind, _ALLOWED[role])
-
-
-class Message(Struct, frozen=True):
+class Message(Struct, frozen=True, gc=False):
     """One turn. Make it with `user`, `assistant`, `developer` or `tool`."""
 
     role: Role
@@ -47,16 +38,18 @@ class Message(Struct, frozen=True):
     continuation: tuple[ContinuationState, ...] = ()
 
     def __post_init__(self) -> None:
-        if self.role not in _ALLOWED:
+        kinds = _ALLOWED.get(self.role)
+        if kinds is None:
             raise ValueError(f"role is one of {', '.join(_ALLOWED)}, not {self.role!r}")
         if type(self.parts) is not tuple:
             force_setattr(self, "parts", as_parts(self.parts))
-        if self.continuation != ():
+        if type(self.continuation) is not tuple:
             freeze(self, "continuation")
         if not self.parts:
             raise ValueError("a message needs at least one part")
         for part in self.parts:
-            if not _may_hold(self.role, part.__class__):
+            # Only a subclass needs `isinstance`, which costs more than the rest of a message.
+            if type(part) not in kinds and not isinstance(part, tuple(kinds)):
                 raise ValueError(f"role {self.role!r} cannot hold a {type(part).__name__}")
 
     @classmethod

@@ -34,7 +34,7 @@ class ContinuationState(Struct, frozen=True):
     data: dict[str, Any] = {}
 
 
-class TextPart(Struct, frozen=True, tag="text"):
+class TextPart(Struct, frozen=True, gc=False, tag="text"):
     """Visible text."""
 
     type: ClassVar[Literal["text"]] = "text"
@@ -141,7 +141,7 @@ class DataPart(Struct, frozen=True, tag="data"):
     continuation: tuple[ContinuationState, ...] = ()
 
 
-class ToolCallPart(Struct, frozen=True, tag="tool_call"):
+class ToolCallPart(Struct, frozen=True, gc=False, tag="tool_call"):
     """A call that the caller must run. Tools that the provider ran itself never appear as one."""
 
     type: ClassVar[Literal["tool_call"]] = "tool_call"
@@ -170,7 +170,7 @@ PromptPart = TextPart | ImagePart | AudioPart | VideoPart | DocumentPart | Binar
 """A part that a user's message or a tool's result can hold."""
 
 
-class ToolResultPart(Struct, frozen=True, tag="tool_result"):
+class ToolResultPart(Struct, frozen=True, gc=False, tag="tool_result"):
     """What a tool gave back for the call with this `id`. `Message.tool` makes these."""
 
     type: ClassVar[Literal["tool_result"]] = "tool_result"
@@ -181,12 +181,13 @@ class ToolResultPart(Struct, frozen=True, tag="tool_result"):
     continuation: tuple[ContinuationState, ...] = ()
 
     def __post_init__(self) -> None:
-        # The usual result, a tuple of one text, is stored as it is. Any other is converted.
         content: Any = self.content
-        if not isinstance(content, list | tuple):
-            force_setattr(self, "content", result_parts(content))
-        elif type(content) is list or len(content) != 1 or type(content[0]) is not TextPart:
+        if type(content) is tuple and len(content) == 1 and type(content[0]) is TextPart:
+            return  # as nearly all results are
+        if isinstance(content, list | tuple):
             force_setattr(self, "content", as_parts(content))
+        else:
+            force_setattr(self, "content", result_parts(content))
 
 
 Part = PromptPart | ThinkingPart | RefusalPart | CitationPart | ToolCallPart | ToolResultPart

@@ -1,6 +1,7 @@
 """What a caller asks a model for: a conversation, and the tools that the model may use."""
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import repeat
 from typing import Any, ClassVar, Literal
 
 from msgspec import Struct, field
@@ -135,7 +136,7 @@ class Request(Struct, frozen=True):
         if not self.messages:
             raise ValueError("a request needs at least one message")
         listed = isinstance(self.messages, Sequence)
-        if not listed or not all(isinstance(message, Message) for message in self.messages):
+        if not listed or not all(map(isinstance, self.messages, repeat(Message))):
             raise TypeError("messages is a list of Message, such as [Message.user('hi')]")
         names = {tool.name for tool in self.tools}
         if len(names) != len(self.tools):

@@ -1,6 +1,7 @@
 """Writes requests for Anthropic's Messages API."""
 
 import re
+from collections.abc import Sequence
 from functools import cache
 
 from lmwire.dialects.write_request.claude import (
@@ -200,12 +201,11 @@ class _Messages:
             fixed, *changing = [{"type": "text", "text": t} for t in split_system(draft, system)]
             draft.put("system", [fixed | mark, *changing])
         messages = draft.body["messages"] = []
-        marked_ids = set(map(id, marked))
         for turn in turns:
-            blocks = list(map(self._block, turn.parts))
+            blocks = self._blocks(turn.parts)
             if turn.continuation:
                 blocks = _without_abandoned_calls(blocks)
-            if id(turn) in marked_ids:
+            if marked and any(turn is each for each in marked):
                 blocks[-1].update(mark)
             messages.append({"role": ROLES[turn.role], "content": blocks})
         if self._documents:
@@ -220,20 +220,28 @@ class _Messages:
             field, reason = "messages[*].parts[document].citations", "it cites all or none"
             self._draft.adapt(field, "substituted", reason, False, True)
 
-    def _block(self, part: TurnPart) -> Json:
-        if type(part) is TextPart or type(part) is RefusalPart:
-            if part.continuation and (citations := self._citations(part)):
-                return {"type": "text", "text": part.text, "citations": citations}
-            return {"type": "text", "text": part.text}
-        if type(part) is ToolCallPart:
-            return _call(part)
-        if type(part) is Result:
-            return self._result(part)
-        if type(part) is ThinkingPart:
-            return _thinking(part)
-        if isinstance(part, MediaPart):
-            return self._media(part)
-        return server_block(part)
+    def _blocks(self, parts: Sequence[TurnPart]) -> list[Json]:
+        blocks = []
+        block: Json
+        for part in parts:
+            if type(part) is TextPart or type(part) is RefusalPart:
+                block = {"type": "text", "text": part.text}
+                if part.continuation and (citations := self._citations(part)):
+                    block["citations"] = citations
+            elif type(part) is ToolCallPart:
+                block = {"type": "tool_use", "id": part.id, "name": part.name, "input": part.input}
+                if part.continuation:
+                    block |= _call_state(part)
+            elif type(part) is Result:
+                block = self._result(part)
+            elif type(part) is ThinkingPart:
+                block = _thinking(part)
+            elif isinstance(part, MediaPart):
+                block = self._media(part)
+            else:
+                block = server_block(part)
+            blocks.append(block)
+        return blocks
 
     def _citations(self, part: TextPart | RefusalPart) -> list[Json]:
         """Those whose source is still in the request. Anthropic checks where each one points."""
@@ -248,15 +256,16 @@ class _Messages:
 
     def _result(self, result: Result) -> Json:
         parts = result.content
-        block: Json = {"type": "tool_result", "tool_use_id": result.id}
+        content: str | list[Json]
         if len(parts) == 1 and type(parts[0]) is TextPart:
-            block["content"] = parts[0].text
+            content = parts[0].text
         else:
-            block["content"] = [self._block(part) for part in parts]
+            content = self._blocks(parts)
+        block: Json = {"type": "tool_result", "tool_use_id": result.id, "content": content}
         if result.is_error:
             block["is_error"] = True
             # Anthropic rejects an error with no content.
-            block["content"] = block["content"] or stand_in_for_blank(self._draft).text
+            block["content"] = content or stand_in_for_blank(self._draft).text
         if result.call and result.call.continuation:  # a toolset is named on the result too
             block.update(state(result.call, "toolset") or {})
         return block
@@ -293,13 +302,11 @@ def _without_abandoned_calls(blocks: list[Json]) -> list[Json]:
     return kept + after
 
 
-def _call(call: ToolCallPart) -> Json:
-    block: Json = {"type": "tool_use", "id": call.id, "name": call.name, "input": call.input}
-    if call.continuation:
-        block.update(state(call, "toolset") or {})
-        if caller := state(call, "caller"):
-            block["caller"] = caller
-    return block
+def _call_state(call: ToolCallPart) -> Json:
+    fields = state(call, "toolset") or {}
+    if caller := state(call, "caller"):
+        return fields | {"caller": caller}
+    return fields
 
 
 def _thinking(part: ThinkingPart) -> Json:

@@ -23,7 +23,7 @@ from lmwire.dialects.write_request.openai import (
 from lmwire.dialects.write_request.settings import (
     take_cache_marks,
 )
-from lmwire.dialects.write_request.turns import UNSIGNED, Accepts, Content, Result, Turn, state
+from lmwire.dialects.write_request.turns import UNSIGNED, Accepts, Content, Turn, state
 from lmwire.vocabulary.jsontext.text import Json, json_text
 from lmwire.vocabulary.parts import RefusalPart, TextPart, ThinkingPart, ToolCallPart
 
@@ -52,12 +52,7 @@ def write_messages(draft: Draft, model: Model) -> list[Json]:
     if model.late_system is False:
         turns = keep_first_only(draft, turns)
     marked, mark = _take_caching(draft, model, turns)
-    writer = _Messages(draft, model)
-    messages: list[Json] = []
-    for turn in turns:
-        messages += writer.write(turn)
-        if marked and any(turn is each for each in marked):
-            _mark_last_text(messages, mark)
+    messages = _Messages(draft, model).write(turns, marked, mark)
     if not messages:
         draft.refuse("messages", "they are all empty")
     if quirks.style == "mistral" and messages[-1]["role"] == "assistant":
@@ -112,35 +107,41 @@ class _Messages:
     def __init__(self, draft: Draft, model: Model) -> None:
         self._draft, self._model, self._quirks = draft, model, draft.quirks
 
-    def write(self, turn: Turn) -> list[Json]:
-        if turn.role == "assistant":
-            return self._answer(turn)
-        if turn.role == "tool":
-            return list(map(self._result, turn.results))
+    def write(self, turns: list[Turn], marked: list[Turn], mark: Json) -> list[Json]:
+        messages: list[Json] = []
+        for turn in turns:
+            if turn.role == "tool":
+                for result in turn.results:
+                    content = result_output(result, self._block)
+                    messages.append({"role": "tool", "tool_call_id": result.id, "content": content})
+            elif turn.role != "assistant":
+                messages.append(self._prompt(turn))
+            elif answer := self._answer(turn):
+                messages.append(answer)
+            if marked and any(turn is each for each in marked):
+                _mark_last_text(messages, mark)
+        return messages
+
+    def _prompt(self, turn: Turn) -> Json:
         # Many servers know no developer role, and OpenAI takes "system" for it.
         role = "user" if turn.role == "user" else "system"
         parts = turn.parts
         if len(parts) == 1 and type(parts[0]) is TextPart:
-            return [{"role": role, "content": parts[0].text}]
-        return [{"role": role, "content": list(map(self._block, turn.content))}]
+            return {"role": role, "content": parts[0].text}
+        return {"role": role, "content": list(map(self._block, turn.content))}
 
-    def _result(self, result: Result) -> Json:
-        content = result_output(result, self._block)
-        return {"role": "tool", "tool_call_id": result.id, "content": content}
-
-    def _answer(self, turn: Turn) -> list[Json]:
-        texts, thoughts, calls = [], [], []
+    def _answer(self, turn: Turn) -> Json | None:
+        text, thoughts, calls = "", [], []
         for part in turn.parts:
             if type(part) is ToolCallPart:
                 calls.append(_call(part))
+            elif isinstance(part, (TextPart, RefusalPart)):
+                text += part.text
             elif type(part) is ThinkingPart:
                 thoughts.append(part.text)
-            elif isinstance(part, (TextPart, RefusalPart)):
-                texts.append(part.text)
-        text = "".join(texts)
         if not text and not calls:  # strict servers reject an answer that says nothing
             drop_thinking(self._draft, "the answer was cut short before it said anything")
-            return []
+            return None
         message: Json = {"role": "assistant", "content": text or None}
         if thoughts and (signed := signed_blocks(turn)):
             message["content"] = signed + text_blocks(text)
@@ -152,7 +153,7 @@ class _Messages:
             message["tool_calls"] = calls
         if turn.continuation and (extra := state(turn, "extra_content")):  # Gemini's signature
             message["extra_content"] = extra
-        return [message]
+        return message
 
     def _readable_details(self, turn: Turn) -> list[Json]:
         """OpenRouter's record of the reasoning, unless another family of models wrote it."""

@@ -52,6 +52,7 @@ _SIGNATURES = {
     "thought_signature": "value",
     "redacted_thinking": "data",
 }
+_LEFT_OUT = TextPart("")  # holds the place of a part that is not sent, while an answer is read
 
 
 def read_turns(draft: Draft, accepts: Accepts) -> list[Turn]:
@@ -131,6 +132,7 @@ class _History:
         self._turns: list[Turn] = []
         # Media that its own turn cannot hold, by the id() of the turn that it must follow.
         self._displaced: dict[int, list[TurnPart]] = {}
+        self._images: list[Content] = []  # of the answer that is being read, which cannot hold them
         self._other_family = False  # whether another family of models wrote this message
 
     def read(self) -> list[Turn]:
@@ -138,8 +140,7 @@ class _History:
         for index, message in enumerate(self._draft.request.messages):
             role, parts = message.role, message.parts
             if role == "assistant":
-                if not self._add_plain_answer(index, message):
-                    self._add_answer(index, message)
+                self._add_answer(index, message)
             elif role == "tool":
                 self._add_results(index, parts)  # type: ignore[arg-type]
             elif role == "user" and len(parts) == 1 and _is_plain_text(parts[0]):  # as most are
@@ -227,18 +228,18 @@ class _History:
             else:
                 kept, moved = self._split_result(given)
                 content = self._content(kept, "tool") or [TextPart("")]
-            result, turn = self._pairing.add_result(part, content)
-            if turn is None:  # the server holds the call
-                turn = Turn(index, "tool", [])
+            turn = self._pairing.add_result(part, content)
+            if turn is None:
+                turn = Turn(index, "tool", [self._pairing.result_of_stored_call(part, content)])
                 self._turns.append(turn)
-            elif turn is not self._turns[-1]:
+            elif turn is self._turns[-1]:
+                turn.index = index
+            else:
                 reason = "results are moved up to follow their calls"
                 self._draft.adapt("messages[*].tool_result.position", "substituted", reason)
-            turn.parts.append(result)
-            if turn is self._turns[-1]:
-                turn.index = index
             if moved:
-                self._displace(turn, f"[result of {result.id}]", self._content(moved, "user"))
+                id = turn.results[-1].id
+                self._displace(turn, f"[result of {id}]", self._content(moved, "user"))
 
     def _split_result(self, parts: _Given) -> tuple[_Given, list[Media]]:
         """What a result can hold, and the media that must follow it in a user turn."""
@@ -260,113 +261,103 @@ class _History:
 
     # Answers
 
-    def _add_plain_answer(self, index: int, message: Message) -> bool:
-        """Fast path for text and calls with no state, which is most of an agent's history.
-
-        Returns False, having done nothing, for any other answer.
-        """
-        turns = self._turns
-        if message.continuation or (turns and not turns[-1].parts):
-            return False
-        has_calls = False
-        for part in message.parts:
-            if type(part) is ToolCallPart and not part.continuation:
-                has_calls = True
-            elif not _is_plain_text(part):
-                return False
-        parts: list[TurnPart] = [*message.parts]  # type: ignore[list-item]
-        turns.append(Turn(index, "assistant", parts))
-        if has_calls:
-            results = Turn(index, "tool", [])
-            turns.append(results)
-            for at, part in enumerate(message.parts):
-                if type(part) is ToolCallPart:
-                    parts[at] = self._pairing.add_call(part, results)
-        return True
-
     def _add_answer(self, index: int, message: Message) -> None:
         turns = self._turns
         # An answer that comes between calls and their results continues the one that made them.
-        continues = bool(turns) and turns[-1].role == "tool" and not turns[-1].parts
-        results = turns[-1] if continues else Turn(index, "tool", [])
-        answer, images = self._answer(index, message, results)
-        if continues:
-            turns[-2].parts += answer.parts
-            turns[-2].continuation += answer.continuation
-        elif answer.parts:
-            turns.append(answer)
-            if ToolCallPart in map(type, answer.parts):
-                turns.append(results)
-        if images and turns:
-            self._displace(turns[-1], "[assistant]", images)
-        elif images:
-            turns.append(Turn(index, "user", [TextPart("[assistant]"), *images]))
-
-    def _answer(self, index: int, message: Message, results: Turn) -> tuple[Turn, list[Content]]:
-        """The answer's turn, and the images that cannot be in it."""
-        own = self._answer_state(message)
-        parts: list[AnswerPart | None] = []  # None holds the place of a part that is not sent
-        images: list[Content] = []
+        awaited = turns[-1] if turns and not turns[-1].parts else None
+        results = awaited
+        answer = Turn(index, "assistant", [])
+        is_plain = not message.continuation
+        if not is_plain:
+            answer.continuation = self._answer_state(message)
+        parts = answer.parts
         for part in message.parts:
             if part.continuation:
                 part = self._with_own_state(part)
             if type(part) is ToolCallPart:
+                results = results or Turn(index, "tool", [])
                 parts.append(self._pairing.add_call(part, results))
-            elif type(part) is CitationPart:
-                self._drop_citation(part, parts)
-            elif isinstance(part, MediaPart):
-                parts.append(self._answer_media(part, message, images))
+            elif type(part) is TextPart and part.text and not part.text.isspace():
+                parts.append(part)
             else:
-                parts.append(self._answer_text(part, message))
+                is_plain = False
+                self._add_answer_part(part, message, parts)
+        if not is_plain:
+            self._tidy_answer(answer, message)
+        if awaited:
+            turns[-2].parts += answer.parts
+            turns[-2].continuation += answer.continuation
+        elif results:
+            turns += answer, results
+        elif answer.parts:
+            turns.append(answer)
+        if self._images:
+            self._displace_images(index)
+
+    def _add_answer_part(self, part: Part, message: Message, parts: list[TurnPart]) -> None:
+        if type(part) is CitationPart:
+            self._drop_citation(part, parts)
+        elif isinstance(part, MediaPart):
+            parts.append(self._answer_media(part, message))
+        else:
+            parts.append(self._answer_text(part, message))
+
+    def _tidy_answer(self, answer: Turn, message: Message) -> None:
         self._other_family = False
-        _insert_server_blocks(parts, own, len(message.parts))
-        sent: list[TurnPart] = [part for part in parts if part is not None]
+        _insert_server_blocks(answer.parts, answer.continuation, len(message.parts))
+        sent = answer.parts = [part for part in answer.parts if part is not _LEFT_OUT]
         while not self._accepts.last_thinking and sent and type(sent[-1]) is ThinkingPart:
             drop_thinking(self._draft, "an answer that was cut short cannot end with thinking")
             sent.pop()
-        return Turn(index, "assistant", sent, own), images
+
+    def _displace_images(self, index: int) -> None:
+        images, self._images = self._images, []
+        if self._turns:
+            self._displace(self._turns[-1], "[assistant]", images)
+        else:
+            self._turns.append(Turn(index, "user", [TextPart("[assistant]"), *images]))
 
     def _answer_state(self, message: Message) -> States:
         origin, family = state(message, "origin"), self._accepts.family
         self._other_family = bool(origin and family and origin.get("family") != family)
         return self._own(message.continuation)
 
-    def _drop_citation(self, citation: CitationPart, parts: list[AnswerPart | None]) -> None:
+    def _drop_citation(self, citation: CitationPart, parts: list[TurnPart]) -> None:
         reason = "the cited text goes back without its sources"
         self._draft.adapt("messages[*].parts[citation]", "dropped", reason)
         last = getattr(parts[-1], "continuation", ()) if parts else ()
         if citation.continuation and citation.continuation != last:  # its slot had no text
             parts.append(TextPart("", citation.continuation))
 
-    def _answer_text(self, part: Part, message: Message) -> AnswerPart | None:
+    def _answer_text(self, part: Part, message: Message) -> AnswerPart:
         if not isinstance(part, (TextPart, ThinkingPart, RefusalPart)):
             return _as_text(part)
         if part.continuation:
             return part
         if type(part) is ThinkingPart and part.text and not self._accepts.unsigned_thinking:
             drop_thinking(self._draft, "the model takes back only thinking that it signed")
-            return None
+            return _LEFT_OUT
         # An answer with nothing but white space for text is an error to Anthropic.
         if part.text.isspace() and not self._accepts.blank_text and is_blank(message.text):
-            return None
-        return part if part.text else None
+            return _LEFT_OUT
+        return part if part.text else _LEFT_OUT
 
-    def _answer_media(self, part: Media, message: Message, images: list[Content]) -> Content | None:
+    def _answer_media(self, part: Media, message: Message) -> Content:
         """Models make images and speech that most wires do not take back as the assistant's."""
         field = f"messages[*].parts[{part.type}]"
         if part.type not in self._accepts.media.get("assistant", ()):
             if part.type == "image":
-                images.append(fit_media(self._draft, self._accepts, part, "user"))
+                self._images.append(fit_media(self._draft, self._accepts, part, "user"))
                 reason = "an answer's images go back in a user turn that is marked [assistant]"
                 self._draft.adapt(field, "substituted", reason, "assistant", "user")
-                return None
+                return _LEFT_OUT
             if part.type == "audio" and not is_blank(message.text):
                 self._draft.adapt(field, "dropped", "a spoken answer goes back as its text")
-                return None
+                return _LEFT_OUT
         return fit_media(self._draft, self._accepts, part, "assistant")
 
 
-def _insert_server_blocks(parts: list[AnswerPart | None], states: States, count: int) -> None:
+def _insert_server_blocks(parts: list[TurnPart], states: States, count: int) -> None:
     """Put each block that the provider ran back before the part that followed it, of `count`."""
     for each in reversed(states):  # from the end, so that the earlier places stay true
         if each.kind == "server_block":

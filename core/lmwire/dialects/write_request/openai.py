@@ -120,9 +120,11 @@ def named_schema(format: Json) -> Json:
 
 def result_output(result: Result, block: Callable[[Content], Json]) -> str | list[Json]:
     """A result's content: one string, or blocks if it has media."""
-    for part in result.content:
-        if type(part) is not TextPart:
-            return [block(part) for part in result.marked()]
+    content = result.content
+    if len(content) == 1 and type(content[0]) is TextPart and not result.is_error:  # as most are
+        return content[0].text
+    if result.media():
+        return list(map(block, result.marked()))
     return result.marked_text()
 
 

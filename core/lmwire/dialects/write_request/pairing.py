@@ -35,45 +35,53 @@ class Pairing:
         self._draft, self._accepts = draft, accepts
         self._id_fits = _compile(draft.quirks.call_id or accepts.call_id).fullmatch
         self._names = dict(draft.tool_names)  # how each name that is known so far is sent
+        self._plain_names: set[str] = set()  # those so far that are sent as they are
         self._ids: set[str] = set()
         self._open: dict[str, list[_OpenCall]] = {}  # by given id, which some servers repeat
         self._abandoned: list[_OpenCall] = []
 
     def add_call(self, call: ToolCallPart, results: Turn) -> ToolCallPart:
         """Returns the call as it is to be sent. Its result will be put in `results`."""
-        given_id = call.id
-        if given_id in self._ids or not self._id_fits(given_id):
+        given_id, ids = call.id, self._ids
+        if given_id in ids or not self._id_fits(given_id):
             call = replace(call, id=self._new_id(given_id))
-        name = self._names.get(call.name)
-        if name is None:
-            name = self._names[call.name] = self._name_to_send(call.name)
-        if name != call.name:
-            call = replace(call, name=name)
-        self._ids.add(call.id)
-        opened = _OpenCall(call, given_id, len(self._ids), results)
-        waiting = self._open.get(given_id)
-        if waiting and waiting[0].results is results:  # one answer gave two calls this id
-            waiting.append(opened)
-            return call
-        if waiting:  # the id now means this call
-            self._abandoned += waiting
-        self._open[given_id] = [opened]
+        if call.name not in self._plain_names:
+            call = self._with_name_to_send(call)
+        ids.add(call.id)
+        opened = _OpenCall(call, given_id, len(ids), results)
+        if given_id in self._open:
+            self._open_again(opened)
+        else:
+            self._open[given_id] = [opened]
         return call
 
-    def add_result(
-        self, part: ToolResultPart, content: list[Content]
-    ) -> tuple[Result, Turn | None]:
-        """Returns the result, and the turn that it belongs in if its call is here."""
-        if waiting := self._open.get(part.id):
-            opened = waiting.pop(0)
-            return _result(opened, part, content), opened.results
+    def _open_again(self, opened: _OpenCall) -> None:
+        waiting = self._open[opened.given_id]
+        if waiting and waiting[0].results is not opened.results:  # the id now means this call
+            self._abandoned += waiting
+            waiting.clear()
+        waiting.append(opened)  # one answer may give two calls the same id
+
+    def add_result(self, part: ToolResultPart, content: list[Content]) -> Turn | None:
+        """Put the result in the turn that follows its call. None if the call is not here."""
+        waiting = self._open.get(part.id)
+        if not waiting:
+            return None
+        opened = waiting.pop(0)
+        call = opened.call
+        result = Result(call.id, call.name, content, part.is_error, part, call, opened.order)
+        opened.results.parts.append(result)
+        return opened.results
+
+    def result_of_stored_call(self, part: ToolResultPart, content: list[Content]) -> Result:
+        """A result that no call here waits for. Refuses it unless the server may hold the call."""
         field = f"messages[*].tool_result[{part.id}]"
-        if waiting is not None:  # the id is known, and none of its calls is still open
+        if part.id in self._open:  # the id is known, and none of its calls is still open
             self._draft.refuse(field, "that call already has a result")
         if not self._accepts.stored_calls:
             reason = "no earlier message has that call; append response.message before its results"
             self._draft.refuse(field, reason)
-        return Result(part.id, part.name, content, part.is_error, part, None, 0), None
+        return Result(part.id, part.name, content, part.is_error, part, None, 0)
 
     def finish(self, last: Turn) -> None:
         """Answer with an error each call that the conversation went on without."""
@@ -81,9 +89,10 @@ class Pairing:
             if opened.results is last and not last.parts:
                 reason = "the conversation ends before its result; append Message.tool(id, output)"
                 self._draft.refuse(f"messages[*].tool_call[{opened.given_id}]", reason)
-            text = TextPart(_NO_RESULT)
+            call, text = opened.call, TextPart(_NO_RESULT)
             part = ToolResultPart(opened.given_id, (text,), is_error=True)
-            opened.results.parts.append(_result(opened, part, [text]))
+            result = Result(call.id, call.name, [text], True, part, call, opened.order)
+            opened.results.parts.append(result)
             reason = "a call that has no result is answered with an error"
             self._draft.adapt("messages[*].tool_result", "defaulted", reason, None, _NO_RESULT)
 
@@ -99,6 +108,15 @@ class Pairing:
             if id not in self._ids:
                 return id
 
+    def _with_name_to_send(self, call: ToolCallPart) -> ToolCallPart:
+        name = self._names.get(call.name)
+        if name is None:
+            name = self._names[call.name] = self._name_to_send(call.name)
+        if name != call.name:
+            return replace(call, name=name)
+        self._plain_names.add(name)
+        return call
+
     def _name_to_send(self, name: str) -> str:
         if _NAME.fullmatch(name) or any(tool.name == name for tool in self._draft.request.tools):
             return name
@@ -106,8 +124,3 @@ class Pairing:
         reason = "the model made up a name that no tool may have"
         self._draft.adapt("messages[*].parts[tool_call].name", "substituted", reason, name, valid)
         return valid
-
-
-def _result(opened: _OpenCall, part: ToolResultPart, content: list[Content]) -> Result:
-    call = opened.call
-    return Result(call.id, call.name, content, part.is_error, part, call, opened.order)

@@ -60,13 +60,12 @@ class AnthropicRequestReader(RequestReader):
             self.read_tool(tool, f"tools[{index}]")
             messages.mark(tool)
         if parsed.system:
-            messages.read("system", self._system(parsed.system), "system")
+            messages.read_system(self._system(parsed.system))
             if self.conversation.marked_parts.get(SYSTEM) == 0:
                 self.losses.add("tools[*].cache_control", "the mark goes after the system prompt")
         if not parsed.messages:
             raise invalid("messages", "it needs at least one message")
-        for index, message in enumerate(parsed.messages):
-            messages.read(message.role, message.content, f"messages[{index}].content")
+        messages.read(parsed.messages)
         if parsed.cache_control:  # automatic caching: Anthropic moves the mark to the last block
             self.cache["prefix"] = "history"
             if self.is_long(parsed.cache_control.ttl):
@@ -152,14 +151,20 @@ class Messages:
         self._reader = reader
         self._losses, self._conversation = reader.losses, reader.conversation
 
-    def read(self, role: str, content: str | Sequence[wire.ContentBlock], field: str) -> None:
-        """Add one message. `field` is the place of its content in the body."""
-        if isinstance(content, str):
-            self._conversation.add(_ROLES[role], [TextPart(content)])
-        elif role == "assistant":
-            self._read_answer(content, field)
-        else:
-            self._read_prompt(_ROLES[role], content, field)
+    def read_system(self, blocks: list[wire.Text]) -> None:
+        """Add the system prompt."""
+        self._read_prompt("developer", blocks, SYSTEM)
+
+    def read(self, messages: list[wire.Message]) -> None:
+        """Add the body's messages."""
+        for index, message in enumerate(messages):
+            content = message.content
+            if not isinstance(content, list):
+                self._conversation.add(_ROLES[message.role], [TextPart(content)])
+            elif message.role == "assistant":
+                self._read_answer(content, index)
+            else:
+                self._read_prompt(_ROLES[message.role], content, index)
 
     def mark(self, block: wire.Markable | Other, but: int = 0) -> None:
         """Take note of any cache mark on a block or a tool. `but` counts the parts after it."""
@@ -169,32 +174,32 @@ class Messages:
         if block.cache_control:
             self._conversation.mark(self._reader.is_long(block.cache_control.ttl), but)
 
-    def _read_prompt(self, role: Role, blocks: Sequence[wire.ContentBlock], field: str) -> None:
+    def _read_prompt(self, role: Role, blocks: Sequence[wire.ContentBlock], message: int) -> None:
         """Results get a message of their own, ahead of whatever else the user says."""
         parts: list[PromptPart] = []
         others: list[tuple[wire.ContentBlock, int]] = []  # each with the count of parts so far
         for index, block in enumerate(blocks):
             if type(block) is not wire.Result:
-                parts += self._prompt_parts(block, f"{field}[{index}]")
+                parts += self._prompt_parts(block, _field(message, index))
                 others.append((block, len(parts)))
             elif type(block.content) is str and not block.cache_control:  # as most are
-                self._add_result(block, (TextPart(block.content),))
+                content = (TextPart(block.content),)
+                result = ToolResultPart(block.tool_use_id, content, None, block.is_error or False)
+                self._conversation.add_result(result)
             else:
-                self._read_result(block, f"{field}[{index}].content")
+                self._read_result(block, f"{_field(message, index)}.content")
         if others or not blocks:
             self._conversation.add(role, parts)
-        for block, count in others:
-            self.mark(block, but=len(parts) - count)
+            for block, count in others:
+                self.mark(block, but=len(parts) - count)
 
     def _read_result(self, block: wire.Result, field: str) -> None:
         nested = _as_blocks(block.content)
-        self._add_result(block, tuple(self._nested_parts(nested, field)))
+        content = tuple(self._nested_parts(nested, field))
+        result = ToolResultPart(block.tool_use_id, content, None, block.is_error or False)
+        self._conversation.add_result(result)
         for each in (*nested, block):
             self.mark(each)
-
-    def _add_result(self, block: wire.Result, content: tuple[PromptPart, ...]) -> None:
-        result = ToolResultPart(block.tool_use_id, content, None, block.is_error or False)
-        self._conversation.add("tool", [result])
 
     def _nested_parts(self, blocks: Sequence[_Block], field: str) -> list[PromptPart]:
         parts = []
@@ -257,18 +262,18 @@ class Messages:
             parts.append(TextPart(block.title))
         return parts + self._nested_parts(_as_blocks(source.content), f"{field}.source.content")
 
-    def _read_answer(self, blocks: Sequence[wire.ContentBlock], field: str) -> None:
+    def _read_answer(self, blocks: Sequence[wire.ContentBlock], message: int) -> None:
         parts = self._conversation.answer()
         for index, block in enumerate(blocks):
-            if type(block) is wire.Text and not block.citations:
-                parts.append(TextPart(block.text))
-            elif type(block) is wire.ToolUse:
+            if type(block) is wire.ToolUse:
                 states = self._call_state(block) if block.caller or block.toolset_name else ()
                 parts.append(ToolCallPart(block.id, block.name, block.input, states))
+            elif type(block) is wire.Text and not block.citations:
+                parts.append(TextPart(block.text))
             elif type(block) is Other:
-                self._read_server_block(block, f"{field}[{index}]")
+                self._read_server_block(block, _field(message, index))
             else:
-                parts += self._answer_parts(block, f"{field}[{index}]")
+                parts += self._answer_parts(block, _field(message, index))
             if type(block) is Other or block.cache_control:
                 self.mark(block)
 
@@ -310,6 +315,11 @@ class Messages:
             raise refusal(f"{field}[compaction]", HELD_BY_ORIGIN)
         else:
             self._losses.add(f"{field}[compaction]", "it failed, and so stands for nothing")
+
+
+def _field(message: int, block: int) -> str:
+    """A block's place in the body. Only a loss or an error names it, and few blocks have one."""
+    return f"system[{block}]" if message == SYSTEM else f"messages[{message}].content[{block}]"
 
 
 def _as_blocks(content: str | Sequence[_Block]) -> Sequence[_Block]:

@@ -1,5 +1,7 @@
 """Reads Chat Completions requests, with the spellings that compatible servers have added."""
 
+from collections.abc import Iterator
+
 from lmwire.server.openai_chat import wire
 from lmwire.server.openai_chat.edit_request import ChatEditor
 from lmwire.server.read_request.media import url_source
@@ -16,6 +18,7 @@ from lmwire.server.read_request.reader import RequestOutline, RequestReader
 from lmwire.server.read_request.shapes import Other, Shape, check, parse, read_content, unreadable
 from lmwire.server.read_request.tools import NOT_PORTABLE, CallIds
 from lmwire.vocabulary.jsontext.text import Json
+from lmwire.vocabulary.message import Role
 from lmwire.vocabulary.parts import (
     AudioPart,
     CitationPart,
@@ -75,9 +78,7 @@ class ChatRequestReader(RequestReader):
         parsed = parse(body, wire.Body, "", self.losses)
         if set(parsed.modalities or ()) - {"text"}:
             raise refusal("modalities", TEXT_ONLY)
-        messages = Messages(self)
-        for index, message in enumerate(parsed.messages):
-            messages.read(message, f"messages[{index}]")
+        Messages(self).read(parsed.messages)
         self._read_tools(parsed)
         self._read_tool_choice(parsed)
         self._read_settings(parsed)
@@ -213,23 +214,29 @@ class Messages:
 
     def __init__(self, reader: RequestReader) -> None:
         self._reader, self._conversation = reader, reader.conversation
-        self._ids = CallIds()
+        self._tools, self._ids = reader.tools, CallIds()
 
-    def read(self, message: wire.Message, field: str) -> None:
-        """Add one message, whose place in the body is `field`."""
-        if type(message) is wire.Assistant:
-            self._read_answer(message, field)
-        elif type(message) is wire.Result or type(message) is wire.FunctionResult:
-            self._conversation.add("tool", [self._result(message, field)])
-        elif type(message.content) is list and wire.ToolResult in map(type, message.content):
-            self._read_cursors_results(message.content, f"{field}.content")
+    def read(self, messages: list[wire.Message]) -> None:
+        """Add the body's messages."""
+        for index, message in enumerate(messages):
+            if type(message) is wire.Assistant:
+                self._read_answer(message, index)
+            elif type(message) is wire.Result or type(message) is wire.FunctionResult:
+                self._read_result(message, index)
+            else:
+                self._read_prompt(message, index)
+            if type(message.content) is list:
+                read_marks(self._reader, message.content)
+            if message.cache_control:  # where opencode and litellm's users put it
+                read_marks(self._reader, [message])
+
+    def _read_prompt(self, message: wire.Message, index: int) -> None:
+        content, field = message.content or "", f"messages[{index}].content"
+        if type(content) is list and wire.ToolResult in map(type, content):
+            self._read_cursors_results(content, field)
         else:
-            parts = read_content(message.content or "", f"{field}.content", _prompt_part)
-            self._conversation.add("user" if type(message) is wire.User else "developer", parts)
-        if type(message.content) is list:
-            read_marks(self._reader, message.content)
-        if message.cache_control:  # where opencode and litellm's users put it
-            read_marks(self._reader, [message])
+            role: Role = "user" if type(message) is wire.User else "developer"
+            self._conversation.add(role, read_content(content, field, _prompt_part))
 
     def _read_cursors_results(self, blocks: list[wire.ContentPart], field: str) -> None:
         others = []
@@ -238,42 +245,43 @@ class Messages:
             if isinstance(block, wire.ToolResult):
                 content = read_content(block.content, f"{place}.content", _prompt_part)
                 result = ToolResultPart(block.tool_use_id, tuple(content), None, block.is_error)
-                self._conversation.add("tool", [result])
+                self._conversation.add_result(result)
             else:
                 others.append(_prompt_part(block, place))
         if others:
             self._conversation.add("user", others)
 
-    def _result(self, message: wire.Result | wire.FunctionResult, field: str) -> ToolResultPart:
-        id = getattr(message, "tool_call_id", None) or self._ids.answer()
+    def _read_result(self, message: wire.Result | wire.FunctionResult, index: int) -> None:
+        id = (type(message) is wire.Result and message.tool_call_id) or self._ids.answer()
         if id is None:
             key = "tool_call_id" if type(message) is wire.Result else "name"
-            raise invalid(f"{field}.{key}", "a result must name the call that it answers")
-        content = read_content(message.content, f"{field}.content", _prompt_part)
-        return ToolResultPart(id, tuple(content), message.name)
+            raise invalid(f"messages[{index}].{key}", "a result must name the call that it answers")
+        content: tuple[PromptPart, ...]
+        if type(message.content) is str:
+            content = (TextPart(message.content),)
+        else:
+            field = f"messages[{index}].content"
+            content = tuple(read_content(message.content, field, _prompt_part))
+        self._conversation.add_result(ToolResultPart(id, content, message.name))
 
-    def _read_answer(self, message: wire.Assistant, field: str) -> None:
-        parts: list[Part] = []
+    def _read_answer(self, message: wire.Assistant, index: int) -> None:
+        parts, content = self._conversation.answer(False), message.content
         if message.reasoning_content or message.reasoning or message.reasoning_details:
             parts.append(ThinkingPart(_thinking(message)))
-        if isinstance(message.content, list):
-            parts += [_answer_part(block, field) for block in message.content]
-        elif message.content:
-            parts.append(TextPart(message.content))
+        if content and isinstance(content, str):
+            parts.append(TextPart(content))
+        elif content:
+            parts += _answer_parts(content, f"messages[{index}]")
         if message.refusal:
             parts.append(RefusalPart(message.refusal))
         if message.audio:
-            parts.append(self._transcript(message.audio, field))
-        for index, call in enumerate(message.tool_calls or ()):
-            parts.append(self._call(call, f"{field}.tool_calls[{index}]"))
+            parts.append(self._transcript(message.audio, f"messages[{index}]"))
+        for call in message.tool_calls or ():
+            parts.append(self._call(call))
         if message.function_call:
-            parts.append(self._legacy_call(message.function_call, field))
-        for note in message.annotations or ():
-            if isinstance(note, Other):
-                self._reader.losses.add(f"{field}.annotations[{note.kind}]")
-            else:
-                parts.append(_citation(note.url_citation, message.content))
-        self._conversation.add("assistant", parts, join=False)
+            parts.append(self._legacy_call(message.function_call))
+        if message.annotations:
+            parts += self._citations(message.annotations, content)
         if message.reasoning_details:
             self._conversation.keep("reasoning_details", {"details": message.reasoning_details})
         if message.extra_content:
@@ -285,17 +293,26 @@ class Messages:
         self._reader.losses.add(f"{field}.audio", "a spoken answer goes on as its transcript")
         return TextPart(audio["transcript"])
 
-    def _call(self, call: wire.FunctionCall | wire.CustomCall, field: str) -> ToolCallPart:
-        if isinstance(call, wire.CustomCall):
+    def _call(self, call: wire.FunctionCall | wire.CustomCall) -> ToolCallPart:
+        if not isinstance(call, wire.FunctionCall):
             return ToolCallPart(call.id, call.custom.name, {"input": call.custom.input})
-        name, extra = call.function.name, call.extra_content
-        input = self._reader.tools.read_arguments(call.function.arguments, f"{field}.function")
+        called, extra = call.function, call.extra_content
+        input = self._tools.read_arguments(called.arguments, "messages[*].tool_calls[*].function")
         state = self._conversation.state("extra_content", extra) if extra else ()
-        return ToolCallPart(call.id or self._ids.call(), name, input, state)
+        return ToolCallPart(call.id or self._ids.call(), called.name, input, state)
 
-    def _legacy_call(self, called: wire.Called, field: str) -> ToolCallPart:
-        input = self._reader.tools.read_arguments(called.arguments, f"{field}.function_call")
+    def _legacy_call(self, called: wire.Called) -> ToolCallPart:
+        input = self._tools.read_arguments(called.arguments, "messages[*].function_call")
         return ToolCallPart(self._ids.call(), called.name, input)
+
+    def _citations(
+        self, notes: list[wire.Citation | Other], content: wire.Content | None
+    ) -> Iterator[CitationPart]:
+        for note in notes:
+            if isinstance(note, Other):
+                self._reader.losses.add(f"messages[*].annotations[{note.kind}]")
+            else:
+                yield _citation(note.url_citation, content)
 
 
 def _thinking(message: wire.Assistant) -> str:
@@ -312,6 +329,10 @@ def _citation(source: wire.Source, content: wire.Content | None) -> CitationPart
     if isinstance(content, str):
         cited = content[source.start_index : source.end_index]
     return CitationPart(source.url, source.title, cited or None)
+
+
+def _answer_parts(blocks: list[wire.ContentPart], field: str) -> list[Part]:
+    return [_answer_part(block, field) for block in blocks]
 
 
 def _answer_part(block: wire.ContentPart, field: str) -> Part:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from lmwire.dialects.openai_responses.read_items import is_providers_id
+from lmwire.dialects.write_request.turns import States
 from lmwire.server.openai_responses import wire
 from lmwire.server.openai_responses.read_tools import ToolReader
 from lmwire.server.read_request.conversation import unanswered_result
@@ -15,10 +16,8 @@ from lmwire.server.read_request.tools import COMPACT, NOT_PORTABLE, one_paramete
 from lmwire.vocabulary.jsontext.text import Json
 from lmwire.vocabulary.parts import (
     CitationPart,
-    ContinuationState,
     DataPart,
     ImagePart,
-    Part,
     PromptPart,
     RefusalPart,
     TextPart,
@@ -56,26 +55,28 @@ class Items:
     def read(self, items: list[wire.InputItem]) -> None:
         """Add the items of `input`."""
         for index, item in enumerate(items):
-            field = f"input[{index}]"
             if type(item) is wire.Message:
-                self._read_message(item, field)
+                self._read_message(item, index)
             elif type(item) is wire.FunctionCall:
-                self._add_call(item, self._reader.tools.read_arguments(item.arguments, field))
-            elif type(item) is wire.CustomCall:
-                self._add_call(item, {"input": item.input})
+                self._add_call(item, self._reader.tools.read_arguments(item.arguments, "input[*]"))
             elif type(item) is wire.Output or type(item) is wire.CustomOutput:
-                self._read_output(item, field)
-            elif type(item) is wire.AgentMessage:
-                self._read_agent_message(item, field)
+                self._read_output(item, index)
             elif type(item) is wire.Reasoning:
                 self._read_reasoning(item)
+                self._follows_reasoning = True
+                continue
+            elif type(item) is wire.CustomCall:
+                self._add_call(item, {"input": item.input})
+            elif type(item) is wire.AgentMessage:
+                self._read_agent_message(item, f"input[{index}]")
             elif type(item) is wire.AddedTools or type(item) is wire.FoundTools:
-                self._read_tools(item, field)
+                self._read_tools(item, f"input[{index}]")
             elif type(item) is Other and item.kind == "item_reference":
-                self._read_reference(str(item.raw.get("id")), _next_item(items, index), field)
+                following = _next_item(items, index)
+                self._read_reference(str(item.raw.get("id")), following, f"input[{index}]")
             elif type(item) is Other:
-                self._read_other(item, field)
-            self._follows_reasoning = type(item) is wire.Reasoning
+                self._read_other(item, f"input[{index}]")
+            self._follows_reasoning = False
 
     def _read_reference(self, id: str, following: wire.InputItem | None, field: str) -> None:
         """The Vercel AI SDK sends these by default. A tool loop can go on without two kinds."""
@@ -87,10 +88,11 @@ class Items:
         why = "earlier reasoning, or a remark before a tool call, was sent only as its id"
         self._reader.losses.add(field, why)
 
-    def _read_output(self, item: wire.Output, field: str) -> None:
+    def _read_output(self, item: wire.Output, index: int) -> None:
         if item.call_id and type(item.output) is str:  # as most are
-            self._add_result(item.call_id, [TextPart(item.output)])
+            self._conversation.add_result(ToolResultPart(item.call_id, (TextPart(item.output),)))
             return
+        field = f"input[{index}]"
         content = read_content(item.output, f"{field}.output", _agent_part)
         if item.call_id:
             self._add_result(item.call_id, content)
@@ -108,25 +110,31 @@ class Items:
         heading = TextPart(f"[message from {sender} to {recipient}]")
         self._conversation.add("user", [heading, *content])
 
-    def _read_message(self, item: wire.Message, field: str) -> None:
-        if item.role == "assistant":
-            self._conversation.add("assistant", self._answer(item, f"{field}.content"))
-        else:
-            parts = read_content(item.content, f"{field}.content", _prompt_part)
+    def _read_message(self, item: wire.Message, index: int) -> None:
+        content = item.content
+        if item.role != "assistant":
+            parts = read_content(content, f"input[{index}].content", _prompt_part)
             self._conversation.add("user" if item.role == "user" else "developer", parts)
-        if isinstance(item.content, list):
-            read_marks(self._reader, item.content)
+        else:
+            state = self._answer_state(item) if item.phase or self._follows_reasoning else ()
+            if isinstance(content, str):
+                self._conversation.answer().append(TextPart(content, state))
+            else:
+                self._read_answer(content, state, f"input[{index}].content")
+        if type(content) is list:
+            read_marks(self._reader, content)
 
-    def _answer(self, item: wire.Message, field: str) -> list[Part]:
-        state: tuple[ContinuationState, ...] = ()
+    def _answer_state(self, item: wire.Message) -> States:
+        state: States = ()
         if item.phase:
             state += self._conversation.state("message_phase", {"phase": item.phase})
         if self._follows_reasoning and is_providers_id(item.id):  # the two go back as a pair
             state += self._conversation.state("message_id", {"id": item.id})
-        if isinstance(item.content, str):
-            return [TextPart(item.content, state)]
-        parts: list[Part] = []
-        for index, block in enumerate(item.content):
+        return state
+
+    def _read_answer(self, blocks: list[wire.Block], state: States, field: str) -> None:
+        parts = self._conversation.answer()
+        for index, block in enumerate(blocks):
             if isinstance(block, wire.Text):
                 parts.append(TextPart(block.text, state))
             elif isinstance(block, wire.Refusal):
@@ -137,7 +145,6 @@ class Items:
                 place = f"{field}[{index}].annotations"
                 self._reader.losses.add(place, "only each source's address and title are kept")
                 parts += [_citation(note, place) for note in block.annotations]
-        return parts
 
     def _read_reasoning(self, item: wire.Reasoning) -> None:
         summary = "\n".join([each.text for each in item.summary or ()])
@@ -153,14 +160,14 @@ class Items:
 
     def _add_call(self, item: wire.CallItem, input: Json) -> None:
         name = self._tool_reader.name(item.namespace, item.name)
-        call = ToolCallPart(item.call_id, name, input)
+        state: States = ()
         if self._follows_reasoning and is_providers_id(item.id) and type(item) is wire.FunctionCall:
             paired = {"type": "function_call", "id": item.id}  # as for a message's id
-            call = ToolCallPart(call.id, name, input, self._conversation.state("call_item", paired))
-        self._conversation.answer().append(call)
+            state = self._conversation.state("call_item", paired)
+        self._conversation.answer().append(ToolCallPart(item.call_id, name, input, state))
 
     def _add_result(self, id: str, content: list[PromptPart]) -> None:
-        self._conversation.add("tool", [ToolResultPart(id, tuple(content))])
+        self._conversation.add_result(ToolResultPart(id, tuple(content)))
 
     def _read_tools(self, item: wire.AddedTools | wire.FoundTools, field: str) -> None:
         self._reader.losses.add(f"{field}.tools", "they are offered from the first message on")

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from lmwire.server.read_request.problems import invalid
 from lmwire.vocabulary.jsontext.text import Json
 from lmwire.vocabulary.message import Message, Role
-from lmwire.vocabulary.parts import ContinuationState, Part, PromptPart, TextPart
+from lmwire.vocabulary.parts import ContinuationState, Part, PromptPart, TextPart, ToolResultPart
 
 SYSTEM = -1  # the place of a cache mark that comes before every message
 _EMPTY = (TextPart(""),)
@@ -35,6 +35,7 @@ class Conversation:
         self._label = label
         self._system: list[TextPart] = []
         self._turns: list[_Turn] = []
+        self._last = _Turn("developer", [])  # of the turns. Until there is one, this is no turn.
         self._states: dict[int, list[ContinuationState]] = {}  # by message
         self.marks: dict[int, bool] = {}  # by message: whether the mark asks for a long lifetime
         self.message_marks: list[tuple[int, int]] = []  # each with how many parts it covers
@@ -42,19 +43,28 @@ class Conversation:
 
     def add(self, role: Role, parts: Sequence[Part], *, join: bool = True) -> None:
         """Add parts. With `join=False` they always begin a message."""
-        turns = self._turns
-        if not turns and role == "developer" and all(type(part) is TextPart for part in parts):
+        if role == "developer" and not self._turns and all(type(p) is TextPart for p in parts):
             self._system += parts  # type: ignore[arg-type]
-        elif join and turns and turns[-1].role == role and role in ("assistant", "tool"):
-            turns[-1].parts += parts
+        elif join and self._last.role == role and role in ("assistant", "tool"):
+            self._last.parts += parts
         else:
-            turns.append(_Turn(role, list(parts)))
+            self._last = _Turn(role, [*parts])
+            self._turns.append(self._last)
 
-    def answer(self) -> list[Part]:
+    def add_result(self, result: ToolResultPart) -> None:
+        """Add a tool's result, to the message of any that came just before it."""
+        if self._last.role == "tool":
+            self._last.parts.append(result)
+        else:
+            self._last = _Turn("tool", [result])
+            self._turns.append(self._last)
+
+    def answer(self, join: bool = True) -> list[Part]:
         """The parts of the answer that is being gathered, or of a new one, for adding to."""
-        if not self._turns or self._turns[-1].role != "assistant":
-            self._turns.append(_Turn("assistant", []))
-        return self._turns[-1].parts
+        if self._last.role != "assistant" or not join:
+            self._last = _Turn("assistant", [])
+            self._turns.append(self._last)
+        return self._last.parts
 
     def state(self, kind: str, data: Json) -> tuple[ContinuationState, ...]:
         """A part's `continuation`, as the dialect's reader would have kept it."""
@@ -76,7 +86,7 @@ class Conversation:
             covered = self._system[: len(self._system) - but]
             self.marked_parts[place] = sum(1 for part in covered if part.text)
         else:
-            self.marked_parts[place] = len(self._turns[-1].parts) - but
+            self.marked_parts[place] = len(self._last.parts) - but
             self.message_marks.append((place, self.marked_parts[place]))
         self.marks[place] = long or self.marks.get(place, False)
 
