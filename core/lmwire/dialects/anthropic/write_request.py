@@ -30,7 +30,12 @@ from lmwire.dialects.write_request.settings import (
     take_service_tier,
     take_temperature_up_to_one,
 )
-from lmwire.dialects.write_request.tools import builtin_type, declare_with_strict, offer_tools
+from lmwire.dialects.write_request.tools import (
+    Offer,
+    builtin_type,
+    declare_with_strict,
+    offer_tools,
+)
 from lmwire.dialects.write_request.turns import (
     ANY_SOURCE,
     Accepts,
@@ -84,15 +89,9 @@ def write_request(draft: Draft) -> None:
     _put_address(draft)
     fit_tools(draft, rules, _TOOL_NAME)
     turns = read_turns(draft, _accepts(model))
-    draft.put("max_tokens", put_thinking(draft, model, turns))
-    draft.put("temperature", take_temperature_up_to_one(draft))
-    fit_stop(draft, blank=False)
-    fit_id(draft, "user_id", draft.quirks.user_id or ANTHROPIC_ID)
-    draft.copy(_PLACES)
-    draft.put("service_tier", take_service_tier(draft, _TIERS))
-    if format := take_schema_format(draft):
-        schema = fit_format(draft, rules, format)["schema"]
-        draft.put("output_config.format", {"type": "json_schema", "schema": schema})
+    draft.body["max_tokens"] = put_thinking(draft, model, turns)
+    if draft.untaken:
+        _put_settings(draft, rules)
     _put_tools(draft)
     if model.late_system:
         turns = place_before_answers(draft, turns)
@@ -101,6 +100,17 @@ def write_request(draft: Draft) -> None:
     _put_container(draft, turns)
     if allow_stale_thinking(draft, draft.body, turns):
         draft.headers["anthropic-beta"] = BINDING_BETA
+
+
+def _put_settings(draft: Draft, rules: Rules) -> None:
+    draft.put("temperature", take_temperature_up_to_one(draft))
+    fit_stop(draft, blank=False)
+    fit_id(draft, "user_id", draft.quirks.user_id or ANTHROPIC_ID)
+    draft.copy(_PLACES)
+    draft.put("service_tier", take_service_tier(draft, _TIERS))
+    if format := take_schema_format(draft):
+        schema = fit_format(draft, rules, format)["schema"]
+        draft.put("output_config.format", {"type": "json_schema", "schema": schema})
 
 
 def _put_address(draft: Draft) -> None:
@@ -142,7 +152,13 @@ def _may_be_claudes(kept: ContinuationState) -> bool:
 def _put_tools(draft: Draft) -> None:
     offer = offer_tools(draft, "one", strict=True)
     written = {tool.name: _tool(draft, tool) for tool in offer.tools}
-    draft.put("tools", list(written.values()) or None)
+    if written:
+        draft.body["tools"] = list(written.values())
+    if draft.request.config.tool_choice:
+        _put_tool_choice(draft, offer, written)
+
+
+def _put_tool_choice(draft: Draft, offer: Offer, written: dict[str, Json]) -> None:
     if forced := offer.forced:
         name = written[forced.name].get("name", forced.name)
         draft.put("tool_choice", {"type": "tool", "name": name})
@@ -196,7 +212,7 @@ class _Messages:
         mark = {"cache_control": {"type": "ephemeral", **(lifetime or {})}}
         system = system_text(draft)
         if system and lifetime is None:
-            draft.put("system", system)
+            draft.body["system"] = system
         elif system:
             fixed, *changing = [{"type": "text", "text": t} for t in split_system(draft, system)]
             draft.put("system", [fixed | mark, *changing])

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache
 
 from msgspec.structs import replace
 
@@ -83,13 +84,8 @@ def write_request(draft: Draft) -> None:
     fit_tools(draft, _rules(draft))
     turns = _read_conversation(draft, model)
     _put_model_fields(draft, model, turns)
-    _fit_settings(draft)
-    draft.copy(_PLACES)
-    draft.put("serviceTier.type", take_service_tier(draft, _TIERS))
-    draft.put("inferenceConfig.maxTokens", draft.take("max_tokens"))
-    draft.put("inferenceConfig.temperature", take_temperature_up_to_one(draft))
-    if format := take_schema_format(draft):
-        _put_format(draft, format)
+    if draft.untaken:
+        _put_settings(draft)
     _put_tools(draft, model)
     if "toolConfig" not in draft.body:
         turns = _with_calls_as_text(draft, turns)
@@ -102,6 +98,16 @@ def write_request(draft: Draft) -> None:
 def _rules(draft: Draft) -> Rules:
     """Converse holds strict schemas to much the same subset as Claude, whichever model it is."""
     return "openai" if draft.model.family == "gpt" else "claude"
+
+
+def _put_settings(draft: Draft) -> None:
+    _fit_settings(draft)
+    draft.copy(_PLACES)
+    draft.put("serviceTier.type", take_service_tier(draft, _TIERS))
+    draft.put("inferenceConfig.maxTokens", draft.take("max_tokens"))
+    draft.put("inferenceConfig.temperature", take_temperature_up_to_one(draft))
+    if format := take_schema_format(draft):
+        _put_format(draft, format)
 
 
 def _fit_settings(draft: Draft) -> None:
@@ -150,7 +156,9 @@ def _put_tools(draft: Draft, model: Model) -> None:
     choice = draft.request.config.tool_choice
     forbidden = choice is not None and choice.mode == "none"  # which Converse cannot say
     offer = offer_tools(draft, "nothing" if forbidden else "one", strict=True)
-    draft.put("toolConfig.tools", [_tool(draft, model, tool) for tool in offer.tools] or None)
+    if not offer.tools:
+        return
+    draft.body["toolConfig"] = {"tools": [_tool(draft, model, tool) for tool in offer.tools]}
     if offer.forced:
         draft.put("toolConfig.toolChoice.tool.name", offer.forced.name)
     elif offer.mode == "required":
@@ -179,7 +187,7 @@ def _read_conversation(draft: Draft, model: Model) -> list[Turn]:
 
 def _with_calls_as_text(draft: Draft, turns: list[Turn]) -> list[Turn]:
     """Converse rejects calls and results when no tool is offered, as in a request to summarise."""
-    if not any(turn.role == "tool" for turn in turns):
+    if "tool" not in [turn.role for turn in turns]:
         return turns
     reason = "no tool is offered, so earlier calls and their results go as text"
     draft.adapt("messages[*].tool_result.form", "substituted", reason, None, "text")
@@ -197,6 +205,7 @@ def _with_calls_as_text(draft: Draft, turns: list[Turn]) -> list[Turn]:
     return written
 
 
+@cache
 def _accepts(model: Model) -> Accepts:
     sources = ("data",) if model.family == "claude" else ("data", "url")  # Claude reads no S3
     in_results = dict.fromkeys(("image", "document", "video"), sources)
@@ -237,26 +246,30 @@ class _Messages:
 
     def put(self, turns: list[Turn]) -> None:
         """Put the system prompt and `turns` in the body."""
-        draft, lifetime, marked = self._draft, None, list[Turn]()
+        draft, lifetime = self._draft, None
+        marked: list[Turn] = []
         if self._full:
             lifetime, marked = take_cache_marks(draft, turns, self._model.long_cache)
         mark = [] if lifetime is None else [{"cachePoint": {"type": "default", **lifetime}}]
-        if system := system_text(draft):
-            fixed, *changing = split_system(draft, system) if mark else [system]
-            draft.put("system", [{"text": fixed}, *mark, *({"text": text} for text in changing)])
-        marked_ids = set(map(id, marked))
+        system = system_text(draft)
+        if system and lifetime is None:
+            draft.body["system"] = [{"text": system}]
+        elif system:
+            fixed, *changing = [{"text": text} for text in split_system(draft, system)]
+            draft.body["system"] = [fixed, *mark, *changing]
         for turn in turns:
-            blocks, is_marked = self._blocks(turn.parts), id(turn) in marked_ids
-            if self._lacks_text(blocks, is_marked):
+            blocks = self._blocks(turn.parts)
+            is_marked = bool(marked) and any(turn is each for each in marked)
+            if self._names and _lacks_text(blocks, is_marked):
                 blocks.append(self._filler(_AFTER_DOCUMENT, "a document needs text after it here"))
             self._add(turn.role, blocks + mark if is_marked else blocks)
-        draft.put("messages", self._messages)
+        draft.body["messages"] = self._messages
 
     def _add(self, role: str, blocks: list[Json]) -> None:
         """Roles must alternate, so turns of one role share a message."""
         messages = self._messages
-        after_results = bool(messages) and "toolResult" in messages[-1]["content"][0]
-        if role == "user" and after_results and not self._full:
+        wants_answer = role == "user" and not self._full
+        if wants_answer and messages and "toolResult" in messages[-1]["content"][0]:
             reason = "the model takes no text beside results, so an answer is put between them"
             filler = self._filler(AFTER_RESULTS, reason)
             messages.append({"role": "assistant", "content": [filler]})
@@ -264,14 +277,6 @@ class _Messages:
             messages[-1]["content"] += blocks
         else:
             messages.append({"role": ROLES[role], "content": blocks})
-
-    def _lacks_text(self, blocks: list[Json], marked: bool) -> bool:
-        """A document is rejected with no text beside it, or with a cache point straight after."""
-        if not self._names or not any("document" in block for block in blocks):
-            return False
-        if marked and "document" in blocks[-1]:
-            return True
-        return not any("text" in block for block in blocks)
 
     def _filler(self, text: str, reason: str) -> Json:
         self._draft.adapt("messages[*].content", "defaulted", reason, None, text)
@@ -332,6 +337,15 @@ class _Messages:
             name += f" ({number})"
         self._names.add(name)
         return name
+
+
+def _lacks_text(blocks: list[Json], marked: bool) -> bool:
+    """A document is rejected with no text beside it, or with a cache point straight after."""
+    if not any("document" in block for block in blocks):
+        return False
+    if marked and "document" in blocks[-1]:
+        return True
+    return not any("text" in block for block in blocks)
 
 
 def _reasoning(part: ThinkingPart) -> Json:

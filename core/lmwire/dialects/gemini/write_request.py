@@ -24,7 +24,6 @@ from lmwire.dialects.write_request.tools import (
     builtin_options,
     builtin_type,
     declare,
-    is_strict,
     object_schema,
     offer_tools,
 )
@@ -80,6 +79,21 @@ def write_request(draft: Draft) -> None:
     method = "streamGenerateContent?alt=sse" if draft.stream else "generateContent"
     draft.path = f"{_model_path(draft)}:{method}"
     fit_tools(draft, None, _TOOL_NAME)
+    if draft.untaken:
+        _put_settings(draft, model)
+    turns = read_turns(draft, _accepts(model))
+    if resource := draft.take("cache.resource"):
+        turns = _use_cache(draft, resource, turns)
+    else:
+        if system := system_text(draft):
+            draft.body["systemInstruction"] = {"parts": [{"text": system}]}
+        _put_tools(draft, model)
+        if turns[0].role == "assistant":  # a call may only follow a user's turn
+            turns.insert(0, Turn(0, "user", [stand_in_for_blank(draft)]))
+    draft.body["contents"] = _Contents(draft, model).write(turns)
+
+
+def _put_settings(draft: Draft, model: Model) -> None:
     fit_max_tokens(draft)
     fit_stop(draft, _MOST_STOPS)
     if model.known and model.can_think and not draft.quirks.publisher:  # Vertex takes them
@@ -95,16 +109,6 @@ def write_request(draft: Draft) -> None:
         schema = format.get("schema")
         field = "responseSchema" if is_openapi(schema) else "responseJsonSchema"
         draft.put(f"generationConfig.{field}", schema)
-    turns = read_turns(draft, _accepts(model))
-    if resource := draft.take("cache.resource"):
-        turns = _use_cache(draft, resource, turns)
-    else:
-        if system := system_text(draft):
-            draft.put("systemInstruction.parts", [{"text": system}])
-        _put_tools(draft, model)
-        if turns[0].role == "assistant":  # a call may only follow a user's turn
-            turns.insert(0, Turn(0, "user", [stand_in_for_blank(draft)]))
-    draft.put("contents", _Contents(draft, model).write(turns))
 
 
 @cache
@@ -166,25 +170,29 @@ def _use_cache(draft: Draft, resource: str, turns: list[Turn]) -> list[Turn]:
 
 def _put_tools(draft: Draft, model: Model) -> None:
     offer = offer_tools(draft, "nothing" if _chooses_builtins(draft) else "subset", strict=True)
-    functions, builtins = [], []
+    if not offer.tools:
+        return
+    functions, builtins, has_strict = [], [], False
     for tool in offer.tools:
         if isinstance(tool, FunctionTool):
             functions.append(_function(tool))
+            has_strict = has_strict or bool(tool.strict)
         else:
             builtins.append(_builtin(draft, tool))
     if offer.mode != "none" and not model.mixes_tools:
         _refuse_mix(draft, functions, builtins)
     declared: list[Json] = [{"functionDeclarations": functions}] if functions else []
-    draft.put("tools", declared + builtins or None)
+    draft.body["tools"] = declared + builtins
     if functions and builtins and model.takes_effort and not draft.quirks.publisher:
         draft.put("toolConfig.includeServerSideToolInvocations", True)  # or the mix is rejected
-    allowed = [tool.name for tool in offer.allowed]
     # Only the validating mode takes a list of names, or holds arguments to their schemas.
-    if offer.mode in (None, "auto") and (allowed or any(map(is_strict, offer.tools))):
+    if offer.mode in (None, "auto") and (offer.allowed or has_strict):
         draft.put("toolConfig.functionCallingConfig.mode", "VALIDATED")
     elif offer.mode:
         draft.put("toolConfig.functionCallingConfig.mode", _MODES[offer.mode])
-    draft.put("toolConfig.functionCallingConfig.allowedFunctionNames", allowed or None)
+    if offer.allowed:
+        allowed = [tool.name for tool in offer.allowed]
+        draft.put("toolConfig.functionCallingConfig.allowedFunctionNames", allowed)
 
 
 def _refuse_mix(draft: Draft, functions: list[Json], builtins: list[Json]) -> None:
@@ -232,12 +240,16 @@ class _Contents:
 
     def write(self, turns: list[Turn]) -> list[Json]:
         if not self._draft.quirks.publisher:  # Vertex rejects call ids
-            results = [result for turn in turns if turn.role == "tool" for result in turn.results]
-            self._ids = {each.id for each in results if not _MADE_UP_ID.fullmatch(each.given.id)}
+            self._find_ids(turns)
         contents: list[Json] = []
         for turn in turns:
-            given = in_call_order(turn) if turn.role == "tool" else turn.parts
-            parts = [self._part(part) for part in given]
+            parts = []
+            if turn.role == "tool":
+                for result in in_call_order(turn):
+                    parts.append(self._result(result))
+            else:
+                for part in turn.parts:
+                    parts.append(self._part(part))
             if turn.role != "assistant":
                 contents.append({"role": "user", "parts": parts})
                 continue
@@ -248,6 +260,13 @@ class _Contents:
             else:
                 contents.append({"role": "model", "parts": parts})
         return contents
+
+    def _find_ids(self, turns: list[Turn]) -> None:
+        for turn in turns:
+            if turn.role == "tool":
+                for result in turn.results:
+                    if not _MADE_UP_ID.fullmatch(result.given.id):
+                        self._ids.add(result.id)
 
     def _sign_first_call(self, parts: list[Json]) -> None:
         """Gemini 3 signs the first call of each answer, and rejects it if it is unsigned."""
@@ -263,8 +282,6 @@ class _Contents:
         written: Json
         if type(part) is TextPart or type(part) is ThinkingPart or type(part) is RefusalPart:
             written = {"text": part.text}
-        elif type(part) is Result:
-            return {"functionResponse": self._result(part)}
         elif type(part) is ToolCallPart:
             written = {"functionCall": {"name": part.name, "args": part.input}}
             if part.id in self._ids:
@@ -290,8 +307,8 @@ class _Contents:
         if result.id in self._ids:
             written["id"] = result.id
         if media:
-            written["parts"] = [self._part(part) for part in media]
-        return written
+            written["parts"] = list(map(self._part, media))
+        return {"functionResponse": written}
 
 
 def _media(part: MediaPart) -> Json:

@@ -13,16 +13,23 @@ _KEYWORDS = {
 }
 # fmt: on
 _TYPES = ("string", "number", "integer", "boolean", "array", "object")
+_SCALARS = _TYPES[:4]
 _FORMATS = (None, "enum", "date-time", "float", "double", "int32", "int64")
+_FREE = _KEYWORDS - {"format", "enum", "items", "properties", "required"}  # to have any value
 
 
 def is_openapi(schema: object) -> bool:
     """Whether the older field takes this schema, on Gemini and on Vertex alike."""
     nodes = [schema]
     for node in nodes:  # grows as it goes
-        if not isinstance(node, dict) or not _fits(node):
+        if not isinstance(node, dict):
             return False
-        nodes += node.get("properties", {}).values()
+        if node.get("type") in _SCALARS and _FREE.issuperset(node):  # as most are
+            continue
+        if not _fits(node):
+            return False
+        if "properties" in node:
+            nodes += node["properties"].values()
         if "items" in node:
             nodes.append(node["items"])
     return True
@@ -30,7 +37,7 @@ def is_openapi(schema: object) -> bool:
 
 def _fits(node: Json) -> bool:
     kind = str(node.get("type")).lower()
-    if kind not in _TYPES or not node.keys() <= _KEYWORDS or node.get("format") not in _FORMATS:
+    if kind not in _TYPES or not _KEYWORDS.issuperset(node) or node.get("format") not in _FORMATS:
         return False
     if (kind == "array") != ("items" in node):
         return False
@@ -38,11 +45,13 @@ def _fits(node: Json) -> bool:
         return False
     if "properties" not in node and "required" not in node:
         return True
-    properties, required = node.get("properties", {}), node.get("required", [])
-    if kind != "object" or not isinstance(properties, dict) or not _is_names(required):
+    properties = node.get("properties", {})
+    if kind != "object" or not isinstance(properties, dict):
         return False
-    return all(name in properties for name in required)
+    if "required" not in node:
+        return True
+    return _is_names(node["required"]) and all(map(properties.__contains__, node["required"]))
 
 
 def _is_names(value: object) -> bool:
-    return isinstance(value, list) and all(type(each) is str and each for each in value)
+    return isinstance(value, list) and {str}.issuperset(map(type, value)) and all(value)

@@ -50,17 +50,23 @@ def write_request(draft: kit.Draft) -> None:
         draft.body["model"] = draft.request.model.removeprefix("models/")
     draft.body["stream"] = draft.stream
     kit.fit_tools(draft, None, _TOOL_NAME)
-    kit.fit_max_tokens(draft)
-    kit.fit_stop(draft, _MOST_STOPS)
-    draft.copy(_PLACES)
-    draft.put("service_tier", kit.take_service_tier(draft, _TIERS))
+    if draft.untaken:
+        _put_settings(draft)
     draft.put("system_instruction", kit.system_text(draft) or None)
-    _put_thinking(draft, model)
+    if draft.request.config.reasoning:
+        _put_thinking(draft, model)
     if format := kit.take_format(draft):
         draft.put("response_format", {"type": "text", "mime_type": "application/json"})
         draft.put("response_format.schema", format.get("schema"))
     _put_tools(draft)
     _put_input(draft, model, is_stored=bool(extensions.get("previous_interaction_id")))
+
+
+def _put_settings(draft: kit.Draft) -> None:
+    kit.fit_max_tokens(draft)
+    kit.fit_stop(draft, _MOST_STOPS)
+    draft.copy(_PLACES)
+    draft.put("service_tier", kit.take_service_tier(draft, _TIERS))
 
 
 def _put_thinking(draft: kit.Draft, model: kit.Model) -> None:
@@ -79,7 +85,9 @@ def _put_thinking(draft: kit.Draft, model: kit.Model) -> None:
 
 def _put_tools(draft: kit.Draft) -> None:
     offer = kit.offer_tools(draft, _choice_level(draft), strict=True)
-    draft.put("tools", [_tool(draft, tool) for tool in offer.tools] or None)
+    if not offer.tools:
+        return
+    draft.body["tools"] = [_tool(draft, tool) for tool in offer.tools]
     functions = [tool for tool in offer.tools if isinstance(tool, FunctionTool)]
     mode = offer.mode and _MODES.get(offer.mode, offer.mode)
     is_mixed = 0 < len(functions) < len(offer.tools)
@@ -99,8 +107,10 @@ def _put_tools(draft: kit.Draft) -> None:
 def _choice_level(draft: kit.Draft) -> kit.ChoiceLevel:
     """The wire's choice reaches only functions, so Google's own tools are chosen by omission."""
     choice, tools = draft.request.config.tool_choice, draft.request.tools
+    if choice is None:
+        return "subset"
     builtins = {tool.name for tool in tools if isinstance(tool, BuiltinTool)}
-    if choice is None or not builtins:
+    if not builtins:
         return "subset"
     if choice.mode == "none" or builtins.issuperset(choice.allowed or [t.name for t in tools]):
         return "nothing"
@@ -220,7 +230,7 @@ def _only_function(draft: kit.Draft) -> str | None:
 
 
 def _content(part: kit.Content | RefusalPart) -> Json:
-    if isinstance(part, TextPart | RefusalPart):
+    if isinstance(part, (TextPart, RefusalPart)):
         return {"type": "text", "text": part.text}
     media_type, _, parameters = part.media_type.partition(";")
     kind: str = part.type

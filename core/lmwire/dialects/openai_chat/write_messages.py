@@ -78,7 +78,7 @@ def _accepts(in_prompts: tuple[str, ...], in_results: tuple[str, ...], style: st
 
 def _take_caching(draft: Draft, model: Model, turns: list[Turn]) -> tuple[list[Turn], Json]:
     """The turns at which a cached prefix ends, and the mark that says so."""
-    if not draft.quirks.cache_hints:
+    if not draft.quirks.cache_hints or draft.request.config.cache is None:
         return [], {}
     if model.family != "claude":
         marked = put_caching(draft, model, turns)

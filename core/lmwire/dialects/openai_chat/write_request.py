@@ -24,7 +24,7 @@ from lmwire.dialects.write_request.tools import (
     offer_tools,
 )
 from lmwire.vocabulary.jsontext.text import Json
-from lmwire.vocabulary.request import BuiltinTool, FunctionTool, Tool
+from lmwire.vocabulary.request import FunctionTool
 
 _SAME = ("max_tokens", "temperature", "top_p", "stop", "seed", "store", "service_tier")
 _MOST_TOOLS = 128
@@ -37,15 +37,26 @@ _PLACES = {
 
 def write_request(draft: Draft) -> None:
     """Fill in `draft` for Chat Completions."""
-    model = draft.model
+    model, body = draft.model, draft.body
     draft.path = "/chat/completions"
-    draft.body["model"] = draft.request.model
+    body["model"] = draft.request.model
     if draft.stream:
-        draft.put("stream", True)
-        draft.put("stream_options.include_usage", draft.quirks.stream_usage or None)
+        body["stream"] = True
+        if draft.quirks.stream_usage:
+            body["stream_options"] = {"include_usage": True}
     fit_tools(draft, schema_rules(draft))
     _put_tools(draft, model)
     effort = _take_effort(draft, model)
+    if draft.untaken:
+        _put_settings(draft, model, effort)
+    if effort is not None:
+        _put_reasoning(draft, effort)
+    if format := draft.take("response_format"):
+        _put_format(draft, format)
+    body["messages"] = write_messages(draft, model)
+
+
+def _put_settings(draft: Draft, model: Model, effort: str | None) -> None:
     fit_sampling(draft, effort)
     fit_account_settings(draft)
     fit_max_tokens(draft)
@@ -54,10 +65,6 @@ def write_request(draft: Draft) -> None:
         draft.put(model.limit_field, draft.take("max_tokens"))
     draft.copy(_PLACES)
     put_logprobs(draft, "logprobs", "top_logprobs")
-    if effort is not None:
-        _put_reasoning(draft, effort)
-    _put_format(draft)
-    draft.put("messages", write_messages(draft, model))
 
 
 def _is_routed(draft: Draft) -> bool:
@@ -80,9 +87,9 @@ def _why_not_reason(draft: Draft, model: Model, effort: str | None) -> str | Non
         thinks = effort is not None or model.family != "claude"  # DeepSeek's models think unasked
         if not draft.quirks.thinking_with_forced_tool or (thinks and not model.thinks_when_forced):
             return "the model cannot think when it is made to call a tool"
-    if "tools" not in draft.body or _is_routed(draft):
-        return None
     if model.effort_with_tools == "any" or (model.effort_with_tools == "unset" and not effort):
+        return None
+    if "tools" not in draft.body or _is_routed(draft):
         return None
     if "off" not in (model.efforts or EFFORTS):
         return None
@@ -127,9 +134,7 @@ def _put_effort(draft: Draft, effort: str) -> None:
             draft.put("reasoning_effort", effort)
 
 
-def _put_format(draft: Draft) -> None:
-    if not (format := draft.take("response_format")):
-        return
+def _put_format(draft: Draft, format: Json) -> None:
     if draft.forces_a_call and not draft.quirks.format_with_forced_tool:  # xAI
         draft.refuse("config.tool_choice.mode", "with a response_format, no tool would be called")
     if _may_call(draft) and not draft.quirks.format_with_tools:  # Groq
@@ -156,31 +161,29 @@ def _put_tools(draft: Draft, model: Model) -> None:
     offer = offer_tools(draft, "one", strict=True)
     tools = []
     for tool in offer.tools:
-        if isinstance(tool, BuiltinTool) and tool.name == "web_search" and model.searches:
+        if isinstance(tool, FunctionTool):
+            tools.append({"type": "function", "function": declare_with_strict(tool, "parameters")})
+        elif tool.name == "web_search" and model.searches:
             draft.put("web_search_options", builtin_options(draft, tool, {}))
         else:
-            tools.append(_tool(draft, tool))
+            kind = builtin_type(draft, tool, {}, own="")
+            tools.append({"type": kind, **builtin_options(draft, tool, {})})
     if not tools:  # OpenAI rejects `parallel_tool_calls` with no tools
         draft.untaken.pop("tool_choice.parallel", None)
         return
     if len(tools) > _MOST_TOOLS and model.known and model.family == "gpt" and not _is_routed(draft):
         draft.refuse("tools", f"on Chat the model takes {_MOST_TOOLS} tools, not {len(tools)}")
-    draft.put("tools", tools)
-    draft.put("tool_choice", _tool_choice(draft, offer))
+    draft.body["tools"] = tools
+    if offer.allowed:
+        draft.body["tool_choice"] = _named_choice(draft, offer)
+    elif offer.mode:
+        draft.body["tool_choice"] = offer.mode
 
 
-def _tool_choice(draft: Draft, offer: Offer) -> Json | str | None:
-    if not offer.allowed:
-        return offer.mode
+def _named_choice(draft: Draft, offer: Offer) -> Json:
     if not all(isinstance(tool, FunctionTool) for tool in offer.allowed):
         draft.refuse("config.tool_choice.allowed", "only functions can be chosen")
     named = [{"type": "function", "function": {"name": tool.name}} for tool in offer.allowed]
     if offer.forced:
         return named[0]
     return {"type": "allowed_tools", "allowed_tools": {"mode": offer.mode, "tools": named}}
-
-
-def _tool(draft: Draft, tool: Tool) -> Json:
-    if isinstance(tool, FunctionTool):
-        return {"type": "function", "function": declare_with_strict(tool, "parameters")}
-    return {"type": builtin_type(draft, tool, {}, own=""), **builtin_options(draft, tool, {})}

@@ -1,6 +1,7 @@
 """A conversation as the items of a request's `input`."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from itertools import pairwise
 
 from lmwire.dialects.write_request.draft import Draft
@@ -41,6 +42,13 @@ _OUTPUTS = {
 def accepts(draft: Draft, model: Model) -> Accepts:
     """What this wire takes in a conversation with `model`."""
     extensions = draft.request.config.extensions or {}
+    is_stored = "previous_response_id" in extensions or "conversation" in extensions
+    takes_thinking = model.open_weights or draft.quirks.thinking_field == "content"
+    return _accepts(model.family, takes_thinking, is_stored)
+
+
+@cache
+def _accepts(family: str | None, takes_thinking: bool, is_stored: bool) -> Accepts:
     return Accepts(
         "openai",
         _MEDIA,
@@ -48,10 +56,10 @@ def accepts(draft: Draft, model: Model) -> Accepts:
         detail=True,
         file_names=True,
         foreign_file_id=FOREIGN_FILE_ID,
-        unsigned_thinking=model.open_weights or draft.quirks.thinking_field == "content",
-        stored_calls="previous_response_id" in extensions or "conversation" in extensions,
-        trusts=_may_be_openais if model.family == "gpt" else None,
-        family=model.family,
+        unsigned_thinking=takes_thinking,
+        stored_calls=is_stored,
+        trusts=_may_be_openais if family == "gpt" else None,
+        family=family,
     )
 
 
@@ -65,12 +73,12 @@ def write_items(draft: Draft, turns: list[Turn], marked: Turn | None) -> list[Js
     items: list[Json] = []
     for turn in turns:
         if turn.role == "assistant":
-            items += _answer(draft, turn)
+            items += _plain_items(turn) or _answer(draft, turn)
         elif turn.role == "tool":
             for result in turn.results:
                 items.append(_output(draft, result))
         else:
-            content = [_block(part) for part in turn.content]
+            content = list(map(_block, turn.content))
             if turn is marked:
                 content[-1] |= CACHE_MARK
             items.append({"type": "message", "role": turn.role, "content": content})
@@ -131,8 +139,6 @@ def _answer(draft: Draft, turn: Turn) -> list[Json]:
     OpenAI ties a reasoning item to the item that followed it. It takes their two ids together or
     not at all, and rejects the request if it finds only one.
     """
-    if plain := _plain_items(turn):
-        return plain
     items = _items(draft, turn)
     if any(item.get("type") == "reasoning" for item in items):
         items = _pair_reasoning(draft, items, _ids_before_images(draft, turn))

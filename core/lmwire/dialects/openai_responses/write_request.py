@@ -46,16 +46,25 @@ _SEARCH_OPTIONS = {"allowed_domains": "filters.allowed_domains", "user_location"
 
 def write_request(draft: Draft) -> None:
     """Fill in `draft` for the Responses API."""
-    model = draft.model
+    model, body = draft.model, draft.body
     draft.path = "/responses"
-    draft.body.update(model=draft.request.model, stream=draft.stream)
+    body["model"], body["stream"] = draft.request.model, draft.stream
     fit_tools(draft, schema_rules(draft))
     turns = with_system_turn(draft, read_turns(draft, accepts(draft, model)))
     marked = put_caching(draft, model, turns)
     _put_tools(draft)
-    if any(VideoPart in map(type, turn.parts) for turn in turns if turn.role == "user"):
+    if VideoPart in [type(part) for turn in turns if turn.role == "user" for part in turn.parts]:
         _put_video_tool(draft)
-    _put_reasoning(draft, model)
+    if draft.untaken:
+        _put_settings(draft, model)
+    if _has_instructions(draft, turns, marked):
+        body["instructions"] = turns.pop(0).texts()[0]
+    body["input"] = write_items(draft, turns, marked)
+
+
+def _put_settings(draft: Draft, model: Model) -> None:
+    effort = _put_reasoning(draft, model) if draft.request.config.reasoning else None
+    fit_sampling(draft, effort)
     fit_account_settings(draft)
     fit_max_tokens(draft, _LEAST_TOKENS if draft.has_openai_limits else 1)
     draft.copy(_PLACES)
@@ -64,9 +73,6 @@ def write_request(draft: Draft) -> None:
         format = fit_format(draft, schema_rules(draft), format)
         schema = named_schema(format) if format["type"] == "json_schema" else {}
         draft.put("text.format", {"type": format["type"], **schema})
-    if _has_instructions(draft, turns, marked):
-        draft.put("instructions", turns.pop(0).texts()[0])
-    draft.put("input", write_items(draft, turns, marked))
 
 
 def _has_instructions(draft: Draft, turns: list[Turn], marked: Turn | None) -> bool:
@@ -76,12 +82,13 @@ def _has_instructions(draft: Draft, turns: list[Turn], marked: Turn | None) -> b
     return not needs_json_word(draft) or says_json(turns[1:])  # OpenAI looks only in `input`
 
 
-def _put_reasoning(draft: Draft, model: Model) -> None:
+def _put_reasoning(draft: Draft, model: Model) -> str | None:
+    """Returns the effort that is sent."""
     effort = take_model_effort(draft, model, _efforts(draft, model))
     draft.put("reasoning.effort", "none" if effort == "off" else effort)
     if model.can_think:
         draft.put("reasoning.summary", draft.take("reasoning.summary"))
-    fit_sampling(draft, effort)
+    return effort
 
 
 def _efforts(draft: Draft, model: Model) -> tuple[str, ...]:
@@ -113,7 +120,9 @@ def _put_video_tool(draft: Draft) -> None:
 
 def _put_tools(draft: Draft) -> None:
     offer = offer_tools(draft, "subset", strict=True)
-    draft.put("tools", [_tool(draft, tool) for tool in offer.tools] or None)
+    if not offer.tools:
+        return
+    draft.body["tools"] = [_tool(draft, tool) for tool in offer.tools]
     if offer.forced:
         draft.put("tool_choice", _reference(draft, offer.forced))
     elif offer.allowed:

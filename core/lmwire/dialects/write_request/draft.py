@@ -1,10 +1,12 @@
 """The HTTP request that a dialect is writing."""
 
-from collections.abc import Hashable, Mapping
+import re
+from collections.abc import Callable, Hashable, Mapping
+from functools import lru_cache
 from typing import Any, NoReturn
 
 from msgspec import Struct
-from msgspec.structs import astuple, replace
+from msgspec.structs import asdict, replace
 
 from lmwire.dialects.provider import Provider, Quirks
 from lmwire.dialects.write_request.models import get_model
@@ -16,6 +18,16 @@ from lmwire.vocabulary.response import Action, Adaptation
 
 ONE_ANSWER = "a Response holds one answer; send several requests"
 _NO_SETTINGS = Config()
+_GROUPS = frozenset(("tool_choice", "reasoning", "cache"))  # which hold settings of their own
+
+
+Matcher = Callable[[str], object]
+
+
+@lru_cache
+def matcher(pattern: str) -> Matcher:
+    """Whether a whole name fits a wire's rule. The cache of `re` costs several times as much."""
+    return re.compile(pattern).fullmatch
 
 
 class Refit(Struct, frozen=True):
@@ -107,8 +119,10 @@ class Draft:
         """Take settings and put each, as it is, in its place or in the one that the row gives."""
         if not self.untaken:
             return
-        for setting, place in {**places, **self.quirks.fields}.items():
-            if setting in self.untaken and place is not None:
+        own = self.quirks.fields
+        every = {**places, **own} if own else places
+        for setting in filter(self.untaken.__contains__, every):
+            if (place := every[setting]) is not None:
                 self.put(place, self.take(setting))
 
     def adapt(
@@ -136,11 +150,13 @@ def _settings(config: Struct, prefix: str = "") -> Json:
     found: Json = {}
     if config == _NO_SETTINGS:
         return found
-    for name, value in zip(config.__struct_fields__, astuple(config), strict=True):
-        if value is None or value == ():
+    for name, value in asdict(config).items():
+        if value is None:
             continue
-        if isinstance(value, Struct):
+        if name in _GROUPS:
             found |= _settings(value, f"{name}.")
-        else:
-            found[prefix + name] = list(value) if type(value) is tuple else value
+        elif type(value) is not tuple:
+            found[prefix + name] = value
+        elif value:
+            found[prefix + name] = list(value)
     return found

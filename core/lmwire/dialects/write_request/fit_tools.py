@@ -10,7 +10,7 @@ from zlib import crc32
 from msgspec.structs import replace
 
 from lmwire.dialects.write_request import schemas
-from lmwire.dialects.write_request.draft import Draft
+from lmwire.dialects.write_request.draft import Draft, Matcher, matcher
 from lmwire.dialects.write_request.models import NO_STRICT_TOOLS
 from lmwire.dialects.write_request.tools import is_strict, object_schema
 from lmwire.vocabulary.jsontext.text import Json
@@ -32,18 +32,28 @@ _FITTED = "objects are closed, and bounds that cannot be enforced are described 
 
 def fit_tools(draft: Draft, rules: Rules, name: str = COMMON_NAME) -> None:
     """Put tools that the model takes in `draft.request`. `name` is the wire's rule for names."""
-    given = draft.request.tools
-    if not given:
+    if not draft.request.tools:
         return
-    tools = _with_mended_schemas(draft, rules, given)
-    if rules is not None:
-        tools = _with_fitted_schemas(draft, rules, tools)
-    if rules == "claude" or draft.model.strict_limits == NO_STRICT_TOOLS:
-        tools = _within_strict_limits(draft, tools)
-    if draft.model.family == "claude" and draft.model.known:
+    model, tools = draft.model, draft.request.tools
+    name_fits = matcher(draft.quirks.tool_name or name)
+    parameters, are_plain = [], True  # nearly always, this one look shows that nothing will change
+    for tool in tools:
+        if type(tool) is FunctionTool:
+            parameters.append(tool.parameters)
+            if tool.strict or not name_fits(tool.name) or _has_odd_root(tool.parameters):
+                are_plain = False
+    if not model.takes_bounds or schemas.may_need_mending(parameters, rules in _NEED_ITEMS):
+        tools, are_plain = _with_mended_schemas(draft, rules, tools), False
+    if not are_plain:
+        tools = _within_strict_limits(draft, rules, _with_fitted_schemas(draft, rules, tools))
+    if model.family == "claude" and model.known:
         _refuse_odd_parameters(draft, tools)
-    tools = _with_valid_names(draft, tools, draft.quirks.tool_name or name)
-    if tuple(tools) == given:
+    if not are_plain:
+        _put_in_request(draft, _with_valid_names(draft, tools, name_fits))
+
+
+def _put_in_request(draft: Draft, tools: Sequence[Tool]) -> None:
+    if tuple(tools) == draft.request.tools:
         return
     config = draft.request.config
     if config.tool_choice and config.tool_choice.allowed:
@@ -56,9 +66,8 @@ def fit_tools(draft: Draft, rules: Rules, name: str = COMMON_NAME) -> None:
 # Names
 
 
-def _with_valid_names(draft: Draft, tools: Sequence[Tool], pattern: str) -> Sequence[Tool]:
+def _with_valid_names(draft: Draft, tools: Sequence[Tool], fits: Matcher) -> Sequence[Tool]:
     """The record has each new name, from which the machine gives a call its own name back."""
-    fits = re.compile(pattern).fullmatch
     unfit = [tool.name for tool in tools if not fits(tool.name) and type(tool) is FunctionTool]
     if not unfit:
         return tools
@@ -101,10 +110,6 @@ def _is_claude_parameter(name: str) -> bool:
 
 
 def _with_mended_schemas(draft: Draft, rules: Rules, tools: Sequence[Tool]) -> Sequence[Tool]:
-    """Nearly always, one quick look shows that no schema has to be walked."""
-    given = [tool.parameters for tool in tools if type(tool) is FunctionTool]
-    if draft.model.takes_bounds and not schemas.may_need_mending(given, rules in _NEED_ITEMS):
-        return tools
     return [_mended(draft, rules, tool) if type(tool) is FunctionTool else tool for tool in tools]
 
 
@@ -128,6 +133,8 @@ def _mended_schema(rules: Rules, schema: Schema) -> Schema:
 
 
 def _with_fitted_schemas(draft: Draft, rules: Rules, tools: Sequence[Tool]) -> Sequence[Tool]:
+    if rules is None:
+        return tools
     return [
         _fit_tool(draft, rules, tool)
         if type(tool) is FunctionTool and (tool.strict or _has_odd_root(tool.parameters))
@@ -191,10 +198,11 @@ def _not_strict(draft: Draft, tool: FunctionTool, why: str) -> FunctionTool:
     return replace(tool, strict=None)
 
 
-def _within_strict_limits(draft: Draft, tools: Sequence[Tool]) -> Sequence[Tool]:
+def _within_strict_limits(draft: Draft, rules: Rules, tools: Sequence[Tool]) -> Sequence[Tool]:
     """The answer's schema counts first. Then each tool stays strict if there is room for it."""
     limits = draft.model.strict_limits
-    if limits is None or not any(map(is_strict, tools)):
+    applies = rules == "claude" or limits == NO_STRICT_TOOLS
+    if limits is None or not applies or not any(map(is_strict, tools)):
         return tools
     why = "the model's limit on strict schemas is reached"
     if not limits.tools:

@@ -6,6 +6,7 @@ what is dropped, moved or refused is decided once, here, and a dialect only has 
 """
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import TypeGuard, TypeVar
 
 from msgspec.structs import replace
@@ -60,12 +61,17 @@ def read_turns(draft: Draft, accepts: Accepts) -> list[Turn]:
 
     An answer that makes calls is followed by one tool turn, which has one result for each call.
     """
-    model = draft.model
-    if model.family == "claude" and draft.request.config.response_format:
-        accepts = replace(accepts, citations=False)  # Claude rejects citations with a JSON answer
-    if not model.takes_system:
-        accepts = replace(accepts, developer=False)
-    turns = _History(draft, accepts).read()
+    model, messages = draft.model, draft.request.messages
+    turns = []
+    for index, message in enumerate(messages):
+        parts = message.parts
+        if len(parts) != 1 or message.continuation or not _is_plain_text(parts[0]):
+            break
+        if message.role == "developer":
+            break
+        turns.append(Turn(index, message.role, [parts[0]]))  # as all of a simple chat is
+    if len(turns) < len(messages):
+        turns = _History(draft, accepts, turns).read()
     if not model.takes_system:
         turn_order.put_system_in_prompt(draft, turns, _system_text(draft))
     if not model.user_after_results:
@@ -125,11 +131,17 @@ def stand_in_for_blank(draft: Draft) -> TextPart:
 
 
 class _History:
-    def __init__(self, draft: Draft, accepts: Accepts) -> None:
+    """Reads the rest of a conversation, whose first messages have each given one of `turns`."""
+
+    def __init__(self, draft: Draft, accepts: Accepts, turns: list[Turn]) -> None:
+        if draft.model.family == "claude" and draft.request.config.response_format:
+            accepts = replace(accepts, citations=False)  # Claude rejects them with a JSON answer
+        if not draft.model.takes_system:
+            accepts = replace(accepts, developer=False)
         self._draft, self._accepts = draft, accepts
         self._label = accepts.label if draft.quirks.takes_state else None
         self._pairing = Pairing(draft, accepts)
-        self._turns: list[Turn] = []
+        self._turns = turns
         # Media that its own turn cannot hold, by the id() of the turn that it must follow.
         self._displaced: dict[int, list[TurnPart]] = {}
         self._images: list[Content] = []  # of the answer that is being read, which cannot hold them
@@ -137,7 +149,8 @@ class _History:
 
     def read(self) -> list[Turn]:
         # A Message has checked that its parts suit its role, which its type cannot say.
-        for index, message in enumerate(self._draft.request.messages):
+        start = len(self._turns)
+        for index, message in enumerate(islice(self._draft.request.messages, start, None), start):
             role, parts = message.role, message.parts
             if role == "assistant":
                 self._add_answer(index, message)

@@ -1,6 +1,7 @@
 """Brings settings within a model's limits. Each stays in the draft, for its dialect to take."""
 
 import re
+from math import inf
 
 from lmwire.dialects.write_request.draft import Draft
 from lmwire.dialects.write_request.settings import drop_settings
@@ -20,9 +21,9 @@ def keep_within_ranges(draft: Draft) -> None:
 
 def fit_max_tokens(draft: Draft, least: int = 1) -> None:
     """Keep the limit between the wire's `least` and all that the model can write."""
-    if (asked := draft.untaken.get("max_tokens")) is not None:
-        limits = filter(None, (draft.model.output_limit, draft.quirks.output_limit))
-        _clamp(draft, "max_tokens", least, min(limits, default=max(asked, least)))
+    if "max_tokens" in draft.untaken:
+        most = min(draft.model.output_limit or inf, draft.quirks.output_limit or inf)
+        _clamp(draft, "max_tokens", least, most)
 
 
 def _clamp(draft: Draft, setting: str, least: float, most: float) -> None:
@@ -70,9 +71,10 @@ def fit_id(draft: Draft, setting: str, pattern: str | None) -> None:
 
 def fit_sampling(draft: Draft, effort: str | None) -> None:
     """Drop the sampling settings that the model rejects, when it is sent this effort."""
+    if not draft.untaken:
+        return
     model = draft.model
-    thinks = model.thinks(effort)
-    if model.sampling == "fixed" or (model.sampling == "unless_thinking" and thinks):
+    if model.sampling == "fixed" or (model.sampling == "unless_thinking" and model.thinks(effort)):
         if model.family == "gpt":
             _drop_for_gpt(draft)
         else:

@@ -30,7 +30,7 @@ class StrictLimits(Struct, frozen=True):
 NO_STRICT_TOOLS = StrictLimits(tools=0)
 
 
-class Model(Struct, frozen=True, kw_only=True):
+class Model(Struct, frozen=True, kw_only=True, cache_hash=True):
     """What one model takes, on a wire. How one host of that wire differs is in its row."""
 
     family: str | None = None

@@ -104,7 +104,8 @@ def schema_rules(draft: Draft) -> Rules:
 
 def fit_account_settings(draft: Draft) -> None:
     """Respell the tier and the user's id where they would be rejected. They stay to be taken."""
-    fit_id(draft, "user_id", OPENAI_ID if draft.has_openai_limits else draft.quirks.user_id)
+    if "user_id" in draft.untaken:
+        fit_id(draft, "user_id", OPENAI_ID if draft.has_openai_limits else draft.quirks.user_id)
     tier = draft.untaken.get("service_tier")
     if tier in ("standard", "standard_only") and draft.has_openai_limits:
         draft.untaken["service_tier"] = "default"

@@ -5,20 +5,18 @@ every later turn.
 """
 
 import re
-from functools import lru_cache
 from itertools import chain
 from zlib import crc32
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from lmwire.dialects.write_request.draft import Draft
+from lmwire.dialects.write_request.draft import Draft, matcher
 from lmwire.dialects.write_request.turns import Accepts, Content, Result, Turn
 from lmwire.vocabulary.parts import TextPart, ToolCallPart, ToolResultPart
 
 _NAME = re.compile("[a-zA-Z0-9_-]{1,64}")  # what every wire takes as a tool's name
 _NO_RESULT = "No result was given for this call."
-_compile = lru_cache(re.compile)  # a look-up in the cache of `re` costs several times as much
 
 
 class _OpenCall(Struct, gc=False):
@@ -33,7 +31,7 @@ class Pairing:
 
     def __init__(self, draft: Draft, accepts: Accepts) -> None:
         self._draft, self._accepts = draft, accepts
-        self._id_fits = _compile(draft.quirks.call_id or accepts.call_id).fullmatch
+        self._id_fits = matcher(draft.quirks.call_id or accepts.call_id)
         self._names = dict(draft.tool_names)  # how each name that is known so far is sent
         self._plain_names: set[str] = set()  # those so far that are sent as they are
         self._ids: set[str] = set()

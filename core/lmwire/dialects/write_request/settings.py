@@ -1,6 +1,7 @@
 """Settings that several wires adapt in the same way."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache, partial
 from typing import get_args
 from urllib.parse import quote
 
@@ -13,6 +14,7 @@ from lmwire.vocabulary.jsontext.text import Json
 from lmwire.vocabulary.response import Action
 
 EFFORTS: tuple[str, ...] = get_args(Effort)
+_escaped = lru_cache(maxsize=256)(partial(quote, safe=""))  # for the names of models
 
 
 def take_model_effort(draft: Draft, model: Model, efforts: Sequence[str] = EFFORTS) -> str | None:
@@ -53,7 +55,7 @@ def _take_nearest_effort(draft: Draft, levels: Sequence[str]) -> str | None:
 def drop_settings(draft: Draft, reason: str, *settings: str) -> None:
     """Leave out settings that the model would reject, and record those that were set."""
     for setting in settings:
-        if (asked := draft.take(setting)) is not None:
+        if setting in draft.untaken and (asked := draft.take(setting)) is not None:
             draft.adapt(f"config.{setting}", "dropped", reason, asked)
 
 
@@ -144,4 +146,4 @@ def path_segment(draft: Draft, name: str) -> str:
     """A model's name as one segment of a path (MAP-11)."""
     if not name.strip("."):  # a client would resolve it as a step along the path
         draft.refuse("model", f"{draft.request.model!r} is not a model's name")
-    return quote(name, safe="")
+    return _escaped(name)

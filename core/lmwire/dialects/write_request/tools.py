@@ -78,11 +78,11 @@ def object_schema(tool: FunctionTool) -> Json:
 
 def declare(tool: FunctionTool, key: str, schema: Json | None = None) -> Json:
     """A function's name, its description if it has one, and its schema under `key`."""
-    declared: Json = {"name": tool.name}
+    if schema is None:
+        schema = object_schema(tool)
     if tool.description:
-        declared["description"] = tool.description
-    declared[key] = object_schema(tool) if schema is None else schema
-    return declared
+        return {"name": tool.name, "description": tool.description, key: schema}
+    return {"name": tool.name, key: schema}
 
 
 def declare_with_strict(tool: FunctionTool, key: str, schema: Json | None = None) -> Json:

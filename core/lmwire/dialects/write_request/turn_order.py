@@ -30,7 +30,8 @@ def put_answers_after_results(draft: Draft, turns: list[Turn]) -> None:
 
 def without_prefill(draft: Draft, turns: list[Turn]) -> list[Turn]:
     """Ask a model that continues no answer to go on, in a user turn."""
-    if _takes_prefill(draft):
+    may_have_one = turns[-1].role == "assistant" or draft.model.binds_thinking
+    if not may_have_one or _takes_prefill(draft):
         return turns
     if draft.model.binds_thinking:  # a later signature covers that turn, so it has to stay there
         for at in range(len(turns) - 1, 0, -1):

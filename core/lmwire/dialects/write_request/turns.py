@@ -1,6 +1,7 @@
 """The form in which a dialect gets a conversation, and how it says what its wire takes."""
 
 from collections.abc import Callable, Mapping, Sequence
+from operator import attrgetter
 from typing import Protocol
 
 from msgspec import Struct
@@ -66,6 +67,8 @@ class Result(Struct, gc=False):
 
     def media(self) -> list[Media]:
         """The content that is not text."""
+        if len(self.content) == 1 and type(self.content[0]) is TextPart:
+            return []
         return [part for part in self.content if not isinstance(part, TextPart)]
 
     def text(self) -> str:
@@ -151,4 +154,5 @@ def is_blank(text: str) -> bool:
 
 def in_call_order(turn: Turn) -> list[Result]:
     """A tool turn's results in the order of their calls, for a wire that matches by position."""
-    return sorted(turn.results, key=lambda result: result.order)
+    results = turn.results
+    return results if len(results) == 1 else sorted(results, key=attrgetter("order"))

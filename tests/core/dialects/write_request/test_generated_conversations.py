@@ -164,6 +164,5 @@ def test_the_fast_paths_only_skip_work(target, messages):
     fast = prepare(provider, request)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(history, "_is_plain_text", lambda part: False)
-        patch.setattr(history._History, "_add_plain_answer", lambda *_: False)
         patch.setattr(write_input, "_plain_items", lambda turn: None)
         assert prepare(provider, request) == fast
