@@ -98,7 +98,7 @@ class Pipeline:
             self._frames = decoder.carrier = self._frame_stage(dialect.speaks, replays)
         self._has_frame = False
         self._has_content = False
-        self._is_straight = False  # it is plain and has content, so events need only be noted
+        self._is_steady = False  # content has begun, and there is no text stage
         self._input_ending: Ending | None = None  # as the stages before the guards gave it
 
     def _frame_stage(self, dialect: str, replays: bool) -> FrameStage:
@@ -112,18 +112,22 @@ class Pipeline:
 
     def receive(self, data: bytes) -> Progress:
         events, ending = self._decoder.feed(data)
-        # The fast path: in the middle of a plain stream, `_advance` would come to just this.
-        if self._is_straight and ending is None and not self._reader.terminated:
-            unfolded = self._released.unfolded
-            unfolded += events
-            if len(unfolded) > BATCH:
-                self._released.compact()
-            return events, False
-        return self._advance(events, ending)
+        if not self._is_steady or ending is not None or self._reader.terminated:
+            return self._advance(events, ending)
+        if self._guards is not None:
+            return self._go_on(events)
+        # The fast path: with no guards, `_go_on` would come to just this.
+        unfolded = self._released.unfolded
+        unfolded += events
+        if len(unfolded) > BATCH:
+            self._released.compact()
+        return events, False
 
     def receive_frame(self, frame: object) -> Progress:
         events, ending = self._decoder.feed_frame(frame)
-        return self._advance(events, ending)
+        if not self._is_steady or ending is not None or self._reader.terminated:
+            return self._advance(events, ending)
+        return self._go_on(events)
 
     def finish(self) -> Progress:
         """The body has ended."""
@@ -220,14 +224,12 @@ class Pipeline:
             return events, False
         elif not self._has_content:
             outputs = self._await_content(events, ending)
-        elif is_last or self._text_stages:
-            outputs = self._pass_on(events, ending)
         else:
-            return self._go_on(events)
+            outputs = self._pass_on(events, ending)
         return outputs, is_last or self._has_news(outputs)
 
     def _go_on(self, events: list[Flow]) -> Progress:
-        """The middle of a stream that has no text stage: only the guards can have news."""
+        """What `_advance` comes to in a steady stream, where only the guards can have news."""
         guards = self._guards
         if guards is not None:
             self._as_read.add(events)
@@ -250,14 +252,17 @@ class Pipeline:
 
     def _await_content(self, events: list[Flow], ending: Ending | None) -> list[Flow | Ending]:
         """Pass on a step, with a mark ahead of the first content if this step has that."""
-        for at, event in enumerate(events):  # noqa: B007
+        for at, event in enumerate(events):
             if is_content(event):
-                break
-        else:
-            return self._pass_on(events, ending)
-        self._has_content = True
+                return self._mark_content(at, events, ending)
+        return self._pass_on(events, ending)
+
+    def _mark_content(
+        self, at: int, events: list[Flow], ending: Ending | None
+    ) -> list[Flow | Ending]:
+        """The same, where the first content is `events[at]`."""
+        self._has_content, self._is_steady = True, not self._text_stages
         if self._is_plain:  # nothing is held back, so the mark can travel with the events
-            self._is_straight = True
             events.insert(at, FIRST_CHUNK)
             return self._pass_on(events, ending)
         # The mark is for the time at which content arrived, so it must not wait in a stage.
