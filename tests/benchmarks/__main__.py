@@ -15,6 +15,7 @@ from tests.benchmarks import (
     peers,
     reading,
     translating,
+    under_sdk,
 )
 from tests.benchmarks.measure import measure
 
@@ -28,6 +29,7 @@ TABLES = (
     | detectors.TABLES
     | masking.TABLES
     | gateway.TABLES
+    | under_sdk.TABLES
 )
 
 

@@ -98,6 +98,9 @@ def short_streams():
         reads = make(inputs.tokens(20 - len(make(["x"])) + 1, seed=2))
         others = {name: repeat(100, job) for name, job in usual_peer(dialect, reads).items()}
         yield Row(dialect, 100 * len(reads), repeat(100, partial(read, dialect, reads)), others)
+        if dialect in peers.LM15_DIALECTS:  # as the drivers run it when there is no tracer
+            untraced = repeat(100, partial(read, dialect, reads, traced=False))
+            yield Row(f"{dialect}, `traced=False`", 100 * len(reads), untraced, others)
 
 
 def decoded_frames():
