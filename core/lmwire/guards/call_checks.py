@@ -61,8 +61,7 @@ class CallChecks:
                 self._ask(call)
                 return
             self._to_pass = deque(self._questions)
-            for event in self.buffer.pop(call):
-                self._releaser.add(event)
+            self._releaser.add_call(self.buffer.pop(call))
 
     def answer(self, check: RunCheck, verdict: Verdict) -> Fault | None:
         """Take the outstanding check's verdict. A call cannot be recalled, so it needs a pass."""

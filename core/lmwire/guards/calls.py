@@ -86,6 +86,15 @@ class CallBuffer:
         self.held[slot] = call
         return True
 
+    def extend(self, event: StreamDeltaEvent, delta: ToolCallDelta) -> bool:
+        """The fast path of `take`. True if it was only one more fragment, which ends no call."""
+        call = self.held.get(delta.part_index)
+        if call is None or call.whole or delta.id or delta.name or "}" in delta.input:
+            return False
+        call.arguments.pieces.append(delta.input)
+        call.events.append(event)
+        return True
+
     def first(self, answer_is_whole: bool) -> HeldCall | None:
         """The next call to judge, if it is ready. A call without arguments has to wait."""
         for call in self.held.values():

@@ -7,7 +7,6 @@ fences, remarks and broken JSON. All of that is prose, so that no character goes
 
 import json
 import re
-from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -32,6 +31,7 @@ _RUN = re.compile(r'[^"\\]+')
 _PROSE = re.compile(r'[^"\[\]{}]+|"')
 _BARE = re.compile(r'[^"\[\]{},:]+')
 _SPACE = re.compile(r"[\s\ufeff]+")
+_MARK_AND_SPACE = re.compile(r".[\s\ufeff]*")
 _NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?")
 _MAY_BE_NUMBER = re.compile(r"[-\d][-+.\deE]{0,400}\s{0,400}")
 _LITERALS = ("true", "false", "null")
@@ -47,11 +47,8 @@ class Token(Struct, frozen=True, gc=False):
 
     kind: Kind
     start: int
+    end: int
     text: str
-
-    @property
-    def end(self) -> int:
-        return self.start + len(self.text)
 
 
 class JsonAnswerLexer:
@@ -63,68 +60,66 @@ class JsonAnswerLexer:
 
     def __init__(self, anywhere: bool) -> None:
         self.length = 0  # of the tokens so far. What has come after them is held.
+        self.in_string = False
+        self.unread = ""  # the start of an escape, a number or a literal
+        self.key = ""  # the string so far, if it is a key
         self._anywhere = anywhere
         self._brackets: list[str] = []  # that are open
         self._last = ""  # the last bracket, comma, colon or quote
         self._in_prose = False
-        self._in_string = False
-        self._key: list[str] | None = None  # the string so far, if it is a key
-        self._unread = ""  # the start of an escape, a number or a literal
 
     def feed(self, text: str, is_last: bool = False) -> list[Token]:
-        text, self._unread = self._unread + text, ""
-        if self._in_string and self._key is None and _RUN.fullmatch(text):  # the fast path
-            token = Token("string", self.length, text)
-            self.length += len(text)
-            return [token]
-        pieces = list(self._read(text, is_last))
-        if is_last and self._key is not None:  # the answer was cut inside it
-            pieces.append(("key", "".join(self._key)))
-            self._key = None
+        text, self.unread = self.unread + text, ""
         tokens = []
-        for kind, source in pieces:
-            tokens.append(Token(kind, self.length, source))
-            self.length += len(source)
-        return tokens
-
-    def _read(self, text: str, is_last: bool) -> Iterator[tuple[Kind, str]]:
         at = 0
         while at < len(text):
-            read = self._read_string if self._in_string else self._read_outside
-            piece = read(text, at, is_last)
+            if self.in_string:
+                piece = self._read_string(text, at, is_last)
+            else:
+                piece = self._read_outside(text, at, is_last)
             if piece is None:
-                self._unread = text[at:]
-                return
-            at += len(piece[1])
-            if self._key is None:
-                yield piece
-                continue
-            self._key.append(piece[1])
-            if not self._in_string:
-                yield "key", "".join(self._key)
-                self._key = None
+                self.unread = text[at:]
+                break
+            kind, source = piece
+            at += len(source)
+            if kind == "key" or self.key:
+                self.key += source
+                if not self.in_string:
+                    tokens.append(self._end_key())
+            else:
+                start = self.length
+                self.length += len(source)
+                tokens.append(Token(kind, start, self.length, source))
+        if is_last and self.key:  # the answer was cut inside it
+            tokens.append(self._end_key())
+        return tokens
+
+    def _end_key(self) -> Token:
+        start, key, self.key = self.length, self.key, ""
+        self.length += len(key)
+        return Token("key", start, self.length, key)
 
     def _read_string(self, text: str, at: int, is_last: bool) -> tuple[Kind, str] | None:
+        if run := _RUN.match(text, at):
+            return "string", run[0]
         if text[at] == '"':
-            self._in_string = False
+            self.in_string = False
             return "syntax", '"'
-        if text[at] == "\\" and (escape := ESCAPE.match(text, at)):
-            if escape.lastgroup == "escape":
-                return "escape", escape[0]
-            if not is_last:
-                return None
-        # A backslash that begins no escape is only a character.
-        return "string", _matched(_RUN, text, at) or "\\"
+        escape = ESCAPE.match(text, at)
+        if escape and escape.lastgroup == "escape":
+            return "escape", escape[0]
+        if escape and not is_last:
+            return None
+        return "string", "\\"  # a backslash that begins no escape is only a character
 
     def _read_outside(self, text: str, at: int, is_last: bool) -> tuple[Kind, str] | None:
         character = text[at]
         if self._is_punctuation(character):
-            self._punctuate(character)
-            return "syntax", character
+            return self._read_punctuation(text, at)
         if self._in_prose:
             return "prose", _matched(_PROSE, text, at) or character
-        if space := _matched(_SPACE, text, at):
-            return "syntax", space
+        if space := _SPACE.match(text, at):
+            return "syntax", space[0]
         if self._brackets or not self._last:  # or else the JSON is over
             return self._read_bare(text, at, is_last)
         self._in_prose = True
@@ -137,16 +132,18 @@ class JsonAnswerLexer:
             return self._anywhere or not self._in_prose
         return character == '"' and not (self._last or self._in_prose)  # the answer is one string
 
-    def _punctuate(self, character: str) -> None:
+    def _read_punctuation(self, text: str, at: int) -> tuple[Kind, str]:
+        character, before = text[at], self._last
+        self._last, self._in_prose = character, False
+        if character == '"':
+            self.in_string = True
+            is_key = before in "{," and self._brackets[-1:] == ["{"]
+            return "key" if is_key else "syntax", character
         if character in "[{":
             self._brackets.append(character)
         elif character in "]}":
             self._brackets.pop()
-        elif character == '"':
-            self._in_string = True
-            if self._brackets[-1:] == ["{"] and self._last in "{,":
-                self._key = []
-        self._last, self._in_prose = character, False
+        return "syntax", _matched(_MARK_AND_SPACE, text, at)
 
     def _read_bare(self, text: str, at: int, is_last: bool) -> tuple[Kind, str] | None:
         """A number, a literal, or the start of prose. `4111 1111` is prose, and not two numbers."""
@@ -181,7 +178,7 @@ def decode(source: str) -> str:
     if "\\" not in source:
         return source
     pieces = split_at_escapes(source)
-    pieces[1::2] = map(_character, pieces[1::2])
+    pieces[1::2] = map(decode_escape, pieces[1::2])
     return "".join(pieces)
 
 
@@ -191,7 +188,8 @@ def split_at_escapes(source: str) -> list[str]:
 
 
 @lru_cache(maxsize=4096)
-def _character(escape: str) -> str:
+def decode_escape(escape: str) -> str:
+    """The one character that a whole escape stands for."""
     return str(json.loads(f'"{escape}"'))
 
 

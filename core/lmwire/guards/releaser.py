@@ -23,6 +23,7 @@ from lmwire.vocabulary.events import (
     StreamDeltaEvent,
     TextDelta,
     ThinkingDelta,
+    ToolCallDelta,
 )
 
 _LONGEST_TAIL = 4096  # characters that the fast path may copy for each chunk
@@ -107,6 +108,15 @@ class Releaser:
             self.thinking.length += len(delta.text)
         self._queue_tail()
         self._events.append(event)
+
+    def add_call(self, events: list[StreamDeltaEvent]) -> None:
+        """The same for a call's events."""
+        if self._set_aside:
+            for event in events:
+                self.add(event)
+        else:
+            self._queue_tail()
+            self._events += events
 
     def release(self) -> list[Flow]:
         """Let out all that has passed."""
@@ -239,7 +249,9 @@ class Releaser:
             self._queue_tail()
         while self._events:
             delta = self._events[0].delta
-            if type(delta) is TextDelta:
+            if type(delta) is ToolCallDelta:
+                out.append(self._events.popleft())
+            elif type(delta) is TextDelta:
                 if delta.text and self.text.released >= self.text.limit:
                     break
                 self._release_text(delta, out)

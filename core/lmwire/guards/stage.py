@@ -61,11 +61,12 @@ class GuardStage(Gate):
         stream: bool = True,
     ) -> None:
         own = [_own_copy(each) for each in requirements]
-        restores = [each for each in own if isinstance(each, Restore)]
+        others = [each for each in own if type(each) not in STATELESS]
+        restores = [each for each in others if isinstance(each, Restore)]
         self.can_refuse = hold or can_withhold(own)
         self.wants_data = True
         self.pending: Fault | None = None  # it waits for the verdicts on the text before it
-        self._setting = Setting.of(request, own, limits, hold, stream)
+        self._setting = Setting.of(request, others, limits, hold, stream)
         self._chunking = None if chunking is None else resolve(chunking)
         self._placeholders = restores[0].placeholders if restores else None
         patterns = [each for each in own if isinstance(each, PatternRequirement) and each.searches]
@@ -84,9 +85,8 @@ class GuardStage(Gate):
         self._first_restore: RestoreStage | None = None
         self._redactions: list[Redactions] = []  # of each round of patterns but the last
         self._first_open = 0  # the stages before this one have returned their ending
-        others = [each for each in own if type(each) not in STATELESS]
-        self.has_checks = not all(isinstance(each, Restore) for each in others)
-        if lengths := _argument_limits(others):
+        self.has_checks = len(others) > len(restores)
+        if self.has_checks and (lengths := _argument_limits(others)):
             self._stages.append(ArgumentLimitStage(lengths, log))
         self._add_stages(others)
         finals = [each for each in others if each.has("check_final")]
@@ -321,11 +321,13 @@ def _argument_limits(requirements: Sequence[Requirement]) -> list[MaxLength]:
 
 def _own_copy(given: RequirementLike) -> Requirement:
     """Plain patterns, of which there can be hundreds, need no copy."""
-    if isinstance(given, Requirement) and given.guards_request:
+    if not isinstance(given, Requirement):
+        return as_requirement(given)
+    if given.guards_request:
         raise ValueError(
             f"{given.name} guards the request, which a StreamMachine does not send: "
             "use StreamSupervisor, stream or complete"
         )
-    if isinstance(given, Requirement) and type(given) in STATELESS:
+    if type(given) in STATELESS:
         return given
     return as_requirement(given)

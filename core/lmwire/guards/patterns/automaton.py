@@ -9,7 +9,7 @@ was there or not. So it can forget everything when it has grown too big, and no 
 depends on what other streams have read.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from operator import itemgetter
 from typing import Literal
@@ -75,7 +75,7 @@ class Automaton:
         self._openings = _if_few({pattern.opening for pattern in patterns})
         self._is_word = compile_regex(r"\w").match
         self._beginning = Group(0, self._nfa.first, 0)  # the matches that begin at a character
-        self._states: dict[tuple[tuple[Group, ...], bool], State] = {}
+        self._states: dict[tuple[tuple[Group, ...], bool], State] = {((), False): self.start}
         self._groups: dict[Nodes, Group] = {}
         self._kinds: dict[str, _Kind] = {}
         self._examples: dict[tuple[Nodes, bool], _Kind] = {}
@@ -109,15 +109,19 @@ class Automaton:
             return True
         if "\\" in text or self.blind:
             return False
-        state = self.start
-        for character in text:
-            try:
-                state, _, hits = state.edges[character]
-            except KeyError:
-                state, _, hits = self.add_edge(state, character)
-            if hits:
-                return False
-        return True
+        return next(self._hits_in(text), None) is None
+
+    def rules_for(self, text: str) -> set[int]:
+        """The rules that may match in a whole text, as it stands."""
+        rules = set(self.blind)
+        if not self.lacks_literals(text):
+            rules.update([rule for hits in self._hits_in(text) for rule, _ in hits])
+        return rules
+
+    def idle_after(self, character: str) -> State:
+        """The state with no match in progress, when that was the last character."""
+        _, _, is_word = self._kinds.get(character) or self._add_kind(character)
+        return self._state((), is_word)
 
     def deepest_rule(self, state: State) -> int:
         """The rule whose match in progress can be the longest. Of equals, it is the first."""
@@ -135,6 +139,16 @@ class Automaton:
         state.edges[character] = state.edges[example] = edge
         self._bytes += _EDGE_BYTES
         return edge
+
+    def _hits_in(self, text: str) -> Iterator[tuple[Hit, ...]]:
+        state = self.start
+        for character in text:
+            try:
+                state, _, hits = state.edges[character]
+            except KeyError:
+                state, _, hits = self.add_edge(state, character)
+            if hits:
+                yield hits
 
     def _step(self, state: State, taking: Nodes, is_word: bool) -> Edge:
         at_boundary = is_word != state.after_word
@@ -203,8 +217,9 @@ class Automaton:
 
     def _forget(self) -> None:
         """A stream that is in one of the old states makes its next edge again, and goes on."""
-        states = [self.start, *self._states.values()]
-        self._states, self._groups, self._kinds, self._bytes = {}, {}, {}, 0
+        states = list(self._states.values())
+        self._states = {((), False): self.start}
+        self._groups, self._kinds, self._bytes = {}, {}, 0
         for state in states:
             state.edges.clear()  # they form cycles, which would wait for the collector
 

@@ -27,6 +27,7 @@ class ChannelSearch:
 
     def __init__(self, rules: Rules, channel: Channel, content: Content, setting: Setting) -> None:
         self.passed = 0
+        self.has_matches = False  # as of the last `feed`: there is something for `update` to act on
         self._rules = rules
         self._channel = channel
         self._held_chars = setting.limits.held_chars
@@ -47,16 +48,10 @@ class ChannelSearch:
         # A `Forbid` changes nothing, and it finds all its matches in the text as it stands, unless
         # it looks around for where a value begins or ends.
         if setting.formats and (has_redacts or any(each.looks_around for each in rules.patterns)):
-            self._json = JsonSearch(rules, self._redactor.eager, is_asked_for=True)
+            raw, eager = self._joined.raw, self._redactor.eager
+            self._json = JsonSearch(rules, raw, eager, is_asked_for=True)
         elif has_redacts:
             self._opening = ""
-
-    @property
-    def has_matches(self) -> bool:
-        """Whether something has been found that `update` has not acted on."""
-        if self._json is not None and self._json.has_matches:
-            return True
-        return self._joined.has_matches or (self._part is not None and self._part.has_matches)
 
     def shortcut(self) -> "TextSearch | ChannelSearch | None":
         """What to `feed` more of the same part to. Until it `has_matches`, no `update` is due."""
@@ -77,22 +72,29 @@ class ChannelSearch:
 
     def feed(self, text: str) -> int:
         """Take more text, and return how far it has been searched."""
-        self._joined.feed(text)
+        passed = self._joined.feed(text)
+        self.has_matches = self._joined.has_matches
         if self._part is not None:
-            self._part.feed(text)
+            passed = min(passed, self._part.feed(text))
+            self.has_matches |= self._part.has_matches
         if self._json is not None:
-            self._json.feed(text, self._searched_as_text())
+            passed = self._json.feed(text, passed)
+            self.has_matches |= self._json.has_matches
         elif self._opening is not None:
             self._read_opening(self._opening + text, is_whole=False)
-        return self._searched()
+            passed = self._searched()
+        return passed
 
     def update(self) -> None:
         """Act on what has been found. Raises a PatternError, after moving `passed` up to it."""
         self._collect()
-        if self._channel.length - self._searched() > self._held_chars:
+        searched = self._searched()
+        if self._channel.length - searched > self._held_chars:
             self.catch_up()
-        self._advance(min(max(self._searched(), self._ended_at), self._shuffled_at))
-        if self._channel.length - max(self._searched(), self._ended_at) > self._held_chars:
+            searched = self._searched()
+        searched = max(searched, self._ended_at)
+        self._advance(min(searched, self._shuffled_at))
+        if self._channel.length - searched > self._held_chars:
             raise HoldsTooMuch(self._rules.requirements[self._joined.raw.holding_rule()])
 
     def catch_up(self) -> None:
@@ -132,7 +134,8 @@ class ChannelSearch:
         self._opening = None
         if is_json:
             start = _first_bracket(text)
-            self._json = JsonSearch(self._rules, self._redactor.eager, False, start)
+            raw, eager = self._joined.raw, self._redactor.eager
+            self._json = JsonSearch(self._rules, raw, eager, is_asked_for=False, offset=start)
             self._json.feed(text[start:], self._searched_as_text())
         self._add(self._opening_matches)
 

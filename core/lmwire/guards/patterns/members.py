@@ -32,7 +32,10 @@ def in_value(match: Match, member: str, value: str) -> Match | None:
 
 def find_after_key(rules: Rules, key: str, value: str) -> Iterator[Match]:
     """The matches that lie within the value. Raises a PatternError."""
-    for rule, pattern in enumerate(rules.patterns):
+    members = {member for each in rules.key_readers for member in spellings(each, key, value)}
+    # The automaton says which rules are worth a search, for far less than one search each.
+    for rule in sorted(set().union(*map(rules.automaton.rules_for, members))):
+        pattern = rules.patterns[rule]
         for member in spellings(pattern, key, value) if pattern.reads_keys else ():
             for found in find_in_whole(rules.requirements[rule], pattern, member, 0, len(member)):
                 match = in_value(Match(*found.span(), rule, found), member, value)

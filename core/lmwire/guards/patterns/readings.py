@@ -4,14 +4,13 @@ A program that parses an answer sees each string by itself, with its escapes dec
 `\\n` would hide a `\\b` from a search of the raw text, and `\\u0073` would hide an `s`.
 """
 
-import json
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from lmwire.guards.json_answer import ESCAPE
+from lmwire.guards.json_answer import ESCAPE, decode_escape
 from lmwire.guards.patterns.rules import Rules
 from lmwire.guards.patterns.scanner import Match, Scanner
 
@@ -96,9 +95,11 @@ class JsonStrings:
     def __init__(self, rules: Rules, offset: int, eager: int, is_json: bool) -> None:
         self.matches: list[Match] = []
         self.unfinished = ""  # the start of an escape
+        self.skipped: list[str] = []  # the end of the open string, which has not been scanned
+        self.skipped_passed = 0  # no match begins in that before this offset
         self._rules = rules
         self._eager = eager
-        self._length = offset
+        self._length = offset  # up to what is skipped
         self._lexer = JsonLexer(is_json)
         self._string: Scanner | None = None
         # After each of its escapes: the offset in the decoded string, and in the text.
@@ -108,11 +109,21 @@ class JsonStrings:
 
     @property
     def passed(self) -> int:
+        """Ask when nothing is `skipped`."""
         return self._raw(self._string.passed) if self._string else self._length
 
-    @property
-    def is_between_strings(self) -> bool:
-        return self._string is None and not self.unfinished
+    def is_in_step_with(self, raw: Scanner) -> bool:
+        """Whether the search of the text as it stands can speak for this one from here on.
+
+        That lasts until an escape comes, or an outline matches there.
+        """
+        if self.unfinished:
+            return False
+        string = self._string
+        if string is None:
+            return True
+        holds_an_escape = string.passed < self._decoded_ends[-1]
+        return not holds_an_escape and self._length == raw.length and string.is_in_step_with(raw)
 
     def feed(self, text: str, flush: bool = False) -> str:
         """Returns the text that it has read, which stops before an unfinished escape."""
@@ -131,45 +142,63 @@ class JsonStrings:
 
     def feed_characters(self, text: str) -> None:
         """Take characters of a string. A caller with its own lexer uses this, not `feed`."""
-        (self._string or self._open()).feed(text)
+        if self.skipped:
+            self.scan_skipped()
+        string = self._string or self._open()
+        string.feed(text)
         self._length += len(text)
-        self._collect()
+        if string.matches:
+            self._collect(string)
 
     def feed_escape(self, source: str) -> None:
         """The same for one whole escape."""
-        self._read_escape(source)
-        self._length += len(source)
-        self._collect()
+        self.scan_skipped()
+        string = self._string or self._open()
+        string.feed(decode_escape(source))
+        start = self._length
+        end = self._length = start + len(source)
+        self._decoded_ends.append(string.length)
+        self._raw_ends.append(end)
+        self._inside_escapes.update(dict.fromkeys(range(start + 1, end), end))
+        if string.matches:
+            self._collect(string)
 
     def feed_outside(self, length: int) -> None:
         """The same for so many characters that are in no string."""
         if self._string is not None:
-            self._collect()
             self.matches += self.matches_if_ended()
             self._string = None
+        if self.skipped:
+            self._length += sum(map(len, self.skipped))
+            self.skipped = []
         self._length += length
 
     def skip(self, text: str) -> None:
-        """From between strings, take text that has no escape, and in which no match ends."""
-        open_string: list[str] = []
+        """While in step, take text that has no escape, and in which no outline's match ends."""
         for kind, source in self._lexer.read(text, flush=True):
             if kind == "characters":
-                open_string.append(source)
+                self.skipped.append(source)
             else:
-                open_string.clear()
-        start = "".join(open_string)
-        self._length += len(text) - len(start)
-        if start:
-            self._open().feed(start)
-            self._length += len(start)
+                self.feed_outside(len(source))
+        self.scan_skipped()
+
+    def scan_skipped(self) -> None:
+        """Bring the open string's scanner up to date. Most strings end before that is needed."""
+        if self.skipped:
+            text, self.skipped = "".join(self.skipped), []
+            string = self._string or self._open()
+            string.feed_skipped(text, string.length + self.skipped_passed - self._length)
+            self._length += len(text)
 
     def catch_up(self) -> None:
+        self.scan_skipped()
         if self._string is not None:
             self._string.catch_up()
-            self._collect()
+            self._collect(self._string)
 
     def matches_if_ended(self) -> list[Match]:
-        return self._in_raw_offsets(self._string.matches_if_ended()) if self._string else []
+        matches = self._string.matches_if_ended() if self._string else []
+        return matches and self._in_raw_offsets(matches)
 
     def whole_escapes(self, matches: list[Match]) -> list[Match]:
         """Matches in the raw text, moved so that replacing them splits no escape."""
@@ -188,18 +217,9 @@ class JsonStrings:
         self._string = Scanner(self._rules, self._length, self._eager)
         return self._string
 
-    def _read_escape(self, source: str) -> None:
-        string = self._string or self._open()
-        string.feed(json.loads(f'"{source}"'))
-        end = self._length + len(source)
-        self._decoded_ends.append(string.length)
-        self._raw_ends.append(end)
-        self._inside_escapes.update(dict.fromkeys(range(self._length + 1, end), end))
-
-    def _collect(self) -> None:
-        if self._string is not None and self._string.matches:
-            self.matches += self._in_raw_offsets(self._string.matches)
-            self._string.matches.clear()
+    def _collect(self, string: Scanner) -> None:
+        self.matches += self._in_raw_offsets(string.matches)
+        string.matches.clear()
 
     def _in_raw_offsets(self, matches: list[Match]) -> list[Match]:
         return [Match(self._raw(m.start), self._raw(m.end), m.rule, m.found, True) for m in matches]
@@ -213,7 +233,8 @@ class TextSearch:
     """One text. With `is_json`, it counts as JSON from its start, whatever it looks like.
 
     A string with no escape is part of the raw text, so where a pattern matches in it, its outline
-    matches in the raw text. So nothing looks for JSON until a backslash or such a match comes.
+    matches in the raw text. So nothing looks for JSON until a backslash or such a match comes, and
+    then only until the two searches are in step again.
     """
 
     def __init__(self, rules: Rules, offset: int, eager: int, is_json: bool = False) -> None:
@@ -273,6 +294,7 @@ class TextSearch:
             self._json = JsonStrings(*self._json_arguments)
         if self._skipping:
             skipped = "".join(self.raw.pieces[self._pieces :])
+            self._json.skipped_passed = self.passed
             self._json.skip(skipped[: len(skipped) - spare])
         return self._json
 
@@ -280,7 +302,7 @@ class TextSearch:
         raw, strings = self.raw, self._json
         assert strings is not None
         self._pieces, self._hits = len(raw.pieces), raw.hits
-        self._skipping = self._may_skip and strings.is_between_strings
+        self._skipping = self._may_skip and strings.is_in_step_with(raw)
         self.has_matches = bool(raw.matches or strings.matches)
         self.passed = max(self.passed, min(raw.passed, strings.passed))
 
@@ -289,6 +311,8 @@ def find_all(rules: Rules, text: str, is_json: bool = False) -> list[Match]:
     """The matches in a whole text, in any of its readings."""
     if rules.automaton.rules_out(text):
         return []
+    if '"' not in text and "\\" not in text:  # then it has no other reading
+        return Scanner(rules).find_all(text)
     search = TextSearch(rules, 0, eager=0, is_json=is_json)
     search.feed(text)
     return search.matches_if_ended()

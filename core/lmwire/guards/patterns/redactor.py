@@ -99,12 +99,11 @@ class Redactor:
         """A replacement may keep a part of its match, and with it the match of another rule."""
         if self._rules.automaton.rules_out(text):
             return text
-        scanner = Scanner(self._rules)
-        scanner.feed(text)
+        matches = Scanner(self._rules).find_all(text)
         applied = self._applied | {match.rule}
         # If it finds a `Forbid`'s match, so will the search of the redacted text.
         inner = Redactor(self._rules, self._mask, applied)
-        for kept in scanner.matches + scanner.matches_if_ended():
+        for kept in matches:
             if kept.rule not in applied and kept.found[0] in match.found[0]:
                 inner.add([kept])
         return apply_edits(text, 0, inner.edits(inf))

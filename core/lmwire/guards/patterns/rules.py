@@ -82,7 +82,9 @@ class Rules:
         self.requirements = requirements
         self.patterns = tuple([each.compiled for each in requirements])
         self.automaton = automaton_for(self.patterns)
-        self.reads_keys = any(pattern.reads_keys for pattern in self.patterns)
+        # A detector and another pattern, of those that are searched for after a value's key.
+        self.key_readers = {p.is_detector: p for p in self.patterns if p.reads_keys}.values()
+        self.reads_keys = bool(self.key_readers)
         redacts = [isinstance(each, Redact) for each in requirements]
         self.is_mixed = any(redacts) and not all(redacts)
         # How many rules come before the first `Redact`. No redaction excuses their matches.

@@ -62,6 +62,7 @@ class Scanner:
         self._active: dict[int, _Search] = {}
         for rule in rules.automaton.blind:
             self._active[rule] = self._searches[rule] = _Search(offset, inf)
+        self._is_whole = False  # no more text will come
         self._window = ""  # the end of the text, for `regex`
         self._window_start = offset
         self._window_pieces = 0
@@ -86,9 +87,11 @@ class Scanner:
                 state, regroup, hits = state.edges[character]
             except KeyError:
                 state, regroup, hits = self._rules.automaton.add_edge(state, character)
-            if regroup is True:
+            if regroup is None:
+                pass
+            elif regroup is True:
                 starts = (at,)
-            elif regroup is not None:
+            else:
                 starts = (*starts, at)
                 if hits:
                     self._activate(hits, starts)
@@ -103,9 +106,35 @@ class Scanner:
             if at < self._clear:
                 at = self._clear
         self.passed = self._clear = at
-        if self._active:
+        if self._active and not self._is_whole:
             self._confirm(now=False)
         return self.passed
+
+    def feed_skipped(self, text: str, passed: int) -> None:
+        """Take text that another search has found no hit in, and has passed up to that offset."""
+        count = min(passed - self.length, len(text))
+        if count > 0 and not self._active:
+            self.pieces.append(text[:count])
+            self.length += count
+            self._state = self._rules.automaton.idle_after(text[count - 1])
+            text = text[count:]
+        self.feed(text)
+
+    def find_all(self, text: str) -> list[Match]:
+        """The matches in a whole text, for a scanner that is given nothing else."""
+        self._is_whole = len(text) <= _PIECE
+        self.feed(text)
+        return self.matches + self.matches_if_ended()
+
+    def is_in_step_with(self, other: Scanner) -> bool:
+        """Whether the two will hold back as much of any further text, until an outline matches."""
+        if self._state is not other._state or self._active or other._active:
+            return False
+        shift = other.length - self.length
+        for group in range(len(self._state.groups)):
+            if self._starts[group] + shift != other._starts[group]:
+                return False
+        return other.passed == self.passed + shift
 
     def catch_up(self) -> None:
         """Search now, even where a long stretch of held text is not yet due."""

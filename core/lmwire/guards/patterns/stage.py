@@ -35,6 +35,7 @@ from lmwire.vocabulary.events import (
     StreamStartEvent,
     TextDelta,
     ThinkingDelta,
+    ToolCallDelta,
 )
 
 T = TypeVar("T")
@@ -57,15 +58,17 @@ class PatternStage(Stage):
         self._setting = setting
         self._log = log
         self._limits = limits = setting.limits
+        self._held_chars = limits.held_chars
         self._releaser = releaser = Releaser(announce)
         self._searches: dict[Content, ChannelSearch] = {}
         self._calls = CallBuffer(limits)
         self._content: Content = "text"  # that is being searched, for a rejection to name
         self._thinking = ThinkingWatch(setting.is_live)
-        # While the last delta was plain: its search, channel, type and slot, for the fast path.
-        self._shortcut: TextSearch | ChannelSearch | None = None
+        # The type, the slot and the channel of the last delta.
+        self._kind: Any = None
+        self._slot: int | None = None
         self._channel = releaser.text
-        self._last: tuple[Any, int] = TextDelta, 0
+        self._shortcut: TextSearch | ChannelSearch | None = None  # its search, if it was plain
 
     @property
     def holding(self) -> bool:
@@ -73,24 +76,24 @@ class PatternStage(Stage):
 
     def feed(self, events: list[Flow]) -> Step:
         # The fast path, for one more delta of the same part. It only skips work.
-        search = self._shortcut
-        if not events:
-            return events, None
-        if search is None or len(events) != 1 or type(event := events[0]) is not StreamDeltaEvent:
-            return self._step(self._add_all, events)
+        if len(events) != 1 or type(event := events[0]) is not StreamDeltaEvent:
+            return self._step(self._add_all, events) if events else (events, None)
         delta: Any = event.delta  # `kind` narrows it, which mypy cannot follow
-        kind, slot = self._last
-        if type(delta) is not kind or delta.part_index != slot or not delta.text:
+        kind, search = type(delta), self._shortcut
+        if kind is not self._kind or delta.part_index != self._slot:
+            return self._step(self._add_all, events)
+        if kind is ToolCallDelta and self._calls.extend(event, delta):
+            return [], None
+        if search is None or not (text := delta.text):
             return self._step(self._add_all, events)
         if kind is TextDelta and (delta.logprobs or delta.refusal or not delta.logprobs_complete):
             return self._step(self._add_all, events)
         try:
-            passed = search.feed(delta.text)
+            passed = search.feed(text)
         except PatternError as error:
             return self._refuse(error)
         channel = self._channel
-        held = channel.length + len(delta.text) - passed
-        if not search.has_matches and held <= self._limits.held_chars:
+        if not search.has_matches and channel.length + len(text) - passed <= self._held_chars:
             outputs = self._releaser.forward(event, channel, passed)
             if outputs is not None:
                 return outputs, None
@@ -158,6 +161,7 @@ class PatternStage(Stage):
 
     def _add(self, event: StreamDeltaEvent) -> None:
         delta = event.delta
+        self._kind, self._slot, self._shortcut = type(delta), delta.part_index, None
         if "thinking" in self.rules and self._thinking.ends_before(delta):
             self._content = "thinking"
             self._releaser.take_thinking_back()
@@ -165,7 +169,6 @@ class PatternStage(Stage):
         if type(delta) is TextDelta or type(delta) is ThinkingDelta:
             self._add_text(event, delta)
             return
-        self._shortcut = None
         self._update()  # so that what came before is released even if this is rejected
         if delta.type != "tool_call":
             if (cleaned := self._clean(delta)) is None:
@@ -185,7 +188,6 @@ class PatternStage(Stage):
         rules.on_redaction = self._note_redaction
 
     def _add_text(self, event: StreamDeltaEvent, delta: TextDelta | ThinkingDelta) -> None:
-        self._last, self._shortcut = (type(delta), delta.part_index), None
         content = self._content = self._content_of_last()
         refusal = False
         if isinstance(delta, ThinkingDelta):
@@ -212,7 +214,7 @@ class PatternStage(Stage):
         return search
 
     def _content_of_last(self) -> Content:
-        return "text" if self._last[0] is TextDelta else "thinking"
+        return "text" if self._kind is TextDelta else "thinking"
 
     def _queue_text(self, event: StreamDeltaEvent) -> None:
         """Queue text or thinking that has been fed to its search."""
@@ -242,8 +244,7 @@ class PatternStage(Stage):
     def _pass_calls(self, answer_is_whole: bool) -> None:
         while call := self._calls.first(answer_is_whole):
             self._search_call(call)
-            for event in self._calls.pop(call):
-                self._releaser.add(event)
+            self._releaser.add_call(self._calls.pop(call))
 
     def _search_call(self, call: HeldCall) -> None:
         """A call that is clean keeps its fragments. Any other becomes one delta."""
@@ -257,7 +258,7 @@ class PatternStage(Stage):
         name = call.name and rewrite(rules, call.name)
         if (arguments, name) != (sent, call.name):
             self._releaser.rewritten_slots.add(call.slot)
-        elif all(_is_named(event.delta, id, name) for event in call.events):
+        elif _has_only(call, id, name):
             return
         call.id, call.name = id, name
         call.rewrite(arguments)
@@ -313,6 +314,8 @@ def _by_content(rules: Rules) -> dict[Content, Rules]:
     return {kind: rules.only(some) for kind, some in found.items() if some}
 
 
-def _is_named(delta: Delta, id: str | None, name: str | None) -> bool:
-    """Whether a call's event carries no id or name but the ones that were searched."""
-    return delta.type != "tool_call" or (delta.id in (None, id) and delta.name in (None, name))
+def _has_only(call: HeldCall, id: str | None, name: str | None) -> bool:
+    """Whether a call's events carry no id or name but the ones that were searched."""
+    deltas = [event.delta for event in call.events]
+    labels = {(delta.id, delta.name) for delta in deltas if type(delta) is ToolCallDelta}
+    return labels <= {(None, None), (id, None), (None, name), (id, name)}

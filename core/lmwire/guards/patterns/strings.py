@@ -100,7 +100,7 @@ def is_clean(rules: Rules, text: str, key: str = "") -> bool:
     """Whether a string that is no part of the answer may leave as it is."""
     try:
         matches = _matches(rules, text, key, is_json="\\" in text)
-        return all(is_declined(rules, match) for match in matches)
+        return not matches or all(is_declined(rules, match) for match in matches)
     except PatternError:
         return False
 
@@ -125,7 +125,8 @@ def is_clean_data(rules: Rules, data: dict[str, Any]) -> bool:
             values += value
         elif isinstance(value, str) or type(value) in (int, float):
             texts.add(str(value))
-    members |= {(text, "") for text in texts | (keys - _OWN_KEYS)}
+    alone = (texts | (keys - _OWN_KEYS)) - {text for text, _ in members}
+    members |= {(text, "") for text in alone}
     return all(is_clean(rules, text, key) for text, key in members)
 
 
@@ -168,9 +169,9 @@ def _rewrite_across_strings(rules: Rules, text: str) -> str:
     A `Redact` replaces the values that such a match touches. That is done only for a pattern
     that has a quote in it, since one like `\\S{20,}` runs across strings by accident.
     """
-    scanner = Scanner(rules)
-    scanner.feed(text)
-    matches = scanner.matches + scanner.matches_if_ended()
+    if all(isinstance(each, Redact) and not each.compiled.has_quote for each in rules.requirements):
+        return text
+    matches = Scanner(rules).find_all(text)
     tokens = list(_JSON_TOKEN.finditer(text)) if matches else []
     ends = [token.end() for token in tokens]
     edits: dict[int, Edit] = {}

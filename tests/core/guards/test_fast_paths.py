@@ -1,0 +1,88 @@
+"""Each fast path gives the same outputs at the same steps as the general path that it skips."""
+
+import json
+from contextlib import ExitStack, contextmanager
+from unittest.mock import patch
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lmwire import DecodesAs, Forbid, Redact, TextDelta, ToolCallDelta
+from lmwire.detectors import EMAIL, PHONE, SECRET
+from lmwire.guards.calls import CallBuffer
+from lmwire.guards.patterns.automaton import Automaton
+from lmwire.guards.patterns.json_search import JsonSearch
+from lmwire.guards.patterns.readings import JsonStrings
+from lmwire.guards.patterns.scanner import Scanner
+from tests.core.guards.helpers import ANN, steps
+from tests.support import sliced
+
+BITS = [*'ab .\n"\\{}é😀', "12", " plain words", ANN, "http://x", "hunter22", "2125550123"]
+STRINGS = st.lists(st.sampled_from(BITS), max_size=10).map("".join)
+KEYS = STRINGS | st.sampled_from(["password", "pin"])
+VALUES = st.recursive(
+    STRINGS | st.sampled_from([12, 2125550123, None]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3),
+    max_leaves=5,
+)
+DOCUMENTS = st.builds(
+    lambda key, value, ascii: json.dumps({key: value}, ensure_ascii=ascii),
+    KEYS,
+    VALUES,
+    st.booleans(),
+)
+PATTERNS = st.sampled_from(
+    [r"\b\d+\b", r"^ab", r"\S{9,}", r"(?s)b\..*", r"a[ .]{0,30}é", r'"pin": "\w+"']
+) | st.sampled_from([EMAIL, PHONE, SECRET])
+GUARDS = st.lists(st.builds(Redact, PATTERNS) | st.builds(Forbid, PATTERNS), min_size=1, max_size=3)
+SIZES = st.sampled_from([1, 3, 7, 30])
+
+
+def _out_of_step(search, has_skipped, take_stock=JsonSearch._take_stock):
+    take_stock(search, has_skipped)
+    search._hits_in_step = -1
+
+
+def _streamed(scanner, text):
+    scanner.feed(text)
+    return scanner.matches + scanner.matches_if_ended()
+
+
+def _every_rule(automaton, text):
+    return set(range(len(automaton._nfa.of_rule)))
+
+
+GENERAL_PATHS = [
+    (JsonSearch, "_take_stock", _out_of_step),
+    (JsonStrings, "is_in_step_with", lambda strings, raw: False),
+    (Scanner, "find_all", _streamed),
+    (Automaton, "rules_for", _every_rule),
+    (CallBuffer, "extend", lambda buffer, event, delta: False),
+]
+
+
+@contextmanager
+def no_fast_paths():
+    with ExitStack() as stack:
+        for owner, name, general in GENERAL_PATHS:
+            stack.enter_context(patch.object(owner, name, general))
+        yield
+
+
+def assert_same(deltas, **options):
+    _, fast = steps(*deltas, **options)
+    with no_fast_paths():
+        _, general = steps(*deltas, **options)
+    assert fast == general
+
+
+@given(st.just("") | STRINGS, DOCUMENTS, STRINGS, GUARDS, SIZES, st.booleans())
+def test_strings_that_are_skipped(before, document, after, guards, size, is_asked_for):
+    deltas = map(TextDelta, sliced(before + document + after, size))
+    assert_same([*deltas], requirements=guards + [DecodesAs(dict)] * is_asked_for)
+
+
+@given(STRINGS, DOCUMENTS, GUARDS, SIZES)
+def test_the_fragments_of_a_call(text, arguments, guards, size):
+    fragments = [ToolCallDelta(piece, 1) for piece in sliced(arguments + " ", size)]
+    assert_same([TextDelta(text), ToolCallDelta("", 1, "c", "f"), *fragments], requirements=guards)
