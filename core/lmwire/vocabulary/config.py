@@ -202,7 +202,8 @@ class Config(Struct, frozen=True):
     extensions: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
-        force_setattr(self, "stop", _stop_sequences(self.stop))
+        if self.stop != ():
+            force_setattr(self, "stop", _stop_sequences(self.stop))
         for name, expand in _SHORTHANDS.items():
             if (value := getattr(self, name)) is not None:
                 force_setattr(self, name, expand(value))

@@ -38,16 +38,17 @@ class Message(Struct, frozen=True, gc=False):
     continuation: tuple[ContinuationState, ...] = ()
 
     def __post_init__(self) -> None:
-        kinds = _ALLOWED.get(self.role)
+        kinds, parts = _ALLOWED.get(self.role), self.parts
         if kinds is None:
             raise ValueError(f"role is one of {', '.join(_ALLOWED)}, not {self.role!r}")
-        if type(self.parts) is not tuple:
-            force_setattr(self, "parts", as_parts(self.parts))
-        if type(self.continuation) is not tuple:
+        if type(parts) is not tuple:
+            parts = as_parts(parts)
+            force_setattr(self, "parts", parts)
+        if self.continuation != ():
             freeze(self, "continuation")
-        if not self.parts:
+        if not parts:
             raise ValueError("a message needs at least one part")
-        for part in self.parts:
+        for part in parts:
             # Only a subclass needs `isinstance`, which costs more than the rest of a message.
             if type(part) not in kinds and not isinstance(part, tuple(kinds)):
                 raise ValueError(f"role {self.role!r} cannot hold a {type(part).__name__}")

@@ -104,6 +104,8 @@ def _system_parts(given: object) -> tuple[PromptPart, ...]:
 
 
 def _tools(given: object) -> tuple[Tool, ...]:
+    if type(given) is tuple and {FunctionTool, BuiltinTool}.issuperset(map(type, given)):
+        return given
     if given is not None and not isinstance(given, Iterable):
         raise TypeError(f"Request.tools takes a list, not {type(given).__name__}")
     tools = [FunctionTool.from_function(each) if callable(each) else each for each in given or ()]

@@ -151,15 +151,12 @@ class _History:
         # A Message has checked that its parts suit its role, which its type cannot say.
         start = len(self._turns)
         for index, message in enumerate(islice(self._draft.request.messages, start, None), start):
-            role, parts = message.role, message.parts
-            if role == "assistant":
+            if message.role == "assistant":
                 self._add_answer(index, message)
-            elif role == "tool":
-                self._add_results(index, parts)  # type: ignore[arg-type]
-            elif role == "user" and len(parts) == 1 and _is_plain_text(parts[0]):  # as most are
-                self._turns.append(Turn(index, role, [parts[0]]))
+            elif message.role == "tool":
+                self._add_results(index, message.parts)  # type: ignore[arg-type]
             else:
-                self._add_prompt(index, role, parts)  # type: ignore[arg-type]
+                self._add_prompt(index, message.role, message.parts)  # type: ignore[arg-type]
         if not self._turns:
             self._add_blank_prompt()
         self._pairing.finish(self._turns[-1])
@@ -207,6 +204,9 @@ class _History:
     # Prompts and results
 
     def _add_prompt(self, index: int, role: Role, parts: _Given) -> None:
+        if role == "user" and len(parts) == 1 and _is_plain_text(parts[0]):  # as most are
+            self._turns.append(Turn(index, role, [parts[0]]))
+            return
         has_role = role == "user" or self._accepts.developer
         if content := self._prompt(parts, role if has_role else "user"):
             turn = Turn(index, role, content)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from lmwire.server.read_request.problems import invalid
@@ -12,11 +11,6 @@ from lmwire.vocabulary.parts import ContinuationState, Part, PromptPart, TextPar
 
 SYSTEM = -1  # the place of a cache mark that comes before every message
 _EMPTY = (TextPart(""),)
-
-
-class _Turn(Struct, gc=False):
-    role: Role
-    parts: list[Part]
 
 
 def unanswered_result(name: str | None, content: Sequence[PromptPart]) -> list[PromptPart]:
@@ -34,8 +28,9 @@ class Conversation:
     def __init__(self, label: str) -> None:
         self._label = label
         self._system: list[TextPart] = []
-        self._turns: list[_Turn] = []
-        self._last = _Turn("developer", [])  # of the turns. Until there is one, this is no turn.
+        self._messages: list[Message] = []  # those before the one that is being gathered
+        self._role: Role | None = None  # of that one, once there is one
+        self._parts: list[Part] = []
         self._states: dict[int, list[ContinuationState]] = {}  # by message
         self.marks: dict[int, bool] = {}  # by message: whether the mark asks for a long lifetime
         self.message_marks: list[tuple[int, int]] = []  # each with how many parts it covers
@@ -43,28 +38,30 @@ class Conversation:
 
     def add(self, role: Role, parts: Sequence[Part], *, join: bool = True) -> None:
         """Add parts. With `join=False` they always begin a message."""
-        if role == "developer" and not self._turns and all(type(p) is TextPart for p in parts):
+        if role == "developer" and not self._role and all(type(p) is TextPart for p in parts):
             self._system += parts  # type: ignore[arg-type]
-        elif join and self._last.role == role and role in ("assistant", "tool"):
-            self._last.parts += parts
+        elif join and self._role == role and role in ("assistant", "tool"):
+            self._parts += parts
         else:
-            self._last = _Turn(role, [*parts])
-            self._turns.append(self._last)
+            self._begin(role, [*parts])
 
     def add_result(self, result: ToolResultPart) -> None:
         """Add a tool's result, to the message of any that came just before it."""
-        if self._last.role == "tool":
-            self._last.parts.append(result)
+        if self._role == "tool":
+            self._parts.append(result)
         else:
-            self._last = _Turn("tool", [result])
-            self._turns.append(self._last)
+            self._begin("tool", [result])
 
     def answer(self, join: bool = True) -> list[Part]:
         """The parts of the answer that is being gathered, or of a new one, for adding to."""
-        if self._last.role != "assistant" or not join:
-            self._last = _Turn("assistant", [])
-            self._turns.append(self._last)
-        return self._last.parts
+        if self._role != "assistant" or not join:
+            self._begin("assistant", [])
+        return self._parts
+
+    def _begin(self, role: Role | None, parts: list[Part]) -> None:
+        if self._role:
+            self._messages.append(Message(self._role, tuple(self._parts) or _EMPTY))
+        self._role, self._parts = role, parts
 
     def state(self, kind: str, data: Json) -> tuple[ContinuationState, ...]:
         """A part's `continuation`, as the dialect's reader would have kept it."""
@@ -73,7 +70,7 @@ class Conversation:
     def keep(self, kind: str, data: Json) -> None:
         """Keep state on the answer that is being gathered."""
         self.answer()
-        self._states.setdefault(len(self._turns) - 1, []).extend(self.state(kind, data))
+        self._states.setdefault(len(self._messages), []).extend(self.state(kind, data))
 
     def keep_block(self, block: Json) -> None:
         """Keep what a provider's own tool did, in its place in the answer (MAP-1)."""
@@ -81,12 +78,12 @@ class Conversation:
 
     def mark(self, long: bool = False, but: int = 0) -> None:
         """The client asks for all that has been added so far to be cached, `but` the last parts."""
-        place = len(self._turns) - 1
+        place = len(self._messages) if self._role else SYSTEM
         if place == SYSTEM:  # `finish` leaves out the parts that are empty
             covered = self._system[: len(self._system) - but]
             self.marked_parts[place] = sum(1 for part in covered if part.text)
         else:
-            self.marked_parts[place] = len(self._last.parts) - but
+            self.marked_parts[place] = len(self._parts) - but
             self.message_marks.append((place, self.marked_parts[place]))
         self.marks[place] = long or self.marks.get(place, False)
 
@@ -98,7 +95,8 @@ class Conversation:
     def finish(self, field: str) -> tuple[str | Sequence[TextPart] | None, list[Message]]:
         """The system prompt and the messages. `field` is where the wire keeps the messages."""
         system = [part for part in self._system if part.text]
-        messages = [Message(turn.role, tuple(turn.parts) or _EMPTY) for turn in self._turns]
+        self._begin(None, [])
+        messages = self._messages
         for index, states in self._states.items():
             messages[index] = replace(messages[index], continuation=tuple(states))
         if not messages:

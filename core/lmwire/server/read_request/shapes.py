@@ -8,7 +8,7 @@ loss and a wrong value is named. No dialect can drop a field by forgetting it.
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from types import UnionType
 from typing import Any, ClassVar, TypeVar, Union, final, get_args, get_origin
 
@@ -23,7 +23,7 @@ from lmwire.vocabulary.parts import PromptPart, TextPart
 S = TypeVar("S", bound="Shape")
 B = TypeVar("B", bound="Shape")  # a block of content
 
-_SHORT_LIST = 16  # below this, msgspec takes longer to study an annotation than we take to loop
+_SHORT_LIST = 16  # a longer one is tried whole before it is taken apart
 _MISSING = re.compile(r"Object missing required field `(\w+)`")
 _QUOTED_VALUE = re.compile(r"(?s)(?<=enum value) .*")
 
@@ -66,14 +66,24 @@ def parse(value: Json, kind: type[S], field: str, losses: Losses) -> S:
 def check(value: object, kind: object, field: str) -> Any:
     """`value` as `kind`, or an InvalidRequestError that names the field at fault."""
     try:
-        return msgspec.convert(value, kind)
+        return _convert(value, kind)
     except msgspec.ValidationError as error:
-        reason, _, place = str(error).partition(" - at `$")
+        reason, _, place = str(error).partition(" - at `$[0]")
     field += place.rstrip("`")
     if missing := _MISSING.fullmatch(reason):
         field, reason = f"{field}.{missing[1]}", "it is required"
     reason = _QUOTED_VALUE.sub("", reason)  # the client's values stay out of logs
     raise invalid(field.removeprefix("."), reason[0].lower() + reason[1:])
+
+
+def _convert(value: object, kind: object) -> Any:
+    return msgspec.convert((value,), _holder(kind)).value
+
+
+@lru_cache(maxsize=256)
+def _holder(kind: Any) -> Any:
+    """msgspec studies an annotation anew on each call, unless it is that of a struct's field."""
+    return msgspec.defstruct("Holder", [("value", kind)], array_like=True, gc=False)
 
 
 class _FieldType:
@@ -107,14 +117,15 @@ class _FieldType:
             return value
         if len(value) > _SHORT_LIST:
             with suppress(msgspec.ValidationError):
-                return msgspec.convert(self.items._with_tags(value), self.annotation)
+                return _convert(value, self.annotation)
+            if self.items.tag_field and None in self.items.shapes:
+                with suppress(msgspec.ValidationError):
+                    return _convert(self.items._with_tags(value), self.annotation)
         fit = self.items.fit
         return [fit(item, f"{field}[{index}]", losses) for index, item in enumerate(value)]
 
     def _with_tags(self, values: list[object]) -> list[object]:
         """msgspec needs a tag on every member of a union, even where the wire does not."""
-        if not self.tag_field or None not in self.shapes:
-            return values
         field, tagged = self.tag_field, list(values)
         tag = self.shapes[None].__struct_config__.tag
         for index, value in enumerate(values):
