@@ -86,9 +86,10 @@ class AnthropicRequestReader(RequestReader):
     def read_tool(self, tool: wire.Tool | Other, field: str) -> None:
         """Add one tool, whose place in the body is `field`."""
         if isinstance(tool, wire.Tool):
-            lines = [tool.description] if tool.description else []
-            lines += [f"Example input: {json_text(each)}" for each in tool.input_examples or ()]
-            description = "\n".join(lines) or None
+            description = tool.description or None
+            if tool.input_examples:
+                examples = [f"Example input: {json_text(each)}" for each in tool.input_examples]
+                description = "\n".join(filter(None, [description, *examples]))
             self.tools.add_function(field, tool.name, description, tool.input_schema, tool.strict)
             return
         name = _VERSION.sub("", tool.kind)
@@ -163,12 +164,14 @@ class Messages:
                 self._conversation.add(_ROLES[message.role], [TextPart(content)])
             elif message.role == "assistant":
                 self._read_answer(content, index)
+            elif len(content) == 1 and type(content[0]) is wire.Result:  # as in most tool loops
+                self._read_result(content[0], index, 0)
             else:
                 self._read_prompt(_ROLES[message.role], content, index)
 
     def mark(self, block: wire.Markable | Other, but: int = 0) -> None:
         """Take note of any cache mark on a block or a tool. `but` counts the parts after it."""
-        if isinstance(block, Other):
+        if type(block) is Other:
             marked = {"cache_control": block.raw.get("cache_control")}
             block = parse(marked, wire.Markable, block.kind, self._losses)
         if block.cache_control:
@@ -179,27 +182,30 @@ class Messages:
         parts: list[PromptPart] = []
         others: list[tuple[wire.ContentBlock, int]] = []  # each with the count of parts so far
         for index, block in enumerate(blocks):
-            if type(block) is not wire.Result:
+            if type(block) is wire.Result:
+                self._read_result(block, message, index)
+            else:
                 parts += self._prompt_parts(block, _field(message, index))
                 others.append((block, len(parts)))
-            elif type(block.content) is str and not block.cache_control:  # as most are
-                content = (TextPart(block.content),)
-                result = ToolResultPart(block.tool_use_id, content, None, block.is_error or False)
-                self._conversation.add_result(result)
-            else:
-                self._read_result(block, f"{_field(message, index)}.content")
         if others or not blocks:
             self._conversation.add(role, parts)
-            for block, count in others:
-                self.mark(block, but=len(parts) - count)
+        for block, count in others:
+            self.mark(block, but=len(parts) - count)
 
-    def _read_result(self, block: wire.Result, field: str) -> None:
-        nested = _as_blocks(block.content)
-        content = tuple(self._nested_parts(nested, field))
+    def _read_result(self, block: wire.Result, message: int, index: int) -> None:
+        given = block.content
+        content: tuple[PromptPart, ...]
+        if isinstance(given, str):
+            content = (TextPart(given),)
+        else:
+            content = tuple(self._nested_parts(given, f"{_field(message, index)}.content"))
         result = ToolResultPart(block.tool_use_id, content, None, block.is_error or False)
         self._conversation.add_result(result)
-        for each in (*nested, block):
-            self.mark(each)
+        if type(given) is list:
+            for each in given:
+                self.mark(each)
+        if block.cache_control:
+            self.mark(block)
 
     def _nested_parts(self, blocks: Sequence[_Block], field: str) -> list[PromptPart]:
         parts = []
