@@ -277,33 +277,30 @@ class _History:
     def _add_answer(self, index: int, message: Message) -> None:
         turns = self._turns
         # An answer that comes between calls and their results continues the one that made them.
-        awaited = turns[-1] if turns and not turns[-1].parts else None
-        results = awaited
-        answer = Turn(index, "assistant", [])
+        awaited = results = turns[-1] if turns and not turns[-1].parts else None
         is_plain = not message.continuation
-        if not is_plain:
-            answer.continuation = self._answer_state(message)
-        parts = answer.parts
+        own = () if is_plain else self._answer_state(message)
+        parts: list[TurnPart] = []
         for part in message.parts:
             if part.continuation:
                 part = self._with_own_state(part)
             if type(part) is ToolCallPart:
                 results = results or Turn(index, "tool", [])
-                parts.append(self._pairing.add_call(part, results))
-            elif type(part) is TextPart and part.text and not part.text.isspace():
-                parts.append(part)
-            else:
+                part = self._pairing.add_call(part, results)
+            elif type(part) is not TextPart or not part.text or part.text.isspace():
                 is_plain = False
                 self._add_answer_part(part, message, parts)
+                continue
+            parts.append(part)
         if not is_plain:
-            self._tidy_answer(answer, message)
+            parts = self._tidied(parts, own, message)
         if awaited:
-            turns[-2].parts += answer.parts
-            turns[-2].continuation += answer.continuation
-        elif results:
-            turns += answer, results
-        elif answer.parts:
-            turns.append(answer)
+            turns[-2].parts += parts
+            turns[-2].continuation += own
+        elif parts:
+            turns.append(Turn(index, "assistant", parts, own))
+            if results:
+                turns.append(results)
         if self._images:
             self._displace_images(index)
 
@@ -315,13 +312,14 @@ class _History:
         else:
             parts.append(self._answer_text(part, message))
 
-    def _tidy_answer(self, answer: Turn, message: Message) -> None:
+    def _tidied(self, parts: list[TurnPart], own: States, message: Message) -> list[TurnPart]:
         self._other_family = False
-        _insert_server_blocks(answer.parts, answer.continuation, len(message.parts))
-        sent = answer.parts = [part for part in answer.parts if part is not _LEFT_OUT]
+        _insert_server_blocks(parts, own, len(message.parts))
+        sent = [part for part in parts if part is not _LEFT_OUT]
         while not self._accepts.last_thinking and sent and type(sent[-1]) is ThinkingPart:
             drop_thinking(self._draft, "an answer that was cut short cannot end with thinking")
             sent.pop()
+        return sent
 
     def _displace_images(self, index: int) -> None:
         images, self._images = self._images, []
