@@ -6,7 +6,6 @@ what is dropped, moved or refused is decided once, here, and a dialect only has 
 """
 
 from collections.abc import Sequence
-from itertools import islice
 from typing import TypeGuard, TypeVar
 
 from msgspec.structs import replace
@@ -21,6 +20,7 @@ from lmwire.dialects.write_request.turns import (
     AnswerPart,
     Content,
     Media,
+    Result,
     States,
     Turn,
     TurnPart,
@@ -149,18 +149,49 @@ class _History:
 
     def read(self) -> list[Turn]:
         # A Message has checked that its parts suit its role, which its type cannot say.
-        start = len(self._turns)
-        for index, message in enumerate(islice(self._draft.request.messages, start, None), start):
+        messages, index = self._draft.request.messages, len(self._turns)
+        last = len(messages) - 1
+        while index <= last:
+            message = messages[index]
             if message.role == "assistant":
-                self._add_answer(index, message)
+                if index < last and self._add_round(index, message, messages[index + 1]):
+                    index += 1  # past its result too
+                else:
+                    self._add_answer(index, message)
             elif message.role == "tool":
                 self._add_results(index, message.parts)  # type: ignore[arg-type]
             else:
                 self._add_prompt(index, message.role, message.parts)  # type: ignore[arg-type]
+            index += 1
         if not self._turns:
             self._add_blank_prompt()
         self._pairing.finish(self._turns[-1])
         return self._with_displaced_media() if self._displaced else self._turns
+
+    def _add_round(self, index: int, answer: Message, reply: Message) -> bool:
+        """Fast path for most of an agent's history: perhaps a text, a call, and a text in reply.
+
+        Returns False, having done nothing, for any other two messages.
+        """
+        turns, parts = self._turns, answer.parts
+        call, given = parts[-1], reply.parts[0]
+        if type(call) is not ToolCallPart or type(given) is not ToolResultPart:
+            return False
+        if len(parts) > 2 or len(reply.parts) > 1 or len(given.content) != 1:
+            return False
+        if len(parts) == 2 and not _is_plain_text(parts[0]):
+            return False
+        output = given.content[0]
+        if answer.continuation or call.continuation or not _is_plain_text(output):
+            return False
+        if given.id != call.id or not (turns and turns[-1].parts):
+            return False
+        if not (order := self._pairing.add_answered_call(call)):
+            return False
+        result = Result(call.id, call.name, [output], given.is_error, given, call, order)
+        turns.append(Turn(index, "assistant", [*parts]))  # type: ignore[list-item]
+        turns.append(Turn(index + 1, "tool", [result]))
+        return True
 
     def _add_blank_prompt(self) -> None:
         """Providers reject a request with no turn at all, so an empty question stays (LW-21)."""

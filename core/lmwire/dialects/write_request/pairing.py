@@ -35,7 +35,7 @@ class Pairing:
         self._names = dict(draft.tool_names)  # how each name that is known so far is sent
         self._plain_names: set[str] = set()  # those so far that are sent as they are
         self._ids: set[str] = set()
-        self._open: dict[str, list[_OpenCall]] = {}  # by given id, which some servers repeat
+        self._open: dict[str, list[_OpenCall] | None] = {}  # by given id, which may be repeated
         self._abandoned: list[_OpenCall] = []
 
     def add_call(self, call: ToolCallPart, results: Turn) -> ToolCallPart:
@@ -47,18 +47,23 @@ class Pairing:
             call = self._with_name_to_send(call)
         ids.add(call.id)
         opened = _OpenCall(call, given_id, len(ids), results)
-        if given_id in self._open:
-            self._open_again(opened)
-        else:
-            self._open[given_id] = [opened]
+        waiting = self._open.get(given_id)
+        if waiting and waiting[0].results is results:  # one answer gave two calls this id
+            waiting.append(opened)
+            return call
+        if waiting:  # the id now means this call
+            self._abandoned += waiting
+        self._open[given_id] = [opened]
         return call
 
-    def _open_again(self, opened: _OpenCall) -> None:
-        waiting = self._open[opened.given_id]
-        if waiting and waiting[0].results is not opened.results:  # the id now means this call
-            self._abandoned += waiting
-            waiting.clear()
-        waiting.append(opened)  # one answer may give two calls the same id
+    def add_answered_call(self, call: ToolCallPart) -> int:
+        """Returns the order of a call whose result comes next, or 0 if it needs `add_call`."""
+        id, ids = call.id, self._ids
+        if id in ids or call.name not in self._plain_names or not self._id_fits(id):
+            return 0
+        ids.add(id)
+        self._open[id] = None
+        return len(ids)
 
     def add_result(self, part: ToolResultPart, content: list[Content]) -> Turn | None:
         """Put the result in the turn that follows its call. None if the call is not here."""
@@ -83,7 +88,7 @@ class Pairing:
 
     def finish(self, last: Turn) -> None:
         """Answer with an error each call that the conversation went on without."""
-        for opened in chain(self._abandoned, *self._open.values()):
+        for opened in chain(self._abandoned, *filter(None, self._open.values())):
             if opened.results is last and not last.parts:
                 reason = "the conversation ends before its result; append Message.tool(id, output)"
                 self._draft.refuse(f"messages[*].tool_call[{opened.given_id}]", reason)

@@ -125,7 +125,8 @@ def may_need_mending(schemas: list[Schema], arrays: bool) -> bool:
     text = msgspec.json.encode(schemas)
     if _OLD_OR_ODD.search(text) or _has(text, b"(?") or _has(text, b"\\\\"):
         return True
-    if not arrays or text.count(b'"array"') == text.count(b'"array","items":{'):
+    count = text.count(b'"array"') if arrays else 0
+    if not count or count == text.count(b'"array","items":{'):
         return False
     return _may_lack_items(schemas)
 

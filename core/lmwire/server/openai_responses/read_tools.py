@@ -45,15 +45,15 @@ class ToolReader:
         """Add a list of tools. Those outside any namespace get the first claim to a name."""
         is_an_agents = not all(isinstance(tool, Other) for tool in tools)
         for index, tool in enumerate(tools):
-            if isinstance(tool, Other) and tool.kind == "image_generation" and is_an_agents:
+            if isinstance(tool, (wire.Function, wire.Custom)):
+                self._add_own(tool, None, tool.description, f"{field}[{index}]")
+            elif isinstance(tool, Other) and tool.kind == "image_generation" and is_an_agents:
                 # Codex offers it on every turn, beside the tools that its work depends on.
                 self._losses.add("tools[image_generation]", NOT_PORTABLE)
             elif isinstance(tool, Other):
                 self._add_builtin(tool, f"{field}[{index}]")
-            elif not isinstance(tool, wire.Namespace):
-                self._add_own(tool, None, tool.description, f"{field}[{index}]")
         for index, tool in enumerate(tools):
-            if isinstance(tool, wire.Namespace):
+            if type(tool) is wire.Namespace:
                 self._add_namespace(tool, f"{field}[{index}].tools")
 
     def add_later(self, tools: list[wire.Tool], field: str) -> None:
@@ -87,7 +87,7 @@ class ToolReader:
         item: Json = {"name": tool.name}
         if namespace:
             item["namespace"] = namespace
-        if isinstance(tool, wire.Custom):
+        if not isinstance(tool, wire.Function):
             grammar = tool.format if tool.format and "definition" in tool.format else None
             self._tools.add_free_text(field, name, about, grammar)
             self._tools.call_items[name] = {"type": "custom_tool_call", **item}

@@ -60,7 +60,7 @@ class Tools:
 
     def read_arguments(self, arguments: str | Json, field: str) -> Json:
         """The input of the earlier call at `field`. Blank text means no arguments."""
-        if isinstance(arguments, dict):
+        if not isinstance(arguments, str):
             return arguments
         try:
             return _decode_object(arguments)

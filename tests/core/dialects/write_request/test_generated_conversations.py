@@ -157,12 +157,44 @@ def test_the_wire_takes_it(target, messages, system, config, strict):
         assert "messages[*].parts[thinking]" in [each.field for each in prepared.adaptations]
 
 
-@given(one(TARGETS[:-2]), conversations())
-def test_the_fast_paths_only_skip_work(target, messages):
+def prepared_or_refused(provider, request):
+    try:
+        return prepare(provider, request)
+    except UnsupportedFeatureError as error:
+        return str(error)
+
+
+def assert_fast_paths_only_skip_work(target, messages):
     provider, model = target.split()
     request = Request(model, messages, tools=[FunctionTool("f")])
-    fast = prepare(provider, request)
+    fast = prepared_or_refused(provider, request)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(history, "_is_plain_text", lambda part: False)
         patch.setattr(write_input, "_plain_items", lambda turn: None)
-        assert prepare(provider, request) == fast
+        assert prepared_or_refused(provider, request) == fast
+
+
+@given(one(TARGETS), conversations())
+def test_the_fast_paths_only_skip_work(target, messages):
+    assert_fast_paths_only_skip_work(target, messages)
+
+
+@st.composite
+def rounds(draw):
+    """An agent's history, mostly tidy. Ids repeat, and a result may be missing, late or double."""
+    ids = one(["call_a", "call_b", "call_c", "call_d", "functions.f:0"])
+    calls = st.builds(ToolCallPart, ids, st.just("f"), st.just({}))
+    messages = [Message.user("go")]
+    for call in draw(st.lists(calls | calls | CALL, min_size=2, max_size=5)):
+        before = draw(st.lists(st.just("said") | SAID | THINKING | calls, max_size=2))
+        messages.append(Message.assistant([*before, call]))
+        for id in draw(one([[call.id]] * 6 + [[], [call.id] * 2, ["call_a"]])):
+            content = draw(st.just("done") | st.just("done") | CONTENT)
+            messages.append(Message.tool(id, content, is_error=draw(st.booleans())))
+    return messages
+
+
+@settings(max_examples=200)
+@given(one(TARGETS), rounds())
+def test_the_fast_path_for_a_round_only_skips_work(target, messages):
+    assert_fast_paths_only_skip_work(target, messages)
