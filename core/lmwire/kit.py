@@ -14,7 +14,7 @@ from lmwire.dialects.read_answer.spans import Spans
 from lmwire.dialects.read_answer.usage import checked_usage
 from lmwire.dialects.write_request.draft import Draft
 from lmwire.dialects.write_request.fit_tools import fit_tools
-from lmwire.dialects.write_request.history import read_turns, stand_in_for_blank, system_text
+from lmwire.dialects.write_request.history import read_turns, stand_in_for_blank
 from lmwire.dialects.write_request.limits import fit_max_tokens, fit_stop
 from lmwire.dialects.write_request.models import Model, StrictLimits
 from lmwire.dialects.write_request.settings import (
@@ -24,6 +24,7 @@ from lmwire.dialects.write_request.settings import (
     take_service_tier,
     take_summary,
 )
+from lmwire.dialects.write_request.system import system_text
 from lmwire.dialects.write_request.tools import (
     Offer,
     builtin_options,

@@ -15,12 +15,7 @@ from lmwire.dialects.write_request.claude import (
 )
 from lmwire.dialects.write_request.draft import Draft
 from lmwire.dialects.write_request.fit_tools import Rules, fit_format, fit_tools
-from lmwire.dialects.write_request.history import (
-    read_turns,
-    split_system,
-    stand_in_for_blank,
-    system_text,
-)
+from lmwire.dialects.write_request.history import read_turns, stand_in_for_blank
 from lmwire.dialects.write_request.instructions import place_before_answers
 from lmwire.dialects.write_request.limits import fit_max_tokens, fit_stop
 from lmwire.dialects.write_request.media import extension, file_name, file_text, is_text_file
@@ -34,6 +29,7 @@ from lmwire.dialects.write_request.settings import (
     take_service_tier,
     take_temperature_up_to_one,
 )
+from lmwire.dialects.write_request.system import split_system, system_text
 from lmwire.dialects.write_request.tools import (
     builtin_options,
     builtin_type,

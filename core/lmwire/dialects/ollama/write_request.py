@@ -1,7 +1,7 @@
 """Writes requests for Ollama's native chat API."""
 
 from lmwire.dialects.write_request.draft import Draft
-from lmwire.dialects.write_request.history import read_turns, system_text
+from lmwire.dialects.write_request.history import read_turns
 from lmwire.dialects.write_request.limits import fit_max_tokens
 from lmwire.dialects.write_request.settings import (
     put_logprobs,
@@ -9,6 +9,7 @@ from lmwire.dialects.write_request.settings import (
     take_model_effort,
     take_summary,
 )
+from lmwire.dialects.write_request.system import system_text
 from lmwire.dialects.write_request.tools import declare, offer_tools
 from lmwire.dialects.write_request.turns import Accepts, Turn, in_call_order
 from lmwire.vocabulary.jsontext.text import Json

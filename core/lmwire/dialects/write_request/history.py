@@ -14,6 +14,7 @@ from lmwire.dialects.write_request import turn_order
 from lmwire.dialects.write_request.draft import Draft
 from lmwire.dialects.write_request.media import fit_media, is_text_file
 from lmwire.dialects.write_request.pairing import Pairing
+from lmwire.dialects.write_request.system import as_text, given_system_text
 from lmwire.dialects.write_request.turns import (
     EMPTY,
     Accepts,
@@ -27,12 +28,10 @@ from lmwire.dialects.write_request.turns import (
     is_blank,
     state,
 )
-from lmwire.vocabulary.jsontext.text import json_text
 from lmwire.vocabulary.message import Message, Role
 from lmwire.vocabulary.parts import (
     CitationPart,
     ContinuationState,
-    DataPart,
     MediaPart,
     Part,
     PromptPart,
@@ -73,41 +72,10 @@ def read_turns(draft: Draft, accepts: Accepts) -> list[Turn]:
     if len(turns) < len(messages):
         turns = _History(draft, accepts, turns).read()
     if not model.takes_system:
-        turn_order.put_system_in_prompt(draft, turns, _system_text(draft))
+        turn_order.put_system_in_prompt(draft, turns, given_system_text(draft))
     if not model.user_after_results:
         turn_order.put_answers_after_results(draft, turns)
     return turn_order.without_prefill(draft, turns)
-
-
-def system_text(draft: Draft, blank: bool = False) -> str:
-    """The system prompt as one string, which is empty if there is none.
-
-    `blank` says whether the wire takes one that is only white space.
-    """
-    system = _system_text(draft) if draft.model.takes_system else ""
-    return "" if system.isspace() and not blank else system
-
-
-def _system_text(draft: Draft) -> str:
-    system = draft.request.system or ""
-    if not isinstance(system, str):
-        for part in system:
-            if isinstance(part, MediaPart):
-                draft.refuse(f"system[{part.type}]", "a system prompt is text only")
-        system = "\n".join(filter(None, [_as_text(part).text for part in system]))
-    return system
-
-
-def split_system(draft: Draft, system: str) -> list[str]:
-    """The system prompt's text, for a wire that is about to mark it. The mark goes on the first."""
-    count, parts = draft.take("cache.system_parts"), draft.request.system
-    if count is None or parts is None or isinstance(parts, str):
-        return [system]
-    fixed = "\n".join(filter(None, [_as_text(part).text for part in parts[:count]]))
-    changing = system[len(fixed) + 1 :]
-    if is_blank(fixed) or is_blank(changing):
-        return [system]
-    return [fixed, changing]
 
 
 def as_user_turn(draft: Draft, turn: Turn) -> Turn:
@@ -257,7 +225,7 @@ class _History:
             if isinstance(part, MediaPart):
                 part = fit_media(self._draft, self._accepts, part, role)
             elif type(part) is not TextPart:
-                part = _as_text(part)
+                part = as_text(part)
             elif not part.text or (not self._accepts.blank_text and part.text.isspace()):
                 continue
             content.append(self._with_own_state(part) if part.continuation else part)
@@ -373,7 +341,7 @@ class _History:
 
     def _answer_text(self, part: Part, message: Message) -> AnswerPart:
         if not isinstance(part, (TextPart, ThinkingPart, RefusalPart)):
-            return _as_text(part)
+            return as_text(part)
         if part.continuation:
             return part
         if type(part) is ThinkingPart and part.text and not self._accepts.unsigned_thinking:
@@ -415,12 +383,3 @@ def _is_plain_text(part: Part) -> TypeGuard[TextPart]:
     if type(part) is not TextPart or part.continuation:
         return False
     return part.text != "" and not part.text.isspace()
-
-
-def _as_text(part: Part) -> TextPart:
-    if isinstance(part, DataPart):
-        return TextPart(json_text(part.value))
-    if isinstance(part, CitationPart):
-        return TextPart(" — ".join(filter(None, (part.title, part.url, part.text))))
-    assert isinstance(part, TextPart)  # the callers have dealt with every other kind
-    return TextPart(part.text)

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 from lmwire.dialects.write_request.draft import Draft
 from lmwire.dialects.write_request.fit_tools import Rules
-from lmwire.dialects.write_request.history import split_system, system_text
 from lmwire.dialects.write_request.limits import OPENAI_ID, fit_id
 from lmwire.dialects.write_request.media import extension, file_name
 from lmwire.dialects.write_request.models import Model
 from lmwire.dialects.write_request.settings import take_service_tier
+from lmwire.dialects.write_request.system import split_system, system_text
 from lmwire.dialects.write_request.turns import Content, Media, Result, Turn
 from lmwire.vocabulary.jsontext.text import Json
 from lmwire.vocabulary.parts import BinaryPart, DocumentPart, MediaPart, TextPart

@@ -6,8 +6,8 @@ from typing import get_args
 from urllib.parse import quote
 
 from lmwire.dialects.write_request.draft import Draft
-from lmwire.dialects.write_request.history import system_text
 from lmwire.dialects.write_request.models import Model
+from lmwire.dialects.write_request.system import system_text
 from lmwire.dialects.write_request.turns import Turn
 from lmwire.vocabulary.config import Effort
 from lmwire.vocabulary.jsontext.text import Json
