@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Sequence
+from math import inf
 from typing import Any, Literal, cast, get_args
 
 from msgspec import Struct
-from msgspec.structs import force_setattr
+from msgspec.structs import astuple, force_setattr
 
 from lmwire.vocabulary.parts import freeze
 from lmwire.vocabulary.schema import (
@@ -173,6 +174,14 @@ _SETTING_TYPES: dict[str, type] = {
     "reasoning": Reasoning,
     "cache": CacheConfig,
 }
+SETTING_RANGES: dict[str, tuple[float, float]] = {
+    "max_tokens": (1, inf),
+    "temperature": (0, 2),
+    "top_p": (0, 1),
+    "frequency_penalty": (-2, 2),
+    "presence_penalty": (-2, 2),
+    "logprobs": (0, inf),
+}
 
 
 class Config(Struct, frozen=True):
@@ -202,19 +211,17 @@ class Config(Struct, frozen=True):
     extensions: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
-        if self.stop != ():
-            force_setattr(self, "stop", _stop_sequences(self.stop))
+        if astuple(self) == self.__struct_defaults__:  # nothing is set
+            return
+        force_setattr(self, "stop", _stop_sequences(self.stop))
         for name, expand in _SHORTHANDS.items():
             if (value := getattr(self, name)) is not None:
                 force_setattr(self, name, expand(value))
         check_types(self, **_SETTING_TYPES)
         check_choice("probabilities", self.probabilities, None, "off", "if_available", "required")
-        check_range("max_tokens", self.max_tokens, 1)
-        check_range("temperature", self.temperature, 0, 2)
-        check_range("top_p", self.top_p, 0, 1)
-        check_range("frequency_penalty", self.frequency_penalty, -2, 2)
-        check_range("presence_penalty", self.presence_penalty, -2, 2)
-        check_range("logprobs", self.logprobs, 0)
+        for name, bounds in SETTING_RANGES.items():
+            if (value := getattr(self, name)) is not None:
+                check_range(name, value, *bounds)
         if self.response_format is not None:
             kind = self.response_format.get("type")
             check_choice("response_format's type", kind, "json_object", "json_schema")

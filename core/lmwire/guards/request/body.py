@@ -42,7 +42,7 @@ _WORDS = frozenset({  # keys whose string is a word of the wire, an id or a sign
     "outcome", "media_type", "mimeType", "mime_type", "namespace", "tool_name", "toolset_name",
     "server_name", "server_label", "id", "call_id", "tool_call_id", "tool_use_id", "tool_id",
     "caller_id", "file_id", "container_id", "approval_request_id", "signature", "thoughtSignature",
-    "thought_signature", "encrypted_content", "encrypted_index", "encrypted_stdout",
+    "thought_signature", "encrypted_index", "encrypted_stdout",
 })
 _ADDRESSES = frozenset({  # keys whose string says where media is
     "image_url", "video_url", "audio_url", "file_url", "document_url", "fileUri", "file_uri",
@@ -51,6 +51,9 @@ _ADDRESSES = frozenset({  # keys whose string says where media is
 _OF_A_TOOL = frozenset({  # keys beside which `name` is a tool's
     "input", "arguments", "args", "response", "output", "tool_call_id",
 })
+_MAY_BE_NO_TEXT = _ADDRESSES | {  # keys whose string is text or not by what stands around it
+    "name", "encrypted_content", "arguments", "data", "result", "file_data", "url",
+}
 # fmt: on
 _CALLS = ("function", "function_call", "functionCall", "functionResponse", "function_response")
 # JSON whose keys are the caller's own, such as what a tool takes or gives.
@@ -64,6 +67,7 @@ _THINKING = ("thinking", "reasoning", "reasoning.text", "summary_text")
 class Member(str):
     """A string of a tool's JSON, with the key that it stands under."""
 
+    __slots__ = ("key",)
     key: str
 
 
@@ -92,44 +96,52 @@ class Walk:
 
     def value(self, value: Any, key: str) -> Any:
         """Anything in the wire's own structure. `key` is the one that it stands under."""
-        if type(value) is str:
+        if type(value) is dict:
+            self._object(value, key)
+        elif type(value) is str:
             return self._string(value)
-        if type(value) is list or type(value) is tuple:
+        elif type(value) is list or type(value) is tuple:
             return [self.value(each, key) for each in value]
-        if type(value) is dict and not _is_signed_thinking(value):
-            for inner, each in value.items():
-                if type(each) is not str:
-                    value[inner] = self._member(each, inner)
-                elif inner not in _WORDS or inner == "encrypted_content":
-                    value[inner] = self._string_member(value, inner, key)
         return value
+
+    def _object(self, holder: Json, outer: str) -> None:
+        if _is_signed_thinking(holder):
+            return
+        for key, value in holder.items():
+            if type(value) is str:
+                if key in _MAY_BE_NO_TEXT:
+                    holder[key] = self._string_member(holder, key, outer)
+                elif key not in _WORDS:
+                    holder[key] = self._string(value)
+            elif key in _DATA:
+                holder[key] = self.data(value)
+            elif key == "tools":  # those that are added in mid-conversation
+                self.descriptions(value)
+            else:
+                holder[key] = self.value(value, key)
 
     def descriptions(self, value: object) -> None:
         """The prose in tools and schemas. Their names, patterns and credentials must stay."""
-        if isinstance(value, list | tuple):
-            for each in value:
-                self.descriptions(each)
-        elif isinstance(value, dict):
+        if isinstance(value, dict):
             for key, each in value.items():
-                if key in _PROSE and _is_strings(each):
+                if type(each) is str:
+                    if key in _PROSE:
+                        value[key] = self._string(each)
+                elif key in _PROSE and _has_strings(each):
                     value[key] = self.data(each)
-                elif type(each) is not str:
+                else:
                     self.descriptions(each)
-
-    def _member(self, value: Any, key: str) -> Any:
-        if key in _DATA:
-            return self.data(value)
-        if key == "tools":  # those that are added in mid-conversation
-            self.descriptions(value)
-            return value
-        return self.value(value, key)
+        elif isinstance(value, (list, tuple)):
+            for each in value:
+                if type(each) is not str:
+                    self.descriptions(each)
 
     def _string_member(self, holder: Json, key: str, outer: str) -> str:
         value: str = holder[key]
-        if key == "encrypted_content" and not _BASE64.fullmatch(value):
-            return self.text(value)  # Codex keeps here what another provider's model wrote plainly
-        if key in _WORDS or (key == "name" and _names_a_tool(holder, outer)):
+        if key == "name" and _names_a_tool(holder, outer):
             return value
+        if key == "encrypted_content":  # where Codex keeps what another provider's model wrote
+            return value if _BASE64.fullmatch(value) else self.text(value)
         if key == "arguments":
             return self._arguments(value)
         if key == "data" and (outer in _BLOBS or holder.get("type") == "base64"):
@@ -227,10 +239,8 @@ def _decoded(content: bytes) -> tuple[str, str]:
         return "latin-1", content.decode("latin-1")
 
 
-def _is_strings(value: object) -> bool:
-    if isinstance(value, list | tuple):
-        return any(type(each) is str for each in value)
-    return type(value) is str
+def _has_strings(value: object) -> bool:
+    return isinstance(value, (list, tuple)) and str in map(type, value)
 
 
 def is_text(media_type: str) -> bool:

@@ -16,7 +16,6 @@ from lmwire.vocabulary.parts import ContinuationState, MediaPart, Part
 from lmwire.vocabulary.request import Request, Tool
 
 P = TypeVar("P", bound=Part)
-S = TypeVar("S", bound=Part | Config)
 
 _LABELS = ("filename", "title")  # that some kinds of media have
 
@@ -33,16 +32,14 @@ def rewrite_request(request: Request, rewrite: Rewrite) -> Request:
         request,
         system=system,
         tools=tuple([_tool(walk, tool) for tool in request.tools]),
-        messages=tuple([rewrite_message(message, rewrite) for message in request.messages]),
+        messages=tuple([_message(walk, message) for message in request.messages]),
         config=_config(walk, request.config),
     )
 
 
 def rewrite_message(message: Message, rewrite: Rewrite) -> Message:
     """The same for one message."""
-    walk = Walk(rewrite)
-    state = _state(walk, message.continuation)
-    return replace(message, parts=_parts(walk, message.parts), continuation=state)
+    return _message(Walk(rewrite), message)
 
 
 def models_own_texts(messages: Sequence[Message]) -> set[str]:
@@ -52,8 +49,7 @@ def models_own_texts(messages: Sequence[Message]) -> set[str]:
     of_model, of_others = Walk(collector(own)), Walk(collector(others))
     for message in messages:
         walk = of_model if message.role == "assistant" else of_others
-        _state(walk, message.continuation)
-        _parts(walk, message.parts)
+        _message(walk, message)
     return own - others
 
 
@@ -67,22 +63,39 @@ def collector(texts: set[str]) -> Rewrite:
     return collect
 
 
-def _parts(walk: Walk, parts: Iterable[P]) -> tuple[P, ...]:
-    return tuple([_part(walk, part) for part in parts])
+def _message(walk: Walk, message: Message) -> Message:
+    state = _state(walk, message.continuation) if message.continuation else ()
+    parts = _parts(walk, message.parts)
+    if parts is message.parts and not state:
+        return message
+    return replace(message, parts=parts, continuation=state)
+
+
+def _parts(walk: Walk, given: Sequence[P]) -> Sequence[P]:
+    """`given` itself if none of them changes, which saves checking what holds them again."""
+    parts = []
+    has_changed = False
+    for part in given:
+        new = _part(walk, part)
+        parts.append(new)
+        has_changed = has_changed or new is not part
+    return tuple(parts) if has_changed else given
 
 
 def _part(walk: Walk, given: P) -> P:
     part: Part = given
-    if part.type == "thinking" and any(map(is_signature, part.continuation)):
-        return given
     if part.continuation:
+        if part.type == "thinking" and any(map(is_signature, part.continuation)):
+            return given
         given = replace(given, continuation=_state(walk, part.continuation))
     if part.type == "text" or part.type == "refusal" or part.type == "thinking":
-        return replace(given, text=walk.text(part.text))
+        text = walk.text(part.text)
+        return given if text == part.text else replace(given, text=text)
     if part.type == "tool_call":
         return replace(given, input=walk.data(to_builtins(part.input)))
     if part.type == "tool_result":
-        return replace(given, content=_parts(walk, part.content))
+        content = _parts(walk, part.content)
+        return given if content is part.content else replace(given, content=content)
     if part.type == "data":
         return replace(given, value=walk.data(to_builtins(part.value)))
     if part.type == "citation":
@@ -90,7 +103,7 @@ def _part(walk: Walk, given: P) -> P:
     return replace(_fields(walk, given, _LABELS), **_media(walk, part))
 
 
-def _fields(walk: Walk, holder: S, names: Iterable[str]) -> S:
+def _fields(walk: Walk, holder: P, names: Iterable[str]) -> P:
     texts = {name: getattr(holder, name, None) for name in names}
     return replace(holder, **{name: walk.text(text) for name, text in texts.items() if text})
 
@@ -107,8 +120,6 @@ def _media(walk: Walk, part: MediaPart) -> dict[str, str]:
 
 def _state(walk: Walk, states: Sequence[ContinuationState]) -> tuple[ContinuationState, ...]:
     """Only the activity of a provider's own tools may be altered and still be taken back."""
-    if not states:
-        return ()
     return tuple(
         replace(state, data=walk.value(to_builtins(state.data), ""))
         if state.kind == "server_block"
@@ -138,7 +149,8 @@ def _config(walk: Walk, config: Config) -> Config:
     if cache is not None and cache.key:
         cache = replace(cache, key=walk.text(cache.key))
     return replace(
-        _fields(walk, config, ["user_id"]),
+        config,
+        user_id=config.user_id and walk.text(config.user_id),
         stop=tuple(map(walk.text, config.stop)),
         response_format=_declared(walk, config.response_format),
         extensions=extensions,

@@ -5,13 +5,12 @@ things which its own provider rejects on every later turn: packed state, thinkin
 signature, a call's id in another host's form. `mend` puts those right, and only those.
 """
 
-import re
 from collections.abc import Mapping
 from typing import ClassVar
 from zlib import crc32
 
 from lmwire.dialects.registry import get_dialect
-from lmwire.dialects.write_request.draft import Draft
+from lmwire.dialects.write_request.draft import Draft, matcher
 from lmwire.server.edit_request.body import Body, value_at
 from lmwire.vocabulary.jsontext.text import Json
 from lmwire.vocabulary.response import Action, Adaptation
@@ -92,7 +91,7 @@ class CallIdMender:
 
     def __init__(self, editor: RequestEditor, pattern: str, *, unique: bool = False) -> None:
         self._editor, self._unique = editor, unique
-        self._fits = re.compile(pattern).fullmatch
+        self._fits = matcher(pattern)
         self._sent: dict[str, str] = {}  # by the client's id, that of its latest call
         self._count = 0
 

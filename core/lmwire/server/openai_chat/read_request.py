@@ -43,6 +43,9 @@ _REFUSED = {
     "data_sources": "the answer would go without the documents that it searches",
     "documents": "the answer would go without them; put them in a message",
 }
+_REASONING_FIELDS = frozenset(
+    ("reasoning_effort", "reasoning", "thinking", "enable_thinking", "chat_template_kwargs")
+)
 _CURSORS_MODES = {"auto": "auto", "any": "required", "none": "none"}
 _BUILTIN_TOOLS = {
     "web_search": "web_search",
@@ -82,7 +85,8 @@ class ChatRequestReader(RequestReader):
         self._read_tools(parsed)
         self._read_tool_choice(parsed)
         self._read_settings(parsed)
-        self._read_reasoning(parsed)
+        if not _REASONING_FIELDS.isdisjoint(body):
+            self._read_reasoning(parsed)
         if parsed.response_format:
             self.set("response_format", _format(parsed.response_format))
 

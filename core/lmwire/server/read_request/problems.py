@@ -50,9 +50,8 @@ def refuse_fields(
     holder: Mapping[str, object], reasons: Mapping[str, str], prefix: str = ""
 ) -> None:
     """Refuse the first key of `reasons` that is set in `holder`."""
-    for key, reason in reasons.items():
-        if holder.get(key):
-            raise refusal(prefix + key, reason)
+    for key in filter(holder.get, reasons):
+        raise refusal(prefix + key, reasons[key])
 
 
 def invalid(field: str, reason: str) -> InvalidRequestError:

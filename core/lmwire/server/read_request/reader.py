@@ -14,6 +14,7 @@ from lmwire.server.read_request.conversation import SYSTEM, Conversation
 from lmwire.server.read_request.problems import NO_MODEL, Losses, invalid, refusal
 from lmwire.server.read_request.tools import Tools
 from lmwire.vocabulary.config import (
+    SETTING_RANGES,
     CacheConfig,
     Config,
     Effort,
@@ -24,6 +25,7 @@ from lmwire.vocabulary.config import (
 )
 from lmwire.vocabulary.jsontext.text import Json
 from lmwire.vocabulary.request import Request
+from lmwire.vocabulary.shorthand import check_range
 
 Trust = Literal["system", "urls", "state"]
 """What a server may take from a browser: instructions, files by address, and state of any kind."""
@@ -35,7 +37,7 @@ _OTHER_EFFORTS = {"ultra": "max", "default": "on", "auto": "on"}
 def checked_trust(trust: Iterable[Trust]) -> frozenset[Trust]:
     """Raises ValueError for a word that is none of them."""
     words = frozenset([trust] if isinstance(trust, str) else trust)
-    if not words.issubset(get_args(Trust)):
+    if words and not words.issubset(get_args(Trust)):
         raise ValueError(f"trust is a list of {', '.join(get_args(Trust))}, not {trust!r}")
     return cast(frozenset[Trust], words)
 
@@ -127,7 +129,10 @@ class RequestReader:
         if value is None:
             return
         try:
-            Config(**{setting: value})  # type: ignore[arg-type]
+            if setting in SETTING_RANGES and isinstance(value, (int, float)):
+                check_range(setting, value, *SETTING_RANGES[setting])
+            else:
+                Config(**{setting: value})  # type: ignore[arg-type]
         except ValueError as error:
             raise invalid(field or setting, str(error)) from None
         self._settings[setting] = value
@@ -135,7 +140,8 @@ class RequestReader:
     def copy(self, shape: Struct, *settings: str) -> None:
         """Set each setting from the field of `shape` that has its name."""
         for setting in settings:
-            self.set(setting, getattr(shape, setting))
+            if (value := getattr(shape, setting)) is not None:
+                self.set(setting, value)
 
     def set_tool_choice(
         self, field: str, mode: str | None, allowed: list[str], parallel: bool | None = None
@@ -184,6 +190,8 @@ class RequestReader:
     def _cache_config(self) -> CacheConfig | None:
         """A CacheConfig marks the system prompt and one message, so the last mark stands."""
         cache, marks = self.cache, self.conversation.marks
+        if not cache and not marks:
+            return None
         if any(marks.values()):
             cache["retention"] = "long"
         if count := self.conversation.fixed_system_parts():
@@ -196,4 +204,4 @@ class RequestReader:
         if places:
             field = f"{self.messages_field}[*] cache marks"
             self.losses.add(field, "not all are kept, but the last covers the others")
-        return CacheConfig(**cache) if cache else None
+        return CacheConfig(**cache)
