@@ -25,6 +25,7 @@ FinishWords = dict[FinishReason, str]
 # or with a part of any kind.
 StateCarrier = Literal["thinking", "call", "call_id", "part"]
 
+_NO_CONFIG = Config()
 MENDED = "clients would misread it, so it was mended"  # why a carried frame was changed
 
 
@@ -57,7 +58,7 @@ class StreamFormat:
         self.id = self.model = self.nonce = ""
         self.created = 0
         self.limits = DEFAULT_LIMITS
-        self.config = Config()  # of the request
+        self.config = _NO_CONFIG  # of the request
         self.request_body: Mapping[str, Any] = {}  # as the client sent it
         self.call_items: Mapping[str, dict[str, Any]] = {}  # the client's special tools, by name
         self.expects_state = True  # whether state of the dialect's own may arrive

@@ -18,6 +18,7 @@ from lmwire.vocabulary.events import (
     ImageDelta,
     TextDelta,
     ThinkingDelta,
+    ToolCallDelta,
 )
 
 _LONGEST_LATE = 500  # characters: more than the word or the sentence that a guard holds back
@@ -52,6 +53,23 @@ class BlockSequencer:
         elif delta.type != "tool_call":
             self.queue.waiting.append(delta)
         self._write_ready()
+
+    def extend(self, delta: Delta) -> bytes | None:
+        """The fast path: the frame of a delta that only continues the open block, or else None."""
+        block = self.streaming
+        if block is None or delta.part_index != block.slot:
+            return None
+        if type(delta) is TextDelta:
+            if delta.logprobs or delta.refusal:
+                return None
+        elif type(delta) is ToolCallDelta and _only_continues(block, delta):
+            return self._format.fragment(block, block.add_arguments(delta.input))
+        elif type(delta) is not ThinkingDelta:
+            return None
+        if delta.type != block.kind:
+            return None
+        block.fragments.append(delta.text)
+        return self._format.fragment(block, delta.text) if delta.text else b""
 
     def withdraw(self, slot: int) -> bool:
         """Drop a part that the provider took back. False for a call that the client has seen."""
@@ -123,7 +141,7 @@ class BlockSequencer:
                 self._write_state(item)
             elif item.type == "image" or item.type == "audio":
                 self._write_media(item)
-        # The writer's fast path must not overtake anything that is waiting.
+        # The fast path must not overtake anything that is waiting.
         if self.queue.waiting and self.queue.waiting[0] is not self.streaming:
             self.streaming = None
 
@@ -347,3 +365,10 @@ class BlockSequencer:
 
     def _lose_state(self, state: ContinuationDelta, why: str) -> None:
         self._format.lose(f"{state.provider} {state.kind}", why, slot=state.part_index)
+
+
+def _only_continues(block: Block, delta: ToolCallDelta) -> bool:
+    """Whether a fragment can neither end the open call nor change its name or id."""
+    if block.kind != "call" or not delta.input.strip() or "}" in delta.input:
+        return False
+    return delta.name in (None, block.call.name) and delta.id in (None, block.call.id)

@@ -4,21 +4,23 @@ Three objects share the work, so that a dialect has only to spell its frames. Th
 decides whether the answer is whole or has failed. A `BlockSequencer` puts the deltas in an order
 that every wire can carry. The dialect's `StreamFormat` gives the bytes for each step.
 
-If the events have the target's own frames among them (`verbatim`), those are written instead.
+If the events have the target's own frames among them (`verbatim`), a `FrameReplay` writes those in
+place of the sequencer.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from msgspec.structs import replace
 
+from lmwire.pipeline.reports import ChunkEvent
 from lmwire.server.loss import Loss
-from lmwire.server.write_answer.blocks import Block
 from lmwire.server.write_answer.errors import names_of
 from lmwire.server.write_answer.extras import openai_extras, unwritten_fields
 from lmwire.server.write_answer.format import StreamFormat
 from lmwire.server.write_answer.frames import encode
 from lmwire.server.write_answer.packer import StatePacker
+from lmwire.server.write_answer.replay import FrameReplay
 from lmwire.server.write_answer.sequencer import BlockSequencer
 from lmwire.vocabulary.config import Config
 from lmwire.vocabulary.errors import MisuseError
@@ -26,15 +28,11 @@ from lmwire.vocabulary.events import (
     WITHDRAWN,
     Delta,
     ErrorDetail,
-    FrameDelta,
     Frames,
     StreamDeltaEvent,
     StreamEndEvent,
     StreamErrorEvent,
     StreamStartEvent,
-    TextDelta,
-    ThinkingDelta,
-    ToolCallDelta,
 )
 from lmwire.vocabulary.jsontext.tracker import ToolCallTracker
 from lmwire.vocabulary.limits import DEFAULT_LIMITS, Limits
@@ -93,16 +91,14 @@ class StreamWriter:
         self._dialect = dialect
         # The frames that it would pass on. None of them has the caller's own id or model.
         self._usable_frames = None if id or model or one_call else Frames(dialect, stream)
-        self._replays = False
+        self._replay: FrameReplay | None = None
         self._is_streamed = stream
-        self._form: list[bytes] = []  # of the frames for a run of deltas, if the events gave one
-        self._call_form: FrameDelta | None = None  # the same, for a call's arguments
-        self._form_for: tuple[str, int] | None = None
-        self._last_frame: FrameDelta | None = None  # it waits for the end event
         self._carried_body = b""
         self._extra_calls: set[int | None] = set()  # the slots of the calls that are left out
         self._sequencer = BlockSequencer(format, packer, guarded)
         self._tracker = ToolCallTracker(limits)
+        # The fast path. It gives a delta's bytes, or None if the delta has to go the whole way.
+        self._write_delta: Callable[[Delta], bytes | None] = self._sequencer.extend
 
     @property
     def content_type(self) -> str:
@@ -145,36 +141,16 @@ class StreamWriter:
 
     def write(self, event: object) -> bytes:
         """The whole frames that an event adds. Other outputs of a machine add nothing."""
-        # Fast path: nearly every event only continues the open block.
-        block = self._sequencer.streaming
-        if type(event) is StreamDeltaEvent and block and event.delta.part_index == block.slot:
-            delta = event.delta
-            if (
-                (type(delta) is TextDelta and not (delta.logprobs or delta.refusal))
-                or type(delta) is ThinkingDelta
-            ) and delta.type == block.kind:
-                block.fragments.append(delta.text)
-                return self.format.fragment(block, delta.text) if delta.text else b""
-            if type(delta) is ToolCallDelta and _only_continues(block, delta):
-                return self.format.fragment(block, block.add_arguments(delta.input))
-        if self._replays and type(event) is StreamDeltaEvent and not self.finished:
-            delta = event.delta
-            if type(delta) is FrameDelta:
-                return self._replay(delta)
-            if (delta.type, delta.part_index) != self._form_for:
-                return b""
-            if type(delta) is ToolCallDelta:
-                return self._fill_call(delta)
-            text = getattr(delta, "text", "")
-            return self.format.fill(self._form, text) if text else b""
+        if type(event) is StreamDeltaEvent and (data := self._write_delta(event.delta)) is not None:
+            return data
         if not isinstance(event, _EVENTS):
             return b""
         if self.finished:
             if self.error is None:  # after a failure of the writer's own, events may still come
                 raise MisuseError("an event came after the end event")
             return b""
-        if self._replays:
-            self._end_replay(event)
+        if self._replay is not None:
+            self._end_replay(self._replay, event)
         elif isinstance(event, StreamErrorEvent):
             self._fail(event.error)
         else:
@@ -186,21 +162,13 @@ class StreamWriter:
 
     def write_all(self, events: Iterable[object]) -> bytes:
         """What `write` returns for each of these, joined."""
-        if not self._replays or self.finished:
-            if type(events) is list and len(events) == 1:  # as nearly every read gives
-                return self.write(events[0])
-            return b"".join(map(self.write, events))
-        # Fast path: a frame goes on as it is, and the deltas that were read from it add nothing.
         pieces = []
         for event in events:
-            if type(event) is not StreamDeltaEvent or self._form_for or self.finished:
+            if type(event) is StreamDeltaEvent:
+                data = self._write_delta(event.delta)
+                pieces.append(self.write(event) if data is None else data)
+            elif type(event) is not ChunkEvent:  # which follows each delta under guards
                 pieces.append(self.write(event))
-            elif type(frame := event.delta) is not FrameDelta:
-                continue
-            elif frame.withheld or frame.is_last or frame.form_for:
-                pieces.append(self._replay(frame))
-            else:
-                pieces.append(self.format.carried(frame))
         return b"".join(pieces)
 
     def keep_alive(self) -> bytes:
@@ -217,55 +185,27 @@ class StreamWriter:
             raise MisuseError("body() needs an end event, an error event or close() first")
         if self.error:
             return encode(self.format.error_body(self.error))
-        if not self._replays:
+        if self._replay is None:
             return encode(self.format.whole())
         if self._is_streamed:
             raise MisuseError("body() of a verbatim stream needs the option stream=False")
         return self._carried_body
 
-    def _replay(self, frame: FrameDelta) -> bytes:
-        self._form_for = frame.form_for
-        if frame.form_for:
-            if frame.form_for[0] == "tool_call":
-                self._call_form = frame
-            else:
-                self._form = self.format.form(frame)
-            return b""
-        for field in frame.withheld:
-            self.format.lose(field, "it had text that must not leave, has changed or came twice")
-        if frame.is_last:
-            self._last_frame = frame
-            return b""
-        return self.format.carried(frame)
-
-    def _fill_call(self, delta: ToolCallDelta) -> bytes:
-        """A call's fragments leave as carried frames, since a format may have to mend them."""
-        form = self._call_form
-        if form is None or not delta.input:
-            return b""
-        data = form.data.replace("\0", encode(delta.input).decode())
-        return self.format.carried(replace(form, data=data, form_for=None))
-
-    def _end_replay(self, event: object) -> None:
+    def _end_replay(self, replay: FrameReplay, event: object) -> None:
         """The last frame has said how the answer ends, even if a token limit cut a call."""
-        if self._last_frame is not None:
-            self._write_last(self._last_frame, event)
+        if replay.last_frame is not None:
+            self.finished = True
+            replay.note_ending(event if isinstance(event, StreamEndEvent) else None)
+            if self._is_streamed:
+                self._sequencer.output.append(self.format.carried_last(replay.last_frame))
+            else:
+                self._carried_body = self.format.carried_body(replay.last_frame)
         elif isinstance(event, StreamErrorEvent):
             self._fail(event.error)
         elif isinstance(event, StreamEndEvent):
             self._fail(_UNFINISHED)
-
-    def _write_last(self, frame: FrameDelta, event: object) -> None:
-        format, words = self.format, self.format.finish_words
-        format.finish_word = words["length"]  # which is the only failure that has a last frame
-        if isinstance(event, StreamEndEvent):
-            format.finish_word = words.get(event.finish_reason or "stop", words["length"])
-            format.extras = event.extras.fields if event.extras else {}
-        self.finished = True
-        if self._is_streamed:
-            self._sequencer.output.append(format.carried_last(frame))
-        else:
-            self._carried_body = format.carried_body(frame)
+        if self.finished:
+            self._write_delta = self._sequencer.extend  # which takes nothing, with no block open
 
     def _take(self, event: StreamStartEvent | StreamDeltaEvent | StreamEndEvent) -> None:
         if not self.format.started:
@@ -328,8 +268,10 @@ class StreamWriter:
         format.model = format.model or start.model or ""
         format.usage = start.usage or format.usage
         format.started = True
-        self._replays = start.frames is not None and start.frames == self._usable_frames
-        if not self._replays:
+        if start.frames is not None and start.frames == self._usable_frames:
+            self._replay = FrameReplay(format)
+            self._write_delta = self._replay.write
+        else:
             self._sequencer.output.append(format.opening())
 
     def _finish(self, end: StreamEndEvent) -> None:
@@ -397,10 +339,3 @@ class StreamWriter:
         self.error = replace(error, message=error.message or error.code)
         self.finished, self.status = True, names_of(error).status
         self._sequencer.output.append(self.format.failure(self.error))
-
-
-def _only_continues(block: Block, delta: ToolCallDelta) -> bool:
-    """Whether a fragment can neither end the open call nor change its name or id."""
-    if block.kind != "call" or not delta.input.strip() or "}" in delta.input:
-        return False
-    return delta.name in (None, block.call.name) and delta.id in (None, block.call.id)
