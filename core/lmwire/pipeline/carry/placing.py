@@ -19,59 +19,11 @@ from lmwire.pipeline.carry.content import (
     moved,
     streams,
 )
-from lmwire.pipeline.carry.frames import parse_frame
-from lmwire.vocabulary.events import DONE
+from lmwire.pipeline.carry.waiting import WaitingFrame
 from lmwire.vocabulary.jsontext.text import Json, same_json
 
 _SIGNATURES = ("signature", "thoughtSignature", "thought_signature")
 _OFFSETS = ("start_index", "end_index", "startIndex", "endIndex")
-
-
-class WaitingFrame:
-    """A frame that has been read. With no `data`, it stands for what a reader said at the end."""
-
-    def __init__(self, name: str, data: str, said: dict[Content, str]) -> None:
-        self.name, self.data = name, data
-        self.said = said  # what the reader took from this frame
-        self.read_to: dict[Content, int] = {}  # what grew since the frame before, and how far
-        self.released_to: dict[Content, int] = {}  # how far each was as the marks came out
-        self.marks = 0  # that are still on their way through the stages
-        self.is_silent = False  # it gave no delta
-        self.is_open = False  # an unknown field of it may go on in the next frame
-        self.has_content = False
-        self.is_ending = False
-        self.tokens = 0  # how many log probabilities had been read by its end
-        self.is_edited = False
-        self.withheld: list[str] = []
-        self._fields: Json | None = None
-
-    @property
-    def fields(self) -> Json:
-        if self._fields is None:
-            self._fields = {} if self.data in ("", DONE) else parse_frame(self.data)
-        return self._fields
-
-    @property
-    def ends_a_group(self) -> bool:
-        """If not, it may hold a piece of a match, or of a call that no check has seen yet."""
-        return not (self.is_silent or self.is_open)
-
-    def hide_alternatives(self) -> None:
-        """Guards judge only the first choice or candidate, so no other may leave."""
-        for key in ("choices", "candidates"):
-            listed = self.fields.get(key)
-            if type(listed) is list and any(map(_is_alternative, listed)):
-                self.fields[key] = [each for each in listed if not _is_alternative(each)]
-                self.withheld.append(f"{key} after the first")
-
-    def fragment_places(self, content: Content) -> list[Holder]:
-        """Where it has its fragment of that content, if it is a frame that streams."""
-        text = self.said.get(content)
-        return [
-            (leaf.holder, leaf.key)
-            for leaf in leaves_of(self.fields)
-            if text and leaf.value == text and may_hold(leaf, content.kind) and streams(leaf)
-        ]
 
 
 class Answer:
@@ -289,10 +241,6 @@ class Placing:
         holder[key] = value
         self._filled.add((id(holder), key))
         self._frame.is_edited = True
-
-
-def _is_alternative(choice: object) -> bool:
-    return isinstance(choice, dict) and bool(choice.get("index"))
 
 
 def _objects(frame: Json) -> list[tuple[Leaf, Json]]:

@@ -11,7 +11,6 @@ frame, leaves at once in a bare frame of the same shape. While no frame waits, w
 shape once, as a form, and this stage has nothing to do.
 """
 
-from collections import deque
 from collections.abc import Iterable
 from typing import Any
 
@@ -20,8 +19,9 @@ import msgspec
 from lmwire.dialects.read_answer.reader import Reader
 from lmwire.pipeline.carry.content import Content, Leaf, bare_frame, leaves_of, unpadded
 from lmwire.pipeline.carry.frames import FrameStage, event_name, is_answer
-from lmwire.pipeline.carry.placing import Answer, Placing, WaitingFrame
+from lmwire.pipeline.carry.placing import Answer, Placing
 from lmwire.pipeline.carry.scrub import Scrubber
+from lmwire.pipeline.carry.waiting import FrameQueue, WaitingFrame
 from lmwire.pipeline.stage import Fault, Flow, Gate, Step
 from lmwire.vocabulary.errors import Failure, LMWireError, StreamAssemblyError
 from lmwire.vocabulary.events import (
@@ -62,10 +62,8 @@ class RefillStage(FrameStage):
         self._hides_alternatives = guards is not None and guards.can_refuse
         self._contents = self._answer.contents
         self._unsent: dict[Content, None] = {}  # those with released text that has yet to leave
-        self._waiting: deque[WaitingFrame] = deque()
-        self._eventful = 0  # how many of those end a group
-        self._marked: dict[int, WaitingFrame] = {}  # by the number in its marks
-        self._kept = 0
+        self._queue = FrameQueue()
+        self._waiting = self._queue.frames
         self._run: Content | None = None  # to which the last frame added a fragment, and no more
         self._colon = self._shape = self._bare_shape = b""  # how that frame is spelled
         self._formed: Content | None = None  # whose frames the writers are making by a form
@@ -97,27 +95,12 @@ class RefillStage(FrameStage):
         if goes_on and len(events) == first_event + 1:
             self._begin_run(events[first_event].delta, payload)
         if self._reader.started or events:
-            events += self._keep(frame)
+            events += self._queue.keep(frame)
         else:  # Azure's first frame has no id, and a mark would start the answer without one
             self._waiting.append(frame)
 
     def close(self, first_event: int) -> None:
         self.take(b"", b"", first_event)
-
-    def _keep(self, frame: WaitingFrame) -> list[StreamDeltaEvent]:
-        """Queue a frame, and return its marks."""
-        self._kept += 1
-        self._marked[self._kept] = frame
-        self._waiting.append(frame)
-        self._eventful += frame.ends_a_group
-        # A call is held until it is whole, and a mark waits with it if it has the call's slot.
-        slots = [content.slot for content in frame.read_to if content.kind == "tool_call"]
-        frame.marks = len(slots) + 1
-        number = {"index": self._kept}
-        return [
-            StreamDeltaEvent(ContinuationDelta("lmwire", FRAME_MARK, number, slot))
-            for slot in (*slots, None)
-        ]
 
     def _begin_run(self, delta: _Fragment, payload: bytes) -> None:
         """Note the shape of a frame that only streams a fragment, since the next may share it."""
@@ -236,7 +219,7 @@ class RefillStage(FrameStage):
             elif isinstance(delta, TextDelta):
                 self._note_tokens(delta.logprobs)
         elif type(delta) is ContinuationDelta and delta.kind == FRAME_MARK:
-            self._note_mark(delta.data["index"], delta.part_index)
+            self._note_mark(self._queue.take_mark(delta), delta.part_index)
             return False
         elif type(delta) is ContinuationDelta and delta.kind.endswith("signature"):
             self._answer.signatures.update(map(str, delta.data.values()))
@@ -248,11 +231,7 @@ class RefillStage(FrameStage):
         if tokens and [*tokens] != self._tokens[start : self._released_tokens]:
             self._scrubber.has_lost_scores = True
 
-    def _note_mark(self, number: int, call_slot: int | None) -> None:
-        frame = self._marked[number]
-        frame.marks -= 1
-        if not frame.marks:
-            del self._marked[number]
+    def _note_mark(self, frame: WaitingFrame, call_slot: int | None) -> None:
         if call_slot is not None:
             contents = [self._contents["tool_call", call_slot]]
         else:
@@ -270,7 +249,7 @@ class RefillStage(FrameStage):
 
     def _send_ready(self, out: list[Flow], is_last: bool) -> Step:
         try:
-            while group := self._next_group(is_last):
+            while group := self._queue.next_group(self._unsent, is_last):
                 out += self._send(group)
             out += self._send_ahead()
         except LMWireError as error:
@@ -278,34 +257,6 @@ class RefillStage(FrameStage):
         except RecursionError:
             return out, Fault(Failure("limit", "a frame is nested too deeply", rule="LW-9"))
         return out, None
-
-    def _next_group(self, is_last: bool) -> list[WaitingFrame]:
-        """The frames that can leave next. They are searched together."""
-        waiting = self._waiting
-        has_text_behind = bool(waiting) and waiting[-1].is_open and not waiting[0].is_open
-        if not (self._eventful or is_last or has_text_behind):
-            return []
-        has_open = False
-        for count, frame in enumerate(waiting):
-            # Text does not wait for its frame, so neither can the silent ones that open its block.
-            must_wait = frame.marks or frame.is_open
-            if must_wait and count and not has_open and self._has_begun_to_stream(frame):
-                return self._pop(count)
-            if frame.marks:
-                return []
-            if frame.ends_a_group:
-                self._eventful -= 1
-                return self._pop(count + 1)
-            has_open |= frame.is_open
-        return self._pop(len(waiting)) if is_last else []
-
-    def _pop(self, count: int) -> list[WaitingFrame]:
-        return [self._waiting.popleft() for _ in range(count)]
-
-    def _has_begun_to_stream(self, frame: WaitingFrame) -> bool:
-        return any(
-            content in self._unsent and content.kind != "tool_call" for content in frame.said
-        )
 
     def _send(self, group: list[WaitingFrame]) -> list[Flow]:
         calls = [content for content in group[-1].said if content.kind == "tool_call"]
