@@ -6,6 +6,7 @@ reader did read that value: as this frame's own fragment, or earlier, which make
 
 import re
 from bisect import bisect_left
+from collections.abc import Callable
 from typing import Any, Literal
 
 import msgspec
@@ -20,6 +21,7 @@ _WORD_KEYS = frozenset(
     | {"reasoning", "reasoning_content", "reasoning_text"}
 )
 _CALL_KEYS = frozenset({"arguments", "partial_json", "delta", "args", "input"})
+PLACES = _WORD_KEYS | _CALL_KEYS  # the keys under which a wire could have any content
 _ABOUT_THINKING = re.compile("reasoning|thinking")
 _SCORES = frozenset({"logprobs", "logprobsResult", "token_id", "token_ids", "tokens"})
 # What a frame needs besides a fragment, to say where that belongs.
@@ -75,6 +77,7 @@ class Leaf(msgspec.Struct):
 
     holder: Any
     key: Any
+    value: Any  # change it with `put`
     path: tuple[str, ...]  # of keys, without the indices of lists
     in_thinking: bool
     scores: Holder | None  # the log probabilities or token ids that it is part of
@@ -82,9 +85,8 @@ class Leaf(msgspec.Struct):
     is_content: bool = False
     holds: Content | None = None  # the last content inside it
 
-    @property
-    def value(self) -> Any:
-        return self.holder[self.key]
+    def put(self, value: Any) -> None:
+        self.holder[self.key] = self.value = value
 
     def mark_content(self, content: Content) -> None:
         self.is_content = True
@@ -96,23 +98,31 @@ class Leaf(msgspec.Struct):
 def leaves_of(frame: Json) -> list[Leaf]:
     """Every value, in order. An object or a list comes before its members."""
     found: list[Leaf] = []
-
-    def visit(holder: Any, outer: Leaf) -> None:
-        if type(holder) is list:
-            members = [
-                Leaf(holder, index, outer.path, outer.in_thinking, outer.scores, outer)
-                for index in range(len(holder))
-            ]
-        else:
-            thinking = outer.in_thinking or _is_thinking(holder)
-            members = [_member(holder, key, thinking, outer) for key in holder]
-        for leaf in members:
-            found.append(leaf)
-            if type(value := holder[leaf.key]) in (dict, list):
-                visit(value, leaf)
-
-    visit(frame, Leaf(None, None, (), False, None, None))
+    _visit_object(Leaf(None, None, frame, (), False, None, None), found)
     return found
+
+
+def _visit_object(outer: Leaf, found: list[Leaf]) -> None:
+    holder = outer.value
+    is_thinking = outer.in_thinking or _is_thinking(holder)
+    for key, value in holder.items():
+        scores = outer.scores or ((holder, key) if key in _SCORES else None)
+        in_thinking = is_thinking or key.startswith(("reasoning", "thinking"))
+        leaf = Leaf(holder, key, value, (*outer.path, key), in_thinking, scores, outer)
+        found.append(leaf)
+        if visit := _VISITS.get(type(value)):
+            visit(leaf, found)
+
+
+def _visit_list(outer: Leaf, found: list[Leaf]) -> None:
+    for index, value in enumerate(outer.value):
+        leaf = Leaf(outer.value, index, value, outer.path, outer.in_thinking, outer.scores, outer)
+        found.append(leaf)
+        if visit := _VISITS.get(type(value)):
+            visit(leaf, found)
+
+
+_VISITS: dict[type, Callable[[Leaf, list[Leaf]], None]] = {dict: _visit_object, list: _visit_list}
 
 
 def _is_thinking(holder: Json) -> bool:
@@ -120,22 +130,11 @@ def _is_thinking(holder: Json) -> bool:
     return bool(holder.get("thought") or (type(kind) is str and _ABOUT_THINKING.search(kind)))
 
 
-def _member(holder: Json, key: str, thinking: bool, outer: Leaf) -> Leaf:
-    scores = outer.scores or ((holder, key) if key in _SCORES else None)
-    thinking = thinking or key.startswith(("reasoning", "thinking"))
-    return Leaf(holder, key, (*outer.path, key), thinking, scores, outer)
-
-
 def may_hold(leaf: Leaf, kind: Kind) -> bool:
     """Whether a wire could have that kind of content there."""
     if kind == "tool_call":
         return leaf.path[-1] in _CALL_KEYS
     return leaf.path[-1] in _WORD_KEYS and leaf.in_thinking == (kind == "thinking")
-
-
-def is_place(leaf: Leaf) -> bool:
-    """Whether a wire could have any content there."""
-    return leaf.path[-1] in _WORD_KEYS or leaf.path[-1] in _CALL_KEYS
 
 
 def as_text(leaf: Leaf) -> str | None:
@@ -213,13 +212,16 @@ def bare_frame(frame: Json, places: list[Holder]) -> Json:
             return [kept for kept in map(pruned, value) if kept] or None
         if type(value) is not dict:
             return None
-        kept = {key: HOLE if (id(value), key) in holes else pruned(value[key]) for key in value}
-        if not any(member is not None for member in kept.values()):
-            return None
+        kept, has_hole = {}, False
         for key, member in value.items():
-            if kept[key] is None and _is_address(value, key, is_top=value is frame):
+            if (id(value), key) in holes:
+                kept[key], has_hole = HOLE, True
+            elif type(member) in (dict, list):
+                if inner := pruned(member):
+                    kept[key], has_hole = inner, True
+            elif member is not None and _is_address(value, key, is_top=value is frame):
                 kept[key] = member
-        return {key: member for key, member in kept.items() if member is not None}
+        return kept if has_hole else None
 
     bare: Json = pruned(frame)
     if type(frame.get("logprobs")) is list:  # Responses requires it of each delta
@@ -228,7 +230,5 @@ def bare_frame(frame: Json, places: list[Holder]) -> Json:
 
 
 def _is_address(holder: Json, key: str, is_top: bool) -> bool:
-    if type(holder[key]) in (dict, list):
-        return False
     # OpenAI's SDK joins a call's id or a role that comes twice. Gemini has its role every time.
     return key in _ADDRESS or (key == "id" and is_top) or (key == "role" and "parts" in holder)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from msgspec import Raw
 
 from lmwire.pipeline.carry.content import (
+    PLACES,
     Content,
     Holder,
     Kind,
@@ -13,7 +14,6 @@ from lmwire.pipeline.carry.content import (
     arguments_of,
     as_text,
     counterpart,
-    is_place,
     leaves_of,
     may_hold,
     moved,
@@ -62,17 +62,18 @@ class Placing:
         """Put in what was released, and return the frame's values."""
         frame, call = self._frame, self._answer.last_call
         changed_calls = self._changed_calls()
-        if call is not None and call in changed_calls:
-            self._fill_unstreamed_call(call)
         if changed_calls:
+            if call is not None and call in changed_calls:
+                self._fill_unstreamed_call(call)
             self._fill_items(changed_calls)
-        leaves = leaves_of(frame.fields)
+            frame.changed()
+        leaves = frame.leaves
         signatures, offsets = [], []
         for leaf in leaves:
             is_filled = self._filled and (id(leaf.holder), leaf.key) in self._filled
             if is_filled or (leaf.parent is not None and leaf.parent.is_content):
                 leaf.is_content = True
-            elif is_place(leaf):
+            elif leaf.path[-1] in PLACES:
                 self._fill_leaf(leaf)
             elif leaf.key in _SIGNATURES:
                 signatures.append((leaf, self._answer.last))
@@ -93,8 +94,8 @@ class Placing:
         if text is None:
             return
         if (fragment := self._new_end_of(leaf, text)) is not None:
-            leaf.holder[leaf.key] = text = fragment
-            self._frame.is_edited = True
+            text = fragment
+            self._put(leaf, text)
         if content := self._fragment_of(leaf, text):
             said = self._frame.said[content]
             if text == said and streams(leaf):
@@ -116,7 +117,7 @@ class Placing:
             if content.kind == "tool_call" and not content.original.lstrip().startswith("{"):
                 self._frame.withheld.append(leaf.path[-1])  # guards make an object of "null"
             is_object = content.kind == "tool_call" and type(leaf.value) is not str
-            self._set(leaf.holder, leaf.key, _one_line(new) if is_object else new)
+            self._put(leaf, _one_line(new) if is_object else new)
 
     def _new_end_of(self, leaf: Leaf, text: str) -> str | None:
         """Some servers send all the arguments so far, which would undo a rewrite of them."""
@@ -210,14 +211,14 @@ class Placing:
         name = self._answer.names.get(leaf.value) if type(leaf.value) is str else None
         leaf.is_content = name is not None
         if name not in (None, leaf.value):
-            self._set(leaf.holder, leaf.key, name)
+            self._put(leaf, name)
 
     def _check_signature(self, leaf: Leaf, signed: Content | None) -> None:
         """A provider would refuse a signature beside content that it was not made for."""
         if signed is None or type(leaf.value) is not str or leaf.value in self._answer.signatures:
             return
         if leaf.value and signed.is_changed():
-            self._set(leaf.holder, leaf.key, "")
+            self._put(leaf, "")
             self._frame.withheld.append(str(leaf.key))
 
     def _move_offset(self, leaf: Leaf) -> None:
@@ -230,14 +231,17 @@ class Placing:
             return
         original, result = text.original, text.result
         if leaf.key.endswith("_index"):
-            self._set(leaf.holder, leaf.key, moved(leaf.value, original, result))
+            self._put(leaf, moved(leaf.value, original, result))
             return
         characters = len(original.encode()[: leaf.value].decode(errors="ignore"))  # Gemini's bytes
-        self._set(
-            leaf.holder, leaf.key, len(result[: moved(characters, original, result)].encode())
-        )
+        self._put(leaf, len(result[: moved(characters, original, result)].encode()))
+
+    def _put(self, leaf: Leaf, value: object) -> None:
+        leaf.put(value)
+        self._frame.is_edited = True
 
     def _set(self, holder: Json, key: str, value: object) -> None:
+        """Fill a place before the frame's values are gone through."""
         holder[key] = value
         self._filled.add((id(holder), key))
         self._frame.is_edited = True

@@ -90,7 +90,7 @@ class RefillStage(FrameStage):
         frame.is_ending = self.is_over() or frame.data == DONE
         self._run = None
         if not frame.is_ending and any(content.kind != "tool_call" for content in frame.said):
-            frame.is_open = self._scrubber.may_go_on(frame.fields)
+            frame.is_open = self._scrubber.may_go_on(frame)
         goes_on = frame.said and not (frame.is_ending or frame.is_open)
         if goes_on and len(events) == first_event + 1:
             self._begin_run(events[first_event].delta, payload)
@@ -177,15 +177,18 @@ class RefillStage(FrameStage):
     def _note_passed(self) -> None:
         content = self._formed
         assert content is not None
+        kind, slot = content.kind, content.slot
+        texts = []
         for event in self._unnoted:
             if type(event) is StreamDeltaEvent:
                 delta: Any = event.delta
-                if delta.type != content.kind or delta.part_index != content.slot:
+                if delta.type != kind or delta.part_index != slot:
                     self._note(event)
-                    continue
-                text = delta.input if type(delta) is ToolCallDelta else delta.text
-                content.released.append(text)
-                content.released_length += len(text)
+                else:
+                    texts.append(delta.input if kind == "tool_call" else delta.text)
+        text = "".join(texts)
+        content.released.append(text)
+        content.released_length += len(text)
         content.sent = content.released_length
         self._unnoted.clear()
 

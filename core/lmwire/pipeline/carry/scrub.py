@@ -5,18 +5,20 @@ of the answer: a quotation, a copy in a field that lmwire does not know, or its 
 """
 
 import re
-from functools import lru_cache
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import unquote
 
-from lmwire.pipeline.carry.content import Content, Leaf, is_place, leaves_of, streams
+from lmwire.pipeline.carry.content import PLACES, Content, Leaf, streams
+from lmwire.pipeline.carry.waiting import WaitingFrame
 from lmwire.pipeline.stage import Gate
-from lmwire.vocabulary.jsontext.text import Json, json_text
+from lmwire.vocabulary.jsontext.text import json_text
 
 WITHHELD = "[withheld]"
 _WORD = re.compile(r"\w[\w@+-]*(?:\.[\w@+-]+)*")
 _REACH = 256  # characters of earlier frames, or of the text around an edit, that are looked at
 _LONGEST_LABEL = 100
+_MOST_KEYS = 1024
 # A client cannot read a frame without its keys and labels, so the wires' own are never searched.
 _LABEL_KEY = re.compile(r"type|role|object|status|phase|format|modality|\w*[rR]eason")
 _LABEL_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^._-]")
@@ -38,8 +40,36 @@ _COUNTER = re.compile(
 )
 _ESCAPED_KEYS = ("partial_json", "arguments", "delta")  # a value might break the JSON in these
 _CALL_COPIES = ("diff", "command")  # Responses repeats these parts of a call in frames of their own
+_SEARCHED = frozenset({str, int, float})
 _TOOL_KEYS = frozenset({"input", "args", "arguments"})  # of JSON whose keys a tool has chosen
 _NAME_KEY = re.compile(r"(.*_)?id|.*Id|model(Version)?|name|obfuscation|padding|p")
+
+
+class _KeyTest(dict[str, bool]):
+    """`test[key]` asks about a key or a label. All answers have the same few, so it remembers."""
+
+    def __init__(self, test: Callable[[str], object]) -> None:
+        self._test = test
+
+    def __missing__(self, key: str) -> bool:
+        if len(self) > _MOST_KEYS:
+            self.clear()
+        result = bool(self._test(key))
+        if len(key) <= _LONGEST_LABEL:
+            self[key] = result
+        return result
+
+
+def _has_only_wire_words(text: str) -> bool:
+    if len(text) > _LONGEST_LABEL:
+        return False
+    return all(word.lower() in _WIRE_WORDS for word in _LABEL_WORDS.findall(text))
+
+
+_IS_WIRE_WORD = _KeyTest(_has_only_wire_words)
+_IS_COUNTER = _KeyTest(_COUNTER.fullmatch)
+# Its value identifies something, and so is neither a fragment nor a quotation.
+_IS_NAME = _KeyTest(lambda key: _NAME_KEY.fullmatch(key) or _LABEL_KEY.fullmatch(key))
 
 
 class Scrubber:
@@ -62,15 +92,15 @@ class Scrubber:
         words = self._changed.setdefault(content, set())
         words.update(word for word in _WORD.findall(around) if len(word) > 2)
 
-    def may_go_on(self, frame: Json) -> bool:
+    def may_go_on(self, frame: WaitingFrame) -> bool:
         """Whether a frame that streams text also has what may be a fragment of something else.
 
         That is a string beside the text, or one that changes from frame to frame.
         """
         if self._guards is None:
             return False
-        leaves = [leaf for leaf in leaves_of(frame) if type(leaf.value) is str and leaf.value]
-        beside = [leaf.path[:-1] for leaf in leaves if is_place(leaf) and streams(leaf)]
+        leaves = [leaf for leaf in frame.leaves if type(leaf.value) is str and leaf.value]
+        beside = [leaf.path[:-1] for leaf in leaves if leaf.path[-1] in PLACES and streams(leaf)]
         strings = {leaf.path: leaf.value for leaf in leaves if self._is_loose(leaf)}
         is_open = any(
             path in self._latest or any(path[: len(outer)] == outer for outer in beside)
@@ -103,15 +133,16 @@ class Scrubber:
             text, key = leaf.value, leaf.path[-1]
             if type(text) is not str or "_" not in text or key in _ESCAPED_KEYS:
                 continue
-            if not (leaf.is_content or leaf.in_thinking or _is_name(leaf)):
-                leaf.holder[leaf.key] = self._masks.restored(text, in_call=key in _CALL_COPIES)
+            if not (leaf.is_content or leaf.in_thinking or _IS_NAME[key]):
+                leaf.put(self._masks.restored(text, in_call=key in _CALL_COPIES))
                 has_changed |= leaf.value != text
         return has_changed
 
     def mask_values(self, leaves: list[Leaf]) -> None:
         """Only apply the patterns, to each value by itself."""
         for leaf in leaves:
-            leaf.holder[leaf.key] = self._searched(leaf, leaf.value)
+            if type(leaf.value) in _SEARCHED:
+                leaf.put(self._searched(leaf))
 
     def label(self, name: str) -> str:
         """An event's name, or nothing if a pattern matches it."""
@@ -138,17 +169,21 @@ class Scrubber:
         for leaf in leaves:
             if leaf.is_content:
                 continue
-            old = leaf.value
-            new = edits[id(leaf)] if id(leaf) in edits else self._searched(leaf, old)
+            old = new = leaf.value
+            if edits and id(leaf) in edits:
+                new = edits[id(leaf)]
+            elif type(old) in _SEARCHED:
+                new = self._searched(leaf)
             if changed and type(new) is str and not _is_label(leaf):
                 new = self._without_removed_text(leaf, new, changed)
-            has_bad_key = type(leaf.key) is str and not self._is_clean_key(leaf.key)
+            key = leaf.key
+            has_bad_key = type(key) is str and not (_IS_WIRE_WORD[key] or self.masked(key) == key)
             if leaf.scores and (has_bad_key or new is not old or (drops_scores and old)):
                 removals.append(leaf.scores)  # their bytes and ids would spell what a token did
             elif has_bad_key:
                 removals.append((leaf.holder, leaf.key))
             elif new is not old:
-                leaf.holder[leaf.key] = new
+                leaf.put(new)
             else:
                 continue
             withheld[self._path_of(leaf)] = None
@@ -159,18 +194,18 @@ class Scrubber:
                 holder.pop(key, None)
         return list(withheld)
 
-    def _searched(self, leaf: Leaf, value: Any) -> Any:
-        """The value itself if no pattern matches it."""
-        if self._guards and type(value) in (str, int) and _TOOL_KEYS.intersection(leaf.path[:-1]):
-            masked = self._guards.clean(str(value), key=leaf.path[-1])
+    def _searched(self, leaf: Leaf) -> Any:
+        """A string or a number itself, if no pattern matches it."""
+        value, path = leaf.value, leaf.path
+        if self._guards and type(value) is not float and not _TOOL_KEYS.isdisjoint(path[:-1]):
+            masked = self._guards.clean(str(value), key=path[-1])
             if masked != str(value) and not self._is_blob(leaf):
                 return masked
-        if type(value) in (int, float):
-            text = str(value)
-            if _COUNTER.fullmatch(leaf.path[-1]) or "usage" in leaf.path:
+        if type(value) is not str:
+            if _IS_COUNTER[path[-1]] or "usage" in path:
                 return value
-            return value if self.masked(text) == text else None
-        if type(value) is not str or value in self._passed or self._is_blob(leaf):
+            return value if self.masked(str(value)) == str(value) else None
+        if value in self._passed or self._is_blob(leaf):
             return value
         masked = self.masked(value)
         if masked == value or _is_label(leaf):
@@ -184,7 +219,7 @@ class Scrubber:
         found = _WORD.findall(text)
         own_words = [word for word in found if word not in self._placeholders]
         # A short name or id may lie in the removed text by chance.
-        may_quote = own_words == found and not _is_name(leaf)
+        may_quote = own_words == found and not _IS_NAME[leaf.path[-1]]
         for content, words in changed.items():
             quoted = json_text(text)[1:-1] if content.kind == "tool_call" else text
             if may_quote and quoted in content.original and quoted not in content.result:
@@ -200,7 +235,9 @@ class Scrubber:
         for leaves in frames:
             last = {leaf.path: leaf for leaf in leaves if type(leaf.value) is str}
             for path, leaf in last.items():
-                if leaf.value and not (leaf.is_content or _is_name(leaf) or self._is_blob(leaf)):
+                if leaf.is_content or _IS_NAME[path[-1]]:
+                    continue
+                if leaf.value and not self._is_blob(leaf):
                     pieces.setdefault(path, []).append(leaf)
         for path, run in pieces.items():
             earlier, previous = self._trails.get(path, ("", ""))
@@ -217,7 +254,8 @@ class Scrubber:
 
     def _is_loose(self, leaf: Leaf) -> bool:
         """Whether a string is neither content nor anything else that lmwire can tell."""
-        if is_place(leaf) or leaf.scores or _is_name(leaf) or _COUNTER.fullmatch(leaf.path[-1]):
+        key = leaf.path[-1]
+        if key in PLACES or leaf.scores or _IS_NAME[key] or _IS_COUNTER[key]:
             return False
         return not self._is_blob(leaf)
 
@@ -229,7 +267,7 @@ class Scrubber:
         return self._guards.is_opaque(leaf.holder, leaf.key)
 
     def _is_clean_key(self, key: str) -> bool:
-        return _is_wire_word(key) or self.masked(key) == key
+        return _IS_WIRE_WORD[key] or self.masked(key) == key
 
     def _path_of(self, leaf: Leaf) -> str:
         path = leaf.path
@@ -238,22 +276,8 @@ class Scrubber:
         return ".".join(key if self._is_clean_key(key) else WITHHELD for key in path)
 
 
-def _is_wire_word(text: str) -> bool:
-    return len(text) <= _LONGEST_LABEL and _has_only_wire_words(text)
-
-
-@lru_cache(maxsize=1024)  # each answer has the same few keys and labels
-def _has_only_wire_words(text: str) -> bool:
-    return all(word.lower() in _WIRE_WORDS for word in _LABEL_WORDS.findall(text))
-
-
-def _is_name(leaf: Leaf) -> bool:
-    """Whether it identifies something, and so is neither a fragment nor a quotation."""
-    return bool(_NAME_KEY.fullmatch(leaf.path[-1]) or _LABEL_KEY.fullmatch(leaf.path[-1]))
-
-
 def _is_label(leaf: Leaf) -> bool:
-    return bool(_LABEL_KEY.fullmatch(leaf.path[-1])) and _is_wire_word(leaf.value)
+    return bool(_LABEL_KEY.fullmatch(leaf.path[-1])) and _IS_WIRE_WORD[leaf.value]
 
 
 def _without_words(text: str, words: set[str]) -> str:

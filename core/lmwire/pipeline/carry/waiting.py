@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Container
 
-from lmwire.pipeline.carry.content import Content, Holder, leaves_of, may_hold, streams
+from lmwire.pipeline.carry.content import Content, Holder, Leaf, leaves_of, may_hold, streams
 from lmwire.pipeline.carry.frames import parse_frame
 from lmwire.vocabulary.events import DONE, FRAME_MARK, ContinuationDelta, StreamDeltaEvent
 from lmwire.vocabulary.jsontext.text import Json
@@ -26,12 +26,23 @@ class WaitingFrame:
         self.is_edited = False
         self.withheld: list[str] = []
         self._fields: Json | None = None
+        self._leaves: list[Leaf] | None = None
 
     @property
     def fields(self) -> Json:
         if self._fields is None:
             self._fields = {} if self.data in ("", DONE) else parse_frame(self.data)
         return self._fields
+
+    @property
+    def leaves(self) -> list[Leaf]:
+        """Of `fields`. Call `changed` after changing those by any other way than `Leaf.put`."""
+        if self._leaves is None:
+            self._leaves = leaves_of(self.fields)
+        return self._leaves
+
+    def changed(self) -> None:
+        self._leaves = None
 
     @property
     def ends_a_group(self) -> bool:
@@ -45,13 +56,14 @@ class WaitingFrame:
             if type(listed) is list and any(map(_is_alternative, listed)):
                 self.fields[key] = [each for each in listed if not _is_alternative(each)]
                 self.withheld.append(f"{key} after the first")
+                self.changed()
 
     def fragment_places(self, content: Content) -> list[Holder]:
         """Where it has its fragment of that content, if it is a frame that streams."""
         text = self.said.get(content)
         return [
             (leaf.holder, leaf.key)
-            for leaf in leaves_of(self.fields)
+            for leaf in self.leaves
             if text and leaf.value == text and may_hold(leaf, content.kind) and streams(leaf)
         ]
 
