@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from lmwire.guards.call_checks import CallChecks, questions_about_calls
 from lmwire.guards.chunk_checks import Chunk, ChunkQueue
-from lmwire.guards.chunking import AlteredText, ChunkingStrategy, resolve
+from lmwire.guards.chunking import AlteredText, ChunkingStrategy, is_built_in, resolve
 from lmwire.guards.patterns.json_search import LONGEST_OPENING, opens_as_json
 from lmwire.guards.patterns.rewritten import RewrittenSearch
 from lmwire.guards.patterns.rules import PatternError
@@ -32,6 +32,7 @@ from lmwire.vocabulary.events import (
     StreamEndEvent,
     TextDelta,
     ThinkingDelta,
+    ToolCallDelta,
 )
 
 
@@ -74,7 +75,9 @@ class CheckStage(Stage):
             self._calls = CallChecks(questions, releaser, log, setting.limits)
         self._looks = SecondLooks(log, checks)
         self._opening = ""  # of the text, as far as it can tell whether that is JSON
-        self._only_announces = not (self._text or self._thinking)
+        # For the fast path. A strategy of the caller's may raise, so it takes the general one.
+        self._cut = self._text[0].feed if is_built_in(chunking) and not self._calls else None
+        self.may_ask = bool(self._queues or self._calls)  # or else it only cuts and announces
 
     @property
     def wants_data(self) -> bool:
@@ -88,8 +91,10 @@ class CheckStage(Stage):
         return self.releaser.holding or bool(self._calls and self._calls.buffer.held)
 
     def feed(self, events: list[Flow]) -> Step:
-        if self._only_announces and len(events) == 1 and (outputs := self._forward(events[0])):
-            return outputs, None
+        if len(events) == 1 and type(event := events[0]) is StreamDeltaEvent:
+            outputs = self._forward(event)
+            if outputs is not None:
+                return outputs, None
         eventful = False
         # More text only brings new questions, unless it ends a chunk of text that has passed.
         only_asks = not (self.releaser.in_chunks or self._thinking or self._passes_unasked)
@@ -181,15 +186,21 @@ class CheckStage(Stage):
         self._queues += queues
         return list(splitters.values())
 
-    def _forward(self, event: Flow) -> list[Flow] | None:
-        """The fast path, for plain text when nothing judges text or cuts it into chunks."""
-        if type(event) is not StreamDeltaEvent:
+    def _forward(self, event: StreamDeltaEvent) -> list[Flow] | None:
+        """The fast path, for a delta that raises no question. None if it has done nothing."""
+        delta, releaser = event.delta, self.releaser
+        if type(delta) is not TextDelta:
+            if type(delta) is not ToolCallDelta or self._calls is None or self._watch.is_open:
+                return None
+            return [] if self.ending is None and self._calls.buffer.extend(event, delta) else None
+        if self._queues or not delta.text:
             return None
-        delta = event.delta
-        if type(delta) is not TextDelta or not delta.text or not is_plain(delta):
+        if self._cut is not None and self.ending is None:
+            releaser.add(event)
+            return releaser.release() if self._cut(delta.text) else []
+        if self._text or not is_plain(delta):
             return None
-        text = self.releaser.text
-        return self.releaser.forward(event, text, text.length + len(delta.text))
+        return releaser.forward(event, releaser.text, releaser.text.length + len(delta.text))
 
     def _add(self, event: StreamDeltaEvent) -> bool:
         """False if nothing can have come due: it was only text inside an unfinished chunk."""

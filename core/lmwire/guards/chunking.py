@@ -146,6 +146,11 @@ def resolve(chunking: Chunking) -> ChunkingStrategy:
     return _ALIASES[chunking]
 
 
+def is_built_in(strategy: ChunkingStrategy | None) -> bool:
+    """Whether it is one of lmwire's own, which never raise and never alter the text."""
+    return type(strategy) in _MARKS
+
+
 class Chunker:
     """Feeds a strategy, and holds only the pending fragment.
 

@@ -237,8 +237,9 @@ class Releaser:
             chunk = text[at : self.chunk_ends.popleft() - start]
             at += len(chunk)
             out.append(StreamDeltaEvent(TextDelta(chunk, self._tail_slot)))
-            self._chunk.append(chunk)
-            self._end_chunk(out)
+            if chunk and self.announces:
+                out.append(ChunkEvent(chunk, self._chunks))
+                self._chunks += 1
         self._tail = [text[at:]] if at < len(text) else []
         self.text.released = limit
         return out

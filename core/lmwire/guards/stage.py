@@ -96,7 +96,8 @@ class GuardStage(Gate):
         self._stages.append(self._final)
         # With nothing to hold, the final stage has only the ending to see.
         self._fed = self._stages if self._final.needs_events else self._stages[:-1]
-        if len(self._fed) == 1 and not self._checks:
+        self._may_ask = any(stage.may_ask for stage in self._checks)
+        if len(self._fed) == 1 and not self._may_ask:
             # The fast path: with one stage that asks for no check, `feed` would only call it.
             self.feed = self._fed[0].feed  # type: ignore[method-assign]
 
@@ -118,7 +119,7 @@ class GuardStage(Gate):
             events, ending = stage.feed(events)
             if ending is not None:
                 return self._pass_on(events, ending, after=stage)
-        if self._checks and events:
+        if self._may_ask and events:
             self._take_stock()
         return events, None
 

@@ -7,9 +7,10 @@ from unittest.mock import patch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lmwire import DecodesAs, Forbid, Redact, TextDelta, ToolCallDelta
+from lmwire import DecodesAs, Forbid, Redact, TextDelta, ThinkingDelta, ToolCallDelta, ToolCheck
 from lmwire.detectors import EMAIL, PHONE, SECRET
 from lmwire.guards.calls import CallBuffer
+from lmwire.guards.check_stage import CheckStage
 from lmwire.guards.patterns.automaton import Automaton
 from lmwire.guards.patterns.json_search import JsonSearch
 from lmwire.guards.patterns.readings import JsonStrings
@@ -58,6 +59,7 @@ GENERAL_PATHS = [
     (Scanner, "find_all", _streamed),
     (Automaton, "rules_for", _every_rule),
     (CallBuffer, "extend", lambda buffer, event, delta: False),
+    (CheckStage, "_forward", lambda stage, event: None),
 ]
 
 
@@ -82,7 +84,19 @@ def test_strings_that_are_skipped(before, document, after, guards, size, is_aske
     assert_same([*deltas], requirements=guards + [DecodesAs(dict)] * is_asked_for)
 
 
-@given(STRINGS, DOCUMENTS, GUARDS, SIZES)
+@given(STRINGS, DOCUMENTS, GUARDS | st.just([ToolCheck(bool)]), SIZES)
 def test_the_fragments_of_a_call(text, arguments, guards, size):
     fragments = [ToolCallDelta(piece, 1) for piece in sliced(arguments + " ", size)]
     assert_same([TextDelta(text), ToolCallDelta("", 1, "c", "f"), *fragments], requirements=guards)
+
+
+TEXTS = st.builds(TextDelta, STRINGS, st.integers(0, 1), refusal=st.booleans())
+
+
+@given(
+    st.lists(TEXTS | TEXTS | st.builds(ThinkingDelta, STRINGS, st.just(2))),
+    st.just([]) | GUARDS,
+    st.sampled_from(["word", "sentence", "paragraph"]),
+)
+def test_text_that_is_only_cut_into_chunks(deltas, guards, chunking):
+    assert_same(deltas, requirements=guards, chunking=chunking)

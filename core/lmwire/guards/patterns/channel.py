@@ -37,6 +37,7 @@ class ChannelSearch:
         self._part_starts: list[tuple[Part, int]] = []
         self._shuffled_at = inf  # where the wire first went back to an earlier part
         self._ended_at = 0
+        self._updated_at = -1  # the text's length at the last `update`, if nothing else is new
         self._json: JsonSearch | None = None
         # A model that is only told in the prompt to write JSON gives no sign but its opening. Until
         # that is clear, this is the text so far, and the matches in it wait.
@@ -87,6 +88,8 @@ class ChannelSearch:
 
     def update(self) -> None:
         """Act on what has been found. Raises a PatternError, after moving `passed` up to it."""
+        if self._updated_at == self._channel.length:
+            return
         self._collect()
         searched = self._searched()
         if self._channel.length - searched > self._held_chars:
@@ -96,6 +99,7 @@ class ChannelSearch:
         self._advance(min(searched, self._shuffled_at))
         if self._channel.length - searched > self._held_chars:
             raise HoldsTooMuch(self._rules.requirements[self._joined.raw.holding_rule()])
+        self._updated_at = self._channel.length
 
     def catch_up(self) -> None:
         self._joined.catch_up()
@@ -159,6 +163,7 @@ class ChannelSearch:
             self._add_part_matches(self._part.take_matches())
 
     def _add(self, matches: list[Match]) -> None:
+        self._updated_at = -1
         if self._opening is not None:
             self._opening_matches += matches
         elif self._json is not None:
