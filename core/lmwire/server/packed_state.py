@@ -10,10 +10,12 @@ clients join, split and drop parts, and a provider wants them back as it sent th
 secret nor signed: it holds only what the guards released, and it is checked like any client input.
 """
 
-from base64 import b64decode, b64encode
+from base64 import b64encode
+from binascii import a2b_base64
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
+from operator import attrgetter
 from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 import msgspec
@@ -38,11 +40,12 @@ from lmwire.vocabulary.parts import (
 # it again. The number is the version of the format.
 _MARKER = "lmwire01"
 _ID_MARKER = "_" + _MARKER
+_TEXTS = (TextPart, RefusalPart)
 _ALL = 2**62  # characters
 _DAMAGED = Loss("reasoning state", "the client did not send it back as it was written")
 
 
-class PartOutline(Struct, omit_defaults=True):
+class PartOutline(Struct, omit_defaults=True, gc=False):
     """One part of an answer, with just enough to find it again in what a client sends back."""
 
     kind: Literal["thinking", "text", "call", "media", "message"]  # the last is no part, only state
@@ -52,7 +55,7 @@ class PartOutline(Struct, omit_defaults=True):
     name: str = ""  # of a call
 
 
-class _Packed(Struct):
+class _Packed(Struct, gc=False):
     response: str  # tells apart two answers that a client has joined
     outlines: dict[int, PartOutline]  # by position in the answer
 
@@ -104,12 +107,11 @@ def unpack_state(messages: Sequence[Message]) -> tuple[list[Message], list[Loss]
     """
     restored: list[Message] = []
     losses: set[Loss] = set()
-    for role, group in groupby(messages, lambda message: message.role):
-        run = list(group)
+    for role, run in groupby(messages, attrgetter("role")):
         if role == "assistant":
-            restored += _restore_answer(run, losses)
+            restored += _restore_answer(list(run), losses)
         elif role == "tool":
-            restored += [replace(each, parts=tuple(map(_with_own_id, each.parts))) for each in run]
+            restored += map(_with_own_ids, run)
         else:
             restored += run
     return restored, list(losses)
@@ -119,33 +121,59 @@ def unpack_state(messages: Sequence[Message]) -> tuple[list[Message], list[Loss]
 
 
 def _restore_answer(run: list[Message], losses: set[Loss]) -> list[Message]:
-    parts = [part for message in run for part in message.parts]
-    message_state = [state for message in run for state in message.continuation]
-    strings = [packed for part in parts for packed in _strings_in_part(part)]
-    strings += [packed for state in message_state for packed in _strings_in(state)]
+    strings: list[str] = []
+    sent: list[Part] = []
+    for message in run:
+        sent += _without_strings(message.parts, strings)
+    message_state: list[ContinuationState] = []
+    for message in run:
+        if message.continuation:
+            message_state += _unpacked_only(message.continuation, strings)
     if not strings:
         return run
-    parts, unpacked = _rebuild(_outlines(strings, losses), list(_without_strings(parts)))
+    parts, unpacked = _rebuild(_outlines(strings, losses), sent)
     if not parts:
         return []
-    return [Message("assistant", tuple(parts), (*_unpacked_only(message_state), *unpacked))]
+    return [Message("assistant", tuple(parts), (*message_state, *unpacked))]
 
 
 def _outlines(strings: Sequence[str], losses: set[Loss]) -> list[PartOutline]:
     outlines: dict[tuple[str, int], PartOutline] = {}
     for string in strings:
         if packed := _decode(string):
-            outlines |= {(packed.response, at): each for at, each in packed.outlines.items()}
+            for at, outline in packed.outlines.items():
+                outlines[packed.response, at] = outline
         else:
             losses.add(_DAMAGED)
     return list(outlines.values())
 
 
-def _strings_in_part(part: Part) -> Iterator[str]:
-    if isinstance(part, ToolCallPart) and _ID_MARKER in part.id:
-        yield split_call_id(part.id)[1]
-    for state in part.continuation:
-        yield from _strings_in(state)
+def _without_strings(parts: Sequence[Part], strings: list[str]) -> list[Part]:
+    """Move the packed state of `parts` to `strings`. Those that had nothing else are left out."""
+    left = []
+    for part in parts:
+        if part.type == "tool_call" and _ID_MARKER in part.id:
+            id, packed = split_call_id(part.id)
+            strings.append(packed)
+            part = replace(part, id=id)
+        if part.continuation:
+            part = replace(part, continuation=_unpacked_only(part.continuation, strings))
+        if part.continuation or (part.type != "text" and part.type != "thinking") or part.text:
+            left.append(part)
+    return left
+
+
+def _unpacked_only(
+    states: Sequence[ContinuationState], strings: list[str]
+) -> tuple[ContinuationState, ...]:
+    """The states that hold no packed string. Those of the others are added to `strings`."""
+    kept = []
+    for state in states:
+        if found := _strings_in(state):
+            strings += found
+        else:
+            kept.append(state)
+    return tuple(kept)
 
 
 def _strings_in(state: ContinuationState) -> list[str]:
@@ -156,33 +184,24 @@ def _strings_in(state: ContinuationState) -> list[str]:
     return list(filter(is_packed, values))
 
 
-def _unpacked_only(states: Sequence[ContinuationState]) -> tuple[ContinuationState, ...]:
-    return tuple([state for state in states if not _strings_in(state)])
-
-
-def _without_strings(parts: list[Part]) -> Iterator[Part]:
-    """The parts with no packed state. Those that had nothing else are left out."""
-    for part in parts:
-        if part.continuation:
-            part = replace(part, continuation=_unpacked_only(part.continuation))
-        if not isinstance(part, TextPart | ThinkingPart) or part.text or part.continuation:
-            yield _with_own_id(part)
-
-
-def _with_own_id(part: Part) -> Part:
-    if isinstance(part, ToolCallPart | ToolResultPart) and _ID_MARKER in part.id:
-        return replace(part, id=split_call_id(part.id)[0])
-    return part
+def _with_own_ids(message: Message) -> Message:
+    for part in message.parts:
+        if part.type == "tool_result" and _ID_MARKER in part.id:
+            results = message.parts_of(ToolResultPart)
+            own = [replace(each, id=split_call_id(each.id)[0]) for each in results]
+            return replace(message, parts=tuple(own))
+    return message
 
 
 def _decode(string: str) -> _Packed | None:
     """None if the string is damaged, or holds state that no reader would have made."""
-    digits = string.removeprefix(_MARKER).rstrip("=")
+    digits = string.removeprefix(_MARKER).rstrip("=").replace("-", "+").replace("_", "/")
     try:
-        text = b64decode(digits + "=" * (-len(digits) % 4), altchars=b"-_", validate=True)
+        text = a2b_base64(digits + "=" * (-len(digits) % 4), strict_mode=True)
         packed = msgspec.json.decode(text, type=_Packed)
         for outline in packed.outlines.values():
-            outline.state = [checked_state(state) for state in outline.state]
+            if outline.state:
+                outline.state = list(map(checked_state, outline.state))
     except (ValueError, RecursionError, msgspec.DecodeError):
         return None
     return packed
@@ -198,8 +217,8 @@ def _rebuild(
 
     Thinking comes from the outlines. All else comes from the client, who may have edited it.
     """
-    if any(outline.kind == "thinking" for outline in outlines):
-        sent = [part for part in sent if not isinstance(part, ThinkingPart) or part.continuation]
+    if "thinking" in [outline.kind for outline in outlines]:
+        sent = [part for part in sent if part.type != "thinking" or part.continuation]
     waiting = _SentParts(sent)
     parts: list[Part] = []
     message_state: list[ContinuationState] = []
@@ -238,7 +257,7 @@ class _SentParts:
         """`length` characters of the text that comes next, or all of it."""
         pieces: list[str] = []
         wanted = _ALL if length is None else length
-        while wanted and self._parts and isinstance(part := self._parts[0], TextPart | RefusalPart):
+        while wanted and self._parts and isinstance(part := self._parts[0], _TEXTS):
             piece = part.text[self._offset : self._offset + wanted]
             pieces.append(piece)
             wanted -= len(piece)
@@ -257,7 +276,7 @@ class _SentParts:
         while self._parts:
             part = self._take()
             if isinstance(part, ToolCallPart):
-                if part.name == name:
+                if state and part.name == name:
                     part = replace(part, continuation=(*state, *part.continuation))
                 yield part
                 return
@@ -269,7 +288,7 @@ class _SentParts:
 
     def _take(self) -> Part:
         part, offset, self._offset = self._parts.popleft(), self._offset, 0
-        if offset and isinstance(part, TextPart | RefusalPart):
+        if offset and isinstance(part, _TEXTS):
             return TextPart(part.text[offset:])
         return part
 

@@ -26,7 +26,7 @@ def freeze(struct: Struct, *fields: str) -> None:
             force_setattr(struct, field, tuple(value))
 
 
-class ContinuationState(Struct, frozen=True):
+class ContinuationState(Struct, frozen=True, gc=False):
     """Opaque state that a dialect needs back, unaltered, on the next turn."""
 
     provider: str
@@ -42,7 +42,7 @@ class TextPart(Struct, frozen=True, gc=False, tag="text"):
     continuation: tuple[ContinuationState, ...] = ()
 
 
-class ThinkingPart(Struct, frozen=True, tag="thinking"):
+class ThinkingPart(Struct, frozen=True, gc=False, tag="thinking"):
     """Reasoning. Hidden reasoning has empty text and its state in `continuation`."""
 
     type: ClassVar[Literal["thinking"]] = "thinking"

@@ -163,16 +163,17 @@ def _answer(draft: Draft, turn: Turn) -> list[Json]:
     not at all, and rejects the request if it finds only one.
     """
     items = _items(draft, turn)
-    if any(item.get("type") == "reasoning" for item in items):
+    if "reasoning" in [item.get("type") for item in items]:
         items = _pair_reasoning(draft, items, _ids_before_images(draft, turn))
-    for previous, item in pairwise([{}, *items]):
-        if item.get("type") not in ("message", "function_call"):
-            continue
-        paired = previous.get("type") == "reasoning" and "id" in previous
-        if not paired and "caller" not in item:  # a program's call is tied to the program instead
-            item.pop("id", None)
-        if item["type"] == "message":
-            _finish_message(item)
+    is_paired = False
+    for item in items:
+        kind = item.get("type")
+        if kind == "message" or kind == "function_call":
+            if not is_paired and "caller" not in item:  # a program's call is tied to the program
+                item.pop("id", None)
+            if kind == "message":
+                _finish_message(item)
+        is_paired = kind == "reasoning" and "id" in item
     return items
 
 
@@ -214,8 +215,9 @@ def _items(draft: Draft, turn: Turn) -> list[Json]:
 def _finish_message(message: Json) -> None:
     """Only a message with an id may hold output blocks. Any other holds plain text."""
     parts = message["content"]
-    if not all(isinstance(part, TextPart | RefusalPart) for part in parts):
-        return  # a provider-run block, which goes back as it came
+    for part in parts:
+        if not isinstance(part, (TextPart, RefusalPart)):
+            return  # a provider-run block, which goes back as it came
     if "id" in message:
         message.update(status="completed", content=[_content(part) for part in parts])
     else:

@@ -183,18 +183,26 @@ class _History:
 
     def _own(self, states: States) -> States:
         """The states that this wire and this model can read."""
-        if any(map(_is_empty_signature, states)):  # which is no state (MAP-24)
-            states = tuple([each for each in states if not _is_empty_signature(each)])
-        own = [each for each in states if each.provider == self._label and not self._other_family]
-        if trusts := self._accepts.trusts:
-            own = [each for each in own if trusts(each)]
-        if not self._draft.model.reads_sealed:
-            own = [each for each in own if each.kind not in (*_SEALED, *_SIGNATURES)]
-        if len(own) == len(states):
-            return states
-        reason = "it is the state of another provider or another family of models"
-        self._draft.adapt("messages[*].continuation", "dropped", reason)
-        return tuple(own)
+        own = []
+        has_foreign = False
+        for each in states:
+            if each.kind in _SIGNATURES and each.data.get(_SIGNATURES[each.kind]) == "":
+                continue  # which is no state (MAP-24)
+            if self._can_read(each):
+                own.append(each)
+            else:
+                has_foreign = True
+        if has_foreign:
+            reason = "it is the state of another provider or another family of models"
+            self._draft.adapt("messages[*].continuation", "dropped", reason)
+        return states if len(own) == len(states) else tuple(own)
+
+    def _can_read(self, kept: ContinuationState) -> bool:
+        if kept.provider != self._label or self._other_family:
+            return False
+        if (trusts := self._accepts.trusts) and not trusts(kept):
+            return False
+        return self._draft.model.reads_sealed or kept.kind not in (*_SEALED, *_SIGNATURES)
 
     def _with_own_state(self, part: P) -> P:
         own = self._own(part.continuation)
@@ -340,7 +348,7 @@ class _History:
             parts.append(TextPart("", citation.continuation))
 
     def _answer_text(self, part: Part, message: Message) -> AnswerPart:
-        if not isinstance(part, (TextPart, ThinkingPart, RefusalPart)):
+        if not isinstance(part, (ThinkingPart, TextPart, RefusalPart)):
             return as_text(part)
         if part.continuation:
             return part
@@ -372,10 +380,6 @@ def _insert_server_blocks(parts: list[TurnPart], states: States, count: int) -> 
     for each in reversed(states):  # from the end, so that the earlier places stay true
         if each.kind == "server_block":
             parts.insert(min(each.data["before"], count), each.data["block"])
-
-
-def _is_empty_signature(kept: ContinuationState) -> bool:
-    return kept.kind in _SIGNATURES and kept.data.get(_SIGNATURES[kept.kind]) == ""
 
 
 def _is_plain_text(part: Part) -> TypeGuard[TextPart]:

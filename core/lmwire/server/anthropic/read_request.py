@@ -180,16 +180,22 @@ class Messages:
     def _read_prompt(self, role: Role, blocks: Sequence[wire.ContentBlock], message: int) -> None:
         """Results get a message of their own, ahead of whatever else the user says."""
         parts: list[PromptPart] = []
-        others: list[tuple[wire.ContentBlock, int]] = []  # each with the count of parts so far
+        marked: list[tuple[wire.ContentBlock, int]] = []  # each with the count of parts so far
+        is_prompt = not blocks
         for index, block in enumerate(blocks):
             if type(block) is wire.Result:
                 self._read_result(block, message, index)
+                continue
+            is_prompt = True
+            if type(block) is wire.Text and not block.citations:
+                parts.append(TextPart(block.text))
             else:
                 parts += self._prompt_parts(block, _field(message, index))
-                others.append((block, len(parts)))
-        if others or not blocks:
+            if type(block) is Other or block.cache_control:
+                marked.append((block, len(parts)))
+        if is_prompt:
             self._conversation.add(role, parts)
-        for block, count in others:
+        for block, count in marked:
             self.mark(block, but=len(parts) - count)
 
     def _read_result(self, block: wire.Result, message: int, index: int) -> None:

@@ -51,7 +51,6 @@ _ROLES: dict[str, Role] = {
     "system": "developer",
 }
 _STORED = ("gs://", "files/", "https://generativelanguage.googleapis.com/")
-_STANDARD_BASE64 = str.maketrans("-_", "+/")
 
 
 class GeminiRequestReader(RequestReader):
@@ -196,7 +195,7 @@ class Contents:
         for index, part in enumerate(given):
             place = f"{field}.parts[{index}]"
             if part.function_response:
-                self._conversation.add("tool", [self._result(part.function_response, place)])
+                self._conversation.add_result(self._result(part.function_response, place))
             if role == "assistant":
                 self._read_answer(part, place)
             else:
@@ -207,9 +206,9 @@ class Contents:
     def _prompt(self, part: wire.Part, field: str) -> list[PromptPart]:
         if part.function_call or _server_block(part):
             raise invalid(field, "only the model's contents hold calls")
-        parts = self._media(part, field)
-        if part.text is not None:
-            parts.insert(0, TextPart(part.text))
+        parts: list[PromptPart] = [] if part.text is None else [TextPart(part.text)]
+        if part.inline_data or part.file_data:
+            parts += self._media(part, field)
         if not parts and not part.function_response:
             raise invalid(field, "a part needs text, inlineData, fileData or functionResponse")
         return parts
@@ -218,7 +217,8 @@ class Contents:
         parts: list[Part] = []
         if part.text:
             parts.append(ThinkingPart(part.text) if part.thought else TextPart(part.text))
-        parts += self._media(part, field)
+        if part.inline_data or part.file_data:
+            parts += self._media(part, field)
         if call := part.function_call:
             parts.append(
                 ToolCallPart(self._ids.call(call.name, call.id), call.name, call.args or {})
@@ -230,23 +230,23 @@ class Contents:
                 parts.append(ThinkingPart("") if part.thought else TextPart(""))
             parts[-1] = replace(parts[-1], continuation=state)
         if parts:
-            self._conversation.add("assistant", parts)
+            self._conversation.answer().extend(parts)
         if block:
             self._conversation.keep_block(block)
 
     def _result(self, result: wire.Result, field: str) -> ToolResultPart:
-        field += ".functionResponse"
         # An agent that shortens its history may have cut the call. Then no call has this id.
         id = self._ids.answer(result.name, result.id) or result.id or "call_0"
         content, is_error = _response(result.response or {})
         for index, media in enumerate(result.parts or ()):
-            content += self._media(media, f"{field}.parts[{index}]")
+            content += self._media(media, f"{field}.functionResponse.parts[{index}]")
         return ToolResultPart(id, tuple(content), result.name, is_error)
 
     def _media(self, part: wire.Media, field: str) -> list[PromptPart]:
         parts = []
         if blob := part.inline_data:  # Google's SDK writes the URL-safe alphabet
-            source = {"media_type": blob.mime_type, "data": blob.data.translate(_STANDARD_BASE64)}
+            data = blob.data.replace("-", "+").replace("_", "/")
+            source = {"media_type": blob.mime_type, "data": data}
             parts.append(self._named(source, blob.display_name, f"{field}.inlineData"))
         if file := part.file_data:
             if file.file_uri.startswith(_STORED):
@@ -275,9 +275,9 @@ def _server_block(part: wire.Part) -> Json | None:
 
 def _response(response: Json) -> tuple[list[PromptPart], bool]:
     """A result's content, and whether it is an error. A lone text is freed from its wrapper."""
-    keys = list(response)
-    if keys in (["result"], ["output"], ["error"]) and isinstance(response[keys[0]], str):
-        return [TextPart(response[keys[0]])], keys == ["error"]
-    if not response:
-        return [], False
-    return [DataPart(response)], keys == ["error"] and bool(response["error"])
+    if len(response) != 1:
+        return [DataPart(response)] if response else [], False
+    ((key, value),) = response.items()
+    if key in ("result", "output", "error") and isinstance(value, str):
+        return [TextPart(value)], key == "error"
+    return [DataPart(response)], key == "error" and bool(value)

@@ -19,7 +19,8 @@ def json_schema(node: Any) -> Any:
     schema = {}
     for key, value in node.items():
         if value is not None or key in ("default", "const"):
-            key = _SNAKE.sub(lambda found: found[1].upper(), key)
+            if "_" in key:
+                key = _SNAKE.sub(lambda found: found[1].upper(), key)
             if key in ("ref", "defs"):  # Vertex's spelling, since a proto field can have no "$"
                 key = f"${key}"
             schema[key] = _value(key, value)

@@ -235,11 +235,15 @@ class Messages:
                 read_marks(self._reader, [message])
 
     def _read_prompt(self, message: wire.Message, index: int) -> None:
-        content, field = message.content or "", f"messages[{index}].content"
-        if type(content) is list and wire.ToolResult in map(type, content):
+        role: Role = "user" if type(message) is wire.User else "developer"
+        content = message.content or ""
+        if isinstance(content, str):
+            self._conversation.add(role, [TextPart(content)])
+            return
+        field = f"messages[{index}].content"
+        if wire.ToolResult in map(type, content):
             self._read_cursors_results(content, field)
         else:
-            role: Role = "user" if type(message) is wire.User else "developer"
             self._conversation.add(role, read_content(content, field, _prompt_part))
 
     def _read_cursors_results(self, blocks: list[wire.ContentPart], field: str) -> None:

@@ -50,15 +50,18 @@ def parse(value: Json, kind: type[S], field: str, losses: Losses) -> S:
         except msgspec.ValidationError:
             pass
     declared, kept = _fields(kind), {}
+    prefix = f"{field}." if field else ""
+    tag_field = kind.__struct_config__.tag_field
     for key, item in value.items():
-        if item is None or key == kind.__struct_config__.tag_field:
+        if item is None or key == tag_field:
             continue
-        inner = f"{field}.{key}" if field else key
         if key in declared:
             name, field_type = declared[key]
-            kept[name] = field_type.fit(item, inner, losses)
+            if type(item) is dict or type(item) is list:
+                item = field_type.fit(item, prefix + key, losses)
+            kept[name] = item
         elif item not in ("", [], {}):
-            losses.add(inner)
+            losses.add(prefix + key)
     parsed: S = check(kept, kind, field)
     return parsed
 
