@@ -11,6 +11,7 @@ from lmwire import DecodesAs, Forbid, Redact, TextDelta, ThinkingDelta, ToolCall
 from lmwire.detectors import EMAIL, PHONE, SECRET
 from lmwire.guards.calls import CallBuffer
 from lmwire.guards.check_stage import CheckStage
+from lmwire.guards.patterns import automaton
 from lmwire.guards.patterns.automaton import Automaton
 from lmwire.guards.patterns.json_search import JsonSearch
 from lmwire.guards.patterns.readings import JsonStrings
@@ -49,8 +50,8 @@ def _streamed(scanner, text):
     return scanner.matches + scanner.matches_if_ended()
 
 
-def _every_rule(automaton, text):
-    return set(range(len(automaton._nfa.of_rule)))
+def _every_rule(self, text):
+    return list(range(len(self._nfa.of_rule)))
 
 
 GENERAL_PATHS = [
@@ -58,6 +59,7 @@ GENERAL_PATHS = [
     (JsonStrings, "is_in_step_with", lambda strings, raw: False),
     (Scanner, "find_all", _streamed),
     (Automaton, "rules_for", _every_rule),
+    (automaton, "_follow", lambda quiet, text: None),
     (CallBuffer, "extend", lambda buffer, event, delta: False),
     (CheckStage, "_forward", lambda stage, event: None),
 ]
@@ -72,9 +74,9 @@ def no_fast_paths():
 
 
 def assert_same(deltas, **options):
-    _, fast = steps(*deltas, **options)
-    with no_fast_paths():
+    with no_fast_paths():  # first, so that the automaton has its edges
         _, general = steps(*deltas, **options)
+    _, fast = steps(*deltas, **options)
     assert fast == general
 
 

@@ -24,8 +24,8 @@ _SLICE = 64  # a new group is put together from slices of this many nodes, which
 
 # Past this, all is forgotten and made again as needed. The sizes are CPython's, roughly.
 _MAX_BYTES = 16_000_000
-_EDGE_BYTES = 200
-_STATE_BYTES = 500
+_EDGE_BYTES = 230
+_STATE_BYTES = 600
 
 # Given where each group began, and then the current offset, it says where the next ones did.
 Regroup = Callable[[tuple[int, ...]], tuple[int, ...]]
@@ -35,6 +35,8 @@ Hit = tuple[int, int]
 _Kind = tuple[str, Nodes, bool]
 # In place of a Regroup, None says that no group has moved, and True that the only one is new.
 Edge = tuple["State", Regroup | Literal[True] | None, tuple[Hit, ...]]
+# Where a state's edges lead, for those that have no hit. It is twice as quick to follow as they.
+Quiet = dict[str, "Quiet"]
 
 
 class Group:
@@ -51,10 +53,11 @@ class Group:
 class State:
     """The groups in progress, oldest first."""
 
-    __slots__ = ("after_word", "depth", "edges", "groups")
+    __slots__ = ("after_word", "depth", "edges", "groups", "quiet")
 
     def __init__(self, groups: tuple[Group, ...], after_word: bool) -> None:
         self.edges: dict[str, Edge] = {}  # by character; `Automaton.add_edge` makes the others
+        self.quiet: Quiet = {}
         self.groups = groups
         self.after_word = after_word
         # No match in progress is longer than this.
@@ -87,13 +90,20 @@ class Automaton:
             return False
         return not any(map(text.__contains__, self._literals))
 
-    def idle_length(self, text: str) -> int:
-        """How much of a text can be skipped, if no match is in progress before it.
+    def skip(self, state: State, text: str) -> tuple[int, State]:
+        """The fast path for a long text: how much of it needs no closer look, and the state there.
 
-        One character is left before the first place where a match may begin, for a `\\b`.
+        No match is in progress at that place, unless it is the text's start.
         """
-        if not self._openings:
-            return 0
+        if self._openings and not state.groups:
+            return self._before_openings(text), state
+        end = text.rfind(" ") + 1  # a space ends nearly every match in progress
+        if _follow(state.quiet, text[:end]) is self.start.quiet:
+            return end, self.start
+        return 0, state
+
+    def _before_openings(self, text: str) -> int:
+        """One character is left before the first place where a match may begin, for a `\\b`."""
         first = len(text)
         for opening in self._openings:
             at = text.find(opening)
@@ -105,18 +115,20 @@ class Automaton:
 
     def rules_out(self, text: str) -> bool:
         """True if no pattern can match in a whole text, read as it stands or as JSON."""
-        if self.lacks_literals(text):
+        if self._literals and self.lacks_literals(text):
             return True
         if "\\" in text or self.blind:
             return False
-        return next(self._hits_in(text), None) is None
+        is_quiet = _follow(self.start.quiet, text) is not None
+        return is_quiet or next(self._hits_in(text), None) is None
 
-    def rules_for(self, text: str) -> set[int]:
-        """The rules that may match in a whole text, as it stands."""
-        rules = set(self.blind)
-        if not self.lacks_literals(text):
-            rules.update([rule for hits in self._hits_in(text) for rule, _ in hits])
-        return rules
+    def rules_for(self, text: str) -> list[int]:
+        """The rules that may match in a whole text, as it stands. One may be listed again."""
+        if self._literals and self.lacks_literals(text):
+            return self.blind
+        if _follow(self.start.quiet, text) is not None:
+            return self.blind
+        return self.blind + [rule for hits in self._hits_in(text) for rule, _ in hits]
 
     def idle_after(self, character: str) -> State:
         """The state with no match in progress, when that was the last character."""
@@ -137,6 +149,9 @@ class Automaton:
         example, taking, is_word = self._kinds.get(character) or self._add_kind(character)
         edge = state.edges.get(example) or self._step(state, taking, is_word)
         state.edges[character] = state.edges[example] = edge
+        following, _, hits = edge
+        if not hits:
+            state.quiet[character] = state.quiet[example] = following.quiet
         self._bytes += _EDGE_BYTES
         return edge
 
@@ -222,6 +237,17 @@ class Automaton:
         self._groups, self._kinds, self._bytes = {}, {}, 0
         for state in states:
             state.edges.clear()  # they form cycles, which would wait for the collector
+            state.quiet.clear()
+
+
+def _follow(quiet: Quiet, text: str) -> Quiet | None:
+    """Where a text leads. None if an edge on the way has a hit, or has not been made yet."""
+    try:
+        for character in text:
+            quiet = quiet[character]
+    except KeyError:
+        return None
+    return quiet
 
 
 def _if_few(literals: set[str]) -> tuple[str, ...]:

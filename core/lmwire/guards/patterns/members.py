@@ -32,9 +32,12 @@ def in_value(match: Match, member: str, value: str) -> Match | None:
 
 def find_after_key(rules: Rules, key: str, value: str) -> Iterator[Match]:
     """The matches that lie within the value. Raises a PatternError."""
-    members = {member for each in rules.key_readers for member in spellings(each, key, value)}
     # The automaton says which rules are worth a search, for far less than one search each.
-    for rule in sorted(set().union(*map(rules.automaton.rules_for, members))):
+    candidates: list[int] = []
+    for pattern in rules.key_readers:
+        for member in spellings(pattern, key, value):
+            candidates += rules.automaton.rules_for(member)
+    for rule in sorted(set(candidates)):
         pattern = rules.patterns[rule]
         for member in spellings(pattern, key, value) if pattern.reads_keys else ():
             for found in find_in_whole(rules.requirements[rule], pattern, member, 0, len(member)):

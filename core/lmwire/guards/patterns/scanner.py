@@ -75,9 +75,8 @@ class Scanner:
             self.pieces.append(text)
         elif len(text) <= _PIECE:
             self.pieces.append(text)
-            if not state.groups:
-                idle = self._rules.automaton.idle_length(text)
-                text, at = text[idle:], at + idle
+            skipped, state = self._rules.automaton.skip(state, text)
+            text, at = text[skipped:], at + skipped
         else:
             for at in range(0, len(text), _PIECE):
                 self.feed(text[at : at + _PIECE])

@@ -125,8 +125,12 @@ def is_clean_data(rules: Rules, data: dict[str, Any]) -> bool:
             values += value
         elif isinstance(value, str) or type(value) in (int, float):
             texts.add(str(value))
-    alone = (texts | (keys - _OWN_KEYS)) - {text for text, _ in members}
-    members |= {(text, "") for text in alone}
+    keys -= _OWN_KEYS
+    if not rules.automaton.rules_out(" ".join(keys)):
+        texts |= keys
+    texts -= {text for text, _ in members}
+    if not all(is_clean(rules, text) for text in texts):
+        return False
     return all(is_clean(rules, text, key) for text, key in members)
 
 
