@@ -384,6 +384,6 @@ def _insert_server_blocks(parts: list[TurnPart], states: States, count: int) -> 
 
 def _is_plain_text(part: Part) -> TypeGuard[TextPart]:
     """Whether every wire takes it as it is."""
-    if type(part) is not TextPart or part.continuation:
-        return False
-    return part.text != "" and not part.text.isspace()
+    if type(part) is TextPart and part.text and not part.continuation:
+        return not part.text.isspace()
+    return False
