@@ -64,32 +64,52 @@ def agent_request(dialect, rounds):
     return prepare(dialect, read_request("anthropic", body).request).body
 
 
-def translating():
+def with_thinking(body):
+    """As Claude Code sends it: each answer has signed thinking, and each result is a list."""
+    fields = json.loads(body)
+    thinking = {"type": "thinking", "thinking": "Let me see. " * 10, "signature": "EqQB" * 40}
+    for answer, reply in zip(fields["messages"][1::2], fields["messages"][2::2], strict=True):
+        answer["content"].insert(0, thinking)
+        result = reply["content"][0]
+        result["content"] = [{"type": "text", "text": result["content"]}]
+    return msgspec.json.encode(fields)
+
+
+def short_messages(count):
+    roles = ("user", "assistant")
+    messages = [{"role": roles[n % 2], "content": f"Message {n}."} for n in range(count)]
+    return msgspec.json.encode({"model": "m", "max_tokens": 4096, "messages": messages})
+
+
+def row(source, target, what, body):
     import linguafranca
 
-    def row(source, target, rounds):
-        body = agent_request(source, rounds)
-        formats = {
-            "source_format": linguafranca.FormatName(FORMATS[source]),
-            "target_format": linguafranca.FormatName(FORMATS[target]),
-        }
+    formats = {
+        "source_format": linguafranca.FormatName(FORMATS[source]),
+        "target_format": linguafranca.FormatName(FORMATS[target]),
+    }
 
-        def ours():
-            return prepare(target, read_request(source, body).request).body
+    def ours():
+        return prepare(target, read_request(source, body).request).body
 
-        def theirs(loads, dumps):  # it takes and gives dicts, so JSON is its caller's job
-            return lambda: dumps(linguafranca.convert_request_json(loads(body), **formats).value)
+    def theirs(loads, dumps):  # it takes and gives dicts, so JSON is its caller's job
+        return lambda: dumps(linguafranca.convert_request_json(loads(body), **formats).value)
 
-        peers = {
-            "linguafranca and json": theirs(json.loads, json.dumps),
-            "linguafranca and msgspec": theirs(msgspec.json.decode, msgspec.json.encode),
-        }
-        name = f"{source} to {target}, {rounds} tool calls, {len(body) // 1000} KB"
-        return Row(name, 3, repeat(3, ours), {k: repeat(3, job) for k, job in peers.items()}, False)
+    peers = {
+        "linguafranca and json": theirs(json.loads, json.dumps),
+        "linguafranca and msgspec": theirs(msgspec.json.decode, msgspec.json.encode),
+    }
+    name = f"{source} to {target}, {what}, {len(body) // 1000} KB"
+    return Row(name, 3, repeat(3, ours), {k: repeat(3, job) for k, job in peers.items()}, False)
 
+
+def translating():
     for source, target in PAIRS:
         for rounds in (50, 200):
-            yield row(source, target, rounds)
+            yield row(source, target, f"{rounds} tool calls", agent_request(source, rounds))
+    thinking = with_thinking(agent_request("anthropic", 200))
+    yield row("anthropic", "openai_chat", "200 tool calls after thinking", thinking)
+    yield row("openai_chat", "anthropic", "1,001 short messages", short_messages(1001))
 
 
-TABLES = {"translating": ("Translating a long agent request, in µs", translating)}
+TABLES = {"translating": ("Translating a long request, in µs", translating)}

@@ -98,6 +98,21 @@ def test_nonsense_is_refused_when_it_is_made(make):
         make()
 
 
+def test_a_subclass_of_a_part_goes_where_its_base_does():
+    class Note(lm.TextPart):
+        pass
+
+    class Outcome(lm.ToolResultPart):
+        pass
+
+    assert lm.Message.user(Note("hi")).text == "hi"
+    assert lm.Message.tool(Outcome("a", "done")).parts[0].id == "a"
+    with pytest.raises(ValueError, match="cannot hold a Outcome"):
+        lm.Message.assistant(Outcome("a", "done"))
+    with pytest.raises(ValueError, match="cannot hold a Note"):
+        lm.Message("tool", (Note("hi"),))
+
+
 def test_accessors():
     parts = [lm.ThinkingPart("hm"), lm.TextPart('{"a":'), lm.CitationPart("u"), lm.TextPart("1}")]
     response = lm.Response(None, "m", lm.Message.assistant(parts), "stop")

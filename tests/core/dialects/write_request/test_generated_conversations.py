@@ -1,6 +1,7 @@
 """Untidy conversations, whose answers come from every provider, sent to every provider."""
 
 import json
+from itertools import product
 
 import pytest
 from hypothesis import given, settings
@@ -166,7 +167,7 @@ def prepared_or_refused(provider, request):
 
 def assert_fast_paths_only_skip_work(target, messages):
     provider, model = target.split()
-    request = Request(model, messages, tools=[FunctionTool("f")])
+    request = Request(model, messages, tools=[FunctionTool("f")], config=Config(cache="history"))
     fast = prepared_or_refused(provider, request)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(history, "_is_plain_text", lambda part: False)
@@ -179,22 +180,43 @@ def test_the_fast_paths_only_skip_work(target, messages):
     assert_fast_paths_only_skip_work(target, messages)
 
 
-@st.composite
-def rounds(draw):
-    """An agent's history, mostly tidy. Ids repeat, and a result may be missing, late or double."""
-    ids = one(["call_a", "call_b", "call_c", "call_d", "functions.f:0"])
-    calls = st.builds(ToolCallPart, ids, st.just("f"), st.just({}))
-    messages = [Message.user("go")]
-    for call in draw(st.lists(calls | calls | CALL, min_size=2, max_size=5)):
-        before = draw(st.lists(st.just("said") | SAID | THINKING | calls, max_size=2))
-        messages.append(Message.assistant([*before, call]))
-        for id in draw(one([[call.id]] * 6 + [[], [call.id] * 2, ["call_a"]])):
-            content = draw(st.just("done") | st.just("done") | CONTENT)
-            messages.append(Message.tool(id, content, is_error=draw(st.booleans())))
-    return messages
+def rounds():
+    """A tidy round of an agent's, and then one that is tidy or nearly so in each way."""
+
+    def call(id="b", name="f", state=()):
+        return ToolCallPart(id, name, {}, state)
+
+    def result(id="b", content="done", is_error=False):
+        return ToolResultPart(id, content, is_error=is_error)
+
+    answer, reply = Message.assistant, Message.tool
+    signed = kept("gemini", "thought_signature", value="CiQB")
+    openings = [
+        [answer(call("a")), reply([result("a")])],
+        [answer(call("a"))],
+        [answer(call("a")), Message.user("stop")],
+    ]
+    calls = [call(), call("a"), call("b.0"), call(name="made up"), call(state=signed)]
+    before = ["said", " ", ThinkingPart(THOUGHT), call("c")]
+    answers = [
+        *(answer(each) for each in calls),
+        *(answer([each, call()]) for each in before),
+        answer(["said", call("c"), call()]),
+        Message("assistant", (call(),), signed),
+    ]
+    contents = [" ", ["one", "two"], ImagePart(data="AAAA")]
+    replies = [
+        *([result(id)] for id in ("a", "b", "b.0")),
+        *([result(content=each)] for each in contents),
+        [result(is_error=True)],
+        [result(), result("c")],
+    ]
+    endings = [[], [reply([result()])], [answer([call("d"), call()]), Message.user("stop")]]
+    for opening, second, results, ending in product(openings, answers, replies, endings):
+        yield [Message.user("go"), *opening, second, reply(results), *ending]
 
 
-@settings(max_examples=200)
-@given(one(TARGETS), rounds())
-def test_the_fast_path_for_a_round_only_skips_work(target, messages):
-    assert_fast_paths_only_skip_work(target, messages)
+@pytest.mark.parametrize("target", [TARGETS[0], "gemini gemini-3-flash", "openai gpt-5.6"])
+def test_the_fast_path_for_a_round_only_skips_work(target):
+    for messages in rounds():
+        assert_fast_paths_only_skip_work(target, messages)
