@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -45,6 +45,7 @@ class FrameStage(Stage):
         self._dialect = dialect
         self._reader = reader
         self._secrets = secrets
+        self._keys: list[str] | None = None  # those of the secrets that are looked for
         self._replays = replays
         self._has_begun = False
         self._opening: list[FrameDelta] = []  # up to the first that gave a delta
@@ -151,12 +152,9 @@ class FrameStage(Stage):
         *others, last = ending if self._has_begun else self._opening + ending
         return self._events([*others, replace(last, is_last=True)])
 
-    @cached_property
-    def _keys(self) -> list[str]:
-        """By the first frame, a source has fetched any key that it uses."""
-        return [key for key in self._secrets if key and len(key) >= _SHORTEST_KEY]
-
     def _without_keys(self, frame: FrameDelta) -> FrameDelta:
+        if self._keys is None:  # by the first frame, a source has fetched any key that it uses
+            self._keys = [key for key in self._secrets if key and len(key) >= _SHORTEST_KEY]
         data = mask_secrets(frame.data, self._keys)
         if data == frame.data:
             return frame

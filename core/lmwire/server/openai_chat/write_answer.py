@@ -51,8 +51,11 @@ class ChatFormat(StreamFormat):
         "tool_call": "tool_calls",
         "content_filter": "content_filter",
     }
-    _calls = 0  # that have begun
-    _mender: ChatMender | None = None  # most answers need none
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._calls = 0  # that have begun
+        self._mender: ChatMender | None = None  # most answers need none
 
     def opening(self) -> bytes:
         return self._chunk({"role": "assistant"})

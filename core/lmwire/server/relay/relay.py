@@ -105,15 +105,15 @@ class Relay:
         self.reply_headers: dict[str, str] = {}
         self.reply_ended = False
         self.reply_error: Failure | None = None
-        self._created = created
         self._writer: StreamWriter | None = None
         self._unsent: list[bytes] = []
         self._array = JsonArray() if client.wants_array else None
-        self._is_plain_stream = False  # the reply has begun, and is the writer's bytes as they are
-        self._limits: Limits = options.get("limits", DEFAULT_LIMITS)
+        # The writer again, from when the reply begins until it ends, if its bytes go as they are.
+        self._streaming: StreamWriter | None = None
         options["requirements"] = tuple(options.get("requirements") or ())
         self._is_guarded = can_withhold(options["requirements"])
-        self._seed = seed
+        limits: Limits = options.get("limits", DEFAULT_LIMITS)
+        self._writer_for = partial(stream_writer, created=created, nonce=seed, limits=limits)
         self._adaptations: tuple[Adaptation, ...] = ()  # of the latest request
         self._translation: Translation | None = None  # which made that request, if one did
         self._serving = get_provider(upstream.provider)
@@ -161,10 +161,12 @@ class Relay:
             if not isinstance(output, StreamEvent):
                 return b""
             writer = self._writer = self._new_writer()
+            if self.reply_status and not self._array:  # a keep-alive has begun the reply
+                self._streaming = writer
         elif self.reply_ended:
             return b""
         data = writer.write(output)
-        if self._is_plain_stream and not writer.finished:
+        if writer is self._streaming and not writer.finished:
             return data
         self._unsent.append(data)
         if writer.finished:
@@ -176,8 +178,8 @@ class Relay:
 
     def write_all(self, outputs: Iterable[object]) -> bytes:
         """What `write` returns for each of these, joined. It costs less than a call for each."""
-        writer = self._writer
-        if writer is None or not self._is_plain_stream or self.reply_ended:
+        writer = self._streaming
+        if writer is None:
             return b"".join(map(self.write, outputs))
         data = writer.write_all(outputs)
         return data + self._end_reply(writer) if writer.finished else data
@@ -231,11 +233,9 @@ class Relay:
 
     def _new_writer(self) -> StreamWriter:
         """No event leaves before the last attempt, so by now the upstream is known."""
-        return stream_writer(
+        return self._writer_for(
             self.client.dialect,
             source=self._serving,
-            created=self._created,
-            nonce=self._seed,
             carry_state=True,
             call_items=self.client.read().call_items if self._translation else None,
             config=self.request.config,
@@ -243,7 +243,6 @@ class Relay:
             one_call=bool(self._translation and self._translation.one_call),
             guarded=self._is_guarded,
             stream=self.client.stream,
-            limits=self._limits,
         )
 
     def _body_to_echo(self) -> dict[str, Any]:
@@ -277,13 +276,14 @@ class Relay:
             self._set_head(200, writer.headers | self._upstream_headers())
             if self._array:
                 self.reply_headers["content-type"] = "application/json"
-            self._is_plain_stream = self._array is None
+            elif not self.reply_ended:
+                self._streaming = self._writer
         data = b"".join(self._unsent)
         self._unsent.clear()
         return self._array.write(data) if self._array else data
 
     def _end_reply(self, writer: StreamWriter) -> bytes:
-        self.reply_ended = True
+        self.reply_ended, self._streaming = True, None
         if writer.error:
             self.reply_error = self.error or Failure.from_detail(writer.error)
         if self.reply_error and not self.reply_status:

@@ -4,11 +4,14 @@ The frames come among the events (`pipeline/carry/`), and the deltas that were r
 nothing. Under guards a *form* may stand for a run of frames. Each delta of that run then fills it.
 """
 
+from collections.abc import Callable, Iterable
+
 from msgspec.structs import replace
 
+from lmwire.pipeline.reports import ChunkEvent
 from lmwire.server.write_answer.format import StreamFormat
 from lmwire.server.write_answer.frames import encode
-from lmwire.vocabulary.events import Delta, FrameDelta, StreamEndEvent, ToolCallDelta
+from lmwire.vocabulary.events import FrameDelta, StreamDeltaEvent, StreamEndEvent, ToolCallDelta
 
 
 class FrameReplay:
@@ -16,24 +19,30 @@ class FrameReplay:
 
     def __init__(self, format: StreamFormat) -> None:
         self.last_frame: FrameDelta | None = None
+        self.is_over = False
         self._format = format
         self._form: FrameDelta | None = None
         self._template: list[bytes] = []  # of a form for text or thinking
 
-    def write(self, delta: Delta) -> bytes:
-        """The bytes that a delta adds."""
-        if type(delta) is FrameDelta:
-            self._form = None
-            if delta.form_for or delta.withheld or delta.is_last:
-                return self._write_special(delta)
-            return self._format.carried(delta)
-        form = self._form
-        if form is None or (delta.type, delta.part_index) != form.form_for:
-            return b""
-        if type(delta) is ToolCallDelta:
-            return self._fill_call(form, delta.input)
-        text = getattr(delta, "text", "")
-        return self._format.fill(self._template, text) if text else b""
+    def write(self, events: Iterable[object], write_other: Callable[[object], bytes]) -> bytes:
+        """The bytes that these add. `write_other` is for all that is no delta of the answer."""
+        pieces = []
+        for event in events:
+            if type(event) is not StreamDeltaEvent or self.is_over:
+                if type(event) is not ChunkEvent:  # which follows each delta under guards
+                    pieces.append(write_other(event))
+            elif type(delta := event.delta) is FrameDelta:
+                self._form = None
+                if delta.form_for or delta.withheld or delta.is_last:
+                    pieces.append(self._write_special(delta))
+                else:
+                    pieces.append(self._format.carried(delta))
+            elif (form := self._form) and (delta.type, delta.part_index) == form.form_for:
+                if type(delta) is ToolCallDelta:
+                    pieces.append(self._fill_call(form, delta.input))
+                elif text := getattr(delta, "text", ""):
+                    pieces.append(self._format.fill(self._template, text))
+        return b"".join(pieces)
 
     def note_ending(self, end: StreamEndEvent | None) -> None:
         """Prepare the format for the last frame. With no `end`, a token limit has cut a call."""

@@ -8,7 +8,7 @@ If the events have the target's own frames among them (`verbatim`), a `FrameRepl
 place of the sequencer.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from msgspec.structs import replace
@@ -97,8 +97,6 @@ class StreamWriter:
         self._extra_calls: set[int | None] = set()  # the slots of the calls that are left out
         self._sequencer = BlockSequencer(format, packer, guarded)
         self._tracker = ToolCallTracker(limits)
-        # The fast path. It gives a delta's bytes, or None if the delta has to go the whole way.
-        self._write_delta: Callable[[Delta], bytes | None] = self._sequencer.extend
 
     @property
     def content_type(self) -> str:
@@ -141,8 +139,11 @@ class StreamWriter:
 
     def write(self, event: object) -> bytes:
         """The whole frames that an event adds. Other outputs of a machine add nothing."""
-        if type(event) is StreamDeltaEvent and (data := self._write_delta(event.delta)) is not None:
-            return data
+        if type(event) is StreamDeltaEvent and not self.finished:
+            if self._replay is not None:
+                return self._replay.write([event], self.write)
+            if (data := self._sequencer.extend(event.delta)) is not None:
+                return data
         if not isinstance(event, _EVENTS):
             return b""
         if self.finished:
@@ -162,10 +163,12 @@ class StreamWriter:
 
     def write_all(self, events: Iterable[object]) -> bytes:
         """What `write` returns for each of these, joined."""
+        if self._replay is not None:
+            return self._replay.write(events, self.write)
         pieces = []
         for event in events:
             if type(event) is StreamDeltaEvent:
-                data = self._write_delta(event.delta)
+                data = self._sequencer.extend(event.delta)
                 pieces.append(self.write(event) if data is None else data)
             elif type(event) is not ChunkEvent:  # which follows each delta under guards
                 pieces.append(self.write(event))
@@ -204,8 +207,7 @@ class StreamWriter:
             self._fail(event.error)
         elif isinstance(event, StreamEndEvent):
             self._fail(_UNFINISHED)
-        if self.finished:
-            self._write_delta = self._sequencer.extend  # which takes nothing, with no block open
+        replay.is_over = self.finished
 
     def _take(self, event: StreamStartEvent | StreamDeltaEvent | StreamEndEvent) -> None:
         if not self.format.started:
@@ -270,7 +272,6 @@ class StreamWriter:
         format.started = True
         if start.frames is not None and start.frames == self._usable_frames:
             self._replay = FrameReplay(format)
-            self._write_delta = self._replay.write
         else:
             self._sequencer.output.append(format.opening())
 
