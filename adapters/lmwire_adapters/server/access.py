@@ -1,6 +1,7 @@
 """Who may use a gateway."""
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from hmac import compare_digest
 from ipaddress import ip_address
 from urllib.parse import parse_qs, urlsplit
@@ -48,6 +49,7 @@ class Access:
             raise AuthError("the Host is foreign: use 127.0.0.1 or localhost", status=403)
 
 
+@lru_cache(maxsize=64)  # parsing an address is slow, and each request has the same few
 def is_loopback(host: str) -> bool:
     """Whether a host's name or address can only mean this machine."""
     try:
@@ -57,6 +59,7 @@ def is_loopback(host: str) -> bool:
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
+@lru_cache(maxsize=64)
 def _is_remote_address(peer: str) -> bool:
     """A Unix socket or a test client has a name in place of an address."""
     try:

@@ -1,7 +1,7 @@
 """One HTTP request and its reply, over ASGI."""
 
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, MutableMapping
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import anyio
@@ -14,6 +14,13 @@ Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
 Job = Callable[[], Coroutine[Any, Any, None]]
 Send = Callable[[Message], Awaitable[None]]
+
+
+class Timer(NamedTuple):
+    """A job that is to begin so many seconds after the work that it goes with."""
+
+    seconds: float
+    job: Job
 
 
 class HttpCall:
@@ -81,8 +88,8 @@ class HttpCall:
         """End the reply. Without this, a server drops the connection, which clients notice."""
         await self.send({"type": "http.response.body", "body": data})
 
-    async def while_connected(self, work: Job, *helpers: Job) -> None:
-        """Do `work`, with `helpers` beside it, but cancel all if the client leaves.
+    async def while_connected(self, work: Job, *timers: Timer) -> None:
+        """Do `work`, with `timers` beside it, but cancel all if the client leaves.
 
         The work gets a task of its own, since each wake-up resumes every coroutine above it.
         """
@@ -91,9 +98,16 @@ class HttpCall:
             await work()
             tasks.cancel_scope.cancel()
 
+        async def start_timers() -> None:  # a task each would be wasted on most requests
+            began = anyio.current_time()
+            for timer in sorted(timers, key=lambda timer: timer.seconds):
+                await anyio.sleep_until(began + timer.seconds)
+                tasks.start_soon(timer.job)
+
         async with anyio.create_task_group() as tasks:
-            for job in (work_and_stop, *helpers):
-                tasks.start_soon(job)
+            tasks.start_soon(work_and_stop)
+            if timers:
+                tasks.start_soon(start_timers)
             while (await self._receive())["type"] != "http.disconnect":
                 await anyio.sleep(0.1)  # a middleware may repeat the body's end, and never block
             tasks.cancel_scope.cancel()

@@ -180,12 +180,7 @@ class Gateway:
         line.relay = relayed.relay
         line.rewriters = relayed.driver.rewriters
         sender = ReplySender(relayed, call)
-        timers = [
-            partial(sender.keep_alive, self._keep_alive),
-            partial(sender.drop_stalled_client, self.client_timeout),
-        ]
-        if (deadline := route.options.get("deadline")) is not None:
-            timers.append(partial(sender.keep_deadline, deadline))
+        timers = sender.timers(self._keep_alive, self.client_timeout, route.options.get("deadline"))
         await call.while_connected(sender.send_reply, *timers)
 
     async def _count(self, call: HttpCall, dialect: str, body: bytes, line: RequestLog) -> None:
