@@ -19,22 +19,23 @@ _REF_PREFIX = "#/$defs/"
 _HOLDS_NAMED = ("properties", "patternProperties", "$defs", "definitions")
 _HOLDS_LIST = ("anyOf", "oneOf", "allOf", "prefixItems")
 _HOLDS_ONE = ("items", "additionalProperties", "not")
+_HOLDS = frozenset(_HOLDS_NAMED + _HOLDS_LIST + _HOLDS_ONE)
 
 
 def map_children(schema: Schema, change: Callable[[Schema], Schema]) -> Schema:
     """A copy of `schema` with `change` applied to each schema directly inside it."""
-
-    def changed(child: object) -> object:
-        return change(child) if isinstance(child, dict) else child
-
     result = dict(schema)
-    for key, value in schema.items():
+    for key in filter(_HOLDS.__contains__, schema):
+        value = schema[key]
         if key in _HOLDS_NAMED and isinstance(value, dict):
-            result[key] = {name: changed(child) for name, child in value.items()}
+            named = result[key] = dict(value)
+            for name, child in value.items():
+                if isinstance(child, dict):
+                    named[name] = change(child)
         elif key in _HOLDS_LIST and isinstance(value, list):
-            result[key] = [changed(child) for child in value]
-        elif key in _HOLDS_ONE:
-            result[key] = changed(value)
+            result[key] = [change(each) if isinstance(each, dict) else each for each in value]
+        elif key in _HOLDS_ONE and isinstance(value, dict):
+            result[key] = change(value)
     return result
 
 
@@ -48,7 +49,8 @@ def walk(schema: Schema) -> Iterator[Schema]:
 
     for each in found:  # grows as it goes
         yield each
-        map_children(each, collect)
+        if not _HOLDS.isdisjoint(each):
+            map_children(each, collect)
 
 
 def is_type(value: object) -> bool:

@@ -6,6 +6,7 @@ No schema is changed in place: a function returns the caller's own if it needs n
 import re
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
+from itertools import filterfalse
 
 import msgspec
 
@@ -21,8 +22,10 @@ _ODD_PATTERN = re.compile(r"\(\?[<=!]|\\[pPu]\{")
 _OLD_OR_ODD = re.compile(
     rb'":[\[tfn](?:(?<=items":\[)|(?<=imum":[tf])|(?<=required":[tfn])|(?<=properties":[\[n]))'
 )
-_TYPING = ("type", "$ref", "enum", "const", "properties", *_UNIONS)
+_TYPING = frozenset(("type", "$ref", "enum", "const", "properties", *_UNIONS))
 _TYPE_NAMES = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
+_SCALARS = ("string", "number", "integer", "boolean", "null")
+_PLAIN = frozenset(("type", "title", "description", "default", "enum"))
 _NOT_AT_ROOT = ("enum", "const", "not")
 # Keywords that strict decoding rejects, from the vendors' SDKs and pydantic-ai's transformers.
 # fmt: off
@@ -63,7 +66,7 @@ def without_root_reference(schema: Schema) -> Schema:
 
 def without_root_bounds(schema: Schema) -> Schema:
     """OpenAI rejects these at the root as it does a union, so they are described."""
-    rejected = [key for key in _NOT_AT_ROOT if key in schema]
+    rejected = _present(_NOT_AT_ROOT, schema)
     return _with_bounds_described(dict(schema), rejected) if rejected else schema
 
 
@@ -165,7 +168,7 @@ def with_plain_patterns(schema: Schema) -> Schema:
 def without_bounds(schema: Schema) -> Schema:
     """All that llama.cpp or xAI may fail to compile into a grammar is described."""
     fitted = map_children(schema, without_bounds)
-    rejected = [key for key in _COMPILED if key in fitted]
+    rejected = _present(_COMPILED, fitted)
     if any("/" in str(value) for value in _list(fitted.get("enum"))):  # xAI
         rejected.append("enum")
     return _with_bounds_described(fitted, rejected)
@@ -205,8 +208,20 @@ def _may_lack_items(schemas: list[Schema]) -> bool:
 # Strict decoding
 
 
+def _is_plain(node: Schema) -> bool:
+    """Whether it is a scalar with no bounds, as most are. No rule below bears on one."""
+    return _PLAIN.issuperset(node) and node.get("type") in _SCALARS
+
+
+def _nodes(schema: Schema) -> list[Schema]:
+    """The schemas in it that a rule may bear on."""
+    return list(filterfalse(_is_plain, walk(schema)))
+
+
 def strict_for_openai(schema: Schema) -> Schema:
     """Objects are closed and all their keys required. Bounds that it rejects are described."""
+    if _is_plain(schema):
+        return schema
     fitted = _closed(map_children(schema, strict_for_openai))
     if "type" not in fitted and (kinds := list(_values_by_type(fitted))):
         fitted["type"] = kinds[0] if len(kinds) == 1 else kinds
@@ -214,7 +229,7 @@ def strict_for_openai(schema: Schema) -> Schema:
         fitted["required"] = list(_properties(fitted))
     if len(_list(fitted.get("allOf"))) == 1 and "anyOf" not in fitted:
         fitted["anyOf"] = fitted.pop("allOf")
-    rejected = [key for key in _UNENFORCED_BY_OPENAI if key in fitted]
+    rejected = _present(_UNENFORCED_BY_OPENAI, fitted)
     # It takes any format on a number, such as "int64".
     if _is(fitted, "string") and fitted.get("format") not in (None, *_OPENAI_FORMATS):
         rejected.append("format")
@@ -226,8 +241,10 @@ def strict_for_openai(schema: Schema) -> Schema:
 
 def strict_for_claude(schema: Schema) -> Schema:
     """Objects are closed. Bounds that it rejects are described."""
+    if _is_plain(schema):
+        return schema
     fitted = _closed(map_children(schema, strict_for_claude))
-    rejected = [key for key in _UNENFORCED_BY_CLAUDE if key in fitted]
+    rejected = _present(_UNENFORCED_BY_CLAUDE, fitted)
     if fitted.get("minItems") in (0, 1):
         rejected.remove("minItems")
     if fitted.get("format") not in (None, *_CLAUDE_FORMATS):
@@ -271,7 +288,8 @@ def _closed(fitted: Schema) -> Schema:
 
 
 def _with_bounds_described(schema: Schema, rejected: list[str]) -> Schema:
-    if "pattern" not in rejected and _ODD_PATTERN.search(str(schema.get("pattern"))):
+    has_pattern = "pattern" in schema and "pattern" not in rejected
+    if has_pattern and _ODD_PATTERN.search(str(schema["pattern"])):
         rejected = [*rejected, "pattern"]
     if not rejected:
         return schema
@@ -287,7 +305,7 @@ def _described(schema: Schema, note: str) -> Schema:
 
 def openai_obstacle(schema: Schema) -> str | None:
     """Why OpenAI cannot hold an answer to this schema, if it cannot."""
-    for node in walk(schema):
+    for node in _nodes(schema):
         if _has_free_keys(node):
             return _FREE_KEYS
         if _is(node, "array") and not node.get("items") and "prefixItems" not in node:
@@ -301,18 +319,20 @@ def openai_obstacle(schema: Schema) -> str | None:
 
 def claude_obstacle(schema: Schema) -> str | None:
     """Why Claude cannot hold an answer to this schema, if it cannot."""
-    if any(map(_has_free_keys, walk(schema))):
+    nodes = _nodes(schema)
+    if any(map(_has_free_keys, nodes)):
         return _FREE_KEYS
-    if any(map(_has_untyped_value, walk(schema))):
+    if any(map(_has_untyped_value, nodes)):
         return _UNTYPED
-    return "it contains itself" if is_recursive(schema) else None
+    has_references = any("$ref" in node for node in nodes)
+    return "it contains itself" if has_references and is_recursive(schema) else None
 
 
 def _has_untyped_value(node: Schema) -> bool:
     forms = list(_properties(node).values())
     if "items" in node and "prefixItems" not in node:
         forms.append(node["items"])
-    return any(not isinstance(form, dict) or form.keys().isdisjoint(_TYPING) for form in forms)
+    return any(not isinstance(form, dict) or _TYPING.isdisjoint(form) for form in forms)
 
 
 def _has_free_keys(node: Schema) -> bool:
@@ -344,13 +364,14 @@ def is_recursive(schema: Schema) -> bool:
 
 def count_optional(schema: Schema) -> int:
     """How many of its properties, at any depth, may be left out."""
-    return sum(len(_optional(node)) for node in walk(schema))
+    return sum([len(_optional(node)) for node in walk(schema) if "properties" in node])
 
 
 def count_unions(schema: Schema) -> int:
     """How many of its properties, at any depth, have several types."""
-    forms = [form for node in walk(schema) for form in _properties(node).values()]
-    return sum(isinstance(form, dict) and _has_several_types(form) for form in forms)
+    objects = [node for node in walk(schema) if "properties" in node]
+    forms = [form for node in objects for form in _properties(node).values()]
+    return sum([isinstance(form, dict) and _has_several_types(form) for form in forms])
 
 
 def _has_several_types(form: Schema) -> bool:
@@ -363,6 +384,10 @@ def _has_several_types(form: Schema) -> bool:
 def _is(node: Schema, kind: str) -> bool:
     given = node.get("type")
     return given == kind or (type(given) is list and kind in given)
+
+
+def _present(keywords: tuple[str, ...], node: Schema) -> list[str]:
+    return list(filter(node.__contains__, keywords))
 
 
 def _list(value: object) -> list[object]:
