@@ -15,7 +15,7 @@ _KEYWORDS = {
 _TYPES = ("string", "number", "integer", "boolean", "array", "object")
 _SCALARS = _TYPES[:4]
 _FORMATS = (None, "enum", "date-time", "float", "double", "int32", "int64")
-_FREE = _KEYWORDS - {"format", "enum", "items", "properties", "required"}  # to have any value
+_UNCHECKED = _KEYWORDS - {"format", "enum", "items", "properties", "required"}  # by `_fits`
 
 
 def is_openapi(schema: object) -> bool:
@@ -24,7 +24,7 @@ def is_openapi(schema: object) -> bool:
     for node in nodes:  # grows as it goes
         if not isinstance(node, dict):
             return False
-        if node.get("type") in _SCALARS and _FREE.issuperset(node):  # as most are
+        if node.get("type") in _SCALARS and _UNCHECKED.issuperset(node):  # as most are
             continue
         if not _fits(node):
             return False
