@@ -15,6 +15,7 @@ from lmwire.guards.patterns.rules import Rules
 from lmwire.guards.patterns.scanner import Match, Scanner
 
 _LEXEME = re.compile(r'[^"\\`\[\]{}]+|.', re.S)
+_VALUES = re.compile(r'(?:[^"\\`\[\]{}]++|"[^"\\`]*+")++|.', re.S)  # it takes in whole strings
 _BEFORE_DOCUMENT = " \t\r\n\ufeff`jsonJSON"  # white space, and the opening of a fence
 _BEFORE_STRING = "{[,:\n>"  # the last begins a line of a block quote
 
@@ -37,13 +38,18 @@ class JsonLexer:
         self._depth = 0
         self._last = "\n"  # the last character that is not a blank
 
-    def read(self, text: str, flush: bool) -> Iterator[tuple[str | None, str]]:
+    def read(self, text: str, flush: bool, skips: bool = False) -> Iterator[tuple[str | None, str]]:
         """Cut the text into a string's "characters", an "escape", and None for anything else.
 
         Unless `flush`, an escape that is cut short comes last as "unfinished", to be read again.
+        With `skips`, a string that ends within the text may count as anything else.
         """
         at = 0
-        while lexeme := _LEXEME.match(text, at):
+        while True:
+            is_among_values = skips and self._in_document and self._depth and not self._in_string
+            lexeme = (_VALUES if is_among_values else _LEXEME).match(text, at)
+            if lexeme is None:
+                return
             source, escape = lexeme[0], None
             if source == "\\" and (self._in_string or self._in_document):
                 escape = ESCAPE.match(text, at)
@@ -175,7 +181,7 @@ class JsonStrings:
 
     def skip(self, text: str) -> None:
         """While in step, take text that has no escape, and in which no outline's match ends."""
-        for kind, source in self._lexer.read(text, flush=True):
+        for kind, source in self._lexer.read(text, flush=True, skips=True):
             if kind == "characters":
                 self.skipped.append(source)
             else:
