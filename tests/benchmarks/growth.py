@@ -10,7 +10,7 @@ from itertools import count, repeat
 from lmwire import Forbid, Redact, StreamMachine
 from tests import inputs
 from tests.benchmarks.driving import Listed, read_async
-from tests.benchmarks.guards import EMAIL
+from tests.benchmarks.guards import EMAIL, one_string, records
 from tests.benchmarks.others import rewrite
 from tests.support import REQUEST, answer_checks, chunk, sliced, sse
 
@@ -41,20 +41,6 @@ def unbroken(n):
 
 def one_delta(n):
     return inputs.openai_chat(["".join(inputs.tokens(n))])
-
-
-def in_fragments(value):
-    text = json.dumps(value)
-    return inputs.openai_chat([text[at : at + 4] for at in range(0, len(text), 4)])
-
-
-def records(n):
-    notes = ["".join(inputs.tokens(8, seed)) for seed in range(n // 20)]
-    return in_fragments([{"n": 1, "to": "ann@example.com", "note": note} for note in notes])
-
-
-def one_string(n):
-    return in_fragments({"text": "".join(inputs.tokens(n))})
 
 
 def claude_prose(n):
