@@ -11,7 +11,7 @@ from lmwire import DecodesAs, Forbid, Redact, TextDelta, ThinkingDelta, ToolCall
 from lmwire.detectors import EMAIL, PHONE, SECRET
 from lmwire.guards.calls import CallBuffer
 from lmwire.guards.check_stage import CheckStage
-from lmwire.guards.patterns import automaton
+from lmwire.guards.patterns import automaton, readings
 from lmwire.guards.patterns.automaton import Automaton
 from lmwire.guards.patterns.json_search import JsonSearch
 from lmwire.guards.patterns.readings import JsonStrings
@@ -58,6 +58,7 @@ GENERAL_PATHS = [
     (JsonSearch, "_take_stock", _out_of_step),
     (JsonStrings, "is_in_step_with", lambda strings, raw: False),
     (Scanner, "find_all", _streamed),
+    (readings, "_VALUES", readings._LEXEME),
     (Automaton, "rules_for", _every_rule),
     (automaton, "_follow", lambda quiet, text: None),
     (CallBuffer, "extend", lambda buffer, event, delta: False),

@@ -96,14 +96,19 @@ class Automaton:
         No match is in progress at that place, unless it is the text's start.
         """
         if self._openings and not state.groups:
-            return self._before_openings(text), state
+            return self.idle_length(text), state
         end = text.rfind(" ") + 1  # a space ends nearly every match in progress
         if _follow(state.quiet, text[:end]) is self.start.quiet:
             return end, self.start
         return 0, state
 
-    def _before_openings(self, text: str) -> int:
-        """One character is left before the first place where a match may begin, for a `\\b`."""
+    def idle_length(self, text: str) -> int:
+        """How much of a text lacks what each match opens with, if no match is in progress.
+
+        One character is left before the first place where a match may begin, for a `\\b`.
+        """
+        if not self._openings:
+            return 0
         first = len(text)
         for opening in self._openings:
             at = text.find(opening)

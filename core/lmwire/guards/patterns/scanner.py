@@ -78,9 +78,7 @@ class Scanner:
             skipped, state = self._rules.automaton.skip(state, text)
             text, at = text[skipped:], at + skipped
         else:
-            for at in range(0, len(text), _PIECE):
-                self.feed(text[at : at + _PIECE])
-            return self.passed
+            return self._feed_in_pieces(text)
         for character in text:
             try:
                 state, regroup, hits = state.edges[character]
@@ -154,6 +152,16 @@ class Scanner:
             if search.passed == self.passed:
                 return rule
         return self._rules.automaton.deepest_rule(self._state)
+
+    def _feed_in_pieces(self, text: str) -> int:
+        idle = 0
+        if not (self._state.groups or self._active):
+            idle = self._rules.automaton.idle_length(text) // _PIECE * _PIECE
+        if idle:
+            self.feed_skipped(text[:idle], self.length + idle)
+        for at in range(idle, len(text), _PIECE):
+            self.feed(text[at : at + _PIECE])
+        return self.passed
 
     def _activate(self, hits: tuple[Hit, ...], starts: tuple[int, ...]) -> None:
         """Hand these rules to `regex`, from where each may have begun up to this character."""

@@ -213,9 +213,9 @@ class RefillStage(FrameStage):
             return True
         delta = event.delta
         if isinstance(delta, _FRAGMENTS):
-            content = self._content_of(delta)
-            content.released.append(_text_of(delta))
-            content.released_length += len(_text_of(delta))
+            content, text = self._content_of(delta), _text_of(delta)
+            content.released.append(text)
+            content.released_length += len(text)
             self._unsent[content] = None
             if isinstance(delta, ToolCallDelta) and delta.name and content.name:
                 self._answer.names[content.name] = delta.name
