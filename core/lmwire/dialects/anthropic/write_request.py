@@ -4,8 +4,6 @@ import re
 from collections.abc import Sequence
 from functools import cache
 
-from msgspec import Struct
-
 from lmwire.dialects.write_request.claude import (
     BINDING_BETA,
     ROLES,
@@ -78,13 +76,6 @@ _TOOL_NAMES = {"text_editor": "str_replace_based_edit_tool"}  # where the type d
 _OLD_EDITORS = ("text_editor_20241022", "text_editor_20250124")
 # Other hosts of this wire sign with a digest or a UUID. Claude's signatures are base64.
 _DIGEST = re.compile("[0-9a-f-]{16,}")
-
-
-class _Message(Struct, gc=False):
-    """A struct costs half as much as a dict to make and to encode."""
-
-    role: str
-    content: list[Json]
 
 
 def write_request(draft: Draft) -> None:
@@ -228,7 +219,7 @@ class _Messages:
                 blocks = _without_abandoned_calls(blocks)
             if marked and any(turn is each for each in marked):
                 blocks[-1].update(mark)
-            messages.append(_Message(ROLES[turn.role], blocks))
+            messages.append({"role": ROLES[turn.role], "content": blocks})
         if self._documents:
             self._cite_all_or_none()
 

@@ -1,5 +1,7 @@
 """Claude through Bedrock's InvokeModel: Anthropic's bodies, in Amazon's envelope."""
 
+import builtins
+
 import msgspec
 from msgspec import Struct
 
@@ -10,7 +12,7 @@ _VERSION = "bedrock-2023-05-31"
 
 
 class _Chunk(Struct, gc=False):
-    bytes: bytes  # msgspec undoes the base64
+    bytes: builtins.bytes  # from base64. On Python 3.14, plain `bytes` would be this field.
 
 
 class _Event(Struct, gc=False):

@@ -3,8 +3,6 @@
 from functools import cache
 from itertools import takewhile
 
-from msgspec import Struct
-
 from lmwire.dialects.write_request.draft import Draft
 from lmwire.dialects.write_request.history import drop_thinking, read_turns
 from lmwire.dialects.write_request.instructions import keep_first_only
@@ -44,13 +42,6 @@ _DETAIL_FAMILIES = {
     "azure": ("gpt",),
     "xai": ("grok",),
 }
-
-
-class _Function(Struct, gc=False):
-    """A struct costs half as much as a dict to make and to encode."""
-
-    name: str
-    arguments: str
 
 
 def write_messages(draft: Draft, model: Model) -> list[Json]:
@@ -233,7 +224,7 @@ def _call(call: ToolCallPart) -> Json:
     if call.continuation and state(call, "call_item"):  # a custom tool's, whose input is text
         written = {"id": call.id, "type": "custom", "custom": {"name": call.name, **call.input}}
     else:
-        function = _Function(call.name, json_text(call.input))
+        function = {"name": call.name, "arguments": json_text(call.input)}
         written = {"id": call.id, "type": "function", "function": function}
     if call.continuation and (extra := state(call, "extra_content")):
         written["extra_content"] = extra

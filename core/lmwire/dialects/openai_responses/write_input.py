@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import pairwise
 
-from msgspec import Struct, to_builtins
-
 from lmwire.dialects.write_request.draft import Draft
 from lmwire.dialects.write_request.history import drop_thinking
 from lmwire.dialects.write_request.models import Model
@@ -41,28 +39,6 @@ _OUTPUTS = {
 }
 
 
-# The items that most of a history is made of. A struct costs half as much as a dict does.
-
-
-class _Said(Struct, tag="message", gc=False):
-    role: str
-    content: str
-
-
-class _Call(Struct, tag="function_call", gc=False):
-    call_id: str
-    name: str
-    arguments: str
-
-
-class _Output(Struct, tag="function_call_output", gc=False):
-    call_id: str
-    output: str | list[Json]
-
-
-Item = Json | _Said | _Call | _Output
-
-
 def accepts(draft: Draft, model: Model) -> Accepts:
     """What this wire takes in a conversation with `model`."""
     extensions = draft.request.config.extensions or {}
@@ -92,9 +68,9 @@ def _may_be_openais(kept: ContinuationState) -> bool:
     return kept.kind != "reasoning_item" or "content" not in kept.data
 
 
-def write_items(draft: Draft, turns: list[Turn], marked: Turn | None) -> list[Item]:
+def write_items(draft: Draft, turns: list[Turn], marked: Turn | None) -> list[Json]:
     """The request's `input`, with a cache mark at the end of the turn `marked`."""
-    items: list[Item] = []
+    items: list[Json] = []
     for turn in turns:
         if turn.role == "assistant":
             items += _plain_items(turn) or _answer(draft, turn)
@@ -126,10 +102,11 @@ def _image(part: ImagePart) -> Json:
     return {"file_id": part.file_id} if part.file_id else {"image_url": media_url(part)}
 
 
-def _output(draft: Draft, result: Result) -> Item:
+def _output(draft: Draft, result: Result) -> Json:
     envelope = result.call and result.call.continuation and state(result.call, "call_item")
     if not envelope:
-        return _Output(result.id, result_output(result, _block))
+        output = result_output(result, _block)
+        return {"type": "function_call_output", "call_id": result.id, "output": output}
     kind = envelope.get("type", "function_call")
     answer, id_key = _OUTPUTS.get(kind) or (f"{kind}_output", "call_id")
     item: Json = {"type": answer, id_key: result.id}
@@ -177,14 +154,14 @@ def _answer(draft: Draft, turn: Turn) -> list[Json]:
     return items
 
 
-def _plain_items(turn: Turn) -> list[Item] | None:
+def _plain_items(turn: Turn) -> list[Json] | None:
     """Fast path for a text and calls that have no state. None for any other turn."""
-    items: list[Item] = []
+    items: list[Json] = []
     for part in turn.parts:
         if type(part) is ToolCallPart and not part.continuation:
             items.append(_function_call(part))
         elif type(part) is TextPart and not part.continuation and not items:
-            items.append(_Said("assistant", part.text))
+            items.append({"type": "message", "role": "assistant", "content": part.text})
         else:
             return None
     return items
@@ -276,12 +253,13 @@ def _call(call: ToolCallPart) -> Json:
         if each.kind == "call_item":
             envelope |= each.data
     if envelope.get("type", "function_call") == "function_call":
-        return {**to_builtins(_function_call(call)), **envelope}
+        return _function_call(call) | envelope
     item = envelope | call.input  # any other call's input is the item's own fields
     if "call_id" in envelope:
         item["call_id"] = call.id
     return item
 
 
-def _function_call(call: ToolCallPart) -> _Call:
-    return _Call(call.id, call.name, json_text(call.input))
+def _function_call(call: ToolCallPart) -> Json:
+    arguments = json_text(call.input)
+    return {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments}
