@@ -301,13 +301,15 @@ class Releaser:
     def _release_text(self, delta: TextDelta, out: list[Flow]) -> None:
         """Let out one piece: up to the end of the delta, the end of the chunk, or the limit."""
         ends, limit = self.chunk_ends, self.text.limit
-        if not (self._used or ends or self.in_chunks or self.text.edits) and is_plain(delta):
+        is_simple = not (self._used or ends or self.in_chunks or self._chunk or self.text.edits)
+        if is_simple and is_plain(delta):
             end = self.text.released + len(delta.text)
             if end <= limit:  # the fast path: all of it leaves as it is
                 self.text.released = end
                 out.append(self._events.popleft())
-                self._chunk.append(delta.text)
-                self._end_chunk(out)
+                if delta.text and self.announces:
+                    out.append(ChunkEvent(delta.text, self._chunks))
+                    self._chunks += 1
                 return
         text = self._take(delta, self.text, min(ends[0], limit) if ends else limit)
         piece = TextDelta(text, delta.part_index, refusal=delta.refusal)

@@ -16,8 +16,9 @@ from lmwire.guards.patterns.automaton import Automaton
 from lmwire.guards.patterns.json_search import JsonSearch
 from lmwire.guards.patterns.readings import JsonStrings
 from lmwire.guards.patterns.scanner import Scanner
+from lmwire.guards.patterns.stage import PatternStage
 from tests.core.guards.helpers import ANN, steps
-from tests.support import sliced
+from tests.support import chunk, run, sliced, sse
 
 BITS = [*'ab .\n"\\{}é😀', "12", " plain words", ANN, "http://x", "hunter22", "2125550123"]
 STRINGS = st.lists(st.sampled_from(BITS), max_size=10).map("".join)
@@ -61,6 +62,7 @@ GENERAL_PATHS = [
     (readings, "_VALUES", readings._LEXEME),
     (Automaton, "rules_for", _every_rule),
     (automaton, "_follow", lambda quiet, text: None),
+    (PatternStage, "_goes_on", lambda stage, delta: False),
     (CallBuffer, "extend", lambda buffer, event, delta: False),
     (CheckStage, "_forward", lambda stage, event: None),
 ]
@@ -103,3 +105,15 @@ TEXTS = st.builds(TextDelta, STRINGS, st.integers(0, 1), refusal=st.booleans())
 )
 def test_text_that_is_only_cut_into_chunks(deltas, guards, chunking):
     assert_same(deltas, requirements=guards, chunking=chunking)
+
+
+FIELDS = st.sampled_from(["content", "content", "reasoning_content", "refusal"])
+
+
+@given(st.lists(st.tuples(FIELDS, STRINGS | DOCUMENTS), max_size=4), GUARDS, SIZES)
+def test_several_frames_in_one_read(parts, guards, size):
+    frames = [chunk(**{field: piece}) for field, text in parts for piece in sliced(text, 3)]
+    reads = [sse(*some) for some in sliced([*frames, chunk("stop")], size)]
+    with no_fast_paths():
+        _, general = run("openai_chat", reads, requirements=guards)
+    assert run("openai_chat", reads, requirements=guards)[1] == general

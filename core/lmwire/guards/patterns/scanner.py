@@ -232,7 +232,8 @@ class Scanner:
             if touched is None or touched.start() > last:
                 return None
             at: int = touched.start()
-            if end is None or run(rule, undecided.match, self._window, at, partial=True):
+            saw_all = end is None or end >= len(self._window)
+            if saw_all or run(rule, undecided.match, self._window, at, partial=True):
                 return at
             if at == last:
                 return None

@@ -20,7 +20,7 @@ from lmwire.guards.patterns.rules import (
     TooSlow,
 )
 from lmwire.guards.patterns.strings import rewrite, rewrite_arguments
-from lmwire.guards.releaser import Releaser, without_logprobs
+from lmwire.guards.releaser import Releaser, is_plain, without_logprobs
 from lmwire.guards.requirements import EVERYTHING, Content, Requirement, Verdict, Where
 from lmwire.guards.setting import Setting
 from lmwire.guards.state import repeats_thinking
@@ -160,7 +160,12 @@ class PatternStage(Stage):
                 self._log.outputs.append(event)
 
     def _add(self, event: StreamDeltaEvent) -> None:
-        delta = event.delta
+        delta: Any = event.delta
+        if self._shortcut is not None and self._goes_on(delta):  # one of several in a read
+            self._content = delta.type
+            self._shortcut.feed(delta.text)
+            self._queue_text(event)
+            return
         self._kind, self._slot, self._shortcut = type(delta), delta.part_index, None
         if "thinking" in self.rules and self._thinking.ends_before(delta):
             self._content = "thinking"
@@ -180,6 +185,14 @@ class PatternStage(Stage):
         if "tool_calls" not in self.rules or not self._calls.take(event):
             self._releaser.add(event)
         self._pass_calls(answer_is_whole=False)
+
+    def _goes_on(self, delta: Delta) -> bool:
+        """Whether it is more plain text, or more thinking, of the same part as the last."""
+        if type(delta) is not self._kind or delta.part_index != self._slot:
+            return False
+        if type(delta) is TextDelta:
+            return bool(delta.text) and is_plain(delta)
+        return type(delta) is ThinkingDelta and bool(delta.text)
 
     def _refuse_name(self, rules: Rules, name: str) -> None:
         """A forbidden name need not wait for its call. A redaction is counted with the call."""
