@@ -76,7 +76,7 @@ class CheckStage(Stage):
         self._looks = SecondLooks(log, checks)
         self._opening = ""  # of the text, as far as it can tell whether that is JSON
         # For the fast path. A strategy of the caller's may raise, so it takes the general one.
-        self._cut = self._text[0].feed if is_built_in(chunking) and not self._calls else None
+        self._cut = self._text[0].feed if is_built_in(chunking) else None
         self.may_ask = bool(self._queues or self._calls)  # or else it only cuts and announces
 
     @property
@@ -91,10 +91,9 @@ class CheckStage(Stage):
         return self.releaser.holding or bool(self._calls and self._calls.buffer.held)
 
     def feed(self, events: list[Flow]) -> Step:
-        if len(events) == 1 and type(event := events[0]) is StreamDeltaEvent:
-            outputs = self._forward(event)
-            if outputs is not None:
-                return outputs, None
+        may_forward = not self._queues and len(events) == 1
+        if may_forward and (outputs := self._forward(events[0])) is not None:
+            return outputs, None
         eventful = False
         # More text only brings new questions, unless it ends a chunk of text that has passed.
         only_asks = not (self.releaser.in_chunks or self._thinking or self._passes_unasked)
@@ -186,16 +185,16 @@ class CheckStage(Stage):
         self._queues += queues
         return list(splitters.values())
 
-    def _forward(self, event: StreamDeltaEvent) -> list[Flow] | None:
-        """The fast path, for a delta that raises no question. None if it has done nothing."""
-        delta, releaser = event.delta, self.releaser
-        if type(delta) is not TextDelta:
-            if type(delta) is not ToolCallDelta or self._calls is None or self._watch.is_open:
-                return None
-            return [] if self.ending is None and self._calls.buffer.extend(event, delta) else None
-        if self._queues or not delta.text:
+    def _forward(self, event: Flow) -> list[Flow] | None:
+        """The fast path, for when nothing judges text or thinking. None if it has done nothing."""
+        if type(event) is not StreamDeltaEvent or self.ending is not None:
             return None
-        if self._cut is not None and self.ending is None:
+        delta, releaser = event.delta, self.releaser
+        if type(delta) is ToolCallDelta and self._calls is not None:
+            return [] if self._calls.buffer.extend(event, delta) else None
+        if type(delta) is not TextDelta or not delta.text:
+            return None
+        if self._cut is not None:
             releaser.add(event)
             return releaser.release() if self._cut(delta.text) else []
         if self._text or not is_plain(delta):
@@ -238,10 +237,13 @@ class CheckStage(Stage):
         return True
 
     def _keep_for_search(self, delta: Delta) -> None:
-        if not isinstance(delta, TextDelta | ThinkingDelta) or not delta.text:
+        if type(delta) is TextDelta:
+            search, refusal = self._searches.get("text"), delta.refusal
+        elif type(delta) is ThinkingDelta:
+            search, refusal = self._searches.get("thinking"), False
+        else:
             return
-        if (search := self._searches.get(delta.type)) is not None:
-            refusal = isinstance(delta, TextDelta) and delta.refusal
+        if search is not None and delta.text:
             search.deltas.append(((delta.part_index, refusal), delta.text))
 
     def _search_rewritten(self) -> None:

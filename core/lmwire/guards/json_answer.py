@@ -70,6 +70,10 @@ class JsonAnswerLexer:
 
     def feed(self, text: str, is_last: bool = False) -> list[Token]:
         text, self.unread = self.unread + text, ""
+        if self.in_string and not self.key and _RUN.fullmatch(text):  # the fast path
+            start = self.length
+            self.length += len(text)
+            return [Token("string", start, self.length, text)]
         tokens = []
         at = 0
         while at < len(text):

@@ -80,11 +80,12 @@ class JsonSearch:
         self._string_start = offset  # if a string is open
         self._whole_end = 0  # of the last key or number
         self._free_to = 0  # up to here, the search of the text as it stands holds nothing back
-        self._hits_in_step = -1  # those of `raw`, if it was in step after the last piece
-        self._takes_run = False  # it does so now, inside a string that is no key
+        # How many hits `raw` had after the last piece, or -1 if the strings were not in step.
+        self._hits_in_step = -1
+        self._takes_run = False  # that piece ended in a string that is no key, with nothing due
         self._run: list[str] = []  # more of that string, which only `raw` has been given
-        # That search may be in one match for the whole answer, as with `https?://\S+`. These rules
-        # are the only ones that must be waited for.
+        # `raw` may be in one match for the whole answer, as with `https?://\S+`. These rules are
+        # the only ones that must be waited for.
         self._crossing = [at for at, each in enumerate(rules.requirements) if _crosses(each)]
         self._has_own_rules = len(self._crossing) < len(rules.requirements)  # that do not cross
         self._across: Scanner | None = None
@@ -92,7 +93,7 @@ class JsonSearch:
             self._across = Scanner(Rules([rules.requirements[at] for at in self._crossing]), offset)
 
     def feed(self, text: str, raw_passed: int, is_last: bool = False) -> int:
-        """Take more text, and return `passed`, whose argument `raw_passed` is."""
+        """Take more text, and return `passed(raw_passed)`."""
         raw = self._raw
         skips = raw.hits == self._hits_in_step and "\\" not in text
         # The fast path, for plain characters in the middle of a string.

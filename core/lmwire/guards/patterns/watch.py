@@ -1,6 +1,6 @@
 """The stage for patterns with `enforce=False`. It only reports matches, and holds nothing."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from lmwire.guards.calls import CallBuffer
@@ -30,10 +30,15 @@ class WatchStage(Stage):
         self._is_broken = False
 
     def feed(self, events: list[Flow]) -> Step:
-        for event in events:
-            if type(event) is StreamDeltaEvent:
-                self._try(self._add, event)
-        return events + self._log.take_outputs(), None
+        try:
+            for event in events:
+                if type(event) is StreamDeltaEvent and not self._is_broken:
+                    self._add(event)
+        except PatternError:
+            self._is_broken = True
+        if self._log.outputs:
+            return events + self._log.take_outputs(), None
+        return events, None
 
     def finish(self, end: StreamEndEvent) -> Step:
         return self._end(), end
@@ -49,13 +54,6 @@ class WatchStage(Stage):
                 self._search_calls(answer_is_whole=True)
         return self._log.take_outputs()
 
-    def _try(self, add: Callable[[StreamDeltaEvent], None], event: StreamDeltaEvent) -> None:
-        try:
-            if not self._is_broken:
-                add(event)
-        except PatternError:
-            self._is_broken = True
-
     def _add(self, event: StreamDeltaEvent) -> None:
         delta = event.delta
         if type(delta) is TextDelta or type(delta) is ThinkingDelta:
@@ -63,7 +61,8 @@ class WatchStage(Stage):
                 self._searches[delta.type] = TextSearch(self._rules, 0, eager=0)
             search = self._searches[delta.type]
             search.feed(delta.text)
-            self._report(search.take_matches(), delta.type, delta.type)
+            if search.has_matches:
+                self._report(search.take_matches(), delta.type, delta.type)
         elif self._calls.take(event):
             self._search_calls(answer_is_whole=False)
 
