@@ -58,13 +58,14 @@ class FrameStage(Stage):
         """The decoder has read a frame, which gave the reader's events from `first_event` on."""
         reader = self._reader
         events: list[Any] = reader.events
-        frame = FrameDelta(self._dialect, payload.decode("utf-8", "replace"), event_name(name))
+        data = payload.decode("utf-8", "replace")
+        frame = FrameDelta(self._dialect, data, event_name(name) if name else "")
         # The fast path: a frame in mid-stream that gave one event.
         goes_on = not (reader.finish_reason or reader.terminated or self._has_failed)
         if goes_on and self._has_begun and len(events) == first_event + 1:
             events.append(StreamDeltaEvent(frame))
             return
-        is_ending = self.is_over() or frame.data == DONE
+        is_ending = self.is_over() or data == DONE
         given = events[first_event:]
         is_silent = not any(type(event) is StreamDeltaEvent for event in given)
         events += self.let_out(frame, any(map(is_answer, given)), is_ending, is_silent)

@@ -4,7 +4,9 @@ import json
 
 import pytest
 
-from lmwire import Forbid, Redact
+from lmwire import Forbid, FrameDelta, Redact
+from lmwire.server.openai_chat.write_answer import ChatFormat
+from lmwire.server.write_answer.format import StreamFormat
 from tests.core.server.relay.answers import ask, events, frames_in, hop, text_stream, writes
 from tests.core.server.write_answer.sdks import read_with_sdk
 from tests.support import HARD_CASES, body_of
@@ -179,3 +181,14 @@ def test_a_final_frame_that_comes_again_leaves_once(guards):
     frames = [chunk(content="a"), *[chunk("stop", content="b")] * 2]
     relay, reply = hop("openai_chat", frames, requirements=guards)
     assert read_with_sdk("openai_chat", reply) == ("ab", []) and relay.losses
+
+
+@pytest.mark.parametrize("name", ["", "chunk"])
+@pytest.mark.parametrize("space", ["", " ", "\n", "\r\n"])
+@pytest.mark.parametrize("text", ["a", "a function", "é\n"])
+def test_a_chunk_of_text_is_framed_as_any_other_frame(name, space, text):
+    data = (
+        '{"choices":[{"delta":' + space + json.dumps({"content": text}).replace(": ", ":") + "}]}"
+    )
+    frame = FrameDelta("openai_chat", data, name)
+    assert ChatFormat().carried(frame) == StreamFormat.carried(ChatFormat(), frame)
