@@ -62,7 +62,7 @@ class JsonAnswerLexer:
         self.length = 0  # of the tokens so far. What has come after them is held.
         self.in_string = False
         self.unread = ""  # the start of an escape, a number or a literal
-        self.key = ""  # the string so far, if it is a key
+        self.key: list[str] = []  # the string so far, if it is a key
         self._anywhere = anywhere
         self._brackets: list[str] = []  # that are open
         self._last = ""  # the last bracket, comma, colon or quote
@@ -87,7 +87,7 @@ class JsonAnswerLexer:
             kind, source = piece
             at += len(source)
             if kind == "key" or self.key:
-                self.key += source
+                self.key.append(source)
                 if not self.in_string:
                     tokens.append(self._end_key())
             else:
@@ -99,7 +99,7 @@ class JsonAnswerLexer:
         return tokens
 
     def _end_key(self) -> Token:
-        start, key, self.key = self.length, self.key, ""
+        start, key, self.key = self.length, "".join(self.key), []
         self.length += len(key)
         return Token("key", start, self.length, key)
 
