@@ -154,8 +154,9 @@ class GuardedTransport(_EitherTransport):  # type: ignore[misc]
         path = request.url.raw_path.decode("ascii")
         dialect = find_endpoint(request.url.path, request.headers).dialect
         client = ClientRequest(dialect, request.content, path=path, headers=request.headers)
+        is_guarded = bool(self._options["requirements"])
         source = self._source or _OriginSource(
-            dialect, request, self._client(client_class), bool(self._options["requirements"])
+            dialect, request, client.headers, self._client(client_class), is_guarded
         )
         return Relayed(client, Route(source, self._model, **self._options), backend), source
 
@@ -192,25 +193,28 @@ def _refusal(request: Any, error: LMWireError) -> Any:
 
 # The source behind a `GuardedTransport` that was given none: the server that the SDK called.
 
-_OF_THE_OLD_BODY = ("content-length", "transfer-encoding")
-
 
 class _OriginSource(HttpxSource):
-    """Sends to the URL of the SDK's `request`, with its headers, its key and its timeouts."""
+    """Sends to the URL of the SDK's `request`, with its headers, its key and its timeouts.
 
-    def __init__(self, dialect: str, request: Any, client: Any, is_guarded: bool) -> None:
+    `headers` are the request's own, which httpx would decode anew each time that they were read.
+    """
+
+    def __init__(
+        self, dialect: str, request: Any, headers: dict[str, str], client: Any, is_guarded: bool
+    ) -> None:
         # On Vertex, an Anthropic body names a version in place of its model.
         provider = "vertex_anthropic" if request.url.path.endswith("awPredict") else dialect
         super().__init__(provider, base_url=str(request.url), api_key="", client=client)
         self.error: Exception | None = None  # the last that httpx raised
         self._original, self._is_guarded = request, is_guarded
+        keys = [headers[name].rpartition(" ")[2] for name in filter(PRIVATE_NAME.search, headers)]
+        self._secrets = maskable([*keys, *super().secrets])
 
     @property
     def secrets(self) -> list[str]:
         """The SDK's credentials, to mask in error messages."""
-        headers = self._original.headers.items()
-        keys = [value.rpartition(" ")[2] for name, value in headers if PRIVATE_NAME.search(name)]
-        return maskable([*keys, *super().secrets])
+        return self._secrets
 
     def explain(self, error: Exception) -> Exception:
         """Keep httpx's own exception too, since SDKs tell a timeout from an error by its class."""
@@ -227,17 +231,20 @@ class _OriginSource(HttpxSource):
     ) -> Iterator[Any]:
         original = self._original
         headers = original.headers.copy()
-        for name in _OF_THE_OLD_BODY:
-            headers.pop(name, None)
+        headers.pop("transfer-encoding", None)
+        headers["content-length"] = str(len(prepared.body))
         headers["accept-encoding"] = ACCEPT_ENCODING
         timeout = dict(original.extensions.get("timeout", {}))
-        yield library_of(client).Request(
+        library = library_of(client)
+        request = library.Request(
             "POST",
             original.url,
             headers=headers,
-            content=prepared.body,
+            stream=library.ByteStream(prepared.body),  # with `content`, httpx redoes the headers
             extensions={**original.extensions, "timeout": timeout},
         )
+        request.read()  # so that a transport or a hook can look at its `content`
+        yield request
 
 
 # A relay's reply as the body of an httpx response.

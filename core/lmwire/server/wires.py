@@ -2,6 +2,7 @@
 
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Mapping
+from functools import cache
 from importlib import import_module
 from typing import Any, TypedDict, TypeVar, Unpack
 
@@ -91,9 +92,15 @@ def _loaded(given: type[T] | str) -> type[T]:
     """The class that a dialect gives, or that it names as "module:Class"."""
     if not isinstance(given, str):
         return given
-    module, _, name = given.partition(":")
-    loaded: type[T] = getattr(import_module(module), name)
+    loaded: type[T] = _imported(given)
     return loaded
+
+
+@cache  # a relay asks five times for each request
+def _imported(path: str) -> type:
+    module, _, name = path.partition(":")
+    imported: type = getattr(import_module(module), name)
+    return imported
 
 
 def _json_text(body: Body) -> bytes:
