@@ -231,3 +231,35 @@ def test_leaving_the_stream_ends_another_tasks_wait_for_a_plain_check(backend):
 
     anyio.run(main, backend=backend)
     go.set()
+
+
+@pytest.mark.parametrize("backend", LOOPS)
+@pytest.mark.parametrize("wrap", [lambda judge: judge, lambda judge: lambda text: judge(text)])
+def test_leaving_the_stream_cancels_another_tasks_async_check(backend, wrap):
+    async def main():
+        began, returned = anyio.Event(), []
+
+        async def judge(_):
+            began.set()
+            returned.append(await anyio.sleep(30))
+
+        async def read(handle):
+            with pytest.raises(Aborted):
+                await handle.finish()
+
+        opened = stream(REQUEST, Scripted([ALL_KINDS]), requirements=[wrap(judge)])
+        async with anyio.create_task_group() as readers, opened as handle:
+            readers.start_soon(read, handle)
+            await began.wait()
+        assert not returned
+
+    anyio.run(main, backend=backend)
+
+
+@pytest.mark.parametrize("backend", LOOPS)
+def test_a_plain_check_that_is_cancelled_does_not_cancel_the_reader(backend):
+    def check(_):
+        raise asyncio.CancelledError
+
+    handle, _ = consume(backend, Scripted([ALL_KINDS]), requirements=[check])
+    assert handle.error.code == "check_error"

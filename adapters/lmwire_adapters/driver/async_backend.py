@@ -137,7 +137,7 @@ class AsyncBackend:
         self._wake: anyio.Event | None = None
         self._timed_reads: _TimedReads | None = None
         self._limiter: anyio.CapacityLimiter | None = None
-        self._call_scope: anyio.CancelScope | None = None
+        self._waiting: anyio.CancelScope | None = None
 
     async def open(self, source: Source, prepared: PreparedRequest, timeout: float | None) -> Head:
         opening = cast("AsyncSource", source).aopen(prepared)
@@ -181,17 +181,19 @@ class AsyncBackend:
         return self.start_await(self._on_a_thread(function))
 
     async def call(self, function: Callable[[], object]) -> object:
-        with anyio.CancelScope() as self._call_scope:
-            return await self._on_a_thread(function)
+        return await self.wait_for(self._on_a_thread(function))
+
+    async def wait_for(self, awaitable: Awaitable[object]) -> object:
+        with anyio.CancelScope() as self._waiting:
+            return await awaited_outcome_of(awaitable)
         return RuntimeError("another task closed the stream")
 
     async def _on_a_thread(self, function: Callable[[], object]) -> object:
         """A thread cannot be interrupted, so after a cancellation it is left to finish alone."""
         # The guard's concurrency is the bound. anyio's shared one would stall other streams.
         self._limiter = self._limiter or anyio.CapacityLimiter(inf)
-        # In a list, since trio refuses a coroutine from a thread, and a lambda can return one.
         [outcome] = await anyio.to_thread.run_sync(
-            lambda: [outcome_of(function)], abandon_on_cancel=True, limiter=self._limiter
+            _listed_outcome, function, abandon_on_cancel=True, limiter=self._limiter
         )
         return outcome
 
@@ -212,11 +214,11 @@ class AsyncBackend:
         return anyio.move_on_after(_CLEANUP_SECONDS, shield=True)
 
     async def shut_down(self) -> None:
-        # Another task may be waiting, for a job or in a call.
+        # Another task may be waiting, for a job or in `wait_for`.
         if self._wake is not None:
             self._wake.set()
-        if self._call_scope is not None:
-            self._call_scope.cancel()
+        if self._waiting is not None:
+            self._waiting.cancel()
         tasks = list(self._tasks)
         for task in tasks:
             task.cancel()
@@ -229,6 +231,14 @@ class AsyncBackend:
         self._tasks.discard(task)
         if self._wake is not None:
             self._wake.set()
+
+
+def _listed_outcome(function: Callable[[], object]) -> list[object]:
+    """In a list, since trio refuses a coroutine from a thread, and a lambda can return one."""
+    try:
+        return [outcome_of(function)]
+    except asyncio.CancelledError:  # from a loop of the check's own. It must not cancel the reader.
+        return [RuntimeError("the check was cancelled")]
 
 
 def _is_asyncio() -> bool:

@@ -69,6 +69,9 @@ class Backend(Protocol[Reads]):
     async def call(self, function: Callable[[], object]) -> object:
         """The outcome of a function that may block, called where it stops no other stream."""
 
+    async def wait_for(self, awaitable: Awaitable[object]) -> object:
+        """Its outcome, awaited here and now. Unlike `run`, it is cancelled by `shut_down`."""
+
     def start_await(self, awaitable: Awaitable[object]) -> Job:
         """Await it in the background."""
 

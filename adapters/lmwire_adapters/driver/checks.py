@@ -5,7 +5,7 @@ from functools import partial
 
 from lmwire import Output, RunCheck, StreamSupervisor, Verdict
 from lmwire.guards.verdicts import changes_chunk
-from lmwire_adapters.driver.backend import Backend, Job, awaited_outcome_of, outcome_of
+from lmwire_adapters.driver.backend import Backend, Job, outcome_of
 
 
 class Checks:
@@ -48,7 +48,7 @@ class Checks:
         else:
             outcome = await backend.call(call)
         if alone and hasattr(outcome, "__await__"):
-            outcome = await backend.run(awaited_outcome_of(outcome))
+            outcome = await backend.wait_for(outcome)
         return self._answer(check, outcome)
 
     def take_finished(self) -> list[Output] | None:

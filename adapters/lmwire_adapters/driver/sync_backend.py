@@ -138,6 +138,9 @@ class SyncBackend:
     async def call(self, function: Callable[[], object]) -> object:
         return outcome_of(function)
 
+    async def wait_for(self, awaitable: Awaitable[object]) -> object:
+        return await self.run(awaited_outcome_of(awaitable))
+
     def start_await(self, awaitable: Awaitable[object]) -> Job:
         task = self._private_loop().start(awaitable)
         task.add_done_callback(self._wake)

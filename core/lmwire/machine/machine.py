@@ -236,10 +236,8 @@ class StreamMachine(BaseStream):
 
     def _read_head(self, head: tuple[int, Headers]) -> None:
         self._status, headers = head
-        # A caller may reuse a dict or a list. An HTTP client's own object is slow to copy.
-        if isinstance(headers, dict) or not hasattr(headers, "items"):
-            headers = list(_pairs(headers))
-        self._headers = headers
+        # A caller may reuse them. HTTP clients copy their own more quickly than they list them.
+        self._headers = headers.copy() if hasattr(headers, "copy") else list(_pairs(headers))
         self._report("head")
 
     def _skip_head(self, content: object) -> None:

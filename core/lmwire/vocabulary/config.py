@@ -211,7 +211,7 @@ class Config(Struct, frozen=True):
     extensions: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
-        if astuple(self) == self.__struct_defaults__:  # nothing is set
+        if astuple(self) == Config.__struct_defaults__:  # nothing is set
             return
         force_setattr(self, "stop", _stop_sequences(self.stop))
         for name, expand in _SHORTHANDS.items():

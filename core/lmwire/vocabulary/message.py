@@ -30,7 +30,7 @@ _ALLOWED: dict[str, frozenset[type]] = {
 }
 
 
-class Message(Struct, frozen=True, gc=False):
+class Message(Struct, frozen=True):
     """One turn. Make it with `user`, `assistant`, `developer` or `tool`."""
 
     role: Role

@@ -26,7 +26,7 @@ def freeze(struct: Struct, *fields: str) -> None:
             force_setattr(struct, field, tuple(value))
 
 
-class ContinuationState(Struct, frozen=True, gc=False):
+class ContinuationState(Struct, frozen=True):
     """Opaque state that a dialect needs back, unaltered, on the next turn."""
 
     provider: str
@@ -34,7 +34,7 @@ class ContinuationState(Struct, frozen=True, gc=False):
     data: dict[str, Any] = {}
 
 
-class TextPart(Struct, frozen=True, gc=False, tag="text"):
+class TextPart(Struct, frozen=True, tag="text"):
     """Visible text."""
 
     type: ClassVar[Literal["text"]] = "text"
@@ -42,7 +42,7 @@ class TextPart(Struct, frozen=True, gc=False, tag="text"):
     continuation: tuple[ContinuationState, ...] = ()
 
 
-class ThinkingPart(Struct, frozen=True, gc=False, tag="thinking"):
+class ThinkingPart(Struct, frozen=True, tag="thinking"):
     """Reasoning. Hidden reasoning has empty text and its state in `continuation`."""
 
     type: ClassVar[Literal["thinking"]] = "thinking"
@@ -141,7 +141,7 @@ class DataPart(Struct, frozen=True, tag="data"):
     continuation: tuple[ContinuationState, ...] = ()
 
 
-class ToolCallPart(Struct, frozen=True, gc=False, tag="tool_call"):
+class ToolCallPart(Struct, frozen=True, tag="tool_call"):
     """A call that the caller must run. Tools that the provider ran itself never appear as one."""
 
     type: ClassVar[Literal["tool_call"]] = "tool_call"
@@ -170,7 +170,7 @@ PromptPart = TextPart | ImagePart | AudioPart | VideoPart | DocumentPart | Binar
 """A part that a user's message or a tool's result can hold."""
 
 
-class ToolResultPart(Struct, frozen=True, gc=False, tag="tool_result"):
+class ToolResultPart(Struct, frozen=True, tag="tool_result"):
     """What a tool gave back for the call with this `id`. `Message.tool` makes these."""
 
     type: ClassVar[Literal["tool_result"]] = "tool_result"

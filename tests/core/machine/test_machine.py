@@ -1,7 +1,7 @@
 """The machine's contract: every state and input, and the invariants under any order of inputs."""
 
 import logging
-from collections import Counter
+from collections import Counter, UserDict
 from types import SimpleNamespace
 
 import pytest
@@ -273,7 +273,7 @@ def test_secrets_that_could_match_anywhere_leave_messages_whole(secrets):
     assert run("openai_chat", sse({"error": "no"}), secrets=secrets)[0].error.message == "no"
 
 
-@pytest.mark.parametrize("kind", [list, dict])
+@pytest.mark.parametrize("kind", [list, dict, UserDict])
 def test_headers_may_be_reused_by_the_caller(kind):
     headers = kind([("Content-Encoding", "GZIP")])
     machine = StreamMachine("openai_chat", REQUEST)

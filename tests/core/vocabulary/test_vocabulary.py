@@ -120,3 +120,18 @@ def test_accessors():
     assert response.citations == [response.message.first(lm.CitationPart)]
     with pytest.raises(ValueError, match="Expected `array`"):
         response.parse_json(list)
+
+
+def test_the_defaults_of_a_subclass_of_config_are_expanded():
+    class HouseStyle(lm.Config, frozen=True):
+        stop: object = "END"
+
+    assert HouseStyle().stop == ("END",)
+
+
+@pytest.mark.parametrize("kind", [lm.Message, lm.TextPart, lm.ToolCallPart])
+def test_a_value_can_be_subclassed_with_a_mixin(kind):
+    class Mixin:
+        pass
+
+    assert issubclass(type(kind)("Mixed", (kind, Mixin), {}), kind)

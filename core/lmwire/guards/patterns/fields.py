@@ -7,7 +7,6 @@ are named below. A field that is added to an event is therefore withheld until i
 from msgspec.structs import replace
 
 from lmwire.guards import state
-from lmwire.guards.edits import to_json
 from lmwire.guards.patterns.rules import Rules
 from lmwire.guards.patterns.strings import (
     WITHHELD,
@@ -99,9 +98,7 @@ def clean_state(rules: Rules, delta: ContinuationDelta) -> ContinuationDelta | N
     if delta.kind == FRAME_MARK:  # lmwire's own, and only a number
         return delta
     try:
-        data = delta.data
-        if not rules.automaton.lacks_literals(to_json(data)):
-            data = mask_data(rules, delta.data, delta.kind)
+        data = mask_data(rules, delta.data, delta.kind)
     except RecursionError:
         return None
     if delta.kind == "server_block" or data == delta.data:

@@ -83,7 +83,8 @@ class Rules:
         self.patterns = tuple([each.compiled for each in requirements])
         self.automaton = automaton_for(self.patterns)
         # A detector and another pattern, of those that are searched for after a value's key.
-        self.key_readers = {p.is_detector: p for p in self.patterns if p.reads_keys}.values()
+        readers = {each.is_detector: each for each in self.patterns if each.reads_keys}
+        self.key_readers = tuple(readers.values())
         self.reads_keys = bool(self.key_readers)
         redacts = [isinstance(each, Redact) for each in requirements]
         self.is_mixed = any(redacts) and not all(redacts)

@@ -15,25 +15,22 @@ from lmwire.vocabulary.events import FrameDelta, StreamDeltaEvent, StreamEndEven
 
 
 class FrameReplay:
-    """It keeps the last frame back, since that would make any answer look whole.
+    """It keeps the last frame back, since that would make any answer look whole."""
 
-    `write_other` is for all that is no delta of the answer, and for everything once it `is_over`.
-    """
-
-    def __init__(self, format: StreamFormat, write_other: Callable[[object], bytes]) -> None:
+    def __init__(self, format: StreamFormat) -> None:
         self.last_frame: FrameDelta | None = None
         self.is_over = False
-        self._format, self._write_other = format, write_other
+        self._format = format
         self._form: FrameDelta | None = None
         self._template: list[bytes] = []  # of a form for text or thinking
 
-    def write(self, events: Iterable[object]) -> bytes:
-        """The bytes that these add."""
+    def write(self, events: Iterable[object], write_other: Callable[[object], bytes]) -> bytes:
+        """The bytes that these add. `write_other` gets what is no delta, or comes too late."""
         pieces = []
         for event in events:
             if type(event) is not StreamDeltaEvent or self.is_over:
                 if type(event) is not ChunkEvent:  # which follows each delta under guards
-                    pieces.append(self._write_other(event))
+                    pieces.append(write_other(event))
             elif type(delta := event.delta) is FrameDelta:
                 self._form = None
                 if delta.form_for or delta.withheld or delta.is_last:

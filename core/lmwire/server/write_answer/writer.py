@@ -141,7 +141,7 @@ class StreamWriter:
         """The whole frames that an event adds. Other outputs of a machine add nothing."""
         if type(event) is StreamDeltaEvent and not self.finished:
             if self._replay is not None:
-                return self._replay.write([event])
+                return self._replay.write([event], self.write)
             if (data := self._sequencer.extend(event.delta)) is not None:
                 return data
         if not isinstance(event, _EVENTS):
@@ -163,6 +163,8 @@ class StreamWriter:
 
     def write_all(self, events: Iterable[object]) -> bytes:
         """What `write` returns for each of these, joined."""
+        if self._replay is not None:
+            return self._replay.write(events, self.write)
         pieces = []
         for event in events:
             if type(event) is StreamDeltaEvent:
@@ -269,8 +271,7 @@ class StreamWriter:
         format.usage = start.usage or format.usage
         format.started = True
         if start.frames is not None and start.frames == self._usable_frames:
-            self._replay = FrameReplay(format, self.write)
-            self.write_all = self._replay.write  # type: ignore[method-assign]  # a call fewer
+            self._replay = FrameReplay(format)
         else:
             self._sequencer.output.append(format.opening())
 
