@@ -100,6 +100,10 @@ def without_io():
                 )
 
 
+async def passes(chunk):
+    return True
+
+
 def with_options():
     texts = inputs.tokens(2000, seed=5)
     reads = inputs.openai_chat(texts)
@@ -107,6 +111,8 @@ def with_options():
         "sentences and `Forbid`": {"chunking": "sentence", "requirements": [Forbid(KEY)]},
         "`Forbid` alone": {"requirements": [Forbid(KEY)]},
         "sentences and a function": {"chunking": "sentence", "requirements": [bool]},
+        "an async function on each delta": {"requirements": [passes]},
+        "a plain function on each delta": {"requirements": [bool]},
         "words": {"chunking": "word"},
         "`verbatim=True`": {"verbatim": True},
         "a hook": {"hooks": [lambda stream_id, event: None]},
