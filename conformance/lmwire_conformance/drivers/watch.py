@@ -20,7 +20,7 @@ from lmwire import (
     StreamSupervisor,
     TimerName,
 )
-from lmwire.machine.machine import Headers
+from lmwire.machine.headers import Headers
 
 NEVER = 3600.0  # seconds that no check waits out
 SOON = 0.1

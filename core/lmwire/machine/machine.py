@@ -25,6 +25,7 @@ from lmwire.guards.chunking import Chunking
 from lmwire.guards.requirements import RequirementLike
 from lmwire.machine import spans
 from lmwire.machine.base_stream import BaseStream
+from lmwire.machine.headers import Headers, copied, decoded, says_compressed
 from lmwire.machine.machine_chart import FINAL, INPUTS, STATE_OF, TABLE, WANTS_DATA, Phase, State
 from lmwire.machine.outputs import CloseSource, Output, StreamingDoneEvent
 from lmwire.machine.table import load_table
@@ -38,8 +39,6 @@ from lmwire.vocabulary.events import StreamEndEvent
 from lmwire.vocabulary.limits import DEFAULT_LIMITS, Limits
 from lmwire.vocabulary.request import Request
 from lmwire.vocabulary.response import Adaptation, Response
-
-Headers = Mapping[str, str] | Mapping[bytes, bytes] | Iterable[tuple[str | bytes, str | bytes]]
 
 ABORTED = Failure("aborted", "the stream was closed before it was finished")
 # The `provider_code` of a TransportError which says that bytes already read were damaged, as a
@@ -126,16 +125,12 @@ class StreamMachine(BaseStream):
     @property
     def headers(self) -> dict[str, str]:
         """The response's headers, with their names in lower case."""
-        return {_text(name).lower(): _text(value) for name, value in _pairs(self._headers)}
+        return decoded(self._headers)
 
     @property
     def is_compressed(self) -> bool:
         """Whether the head says that the body was sent with gzip or deflate."""
-        encoding = ""
-        for name, value in _pairs(self._headers):
-            if _text(name).lower() == "content-encoding":
-                encoding = _text(value).lower()
-        return "gzip" in encoding or "deflate" in encoding
+        return says_compressed(self._headers)
 
     @property
     def triggers(self) -> list[str]:
@@ -236,8 +231,7 @@ class StreamMachine(BaseStream):
 
     def _read_head(self, head: tuple[int, Headers]) -> None:
         self._status, headers = head
-        # A caller may reuse them. HTTP clients copy their own more quickly than they list them.
-        self._headers = headers.copy() if hasattr(headers, "copy") else list(_pairs(headers))
+        self._headers = copied(headers)
         self._report("head")
 
     def _skip_head(self, content: object) -> None:
@@ -394,17 +388,3 @@ def _row_and_dialect(provider: str | Provider | Dialect) -> tuple[Provider, Dial
         return Provider(provider.name, provider.name), provider
     row = get_provider(provider)
     return row, get_dialect(row.dialect)
-
-
-def _pairs(headers: Headers) -> Iterable[tuple[str | bytes, str | bytes]]:
-    # Not `Mapping`: the headers of http.client have `items`, and are none.
-    return headers.items() if hasattr(headers, "items") else headers
-
-
-def _text(value: str | bytes) -> str:
-    """A header's name or value. h11 and ASGI give them as bytes."""
-    if type(value) is str:
-        return value
-    if isinstance(value, (bytes, bytearray)):
-        return value.decode("latin-1")
-    return str(value)

@@ -24,7 +24,8 @@ from lmwire.dialects.providers import get_provider
 from lmwire.guards.requirements import guards_request
 from lmwire.machine.attempt import Attempt, NextAttempt
 from lmwire.machine.base_stream import BaseStream
-from lmwire.machine.machine import ABORTED, Headers, StreamMachine
+from lmwire.machine.headers import Headers
+from lmwire.machine.machine import ABORTED, StreamMachine
 from lmwire.machine.machine_chart import Phase, State
 from lmwire.machine.options import MachineOptions, Retry, Upstream, refuse_unknown_options
 from lmwire.machine.outputs import (
