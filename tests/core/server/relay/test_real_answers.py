@@ -17,6 +17,7 @@ from tests.support import needs_exchanges, run
 pytestmark = [needs_exchanges, pytest.mark.parametrize("wire", WIRES)]
 EVERY = int(os.environ.get("LMWIRE_TEST_EVERY", 23))
 SECRET = "sk-QZQZQZQZQZQZ"
+REPEATED_ID = "a call's id"  # which a hop mends, since OpenAI's SDKs would join the copies
 # What a model wrote, where a new member would be new content.
 WRITTEN = {"input", "args", "arguments", "item", "output", "action", "operation"}
 
@@ -71,6 +72,9 @@ def assert_is_what_was_released(wire, relay, reply, name):
 def test_every_frame_arrives_as_it_was_sent(wire):
     for name, frames, streamed in novel_answers(wire, lambda: "new"):
         relay, reply = hop(wire, frames, streamed)
+        if [loss.what for loss in relay.losses] == [REPEATED_ID]:
+            assert_is_what_was_released(wire, relay, reply, name)
+            continue
         assert [*map(unnumbered, frames_in(reply))] == [*map(unnumbered, frames)], name
         assert not relay.losses, name
 
@@ -108,7 +112,10 @@ def test_guards_that_find_nothing_lose_nothing(wire, options):
             assert re.findall(r"new\d+\.", reply.decode()) == re.findall(
                 r"new\d+\.", json.dumps(frames)
             ), name
-        assert all(re.search("logprobs|after the first", loss.what) for loss in relay.losses), name
+        expected = f"logprobs|after the first|{REPEATED_ID}"
+        if '"arguments": "null"' in json.dumps(frames):  # guards make an object of that
+            expected += "|arguments"
+        assert all(re.search(expected, loss.what) for loss in relay.losses), name
 
 
 @pytest.mark.parametrize("guard", [Forbid, Redact])
