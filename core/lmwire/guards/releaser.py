@@ -237,9 +237,7 @@ class Releaser:
             chunk = text[at : self.chunk_ends.popleft() - start]
             at += len(chunk)
             out.append(StreamDeltaEvent(TextDelta(chunk, self._tail_slot)))
-            if chunk and self.announces:
-                out.append(ChunkEvent(chunk, self._chunks))
-                self._chunks += 1
+            self._announce(chunk, out)
         self._tail = [text[at:]] if at < len(text) else []
         self.text.released = limit
         return out
@@ -307,9 +305,7 @@ class Releaser:
             if end <= limit:  # the fast path: all of it leaves as it is
                 self.text.released = end
                 out.append(self._events.popleft())
-                if delta.text and self.announces:
-                    out.append(ChunkEvent(delta.text, self._chunks))
-                    self._chunks += 1
+                self._announce(delta.text, out)
                 return
         text = self._take(delta, self.text, min(ends[0], limit) if ends else limit)
         piece = TextDelta(text, delta.part_index, refusal=delta.refusal)
@@ -349,6 +345,9 @@ class Releaser:
 
     def _end_chunk(self, out: list[Flow]) -> None:
         text, self._chunk = "".join(self._chunk), []
+        self._announce(text, out)
+
+    def _announce(self, text: str, out: list[Flow]) -> None:
         if text and self.announces:
             out.append(ChunkEvent(text, self._chunks))
             self._chunks += 1

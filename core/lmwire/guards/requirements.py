@@ -148,8 +148,7 @@ def enforced(requirements: Iterable[RequirementLike]) -> list[RequirementLike]:
 def can_withhold(requirements: Iterable[RequirementLike]) -> bool:
     """Whether any of them may keep a part of the answer from the caller."""
     return any(
-        not isinstance(each, Requirement) or (each.enforce and each.withholds)
-        for each in requirements
+        not isinstance(each, Requirement) or each.withholds for each in enforced(requirements)
     )
 
 

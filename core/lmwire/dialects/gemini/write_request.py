@@ -25,6 +25,7 @@ from lmwire.dialects.write_request.tools import (
     builtin_options,
     builtin_type,
     declare,
+    is_strict,
     object_schema,
     offer_tools,
 )
@@ -173,11 +174,10 @@ def _put_tools(draft: Draft, model: Model) -> None:
     offer = offer_tools(draft, "nothing" if _chooses_builtins(draft) else "subset", strict=True)
     if not offer.tools:
         return
-    functions, builtins, has_strict = [], [], False
+    functions, builtins = [], []
     for tool in offer.tools:
         if isinstance(tool, FunctionTool):
             functions.append(_function(tool))
-            has_strict = has_strict or bool(tool.strict)
         else:
             builtins.append(_builtin(draft, tool))
     if offer.mode != "none" and not model.mixes_tools:
@@ -187,7 +187,7 @@ def _put_tools(draft: Draft, model: Model) -> None:
     if functions and builtins and model.takes_effort and not draft.quirks.publisher:
         draft.put("toolConfig.includeServerSideToolInvocations", True)  # or the mix is rejected
     # Only the validating mode takes a list of names, or holds arguments to their schemas.
-    if offer.mode in (None, "auto") and (offer.allowed or has_strict):
+    if offer.mode in (None, "auto") and (offer.allowed or any(map(is_strict, offer.tools))):
         draft.put("toolConfig.functionCallingConfig.mode", "VALIDATED")
     elif offer.mode:
         draft.put("toolConfig.functionCallingConfig.mode", _MODES[offer.mode])

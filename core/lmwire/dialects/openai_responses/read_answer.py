@@ -141,7 +141,7 @@ class ResponsesReader(Reader[wire.Event]):
             self.tolerate("index", "an item takes the output_index of an earlier one")
             self._renumbered = True
         self._last_slot = max(self._last_slot, slot)
-        follows_reasoning = self._latest is not None and self._latest.is_reasoning()
+        follows_reasoning = self._latest is not None and "reasoning" in self._latest.kinds()
         item = self._latest = self._all[slot] = ItemState(self, slot, follows_reasoning)
         if index is not None:
             self._items[index] = item

@@ -153,11 +153,6 @@ class ItemState(msgspec.Struct, eq=False):
         named = {self.opening.get("type"), *self.final_types} - {None}
         return named | {kind for kind, fragments in streamed.items() if fragments}
 
-    def is_reasoning(self) -> bool:
-        """Whether "reasoning" is among its `kinds`."""
-        is_named = self.opening.get("type") == "reasoning" or "reasoning" in self.final_types
-        return is_named or bool(self.reasoning or self.summary)
-
     def awaits(self, raw: dict[str, Any]) -> bool:
         """Whether `raw` is a message that restates text which has had no final copy."""
         if raw.get("type") != "message" or "message" in self.final_types or not self.text:

@@ -71,9 +71,7 @@ class Pairing:
         if not waiting:
             return None
         opened = waiting.pop(0)
-        call = opened.call
-        result = Result(call.id, call.name, content, part.is_error, part, call, opened.order)
-        opened.results.parts.append(result)
+        _answer(opened, part, content)
         return opened.results
 
     def result_of_stored_call(self, part: ToolResultPart, content: list[Content]) -> Result:
@@ -92,10 +90,9 @@ class Pairing:
             if opened.results is last and not last.parts:
                 reason = "the conversation ends before its result; append Message.tool(id, output)"
                 self._draft.refuse(f"messages[*].tool_call[{opened.given_id}]", reason)
-            call, text = opened.call, TextPart(_NO_RESULT)
+            text = TextPart(_NO_RESULT)
             part = ToolResultPart(opened.given_id, (text,), is_error=True)
-            result = Result(call.id, call.name, [text], True, part, call, opened.order)
-            opened.results.parts.append(result)
+            _answer(opened, part, [text])
             reason = "a call that has no result is answered with an error"
             self._draft.adapt("messages[*].tool_result", "defaulted", reason, None, _NO_RESULT)
 
@@ -127,3 +124,9 @@ class Pairing:
         reason = "the model made up a name that no tool may have"
         self._draft.adapt("messages[*].parts[tool_call].name", "substituted", reason, name, valid)
         return valid
+
+
+def _answer(opened: _OpenCall, part: ToolResultPart, content: list[Content]) -> None:
+    call = opened.call
+    result = Result(call.id, call.name, content, part.is_error, part, call, opened.order)
+    opened.results.parts.append(result)

@@ -67,8 +67,6 @@ class Result(Struct, gc=False):
 
     def media(self) -> list[Media]:
         """The content that is not text."""
-        if len(self.content) == 1 and type(self.content[0]) is TextPart:
-            return []
         return [part for part in self.content if not isinstance(part, TextPart)]
 
     def text(self) -> str:

@@ -109,12 +109,7 @@ class ChatFormat(StreamFormat):
 
     def carried(self, frame: FrameDelta) -> bytes:
         if self._mender is None:
-            # The fast path: a chunk of text, which has no name and is on one line.
-            data = frame.data
-            is_text = '"content":"' in data and "function" not in data
-            if is_text and not (frame.name or "\n" in data or "\r" in data):
-                return f"data: {data}\n\n".encode()
-            if not _may_need_mending(data):
+            if not _may_need_mending(frame.data):
                 return StreamFormat.carried(self, frame)
             self._mender = ChatMender(self)
         elif self._mender.passes(frame):

@@ -50,8 +50,9 @@ def refuse_fields(
     holder: Mapping[str, object], reasons: Mapping[str, str], prefix: str = ""
 ) -> None:
     """Refuse the first key of `reasons` that is set in `holder`."""
-    for key in filter(holder.get, reasons):
-        raise refusal(prefix + key, reasons[key])
+    for key, reason in reasons.items():
+        if holder.get(key):
+            raise refusal(prefix + key, reason)
 
 
 def invalid(field: str, reason: str) -> InvalidRequestError:
